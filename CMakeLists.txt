@@ -1,0 +1,88 @@
+cmake_minimum_required(VERSION 3.22)
+project(partita VERSION 0.1.0 LANGUAGES C CXX)
+
+option(PARTITA_TESTS "Build the tests" ON)
+option(PARTITA_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(hwy REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(CLI11 REQUIRED)
+# Debian's CMake packages of these two need files that Partita has no use for.
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
+
+# Integer tensors wrap on overflow, as NumPy's do, and copies move elements of any dtype as
+# unsigned integers of their size.
+add_compile_options(-fwrapv -fno-strict-aliasing)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(PARTITA_WERROR)
+  add_compile_options(-Werror)
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+
+# One library for each folder, made of every source file under it.
+function(partita_library folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/launch/cli/")
+  add_library(partita_${folder} STATIC ${sources})
+  target_link_libraries(partita_${folder} ${ARGN})
+endfunction()
+
+partita_library(graph PUBLIC fmt::fmt PRIVATE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
+target_compile_definitions(partita_graph PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
+
+partita_library(proto PUBLIC partita_graph protobuf::libprotobuf)
+file(GLOB schemas CONFIGURE_DEPENDS proto/*.proto)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+protobuf_generate(TARGET partita_proto PROTOS ${schemas} IMPORT_DIRS ${PROJECT_SOURCE_DIR}
+                  PROTOC_OUT_DIR ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(partita_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
+
+partita_library(planner PUBLIC partita_graph partita_proto)
+partita_library(collectives PUBLIC partita_graph PRIVATE MPI::MPI_CXX Threads::Threads)
+partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
+                PRIVATE Eigen3::Eigen hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+partita_library(launch PUBLIC partita_planner partita_engine)
+
+# Highway compiles the kernels for AVX-512, AVX2 and plain x86, or for NEON.
+target_compile_definitions(partita_engine PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+# Loops that the compiler is to vectorise.
+file(GLOB kernels CONFIGURE_DEPENDS engine/kernels/*.cc)
+set_source_files_properties(${kernels} graph/tensor/view.cc graph/tensor/reduction.cc PROPERTIES
+  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
+
+file(GLOB command CONFIGURE_DEPENDS launch/cli/*.cc)
+add_executable(partita ${command})
+target_link_libraries(partita PRIVATE partita_launch CLI11::CLI11)
+target_compile_definitions(partita PRIVATE PARTITA_VERSION="${PROJECT_VERSION}")
+
+if(PARTITA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

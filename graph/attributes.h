@@ -1,0 +1,28 @@
+// The named settings of a node: ONNX's attributes, and its inputs that only configure it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace partita {
+
+using Attribute =
+    std::variant<int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+// Each throws InputError if the attribute has another type, or is missing and has no fallback.
+int64_t IntAttribute(const Attributes& attributes, std::string_view name,
+                     std::optional<int64_t> fallback = std::nullopt);
+double FloatAttribute(const Attributes& attributes, std::string_view name,
+                      std::optional<double> fallback = std::nullopt);
+std::vector<int64_t> IntsAttribute(
+    const Attributes& attributes, std::string_view name,
+    const std::optional<std::vector<int64_t>>& fallback = std::nullopt);
+
+}  // namespace partita

@@ -1,0 +1,21 @@
+// Operators that are made of other operators.
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace partita {
+
+// The node's parts, as a graph with an input and an output for each of the node's.
+Graph Expand(const Graph& graph, const Node& node);
+
+// The signature of a graph seen as one operator. Its factors are the classes that reach its
+// inputs, in the order in which its part with the most factors has them.
+Signature SignatureOf(const Graph& body);
+
+// Makes the values of `body`, the expansion of `node`, values of `graph`, and returns its parts in
+// terms of those. A part called "sum" of a node called "mean" is called "mean/sum".
+std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body);
+
+}  // namespace partita

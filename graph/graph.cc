@@ -1,0 +1,127 @@
+#include "graph/graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/composition.h"
+#include "graph/error.h"
+
+namespace partita {
+namespace {
+
+void CheckCall(const Node& node) {
+  const OpDef& op = *node.op;
+  if (node.inputs.size() < op.min_inputs || node.inputs.size() > op.max_inputs) {
+    const bool few = node.inputs.size() < op.min_inputs;
+    throw InputError("it has {} inputs but takes at {} {}", node.inputs.size(),
+                     few ? "least" : "most", few ? op.min_inputs : op.max_inputs);
+  }
+  for (const auto& [name, value] : node.attributes) {
+    if (std::ranges::count(op.attributes, name) + std::ranges::count(op.settings, name) == 0) {
+      throw InputError("Partita does not know its attribute \"{}\"", name);
+    }
+  }
+}
+
+}  // namespace
+
+std::string Describe(const Node& node) {
+  return fmt::format("{} \"{}\"", node.op->name, node.name);
+}
+
+ValueId Graph::AddValue(Value value) {
+  CheckShape(value.type.shape);
+  values.push_back(std::move(value));
+  return values.size() - 1;
+}
+
+ValueId Graph::AddInput(std::string name, const TensorType& type, std::optional<Layout> layout) {
+  if (layout && layout->dims.size() != type.shape.size()) {
+    throw InputError("input \"{}\" is {} but its layout is {}", name, ToString(type),
+                     ToString(*layout));
+  }
+  inputs.push_back({AddValue({std::move(name), type}), std::move(layout)});
+  return inputs.back().value;
+}
+
+ValueId Graph::AddConstant(std::string name, Source source) {
+  TensorType type = source.type();
+  return AddValue({std::move(name), std::move(type), std::move(source)});
+}
+
+std::vector<ValueId> Graph::AddNode(const OpDef& op, const std::string& name,
+                                    const std::vector<ValueId>& operands, Attributes attributes,
+                                    const std::vector<std::string>& output_names) {
+  Node node{.name = name, .op = &op, .attributes = std::move(attributes), .inputs = operands};
+  const auto output_name = [&](size_t i) {
+    if (i < output_names.size()) return output_names[i];
+    return i == 0 ? name : fmt::format("{}:{}", name, i);
+  };
+  try {
+    CheckCall(node);
+    Signature signature;
+    if (op.infer != nullptr) {
+      signature = op.infer(types(operands), node.attributes);
+    } else {
+      const Graph body = Expand(*this, node);
+      // A result that follows from the inputs' types alone needs no node.
+      if (const std::optional<Source>& known = body.values[body.outputs[0].value].constant) {
+        return {AddConstant(output_name(0), *known)};
+      }
+      signature = SignatureOf(body);
+    }
+    node.rule = std::move(signature.rule);
+    for (const TensorType& output : signature.outputs) {
+      node.outputs.push_back(AddValue({output_name(node.outputs.size()), output}));
+    }
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", Describe(node), error.what());
+  }
+  nodes.push_back(std::move(node));
+  return nodes.back().outputs;
+}
+
+ValueId Graph::Apply(std::string_view op, const std::string& name,
+                     const std::vector<ValueId>& operands, Attributes attributes) {
+  const OpDef* definition = FindOp(op);
+  if (definition == nullptr) throw InputError("there is no operator {}", op);
+  return AddNode(*definition, name, operands, std::move(attributes)).front();
+}
+
+void Graph::AddOutput(std::string name, ValueId value, std::optional<size_t> overwrites) {
+  if (overwrites) {
+    const Value& input = values[inputs.at(*overwrites).value];
+    if (input.type != type(value)) {
+      throw InputError(R"(output "{}" is {}, so it cannot overwrite "{}", which is {})", name,
+                       ToString(type(value)), input.name, ToString(input.type));
+    }
+    if (std::ranges::count(outputs, overwrites, &GraphOutput::overwrites) > 0) {
+      throw InputError("two outputs overwrite \"{}\"", input.name);
+    }
+  }
+  outputs.push_back({std::move(name), value, overwrites});
+}
+
+Types Graph::types(const std::vector<ValueId>& ids) const {
+  Types result;
+  for (const ValueId id : ids) result.push_back(type(id));
+  return result;
+}
+
+bool IsComposition(const Graph& graph, const Node& node) {
+  return IsComposition(*node.op, graph.types(node.inputs), node.attributes);
+}
+
+Graph SingleNodeGraph(const OpDef& op, const Example& call) {
+  Graph graph;
+  std::vector<ValueId> inputs;
+  for (const TensorType& type : call.inputs) {
+    inputs.push_back(graph.AddInput(fmt::format("x{}", inputs.size()), type));
+  }
+  for (const ValueId output : graph.AddNode(op, std::string(op.name), inputs, call.attributes)) {
+    graph.AddOutput(fmt::format("y{}", graph.outputs.size()), output);
+  }
+  return graph;
+}
+
+}  // namespace partita

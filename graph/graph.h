@@ -1,0 +1,85 @@
+// The program: values, and the nodes that compute them, on global shapes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/ops/op.h"
+#include "graph/tensor/source.h"
+
+namespace partita {
+
+struct Value {
+  std::string name;
+  TensorType type;
+  std::optional<Source> constant;
+};
+
+// A user's choice of how a node is cut. Blocks of 0 are left for the planner to fill in.
+struct Pin {
+  Sharding sharding;
+  // Empty, or for each output the cut of each dimension in which it is delivered.
+  std::vector<std::vector<FactorCut>> outputs;
+};
+
+struct Node {
+  std::string name;
+  const OpDef* op = nullptr;
+  Attributes attributes;
+  std::vector<ValueId> inputs;  // Data inputs only: settings are among the attributes.
+  std::vector<ValueId> outputs;
+  ShardingRule rule;
+  std::optional<Pin> pin;
+};
+
+// `MatMul "up"`: how a message names a node.
+std::string Describe(const Node& node);
+
+struct GraphInput {
+  ValueId value = 0;
+  // The layout in which it arrives. Without one it is loaded in each layout that is needed.
+  std::optional<Layout> layout;
+};
+
+struct GraphOutput {
+  std::string name;
+  ValueId value = 0;
+  // The index of an input whose memory, and so whose layout, this output takes.
+  std::optional<size_t> overwrites;
+};
+
+// Nodes stand in an order in which they can run. Every Add checks its arguments and throws
+// InputError, so passes and kernels need not.
+class Graph {
+ public:
+  ValueId AddInput(std::string name, const TensorType& type, std::optional<Layout> layout = {});
+  ValueId AddConstant(std::string name, Source source);
+  // Outputs without an entry in `output_names` are named after the node.
+  std::vector<ValueId> AddNode(const OpDef& op, const std::string& name,
+                               const std::vector<ValueId>& operands, Attributes attributes,
+                               const std::vector<std::string>& output_names = {});
+  // AddNode for an operator with one output.
+  ValueId Apply(std::string_view op, const std::string& name, const std::vector<ValueId>& operands,
+                Attributes attributes = {});
+  void AddOutput(std::string name, ValueId value, std::optional<size_t> overwrites = {});
+
+  const TensorType& type(ValueId value) const { return values[value].type; }
+  Types types(const std::vector<ValueId>& ids) const;
+
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<GraphInput> inputs;
+  std::vector<GraphOutput> outputs;
+
+ private:
+  ValueId AddValue(Value value);
+};
+
+bool IsComposition(const Graph& graph, const Node& node);
+
+// A graph of one call of `op`, on inputs named x0, x1... with outputs named y0, y1...
+Graph SingleNodeGraph(const OpDef& op, const Example& call);
+
+}  // namespace partita

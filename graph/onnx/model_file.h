@@ -1,0 +1,18 @@
+// Reads ONNX files into a ModelProto that holds no weights.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <string>
+
+namespace partita {
+
+// Reads a binary model. Each large tensor inside it is stepped over, and comes back as external
+// data whose location is the model's own file.
+onnx::ModelProto ReadBinaryModel(const std::string& path);
+
+// Parses ONNX's text syntax, as `onnx.printer` writes it. `path` is for messages. The parser of
+// libonnx 1.12 knows neither node names nor quoted names, so it cannot read what users have.
+onnx::ModelProto ParseTextModel(const std::string& text, const std::string& path);
+
+}  // namespace partita

@@ -1,0 +1,91 @@
+// Operators whose every output element depends on the input elements at its position.
+#include "graph/error.h"
+#include "graph/graph.h"
+#include "graph/ops/families.h"
+
+namespace partita {
+namespace {
+
+template <bool (*Allowed)(DType)>
+Signature InferSameDType(const Types& inputs, Attributes& /*attributes*/) {
+  return Broadcast(inputs, CommonDType(inputs, Allowed));
+}
+
+Signature InferPopulationCount(const Types& inputs, Attributes& /*attributes*/) {
+  CommonDType(inputs, IsInteger);
+  return Broadcast(inputs, DType::kUInt8);
+}
+
+Signature InferCast(const Types& inputs, Attributes& attributes) {
+  const int64_t to = IntAttribute(attributes, "to");
+  const std::optional<DType> dtype = DTypeFromNumber(to);
+  if (!dtype) throw InputError("it casts to ONNX type {}, which Partita does not have", to);
+  return Broadcast(inputs, *dtype);
+}
+
+Signature InferPow(const Types& inputs, Attributes& /*attributes*/) {
+  for (const TensorType& input : inputs) CommonDType({input}, IsNumber);
+  return Broadcast(inputs, inputs[0].dtype);
+}
+
+// The exponent's type may differ from the base's. A fractional power of an integer needs floats.
+std::vector<ValueId> ExpandPow(Graph& body, const std::vector<ValueId>& inputs,
+                               const Attributes& /*attributes*/) {
+  const auto cast = [&](const std::string& name, ValueId value, DType to) {
+    if (body.type(value).dtype == to) return value;
+    return body.Apply("Cast", name, {value}, {{"to", static_cast<int64_t>(to)}});
+  };
+  const DType result = body.type(inputs[0]).dtype;
+  const bool fractional = IsInteger(result) && IsFloat(body.type(inputs[1]).dtype);
+  const DType working = fractional ? DType::kFloat64 : result;
+  const ValueId power = body.Apply(
+      "Pow", "pow", {cast("base", inputs[0], working), cast("exponent", inputs[1], working)});
+  return {cast("result", power, result)};
+}
+
+OpDef Elementwise(std::string_view name, decltype(OpDef::infer) infer, Types example,
+                  double ops_per_element = 1) {
+  return {.name = name,
+          .min_inputs = example.size(),
+          .max_inputs = example.size(),
+          .infer = infer,
+          .ops_per_element = ops_per_element,
+          .in_place = true,
+          .example = {std::move(example)}};
+}
+
+}  // namespace
+
+std::vector<OpDef> ElementwiseOps() {
+  const Types one = {F32({6, 5})};
+  const Types two = {F32({6, 5}), F32({5})};
+  const Types bits = {{DType::kInt16, {6, 5}}};
+
+  OpDef count = Elementwise("PopulationCount", InferPopulationCount, bits, 4);
+  count.domain = "partita";
+
+  OpDef cast = Elementwise("Cast", InferCast, one);
+  cast.attributes = {"to", "saturate", "round_mode"};  // The last two concern 8-bit floats only.
+  cast.example.attributes = {{"to", static_cast<int64_t>(DType::kInt32)}};
+
+  OpDef pow = Elementwise("Pow", InferPow, two, 4);
+  pow.expand = ExpandPow;
+  pow.has_kernel = [](const Types& inputs, const Attributes& /*attributes*/) {
+    return inputs[0].dtype == inputs[1].dtype;
+  };
+
+  return {Elementwise("Add", InferSameDType<IsNumber>, two),
+          Elementwise("Sub", InferSameDType<IsNumber>, two),
+          Elementwise("Mul", InferSameDType<IsNumber>, two),
+          Elementwise("Div", InferSameDType<IsNumber>, two, 2),
+          Elementwise("Relu", InferSameDType<IsNumber>, one),
+          Elementwise("Sqrt", InferSameDType<IsFloat>, one, 2),
+          Elementwise("Exp", InferSameDType<IsFloat>, one, 8),
+          Elementwise("Erf", InferSameDType<IsFloat>, one, 6),
+          Elementwise("BitwiseNot", InferSameDType<IsInteger>, bits),
+          count,
+          cast,
+          pow};
+}
+
+}  // namespace partita

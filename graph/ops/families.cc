@@ -1,0 +1,90 @@
+#include "graph/ops/families.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/error.h"
+
+namespace partita {
+
+DType CommonDType(const Types& inputs, bool (*allowed)(DType)) {
+  const DType dtype = inputs.front().dtype;
+  for (const TensorType& input : inputs) {
+    if (input.dtype != dtype) {
+      throw InputError("its inputs are {} and {}; Cast one to the other's type", Name(dtype),
+                       Name(input.dtype));
+    }
+  }
+  if (allowed != nullptr && !allowed(dtype)) throw InputError("it does not take {}", Name(dtype));
+  return dtype;
+}
+
+size_t NormalizeAxis(int64_t axis, size_t dims) {
+  const auto count = static_cast<int64_t>(dims);
+  if (axis < -count || axis >= count) {
+    throw InputError("axis {} is out of range for {} dimensions", axis, dims);
+  }
+  return axis < 0 ? axis + count : axis;
+}
+
+std::vector<int64_t> NormalizeAxes(std::vector<int64_t> axes, size_t dims) {
+  std::vector<bool> seen(dims);
+  for (int64_t& axis : axes) {
+    axis = static_cast<int64_t>(NormalizeAxis(axis, dims));
+    if (seen[axis]) throw InputError("axis {} is named twice", axis);
+    seen[axis] = true;
+  }
+  return axes;
+}
+
+std::vector<int64_t> AllAxes(size_t dims) {
+  std::vector<int64_t> axes(dims);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+bool HasAxis(const std::vector<int64_t>& axes, size_t axis) {
+  return std::ranges::find(axes, static_cast<int64_t>(axis)) != axes.end();
+}
+
+Signature Broadcast(const Types& inputs, DType dtype) {
+  Shape shape;
+  for (const TensorType& input : inputs) {
+    if (input.shape.size() > shape.size()) {
+      shape.insert(shape.begin(), input.shape.size() - shape.size(), 1);
+    }
+    const size_t lead = shape.size() - input.shape.size();
+    for (size_t d = 0; d < input.shape.size(); ++d) {
+      if (input.shape[d] == 1) continue;
+      if (shape[lead + d] != 1 && shape[lead + d] != input.shape[d]) {
+        throw InputError("shapes {} and {} do not broadcast", ToString(inputs.front().shape),
+                         ToString(input.shape));
+      }
+      shape[lead + d] = input.shape[d];
+    }
+  }
+  Signature signature = AlongAxes({dtype, shape}, {}, Factor::Kind::kParallel);
+  signature.rule.inputs.clear();
+  for (const TensorType& input : inputs) {
+    FactorMap& map = signature.rule.inputs.emplace_back(input.shape.size());
+    const size_t lead = shape.size() - input.shape.size();
+    for (size_t d = 0; d < input.shape.size(); ++d) {
+      if (input.shape[d] == shape[lead + d]) map[d] = lead + d;
+    }
+  }
+  return signature;
+}
+
+Signature AlongAxes(const TensorType& input, const std::vector<int64_t>& axes, Factor::Kind kind) {
+  ShardingRule rule;
+  FactorMap map;
+  for (size_t d = 0; d < input.shape.size(); ++d) {
+    map.emplace_back(
+        rule.AddFactor(input.shape[d], HasAxis(axes, d) ? kind : Factor::Kind::kParallel));
+  }
+  rule.inputs = {map};
+  rule.outputs = {map};
+  return {{input}, rule};
+}
+
+}  // namespace partita

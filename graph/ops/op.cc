@@ -1,0 +1,46 @@
+#include "graph/ops/op.h"
+
+#include <algorithm>
+
+#include "graph/ops/families.h"
+
+namespace partita {
+
+std::span<const OpDef> AllOps() {
+  static const std::vector<OpDef> kOps = [] {
+    std::vector<OpDef> ops;
+    for (const auto family :
+         {ElementwiseOps, ReduceOps, NormalizeOps, MatMulOps, ShapeOps, IndexOps}) {
+      for (OpDef& op : family()) ops.push_back(std::move(op));
+    }
+    std::ranges::sort(ops, {}, &OpDef::name);
+    return ops;
+  }();
+  return kOps;
+}
+
+const OpDef* FindOp(std::string_view name) {
+  const std::span<const OpDef> ops = AllOps();
+  const auto found = std::ranges::lower_bound(ops, name, {}, &OpDef::name);
+  return found != ops.end() && found->name == name ? &*found : nullptr;
+}
+
+bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attributes) {
+  return op.infer == nullptr || (op.has_kernel != nullptr && !op.has_kernel(inputs, attributes));
+}
+
+Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs) {
+  if (op.view != nullptr) return {};
+  if (op.work != nullptr) return op.work(inputs, outputs);
+  Work work;
+  for (const Types* operands : {&inputs, &outputs}) {
+    for (const TensorType& type : *operands) {
+      const auto elements = static_cast<double>(NumElements(type.shape));
+      work.vector_ops = std::max(work.vector_ops, op.ops_per_element * elements);
+      work.bytes += static_cast<double>(type.bytes());
+    }
+  }
+  return work;
+}
+
+}  // namespace partita

@@ -1,0 +1,90 @@
+// What an operator is. Operators are data: the planner reads these fields and never a name.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/sharding/rule.h"
+#include "graph/tensor/view.h"
+
+namespace partita {
+
+class Graph;
+using ValueId = size_t;
+using Types = std::vector<TensorType>;
+
+// An operator's shape rule and sharding rule, applied to given inputs.
+struct Signature {
+  Types outputs;
+  ShardingRule rule;
+};
+
+// What a kernel does on one shard, for the cost model.
+struct Work {
+  double matrix_flops = 0;  // Arithmetic inside matrix products.
+  double vector_ops = 0;    // Other arithmetic, in additions' worth.
+  double bytes = 0;         // Read and written.
+};
+
+// A typical call. `partita ops` prints its rule, and the tests cut each of its factors.
+struct Example {
+  Types inputs;
+  Attributes attributes;
+};
+
+inline constexpr size_t kAnyNumber = SIZE_MAX;
+
+// An operator is computed in one of three ways: by the kernel of its name, as a `view` of its
+// input, or by its expansion into other operators. One with a kernel may also `expand`, for the
+// calls and the cuts that the kernel does not serve.
+struct OpDef {
+  std::string_view name;
+  std::string_view domain;  // ONNX's; empty for the standard one.
+  size_t min_inputs = 1;
+  size_t max_inputs = 1;
+  // ONNX inputs after the data inputs that only configure it. They become attributes.
+  std::vector<std::string_view> settings;
+  std::vector<std::string_view> attributes;
+
+  // Checks a call, throwing InputError, and rewrites its attributes into the one form that `view`,
+  // `expand` and the kernel read. If null, the signature is derived from the expansion.
+  Signature (*infer)(const Types& inputs, Attributes& attributes) = nullptr;
+  // Adds the operator's parts to `body`, and returns the outputs.
+  std::vector<ValueId> (*expand)(Graph& body, const std::vector<ValueId>& inputs,
+                                 const Attributes& attributes) = nullptr;
+  // For an operator with both `infer` and `expand`: whether the kernel serves this call.
+  bool (*has_kernel)(const Types& inputs, const Attributes& attributes) = nullptr;
+  // The output's window on the input's memory, for a whole tensor or a shard. It may decline
+  // unless the input is dense.
+  std::optional<Window> (*view)(const Window& input, const Shape& output,
+                                const Attributes& attributes) = nullptr;
+  // Rewrites the attributes of a node of an older opset so that they mean what they meant there.
+  void (*upgrade)(int64_t opset, Attributes& attributes) = nullptr;
+
+  // If null, each operand is read or written once, with `ops_per_element` on the largest.
+  Work (*work)(const Types& inputs, const Types& outputs) = nullptr;
+  double ops_per_element = 1;
+  // The output may take the place of an input of its size, position for position.
+  bool in_place = false;
+  // The output is the input.
+  bool identity = false;
+  // How many rows input 1 can choose among, if it holds indices.
+  int64_t (*index_limit)(const Types& inputs, const Attributes& attributes) = nullptr;
+
+  Example example;
+};
+
+std::span<const OpDef> AllOps();  // By name.
+const OpDef* FindOp(std::string_view name);
+
+// Whether this call has neither kernel nor view, and must be replaced by its parts.
+bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attributes);
+
+// The work on shards of these types.
+Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs);
+
+}  // namespace partita

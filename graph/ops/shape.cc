@@ -1,0 +1,288 @@
+// Operators that rearrange elements without computing. All but Concat are views.
+#include <algorithm>
+#include <numeric>
+
+#include "graph/error.h"
+#include "graph/graph.h"
+#include "graph/ops/families.h"
+
+namespace partita {
+namespace {
+
+// Dimensions [from, from_end) of one shape that hold the same elements as [to, to_end) of another.
+struct ReshapeGroup {
+  size_t from, from_end, to, to_end;
+};
+
+// The smallest such groups, for two shapes of equally many elements (and not none). No group
+// begins or ends with a dimension of size 1.
+std::vector<ReshapeGroup> ReshapeGroups(const Shape& from, const Shape& to) {
+  std::vector<ReshapeGroup> groups;
+  size_t i = 0;
+  size_t j = 0;
+  while (true) {
+    while (i < from.size() && from[i] == 1) ++i;
+    while (j < to.size() && to[j] == 1) ++j;
+    if (i == from.size()) return groups;
+    const size_t first_i = i;
+    const size_t first_j = j;
+    int64_t from_count = from[i++];
+    int64_t to_count = to[j++];
+    while (from_count != to_count) {
+      if (from_count < to_count) {
+        from_count *= from[i++];
+      } else {
+        to_count *= to[j++];
+      }
+    }
+    groups.push_back({first_i, i, first_j, j});
+  }
+}
+
+// A shard must stay one box, so each group is cut only where its two outermost dimensions agree.
+Signature ReshapeSignature(const TensorType& input, const Shape& shape) {
+  Signature signature = AlongAxes(input, AllAxes(input.shape.size()), Factor::Kind::kWhole);
+  signature.outputs[0].shape = shape;
+  signature.rule.outputs[0] = FactorMap(shape.size());
+  if (NumElements(shape) == 0) return signature;
+  for (const ReshapeGroup& group : ReshapeGroups(input.shape, shape)) {
+    const int64_t size = std::gcd(input.shape[group.from], shape[group.to]);
+    if (size == 1) continue;
+    signature.rule.factors[group.from] = {size, Factor::Kind::kParallel};
+    signature.rule.outputs[0][group.to] = group.from;
+  }
+  return signature;
+}
+
+std::optional<Window> ReshapeView(const Window& input, const Shape& output,
+                                  const Attributes& /*attributes*/) {
+  Window window = DenseWindow(output);
+  window.offset = input.offset;
+  if (NumElements(output) == 0) return window;
+  for (const ReshapeGroup& group : ReshapeGroups(input.shape, output)) {
+    const int64_t innermost = input.strides[group.from_end - 1];
+    int64_t stride = innermost;
+    for (size_t d = group.from_end; d-- > group.from; stride *= input.shape[d]) {
+      if (input.shape[d] != 1 && input.strides[d] != stride) return std::nullopt;
+    }
+    stride = innermost;
+    for (size_t d = group.to_end; d-- > group.to; stride *= output[d]) window.strides[d] = stride;
+  }
+  return window;
+}
+
+Signature InferReshape(const Types& inputs, Attributes& attributes) {
+  const Shape& from = inputs[0].shape;
+  const Shape target = IntsAttribute(attributes, "shape");
+  const bool zero_copies = IntAttribute(attributes, "allowzero", 0) == 0;
+  Shape shape = target;
+  for (size_t d = 0; d < std::min(shape.size(), from.size()); ++d) {
+    if (shape[d] == 0 && zero_copies) shape[d] = from[d];
+  }
+  const auto open = std::ranges::find(shape, -1);
+  if (open != shape.end()) *open = 1;
+  CheckShape(shape);
+  if (open != shape.end() && NumElements(shape) > 0) *open = NumElements(from) / NumElements(shape);
+  if (NumElements(shape) != NumElements(from)) {
+    throw InputError("{} cannot be reshaped to {}", ToString(from), ToString(target));
+  }
+  return ReshapeSignature(inputs[0], shape);
+}
+
+Signature InferSqueeze(const Types& inputs, Attributes& attributes) {
+  const Shape& from = inputs[0].shape;
+  const Shape axes = NormalizeAxes(IntsAttribute(attributes, "axes", Shape()), from.size());
+  Shape dropped;
+  Shape shape;
+  FactorMap map;
+  for (size_t d = 0; d < from.size(); ++d) {
+    if (axes.empty() ? from[d] != 1 : !HasAxis(axes, d)) {
+      shape.push_back(from[d]);
+      map.emplace_back(d);
+    } else if (from[d] == 1) {
+      dropped.push_back(static_cast<int64_t>(d));
+    } else {
+      throw InputError("dimension {} of {} does not have size 1", d, ToString(from));
+    }
+  }
+  Signature signature = AlongAxes(inputs[0], dropped, Factor::Kind::kWhole);
+  signature.outputs[0].shape = shape;
+  signature.rule.outputs[0] = map;
+  return signature;
+}
+
+Signature InferIdentity(const Types& inputs, Attributes& /*attributes*/) {
+  return Broadcast(inputs, inputs[0].dtype);
+}
+
+Signature InferUnsqueeze(const Types& inputs, Attributes& attributes) {
+  Shape axes = IntsAttribute(attributes, "axes");
+  axes = NormalizeAxes(axes, inputs[0].shape.size() + axes.size());
+  std::ranges::sort(axes);
+  Signature signature = InferIdentity(inputs, attributes);
+  Shape& shape = signature.outputs[0].shape;
+  FactorMap& map = signature.rule.outputs[0];
+  for (const int64_t axis : axes) {
+    shape.insert(shape.begin() + axis, 1);
+    map.emplace(map.begin() + axis);
+  }
+  return signature;
+}
+
+Signature InferTranspose(const Types& inputs, Attributes& attributes) {
+  const Shape& from = inputs[0].shape;
+  Shape reversed = AllAxes(from.size());
+  std::ranges::reverse(reversed);
+  const Shape perm = NormalizeAxes(IntsAttribute(attributes, "perm", reversed), from.size());
+  if (perm.size() != from.size()) {
+    throw InputError("perm {} does not fit {}", ToString(perm), ToString(from));
+  }
+  attributes["perm"] = perm;
+  Signature signature = InferIdentity(inputs, attributes);
+  for (size_t d = 0; d < from.size(); ++d) {
+    signature.outputs[0].shape[d] = from[perm[d]];
+    signature.rule.outputs[0][d] = perm[d];
+  }
+  return signature;
+}
+
+std::optional<Window> TransposeView(const Window& input, const Shape& output,
+                                    const Attributes& attributes) {
+  Window window{output, {}, input.offset};
+  for (const int64_t d : IntsAttribute(attributes, "perm"))
+    window.strides.push_back(input.strides[d]);
+  return window;
+}
+
+// After inference, "starts" and "steps" are in range, and "axes" has only those that change.
+Signature InferSlice(const Types& inputs, Attributes& attributes) {
+  const Shape starts = IntsAttribute(attributes, "starts");
+  const Shape ends = IntsAttribute(attributes, "ends");
+  const Shape steps = IntsAttribute(attributes, "steps", Shape(starts.size(), 1));
+  Shape shape = inputs[0].shape;
+  const Shape axes =
+      NormalizeAxes(IntsAttribute(attributes, "axes", AllAxes(starts.size())), shape.size());
+  if (ends.size() != starts.size() || steps.size() != starts.size() ||
+      axes.size() != starts.size()) {
+    throw InputError("starts, ends, axes and steps differ in length");
+  }
+  Shape changed;
+  Shape firsts;
+  Shape strides;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (steps[i] == 0) throw InputError("a step is 0");
+    const int64_t size = shape[axes[i]];
+    if (size == 0) continue;
+    const int64_t step = std::clamp(steps[i], -size, size);
+    const int64_t back = step < 0 ? 1 : 0;
+    const int64_t first =
+        std::clamp<int64_t>(starts[i] + (starts[i] < 0 ? size : 0), 0, size - back);
+    const int64_t end = std::clamp(ends[i] + (ends[i] < 0 ? size : 0), -back, size - back);
+    const int64_t count = std::max<int64_t>((end - first + step - (step < 0 ? -1 : 1)) / step, 0);
+    if (count == size && step == 1) continue;
+    shape[axes[i]] = count;
+    changed.push_back(axes[i]);
+    firsts.push_back(count == 0 ? 0 : first);
+    strides.push_back(step);
+  }
+  attributes = {{"axes", changed}, {"starts", firsts}, {"steps", strides}};
+  Signature signature = AlongAxes(inputs[0], changed, Factor::Kind::kWhole);
+  signature.outputs[0].shape = shape;
+  return signature;
+}
+
+std::optional<Window> SliceView(const Window& input, const Shape& output,
+                                const Attributes& attributes) {
+  const Shape axes = IntsAttribute(attributes, "axes");
+  const Shape starts = IntsAttribute(attributes, "starts");
+  const Shape steps = IntsAttribute(attributes, "steps");
+  Window window{output, input.strides, input.offset};
+  if (NumElements(output) == 0) return window;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    window.offset += starts[i] * input.strides[axes[i]];
+    window.strides[axes[i]] *= steps[i];
+  }
+  return window;
+}
+
+Signature InferConcat(const Types& inputs, Attributes& attributes) {
+  TensorType output = {CommonDType(inputs), inputs[0].shape};
+  const size_t axis = NormalizeAxis(IntAttribute(attributes, "axis"), output.shape.size());
+  attributes["axis"] = static_cast<int64_t>(axis);
+  output.shape[axis] = 0;
+  for (const TensorType& input : inputs) {
+    Shape expected = output.shape;
+    if (axis < input.shape.size()) expected[axis] = input.shape[axis];
+    if (input.shape != expected) {
+      throw InputError("shapes {} and {} do not join along axis {}", ToString(inputs[0].shape),
+                       ToString(input.shape), axis);
+    }
+    output.shape[axis] += input.shape[axis];
+  }
+  Signature signature = AlongAxes(output, {static_cast<int64_t>(axis)}, Factor::Kind::kWhole);
+  signature.rule.inputs.assign(inputs.size(), signature.rule.outputs[0]);
+  return signature;
+}
+
+// Shapes are static, so this is a constant, and the arithmetic on it folds away.
+std::vector<ValueId> ExpandShape(Graph& body, const std::vector<ValueId>& inputs,
+                                 const Attributes& attributes) {
+  const Shape shape = body.type(inputs[0]).shape;
+  const auto dims = static_cast<int64_t>(shape.size());
+  const auto bound = [&](std::string_view name, int64_t fallback) {
+    const int64_t index = IntAttribute(attributes, name, fallback);
+    return shape.begin() + std::clamp<int64_t>(index < 0 ? index + dims : index, 0, dims);
+  };
+  const Shape sizes(bound("start", 0), std::max(bound("start", 0), bound("end", dims)));
+  const TensorType type = {DType::kInt64, {static_cast<int64_t>(sizes.size())}};
+  return {body.AddConstant("shape", InMemory(Tensor::Of(type, sizes)))};
+}
+
+}  // namespace
+
+std::vector<OpDef> ShapeOps() {
+  return {
+      {.name = "Identity",
+       .infer = InferIdentity,
+       .view = ReshapeView,
+       .identity = true,
+       .example = {{F32({6, 5})}}},
+      {.name = "Reshape",
+       .settings = {"shape"},
+       .attributes = {"allowzero"},
+       .infer = InferReshape,
+       .view = ReshapeView,
+       .example = {{F32({5, 24})}, {{"shape", Shape{5, 6, 4}}}}},
+      {.name = "Squeeze",
+       .settings = {"axes"},
+       .infer = InferSqueeze,
+       .view = ReshapeView,
+       .example = {{F32({6, 1, 5, 1})}}},
+      {.name = "Unsqueeze",
+       .settings = {"axes"},
+       .infer = InferUnsqueeze,
+       .view = ReshapeView,
+       .example = {{F32({6, 5})}, {{"axes", Shape{1}}}}},
+      {.name = "Transpose",
+       .attributes = {"perm"},
+       .infer = InferTranspose,
+       .view = TransposeView,
+       .example = {{F32({6, 5})}}},
+      {.name = "Slice",
+       .settings = {"starts", "ends", "axes", "steps"},
+       .infer = InferSlice,
+       .view = SliceView,
+       .example = {{F32({6, 5})}, {{"starts", Shape{1}}, {"ends", Shape{4}}, {"axes", Shape{1}}}}},
+      {.name = "Concat",
+       .max_inputs = kAnyNumber,
+       .attributes = {"axis"},
+       .infer = InferConcat,
+       .example = {{F32({6, 5}), F32({6, 3})}, {{"axis", 1}}}},
+      {.name = "Shape",
+       .attributes = {"start", "end"},
+       .expand = ExpandShape,
+       .example = {{F32({6, 5})}}},
+  };
+}
+
+}  // namespace partita

@@ -1,0 +1,52 @@
+// Which box of a tensor each rank holds.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/sharding/device_matrix.h"
+#include "graph/tensor/reduction.h"
+#include "graph/tensor/shape.h"
+
+namespace partita {
+
+// The cut of one dimension: CountOf(axes) pieces whose borders are multiples of `unit`. Counted in
+// units, piece i of n covers [i*size/n, (i+1)*size/n), rounded down. So a finer cut nests inside a
+// coarser one, and the last piece is a largest one: the last rank is always a fullest rank.
+struct Cut {
+  Axes axes;
+  int64_t unit = 1;
+
+  auto operator<=>(const Cut&) const = default;
+};
+
+// The one spelling of a cut, so that == on cuts means "every rank has the same range".
+Cut MakeCut(int64_t size, const Axes& axes, int64_t unit = 1);
+
+// The first element of a piece; piece CountOf(cut.axes) starts at `size`.
+int64_t PieceStart(int64_t size, const Cut& cut, int64_t piece);
+
+struct Layout {
+  std::vector<Cut> dims;
+  // Ranks that differ only along these axes hold terms, whose `reduction` is the value.
+  Axes partial;
+  Reduction reduction = Reduction::kSum;
+
+  auto operator<=>(const Layout&) const = default;
+};
+
+Layout WholeLayout(size_t dims);
+// The same boxes, holding finished values.
+Layout Reduced(const Layout& layout);
+// The axes that cut some dimension.
+Axes CutAxes(const Layout& layout);
+Shape PiecesOf(const Layout& layout);
+Box BoxOf(const Shape& shape, const Layout& layout, int rank);
+Shape LargestShard(const Shape& shape, const Layout& layout);
+
+std::string FormatPieces(const Shape& pieces);  // "(1,8)"
+std::string ToString(const Layout& layout);     // "(1,8)", or "(2,1) partial sum of 4"
+
+}  // namespace partita

@@ -1,0 +1,105 @@
+#include "graph/sharding/rule.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <string_view>
+
+namespace partita {
+namespace {
+
+std::string FactorName(const ShardingRule& rule, std::optional<size_t> factor) {
+  if (!factor) return "_";
+  const auto is_one = [](const Factor& f) { return f.size == 1 && !f.cuttable(); };
+  if (is_one(rule.factors[*factor])) return "1";
+  constexpr std::string_view kLetters = "ijklmnopqrstuvwxyzabcdefgh";
+  size_t letter = 0;
+  for (size_t f = 0; f < *factor; ++f) letter += is_one(rule.factors[f]) ? 0 : 1;
+  return std::string(1 + (letter / kLetters.size()), kLetters[letter % kLetters.size()]);
+}
+
+std::string OperandsText(const ShardingRule& rule, const std::vector<FactorMap>& operands) {
+  std::vector<std::string> texts;
+  for (const FactorMap& operand : operands) {
+    std::vector<std::string> names;
+    for (const std::optional<size_t> factor : operand) names.push_back(FactorName(rule, factor));
+    texts.push_back(fmt::format("({})", fmt::join(names, ",")));
+  }
+  return fmt::format("{}", fmt::join(texts, ","));
+}
+
+Layout LayoutOf(const ShardingRule& rule, const Sharding& sharding, const FactorMap& operand,
+                const Shape& shape) {
+  Layout layout = WholeLayout(shape.size());
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const std::optional<size_t> factor = operand[d];
+    if (!factor || sharding[*factor].axes.empty()) continue;
+    FactorCut cut = sharding[*factor];
+    if (cut.blocks == 0) cut.blocks = rule.factors[*factor].size;
+    layout.dims[d] = CutOf(shape[d], cut);
+  }
+  return layout;
+}
+
+}  // namespace
+
+size_t ShardingRule::AddFactor(int64_t size, Factor::Kind kind) {
+  factors.push_back({size, kind});
+  return factors.size() - 1;
+}
+
+std::string ToString(const ShardingRule& rule) {
+  std::string text = OperandsText(rule, rule.inputs) + " -> " + OperandsText(rule, rule.outputs);
+  for (const Factor::Kind kind : {Factor::Kind::kReduced, Factor::Kind::kWhole}) {
+    std::vector<std::string> names;
+    for (size_t f = 0; f < rule.factors.size(); ++f) {
+      const std::string name = FactorName(rule, f);
+      if (rule.factors[f].kind == kind && name != "1") names.push_back(name);
+    }
+    if (names.empty()) continue;
+    text += fmt::format("; {} {}", kind == Factor::Kind::kWhole ? "whole" : Name(rule.reduction),
+                        fmt::join(names, ","));
+  }
+  return text;
+}
+
+Cut CutOf(int64_t size, const FactorCut& cut) {
+  return MakeCut(size, cut.axes, size == 0 ? 1 : size / cut.blocks);
+}
+
+Layout InputLayout(const ShardingRule& rule, const Sharding& sharding, size_t input,
+                   const Shape& shape) {
+  return LayoutOf(rule, sharding, rule.inputs[input], shape);
+}
+
+Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t output,
+                    const Shape& shape) {
+  Layout layout = LayoutOf(rule, sharding, rule.outputs[output], shape);
+  for (size_t f = 0; f < rule.factors.size(); ++f) {
+    if (rule.factors[f].kind != Factor::Kind::kReduced) continue;
+    layout.partial.insert(layout.partial.end(), sharding[f].axes.begin(), sharding[f].axes.end());
+  }
+  layout.partial = Sorted(layout.partial);
+  if (!layout.partial.empty()) layout.reduction = rule.reduction;
+  return layout;
+}
+
+void DropWholeCuts(const ShardingRule& rule, Sharding& sharding) {
+  for (size_t f = 0; f < sharding.size(); ++f) {
+    if (!rule.factors[f].cuttable()) sharding[f] = {};
+  }
+}
+
+Axes UsedAxes(const Sharding& sharding) {
+  Axes axes;
+  for (const FactorCut& cut : sharding) axes.insert(axes.end(), cut.axes.begin(), cut.axes.end());
+  return axes;
+}
+
+Shape PiecesOf(const Sharding& sharding) {
+  Shape pieces;
+  for (const FactorCut& cut : sharding) pieces.push_back(CountOf(cut.axes));
+  return pieces;
+}
+
+}  // namespace partita

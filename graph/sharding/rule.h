@@ -1,0 +1,71 @@
+// An operator's sharding rule, and the layouts that follow from cutting it.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/sharding/layout.h"
+
+namespace partita {
+
+// One loop of an operator.
+struct Factor {
+  enum class Kind : uint8_t {
+    kParallel,  // Pieces are independent.
+    kReduced,   // Pieces give partial results.
+    kWhole,     // The kernel needs all of it.
+  };
+
+  int64_t size = 1;
+  Kind kind = Kind::kParallel;
+
+  bool cuttable() const { return kind != Kind::kWhole; }
+};
+
+// For each dimension of an operand, the index of its factor. The size of a cuttable factor divides
+// that of its dimensions: where a Reshape merges dimensions, the factor is the outermost of them.
+using FactorMap = std::vector<std::optional<size_t>>;
+
+// Names an operator's loops, as einsum does. A dimension with no factor is never cut.
+struct ShardingRule {
+  std::vector<Factor> factors;  // In the order of the device matrix.
+  std::vector<FactorMap> inputs;
+  std::vector<FactorMap> outputs;
+  Reduction reduction = Reduction::kSum;  // Of the kReduced factors.
+
+  size_t AddFactor(int64_t size, Factor::Kind kind = Factor::Kind::kParallel);
+};
+
+std::string ToString(const ShardingRule& rule);  // "(i,j),(j,k) -> (i,k); sum j"
+
+// The cut of one factor. It is stated in blocks rather than units, because a number of blocks
+// means the same for every dimension of the factor.
+struct FactorCut {
+  Axes axes;
+  int64_t blocks = 0;  // The factor is cut between this many equal blocks; 0 for its size.
+
+  auto operator<=>(const FactorCut&) const = default;
+};
+
+// A cut for each factor of a rule: which rank computes what.
+using Sharding = std::vector<FactorCut>;
+
+// The cut of a dimension of `size` elements. `blocks` must be set, and divide it.
+Cut CutOf(int64_t size, const FactorCut& cut);
+
+Layout InputLayout(const ShardingRule& rule, const Sharding& sharding, size_t input,
+                   const Shape& shape);
+Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t output,
+                    const Shape& shape);
+
+// Leaves uncut the factors that the kernel needs whole.
+void DropWholeCuts(const ShardingRule& rule, Sharding& sharding);
+
+// The axes that cut some factor, in the factors' order.
+Axes UsedAxes(const Sharding& sharding);
+Shape PiecesOf(const Sharding& sharding);
+
+}  // namespace partita

@@ -1,0 +1,25 @@
+// Computes what is constant, and drops what is not needed.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace partita {
+
+// Runs a node's kernel on whole tensors. The engine supplies it, so that each operator has one
+// implementation.
+using Evaluator = std::function<std::vector<Tensor>(
+    const Node& node, const std::vector<Tensor>& inputs, const Types& outputs)>;
+
+// Computes `value` if it depends on constants alone.
+std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
+                                       const Evaluator& evaluator);
+
+// Removes unused nodes and Identities, turns views of constants into constants without reading
+// them, and folds arithmetic on small constants. A pinned node always stays.
+void Simplify(Graph& graph, const Evaluator& evaluator);
+
+}  // namespace partita

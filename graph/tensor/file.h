@@ -1,0 +1,32 @@
+// A file that is read at given positions.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace partita {
+
+// Every failure is an InputError that names the path.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  int descriptor() const { return descriptor_; }
+  int64_t size() const { return size_; }
+
+  void Read(int64_t position, void* into, int64_t bytes) const;
+  std::string Read(int64_t position, int64_t bytes) const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+  int64_t size_ = 0;
+};
+
+// The contents of a UTF-8 file, without the byte order mark that some editors write.
+std::string ReadText(const std::string& path);
+
+}  // namespace partita

@@ -1,0 +1,47 @@
+#include "graph/tensor/reduction.h"
+
+#include <array>
+
+#include "graph/tensor/row_walk.h"
+
+namespace partita {
+namespace {
+
+using AccumulateRow = void (*)(const std::byte*, int64_t, std::byte*, int64_t, int64_t);
+
+template <Reduction R, typename T>
+void AccumulateRowOf(const std::byte* more, int64_t more_step, std::byte* total, int64_t total_step,
+                     int64_t count) {
+  const T* from = reinterpret_cast<const T*>(more);
+  T* to = reinterpret_cast<T*>(total);
+  if (more_step == 1 && total_step == 1) {
+    for (int64_t i = 0; i < count; ++i) to[i] = Combine<R>(to[i], from[i]);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i, from += more_step, to += total_step) {
+    *to = Combine<R>(*to, *from);
+  }
+}
+
+}  // namespace
+
+std::string_view Name(Reduction reduction) {
+  constexpr std::array kNames = {"sum", "max", "min", "product"};
+  return kNames.at(static_cast<size_t>(reduction));
+}
+
+void Accumulate(Reduction reduction, const View& more, const View& total) {
+  const AccumulateRow row = VisitReduction(reduction, [&]<Reduction R>(ReductionTag<R>) {
+    return VisitDType(more.dtype, []<typename T>(std::type_identity<T>) -> AccumulateRow {
+      return AccumulateRowOf<R, T>;
+    });
+  });
+  const int64_t size = SizeOf(more.dtype);
+  const RowWalk walk(more.window.shape, {more.window.strides, total.window.strides});
+  walk.ForEach([&](const RowWalk::Offsets& at) {
+    row(more.data() + (at[0] * size), walk.step(0), total.data() + (at[1] * size), walk.step(1),
+        walk.length());
+  });
+}
+
+}  // namespace partita

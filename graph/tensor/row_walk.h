@@ -1,0 +1,68 @@
+// The loop nest behind every strided copy and kernel.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "graph/tensor/shape.h"
+
+namespace partita {
+
+// Walks several operands of one shape together, a row at a time. Dimensions that are adjacent in
+// every operand are merged first, so dense operands make one long row.
+class RowWalk {
+ public:
+  static constexpr size_t kMaxOperands = 4;
+  using Offsets = std::array<int64_t, kMaxOperands>;
+
+  struct Loop {
+    int64_t count;
+    Offsets strides;
+  };
+
+  RowWalk(const Shape& shape, const std::vector<Shape>& strides);
+
+  int64_t length() const { return row_.count; }
+  int64_t step(size_t operand) const { return row_.strides[operand]; }
+  // The loops around the row, innermost first.
+  const std::vector<Loop>& loops() const { return loops_; }
+
+  // Calls `visit(offsets)` with each operand's element offset at the start of each row.
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    if (row_.count == 0) return;
+    std::array<int64_t, kMaxDims> index{};
+    Offsets at{};
+    while (true) {
+      visit(at);
+      size_t level = 0;
+      for (; level < loops_.size(); ++level) {
+        const Loop& loop = loops_[level];
+        const bool wraps = ++index[level] == loop.count;
+        const int64_t move = wraps ? 1 - loop.count : 1;
+        for (size_t i = 0; i < kMaxOperands; ++i) at[i] += move * loop.strides[i];
+        if (!wraps) break;
+        index[level] = 0;
+      }
+      if (level == loops_.size()) return;
+    }
+  }
+
+  // Calls `visit(offsets)` for each element.
+  template <typename Visit>
+  void ForEachElement(Visit visit) const {
+    ForEach([&](Offsets at) {
+      for (int64_t n = 0; n < row_.count; ++n) {
+        visit(at);
+        for (size_t i = 0; i < kMaxOperands; ++i) at[i] += row_.strides[i];
+      }
+    });
+  }
+
+ private:
+  Loop row_{1, {1, 1, 1, 1}};
+  std::vector<Loop> loops_;
+};
+
+}  // namespace partita
