@@ -1,0 +1,46 @@
+// Collectives within a group. Every member calls the same one. Lists of views have an entry for
+// each member, in the group's order; entries may differ in size and may be empty.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "collectives/communicator.h"
+#include "graph/sharding/device_matrix.h"
+#include "graph/tensor/reduction.h"
+
+namespace partita {
+
+struct Group {
+  // The ranks that differ from `rank` only along `axes`.
+  Group(const Axes& axes, int rank) : ranks(GroupOf(axes, rank)), self(IndexOf(axes, rank)) {}
+
+  std::vector<int> ranks;
+  size_t self;  // The index of this rank.
+};
+
+// Member i's sends[j] becomes member j's receives[i]. With empty entries, this is the general
+// exchange of box intersections.
+void AllToAll(Communicator& comm, const Group& group, std::span<const View> sends,
+              std::span<const View> receives);
+
+// Member i's `mine` becomes every member's parts[i].
+void AllGather(Communicator& comm, const Group& group, const View& mine,
+               std::span<const View> parts);
+
+// Sends to one rank and receives from one. Either both are this rank, or neither is.
+void Permute(Communicator& comm, const Message& send, const Message& receive);
+
+// Member i's `result` becomes the reduction of every member's terms[i], and may be its own
+// terms[i]. `scratch` has one size on all members, and holds at least the largest term; with more,
+// fewer rounds are needed. The order of the terms depends only on i, so the bits never vary.
+void ReduceScatter(Communicator& comm, const Group& group, Reduction reduction,
+                   std::span<const View> terms, const View& result, std::span<std::byte> scratch);
+
+// Every member's `result` becomes the reduction of all `terms`, bit for bit the same. Both are
+// dense, and may be one view. `scratch` holds at least a member's share of it, rounded up.
+void AllReduce(Communicator& comm, const Group& group, Reduction reduction, const View& terms,
+               const View& result, std::span<std::byte> scratch);
+
+}  // namespace partita

@@ -1,0 +1,68 @@
+// One rank's connection to the others.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "graph/tensor/tensor.h"
+#include "graph/tensor/view.h"
+
+namespace partita {
+
+// A peer is late or lost. The ranks are then out of step, and the communicator is of no more use.
+class TransportError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Message {
+  int peer = 0;
+  View view;
+};
+
+// A transport implements one operation, the general exchange, and the collectives are built on it.
+// So every transport moves the same bytes and adds in the same order.
+class Communicator {
+ public:
+  using Seconds = std::chrono::duration<double>;
+
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  virtual ~Communicator() = default;
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  // Returns when every receive is filled and every send may be overwritten. Between two ranks,
+  // the n-th send meets the n-th receive, which has the same shape and dtype but any strides.
+  // Empty messages, and so their peers, take no part. A rank does not send to itself.
+  void Exchange(std::vector<Message> sends, std::vector<Message> receives);
+
+  // Memory for a plan's intermediates. Every rank asks for the same size.
+  virtual Buffer AllocateArena(int64_t bytes) { return Allocate(bytes); }
+
+  int64_t bytes_received() const { return bytes_received_; }
+
+  // The longest that one Exchange may wait; zero for no limit.
+  void set_timeout(Seconds timeout) { timeout_ = timeout; }
+
+ protected:
+  Communicator(int rank, int size) : rank_(rank), size_(size) {}
+
+  virtual void Transport(std::span<const Message> sends, std::span<const Message> receives) = 0;
+
+  Seconds timeout() const { return timeout_; }
+  TransportError TimedOut(std::vector<int> late_peers) const;
+
+ private:
+  int rank_;
+  int size_;
+  int64_t bytes_received_ = 0;
+  Seconds timeout_{0};
+};
+
+}  // namespace partita

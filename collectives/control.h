@@ -1,0 +1,30 @@
+// Small messages among all ranks, which keep a job in step: plans, errors, reports.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "collectives/communicator.h"
+
+namespace partita {
+
+void Barrier(Communicator& comm);
+
+// Returns rank 0's `bytes` on every rank.
+std::string Broadcast(Communicator& comm, std::string bytes);
+
+// Returns every rank's `bytes` on rank 0, and nothing on the others.
+std::vector<std::string> GatherToRoot(Communicator& comm, std::string bytes);
+
+std::string HostName();
+
+// Runs `action` on every rank. If it throws anywhere, every rank throws the error of the lowest
+// such rank, so that none is left waiting. An InputError stays one. An error that not all ranks
+// had names the rank and its host. `action` must keep up its communication even when it fails.
+void Together(Communicator& comm, const std::function<void()>& action);
+
+// The same for work that rank 0 does alone.
+void OnRoot(Communicator& comm, const std::function<void()>& action);
+
+}  // namespace partita

@@ -1,0 +1,150 @@
+#include "collectives/mpi_world.h"
+
+#include <mpi.h>
+
+#include <cstdlib>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "graph/tensor/row_walk.h"
+
+namespace partita {
+namespace {
+
+// A strided view as an MPI datatype, so that the library packs it as it goes and no staging
+// buffer is needed. MPI lets a datatype be freed while a request still uses it.
+class Datatype {
+ public:
+  explicit Datatype(const View& view) {
+    const int64_t size = SizeOf(view.dtype);
+    const RowWalk walk(view.window.shape, {view.window.strides});
+    count_ = static_cast<int>(size * (walk.step(0) == 1 ? walk.length() : 1));
+    if (walk.step(0) != 1) Repeat(walk.length(), walk.step(0) * size);
+    for (const RowWalk::Loop& loop : walk.loops()) Repeat(loop.count, loop.strides[0] * size);
+    if (type_ != MPI_BYTE) MPI_Type_commit(&type_);
+  }
+  Datatype(const Datatype&) = delete;
+  Datatype& operator=(const Datatype&) = delete;
+  ~Datatype() { Release(); }
+
+  int count() const { return count_; }
+  MPI_Datatype type() const { return type_; }
+
+ private:
+  void Repeat(int64_t times, int64_t stride_bytes) {
+    MPI_Datatype outer = MPI_DATATYPE_NULL;
+    MPI_Type_create_hvector(static_cast<int>(times), count_, stride_bytes, type_, &outer);
+    Release();
+    type_ = outer;
+    count_ = 1;
+  }
+
+  void Release() {
+    if (type_ != MPI_BYTE) MPI_Type_free(&type_);
+  }
+
+  int count_ = 0;
+  MPI_Datatype type_ = MPI_BYTE;
+};
+
+class MpiCommunicator final : public Communicator {
+ public:
+  MpiCommunicator(MPI_Comm comm, int rank, int size, int64_t chunk_bytes)
+      : Communicator(rank, size), comm_(comm), chunk_bytes_(chunk_bytes) {}
+  ~MpiCommunicator() override { MPI_Comm_free(&comm_); }
+
+ protected:
+  void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
+    requests_.clear();
+    peers_.clear();
+    for (const Message& message : receives) Post(message, MPI_Irecv);
+    for (const Message& message : sends) Post(message, MPI_Isend);
+    Wait();
+  }
+
+ private:
+  // The chunks depend on the shape alone, so both sides cut alike, and MPI keeps their order.
+  template <typename Start>
+  void Post(const Message& message, Start start) {
+    const View& view = message.view;
+    ForEachSlab(view.window.shape, chunk_bytes_ / SizeOf(view.dtype), [&](const Box& slab) {
+      const View chunk = Crop(view, slab);
+      const Datatype type(chunk);
+      peers_.push_back(message.peer);
+      start(chunk.data(), type.count(), type.type(), message.peer, /*tag=*/0, comm_,
+            &requests_.emplace_back());
+    });
+  }
+
+  // Polls rather than blocks: that gives the time-out, and it gives the core away when ranks
+  // outnumber cores, whichever way mpirun was started.
+  void Wait() {
+    constexpr Seconds kSpin{20e-6};
+    constexpr Seconds kYield{20e-3};
+    constexpr Seconds kNap{50e-6};
+    const auto start = std::chrono::steady_clock::now();
+    while (true) {
+      int done = 0;
+      MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE);
+      if (done != 0) return;
+      const Seconds waited = std::chrono::steady_clock::now() - start;
+      if (timeout() > Seconds::zero() && waited > timeout()) throw TimedOut(LatePeers());
+      if (waited > kYield) {
+        std::this_thread::sleep_for(kNap);
+      } else if (waited > kSpin) {
+        std::this_thread::yield();
+      }
+    }
+  }
+
+  std::vector<int> LatePeers() {
+    std::vector<int> late;
+    for (size_t i = 0; i < requests_.size(); ++i) {
+      int done = 0;
+      MPI_Test(&requests_[i], &done, MPI_STATUS_IGNORE);
+      if (done == 0) late.push_back(peers_[i]);
+    }
+    return late;
+  }
+
+  MPI_Comm comm_;
+  int64_t chunk_bytes_;
+  std::vector<MPI_Request> requests_;
+  std::vector<int> peers_;
+};
+
+}  // namespace
+
+MpiWorld::MpiWorld() {
+  int initialized = 0;
+  MPI_Initialized(&initialized);
+  if (initialized != 0) return;
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  owns_mpi_ = true;
+}
+
+MpiWorld::~MpiWorld() {
+  if (owns_mpi_) MPI_Finalize();
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it needs MPI to be initialised.
+std::unique_ptr<Communicator> MpiWorld::Connect(int64_t chunk_bytes) const {
+  if (chunk_bytes < 1 || chunk_bytes > INT32_MAX) throw std::invalid_argument("bad chunk size");
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+  int rank = 0;
+  int size = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &size);
+  return std::make_unique<MpiCommunicator>(comm, rank, size, chunk_bytes);
+}
+
+void MpiWorld::Abort(int status) {
+  MPI_Abort(MPI_COMM_WORLD, status);
+  std::_Exit(status);
+}
+
+}  // namespace partita
