@@ -1,0 +1,222 @@
+#include "planner/lower/lower.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "planner/cost/cost.h"
+#include "planner/lower/memory.h"
+#include "planner/lower/plan_builder.h"
+#include "planner/strategy/resolve.h"
+#include "proto/codec.h"
+#include "proto/json.h"
+
+namespace partita {
+namespace {
+
+// An axis for each factor if the factors fill the ranks in their order, as a strategy in counts
+// makes them; otherwise just the axes that cut something.
+Axes DeviceMatrixOf(const Sharding& sharding, int ranks) {
+  const Axes in_order = DeviceMatrix(PiecesOf(sharding), ranks);
+  const auto same = [](const FactorCut& cut, const Axis& axis) {
+    return Merged(cut.axes) == Merged({axis});
+  };
+  if (std::ranges::equal(sharding, in_order, same)) return in_order;
+  Axes axes = UsedAxes(sharding);
+  std::ranges::sort(axes, std::greater(), &Axis::stride);
+  return axes;
+}
+
+// For each value that ends up as indices, the fewest rows that they choose among; else 0.
+std::vector<int64_t> IndexLimits(const Graph& graph) {
+  std::vector<int64_t> limits(graph.values.size());
+  const auto lower_to = [&](ValueId value, int64_t limit) {
+    if (limit > 0 && (limits[value] == 0 || limit < limits[value])) limits[value] = limit;
+  };
+  for (size_t n = graph.nodes.size(); n-- > 0;) {
+    const Node& node = graph.nodes[n];
+    if (node.op->index_limit != nullptr) {
+      lower_to(node.inputs[1], node.op->index_limit(graph.types(node.inputs), node.attributes));
+    } else if (node.op->view != nullptr) {
+      lower_to(node.inputs[0], limits[node.outputs[0]]);
+    }
+  }
+  return limits;
+}
+
+class Lowering {
+ public:
+  Lowering(const Graph& graph, int ranks, const Machine& machine)
+      : graph_(graph),
+        machine_(machine),
+        builder_(ranks, machine),
+        plan_(builder_.plan()),
+        homes_(graph.values.size()),
+        overwritten_(graph.values.size()),
+        index_limits_(IndexLimits(graph)) {}
+
+  pb::Plan Lower(const std::vector<Placement>& placements) && {
+    for (const GraphOutput& output : graph_.outputs) {
+      if (output.overwrites) overwritten_[graph_.inputs[*output.overwrites].value] = true;
+    }
+    for (const GraphInput& input : graph_.inputs) {
+      if (input.layout) homes_[input.value] = Obtain(input.value, *input.layout);
+    }
+    for (size_t n = 0; n < graph_.nodes.size(); ++n) AddNode(graph_.nodes[n], placements[n]);
+    AddOutputs();
+    PlaceInArena(plan_);
+    double seconds = 0;
+    for (const pb::Op& op : plan_.ops()) seconds += op.predicted_seconds();
+    for (const pb::Transfer& transfer : plan_.transfers()) seconds += transfer.predicted_seconds();
+    plan_.set_predicted_seconds(seconds);
+    return std::move(plan_);
+  }
+
+ private:
+  Layout LayoutAt(int tensor) const { return LayoutOf(plan_.tensors(tensor)); }
+
+  // The tensor that holds `value` in `layout`.
+  int Obtain(ValueId value, const Layout& layout) {
+    const std::optional<int> home = homes_[value];
+    if (!home) {
+      const auto [loaded, added] = versions_.try_emplace({value, layout});
+      if (added) loaded->second = Load(value, layout);
+      return loaded->second;
+    }
+    int tensor = *home;
+    for (const Hop& hop : Route(graph_.type(value).shape, LayoutAt(tensor), layout)) {
+      const auto [version, added] = versions_.try_emplace({value, hop.to});
+      if (added) version->second = builder_.AddHop(tensor, hop);
+      tensor = version->second;
+    }
+    return tensor;
+  }
+
+  int Load(ValueId id, const Layout& layout) {
+    const Value& value = graph_.values[id];
+    const int tensor = builder_.AddTensor(
+        value.name, value.type, layout, value.constant ? pb::Tensor::constant : pb::Tensor::input);
+    if (value.constant) {
+      Encode(*value.constant, builder_.tensor(tensor));
+      return tensor;
+    }
+    pb::Port& port = *plan_.add_inputs();
+    port.set_name(value.name);
+    port.set_tensor(tensor);
+    port.set_index_limit(index_limits_[id]);
+    // State that a run updates has one copy.
+    if (overwritten_[id]) homes_[id] = tensor;
+    return tensor;
+  }
+
+  void AddNode(const Node& node, const Placement& placement) {
+    std::vector<int> inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      inputs.push_back(Obtain(node.inputs[i], placement.inputs[i]));
+    }
+    const int op = AddOp(node, placement);
+    std::vector<int> outputs;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const Value& value = graph_.values[node.outputs[i]];
+      outputs.push_back(node.op->view != nullptr
+                            ? builder_.AddView(op, node, inputs[0], value, placement.computed[i])
+                            : builder_.AddTensor(value.name, value.type, placement.computed[i]));
+    }
+    if (node.op->view == nullptr) builder_.AddStep(pb::Step::kernel, op, inputs, outputs);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const ValueId value = node.outputs[i];
+      homes_[value] = outputs[i];
+      if (placement.delivered[i] == placement.computed[i]) continue;
+      homes_[value] = Obtain(value, placement.delivered[i]);
+      // Consumers start from the delivered layout, so what led to it can be freed.
+      versions_.erase(versions_.lower_bound({value, {}}), versions_.lower_bound({value + 1, {}}));
+    }
+  }
+
+  int AddOp(const Node& node, const Placement& placement) {
+    pb::Op& op = *plan_.add_ops();
+    op.set_name(node.name);
+    op.set_type(std::string(node.op->name));
+    op.set_pinned(node.pin.has_value());
+    op.set_predicted_seconds(KernelSeconds(machine_, graph_, node, placement));
+    Encode(node.attributes, op);
+    for (const Shape& pieces : InputPieces(node.rule, PiecesOf(placement.sharding))) {
+      AppendList(pieces, *op.mutable_in_strategy());
+    }
+    const Axes matrix = DeviceMatrixOf(placement.sharding, plan_.ranks());
+    for (const Axis& axis : matrix) {
+      op.add_device_matrix(axis.size);
+      op.add_device_strides(axis.stride);
+    }
+    op.set_repeat(plan_.ranks() / CountOf(matrix));
+    return plan_.ops_size() - 1;
+  }
+
+  // A dense tensor of finished values that is all of an intermediate's memory.
+  int Exclusive(int tensor) {
+    const int base = BaseOf(plan_, tensor);
+    const bool exclusive = plan_.tensors(base).storage() == pb::Tensor::arena &&
+                           (base == tensor || plan_.tensors(tensor).fills_base());
+    return exclusive ? tensor : builder_.AddCopy(tensor);
+  }
+
+  void AddOutputs() {
+    std::vector<std::pair<int, int>> overwrites;  // The output's index, and the input tensor.
+    for (const GraphOutput& output : graph_.outputs) {
+      const std::optional<int> home = homes_[output.value];
+      Layout layout =
+          home ? Reduced(LayoutAt(*home)) : WholeLayout(graph_.type(output.value).shape.size());
+      if (output.overwrites) {
+        const ValueId input = graph_.inputs[*output.overwrites].value;
+        const std::optional<int> input_home = homes_[input];
+        overwrites.emplace_back(plan_.outputs_size(),
+                                input_home ? *input_home : Obtain(input, layout));
+        layout = LayoutAt(overwrites.back().second);
+      }
+      const int tensor = Exclusive(Obtain(output.value, layout));
+      builder_.tensor(BaseOf(plan_, tensor)).set_storage(pb::Tensor::output);
+      pb::Port& port = *plan_.add_outputs();
+      port.set_name(output.name);
+      port.set_tensor(tensor);
+    }
+    Overwrite(overwrites);
+  }
+
+  // An output is computed straight into its input's memory if nothing needs the input by then, and
+  // is otherwise copied there at the end.
+  void Overwrite(const std::vector<std::pair<int, int>>& overwrites) {
+    const std::vector<Lifetime> lifetimes = LifetimesOf(plan_);
+    for (const auto& [index, input] : overwrites) {
+      pb::Port& port = *plan_.mutable_outputs(index);
+      int target = BaseOf(plan_, port.tensor());
+      if (lifetimes[input].last >= lifetimes[target].first &&
+          !CanTakeOver(plan_, lifetimes, target, input)) {
+        builder_.tensor(target).set_storage(pb::Tensor::arena);
+        target = builder_.AddCopy(port.tensor());
+        port.set_tensor(target);
+      }
+      builder_.tensor(target).set_storage(pb::Tensor::overwrite);
+      builder_.tensor(target).set_base(input);
+    }
+  }
+
+  const Graph& graph_;
+  const Machine& machine_;
+  PlanBuilder builder_;
+  pb::Plan& plan_;
+  std::vector<std::optional<int>> homes_;  // The tensor from which a value is converted.
+  std::map<std::pair<ValueId, Layout>, int> versions_;
+  std::vector<bool> overwritten_;
+  std::vector<int64_t> index_limits_;
+};
+
+}  // namespace
+
+pb::Plan Lower(const Graph& graph, const std::vector<Placement>& placements, int ranks,
+               const Machine& machine) {
+  return Lowering(graph, ranks, machine).Lower(placements);
+}
+
+}  // namespace partita

@@ -1,0 +1,130 @@
+#include "planner/lower/memory.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "graph/ops/op.h"
+#include "proto/codec.h"
+
+namespace partita {
+namespace {
+
+// A stretch of the arena, used by one intermediate and then by those that take it over.
+struct Block {
+  int64_t bytes = 0;
+  Lifetime life;
+  std::vector<int> tensors;
+  std::vector<size_t> conflicts;  // The blocks that are alive with it.
+  int64_t offset = -1;
+};
+
+bool WorksInPlace(const pb::Plan& plan, const pb::Step& step) {
+  if (step.kind() == pb::Step::kernel) return FindOp(plan.ops(step.index()).type())->in_place;
+  return step.kind() == pb::Step::transfer &&
+         plan.transfers(step.index()).kind() == pb::Transfer::all_reduce;
+}
+
+// In the order in which they come to life.
+std::vector<Block> BlocksOf(const pb::Plan& plan) {
+  const std::vector<Lifetime> lifetimes = LifetimesOf(plan);
+  std::vector<Block> blocks;
+  std::vector<size_t> block_of(plan.tensors_size());
+  for (const pb::Step& step : plan.steps()) {
+    for (const int output : step.outputs()) {
+      if (plan.tensors(output).storage() != pb::Tensor::arena) continue;
+      const auto donor = std::ranges::find_if(step.inputs(), [&](int input) {
+        const int base = BaseOf(plan, input);
+        return plan.tensors(base).storage() == pb::Tensor::arena &&
+               CanTakeOver(plan, lifetimes, output, base);
+      });
+      if (donor == step.inputs().end()) {
+        const int64_t bytes = LargestShardBytes(plan.tensors(output));
+        block_of[output] = blocks.size();
+        blocks.push_back({(bytes + kAlignment - 1) / kAlignment * kAlignment, lifetimes[output]});
+      } else {
+        block_of[output] = block_of[BaseOf(plan, *donor)];
+      }
+      blocks[block_of[output]].tensors.push_back(output);
+      blocks[block_of[output]].life.last = lifetimes[output].last;
+    }
+  }
+  return blocks;
+}
+
+void FindConflicts(std::vector<Block>& blocks) {
+  std::vector<size_t> alive;
+  for (size_t b = 0; b < blocks.size(); ++b) {
+    std::erase_if(alive, [&](size_t a) { return blocks[a].life.last < blocks[b].life.first; });
+    blocks[b].conflicts = alive;
+    for (const size_t a : alive) blocks[a].conflicts.push_back(b);
+    alive.push_back(b);
+  }
+}
+
+int64_t LowestFreeOffset(const std::vector<Block>& blocks, const Block& block) {
+  std::vector<std::pair<int64_t, int64_t>> taken;
+  for (const size_t other : block.conflicts) {
+    if (blocks[other].offset >= 0) taken.emplace_back(blocks[other].offset, blocks[other].bytes);
+  }
+  std::ranges::sort(taken);
+  int64_t offset = 0;
+  for (const auto& [start, bytes] : taken) {
+    if (offset + block.bytes <= start) break;
+    offset = std::max(offset, start + bytes);
+  }
+  return offset;
+}
+
+}  // namespace
+
+std::vector<Lifetime> LifetimesOf(const pb::Plan& plan) {
+  std::vector<Lifetime> lifetimes(plan.tensors_size());
+  for (int s = 0; s < plan.steps_size(); ++s) {
+    for (const int input : plan.steps(s).inputs()) lifetimes[BaseOf(plan, input)].last = s;
+    for (const int output : plan.steps(s).outputs()) lifetimes[output] = {s, s};
+  }
+  return lifetimes;
+}
+
+bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, int output,
+                 int base) {
+  const pb::Step& step = plan.steps(lifetimes[output].first);
+  if (lifetimes[base].last != lifetimes[output].first || output != step.outputs(0) ||
+      !WorksInPlace(plan, step)) {
+    return false;
+  }
+  const TensorType result = TypeOf(plan.tensors(output));
+  return std::ranges::all_of(step.inputs(), [&](int input) {
+    if (BaseOf(plan, input) != base) return true;
+    const TensorType operand = TypeOf(plan.tensors(input));
+    return (input == base || plan.tensors(input).fills_base()) && operand.shape == result.shape &&
+           SizeOf(operand.dtype) == SizeOf(result.dtype);
+  });
+}
+
+// The largest blocks go first, each at the lowest offset that is free for all its life.
+void PlaceInArena(pb::Plan& plan) {
+  std::vector<Block> blocks = BlocksOf(plan);
+  FindConflicts(blocks);
+  std::vector<size_t> order(blocks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t b) { return blocks[b].bytes; });
+  int64_t arena = 0;
+  for (const size_t b : order) {
+    Block& block = blocks[b];
+    block.offset = LowestFreeOffset(blocks, block);
+    arena = std::max(arena, block.offset + block.bytes);
+    for (const int tensor : block.tensors)
+      plan.mutable_tensors(tensor)->set_arena_offset(block.offset);
+  }
+  int64_t peak = arena;
+  for (const pb::Tensor& tensor : plan.tensors()) {
+    if (IsResident(tensor)) peak += LargestShardBytes(tensor);
+  }
+  plan.set_arena_bytes(arena);
+  plan.set_peak_memory_bytes(peak);
+}
+
+}  // namespace partita

@@ -1,0 +1,27 @@
+// Where a plan's tensors live.
+#pragma once
+
+#include <vector>
+
+#include "proto/plan.pb.h"
+
+namespace partita {
+
+// The steps that write a tensor's memory first and touch it last, through any alias; -1 for none.
+struct Lifetime {
+  int first = -1;
+  int last = -1;
+};
+
+std::vector<Lifetime> LifetimesOf(const pb::Plan& plan);
+
+// Whether the step that writes `output` may do so over the memory of `base`: it is the last to
+// read that, and reads each position just before it writes it.
+bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, int output,
+                 int base);
+
+// Gives each intermediate an offset, such that those alive at one step do not overlap, and sets the
+// plan's arena and peak sizes. Offsets fit the largest shards, and are the same on every rank.
+void PlaceInArena(pb::Plan& plan);
+
+}  // namespace partita

@@ -1,0 +1,120 @@
+#include "planner/lower/plan_builder.h"
+
+#include "planner/cost/cost.h"
+#include "proto/codec.h"
+
+namespace partita {
+namespace {
+
+// A window in which no two dimensions are adjacent: what can be viewed here can be viewed anywhere.
+Window GappedWindow(const Shape& shape) {
+  Window window = {shape, Shape(shape.size())};
+  for (size_t d = 0; d < shape.size(); ++d) window.strides[d] = static_cast<int64_t>(d) + 2;
+  return window;
+}
+
+// A part of a dense shard is dense if it is cut in one dimension, with only single rows outside it.
+bool SliceStaysDense(const Shape& shape, const Hop& hop) {
+  const Shape largest = LargestShard(shape, hop.to);
+  bool several_rows = false;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (several_rows && hop.from.dims[d] != hop.to.dims[d]) return false;
+    several_rows = several_rows || largest[d] > 1;
+  }
+  return true;
+}
+
+}  // namespace
+
+PlanBuilder::PlanBuilder(int ranks, const Machine& machine) : machine_(machine) {
+  plan_.set_ranks(ranks);
+}
+
+int PlanBuilder::AddTensor(const std::string& name, const TensorType& type, const Layout& layout,
+                           pb::Tensor::Storage storage) {
+  pb::Tensor& added = *plan_.add_tensors();
+  added.set_name(name);
+  added.set_storage(storage);
+  Encode(type, layout, added);
+  dense_.push_back(true);
+  return plan_.tensors_size() - 1;
+}
+
+void PlanBuilder::AddStep(pb::Step::Kind kind, int index, const std::vector<int>& inputs,
+                          const std::vector<int>& outputs) {
+  pb::Step& step = *plan_.add_steps();
+  step.set_kind(kind);
+  step.set_index(index);
+  step.mutable_inputs()->Add(inputs.begin(), inputs.end());
+  step.mutable_outputs()->Add(outputs.begin(), outputs.end());
+}
+
+int PlanBuilder::AddAlias(int input, const std::string& name, const TensorType& type,
+                          const Layout& layout, bool dense, bool all_elements) {
+  const int alias = AddTensor(name, type, layout, pb::Tensor::alias);
+  const int base = BaseOf(plan_, input);
+  dense_[alias] = dense_[input] && dense;
+  tensor(alias).set_base(base);
+  tensor(alias).set_fills_base(dense_[alias] && all_elements &&
+                               (base == input || tensor(input).fills_base()));
+  return alias;
+}
+
+int PlanBuilder::AddCopy(int input) {
+  const pb::Tensor& from = tensor(input);
+  const int copy = AddTensor(from.name(), TypeOf(from), LayoutOf(from));
+  AddStep(pb::Step::copy, 0, {input}, {copy});
+  return copy;
+}
+
+// Decided on global shapes, so that the steps are the same on every rank.
+int PlanBuilder::AddView(int op, const Node& node, int input, const Value& output,
+                         const Layout& layout) {
+  const Shape from = TypeOf(tensor(input)).shape;
+  const auto view = [&](const Window& window) {
+    return node.op->view(window, output.type.shape, node.attributes);
+  };
+  if (!dense_[input] && !view(GappedWindow(from))) input = AddCopy(input);
+  const int alias =
+      AddAlias(input, output.name, output.type, layout, IsDense(view(DenseWindow(from)).value()),
+               NumElements(from) == NumElements(output.type.shape));
+  AddStep(pb::Step::view, op, {input}, {alias});
+  return alias;
+}
+
+int PlanBuilder::AddSlice(int input, const Hop& hop) {
+  const TensorType type = TypeOf(tensor(input));
+  const int slice = AddAlias(input, tensor(input).name(), type, hop.to,
+                             SliceStaysDense(type.shape, hop), /*all_elements=*/false);
+  AddStep(pb::Step::slice, 0, {input}, {slice});
+  return slice;
+}
+
+int PlanBuilder::AddHop(int input, const Hop& hop) {
+  if (hop.pattern == Pattern::kSlice) return AddSlice(input, hop);
+  const TensorType type = TypeOf(tensor(input));
+  pb::Transfer transfer;
+  for (int rank = 0; rank < plan_.ranks(); ++rank) {
+    const int64_t bytes = ElementsReceived(type.shape, hop, rank) * SizeOf(type.dtype);
+    transfer.set_bytes(transfer.bytes() + bytes);
+    transfer.set_receivers(transfer.receivers() + (bytes > 0 ? 1 : 0));
+  }
+  if (transfer.bytes() == 0) return AddSlice(input, hop);
+  transfer.set_tensor(tensor(input).name());
+  transfer.set_kind(static_cast<pb::Transfer::Kind>(hop.pattern));
+  transfer.set_predicted_seconds(HopSeconds(machine_, type, hop));
+  Encode(hop.group, *transfer.mutable_group_axes());
+
+  // A transport would walk a transposed view element by element.
+  if (!dense_[input]) input = AddCopy(input);
+  std::vector<int> outputs = {AddTensor(transfer.tensor(), type, hop.to)};
+  if (const int64_t scratch = ScratchElements(type, hop); scratch > 0) {
+    outputs.push_back(AddTensor(transfer.tensor() + " (transfer buffer)", {type.dtype, {scratch}},
+                                WholeLayout(1)));
+  }
+  AddStep(pb::Step::transfer, plan_.transfers_size(), {input}, outputs);
+  *plan_.add_transfers() = std::move(transfer);
+  return outputs[0];
+}
+
+}  // namespace partita

@@ -1,0 +1,29 @@
+// A decided cut of a node, with the layouts that follow from it.
+#pragma once
+
+#include <vector>
+
+#include "graph/factor_classes.h"
+#include "graph/graph.h"
+
+namespace partita {
+
+struct Placement {
+  Sharding sharding;
+  std::vector<Layout> inputs;     // What the kernel needs.
+  std::vector<Layout> computed;   // What it gives, perhaps partial.
+  std::vector<Layout> delivered;  // The same, unless the node has an out_strategy.
+};
+
+// Cuts whose blocks are open get those of their class if there are enough to go round, so that
+// 12 heads go over 8 ranks as whole heads, and a later Reshape moves nothing.
+Placement Place(const Graph& graph, const FactorClasses& classes, size_t node, Sharding sharding);
+
+// Every node as it is pinned, or else uncut.
+std::vector<Placement> PlaceWhole(const Graph& graph);
+
+// Every node as it is pinned, or else with its batch factor cut over all ranks. The batch is traced
+// from dimension 0 of the graph's inputs; a node that it does not reach is uncut.
+std::vector<Placement> PlaceByBatch(const Graph& graph, int ranks);
+
+}  // namespace partita

@@ -1,0 +1,183 @@
+#include "planner/redistribution.h"
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+namespace partita {
+namespace {
+
+// The strides at which some axis begins or ends, largest first.
+using Borders = std::set<int, std::greater<>>;
+
+Borders BordersOf(const Layout& layout) {
+  Borders borders;
+  for (const Axes& axes : {CutAxes(layout), layout.partial}) {
+    for (const Axis& axis : axes) borders.insert({axis.stride, axis.stride * axis.size});
+  }
+  return borders;
+}
+
+// Splits axes at another layout's borders, after which the two can be compared axis by axis.
+Axes Split(const Axes& axes, const Borders& borders) {
+  Axes split;
+  for (const Axis& axis : axes) {
+    int top = axis.stride * axis.size;
+    for (const int border : borders) {
+      if (border >= top || border <= axis.stride || top % border != 0 ||
+          border % axis.stride != 0) {
+        continue;
+      }
+      split.push_back({top / border, border});
+      top = border;
+    }
+    split.push_back({top / axis.stride, axis.stride});
+  }
+  return split;
+}
+
+void Append(Axes& axes, const Axes& more) { axes.insert(axes.end(), more.begin(), more.end()); }
+
+// One dimension's two cuts: the leading axes that give the same ranges in both, and the others.
+struct DimChange {
+  Axes kept;
+  Axes dropped;
+  Axes added;
+};
+
+std::vector<DimChange> Compare(const Shape& shape, const Layout& from, const Layout& to) {
+  const Borders from_borders = BordersOf(from);
+  const Borders to_borders = BordersOf(to);
+  std::vector<DimChange> changes;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const Axes old_axes = Split(from.dims[d].axes, to_borders);
+    const Axes new_axes = Split(to.dims[d].axes, from_borders);
+    Axes kept(old_axes.begin(), std::ranges::mismatch(old_axes, new_axes).in1);
+    while (MakeCut(shape[d], kept, from.dims[d].unit) != MakeCut(shape[d], kept, to.dims[d].unit)) {
+      kept.pop_back();
+    }
+    const auto count = std::ssize(kept);
+    changes.push_back({kept,
+                       {old_axes.begin() + count, old_axes.end()},
+                       {new_axes.begin() + count, new_axes.end()}});
+  }
+  return changes;
+}
+
+Hop Move(const Shape& shape, const Layout& from, const Layout& to) {
+  Axes dropped;
+  Axes added;
+  bool changes_dims = true;
+  bool same_pieces = true;
+  const std::vector<DimChange> changes = Compare(shape, from, to);
+  for (size_t d = 0; d < changes.size(); ++d) {
+    const DimChange& change = changes[d];
+    Append(dropped, change.dropped);
+    Append(added, change.added);
+    changes_dims = changes_dims && (change.dropped.empty() || change.added.empty());
+    same_pieces = same_pieces && CountOf(change.dropped) == CountOf(change.added) &&
+                  from.dims[d].unit == to.dims[d].unit;
+  }
+  Hop hop{Pattern::kExchange, from, to, Sorted(dropped)};
+  if (dropped.empty()) {
+    hop.pattern = Pattern::kSlice;
+  } else if (added.empty()) {
+    hop.pattern = Pattern::kAllGather;
+  } else if (hop.group == Sorted(added) && (same_pieces || changes_dims)) {
+    hop.pattern = same_pieces ? Pattern::kPermute : Pattern::kAllToAll;
+  }
+  return hop;
+}
+
+// Whether no axis of `axes` shares or straddles a part of `axis`.
+bool Independent(const Axis& axis, const Axes& axes) {
+  return std::ranges::all_of(axes, [&](const Axis& other) {
+    return other.stride % (axis.stride * axis.size) == 0 ||
+           axis.stride % (other.stride * other.size) == 0;
+  });
+}
+
+// Cuts the shards of a partial value further in the way `to` does, as far as that needs no data
+// from outside the group. Partial axes that `to` cuts along are thereby spent.
+Layout Narrow(const Shape& shape, const Layout& from, const Layout& to) {
+  Layout narrow = from;
+  narrow.partial = Split(from.partial, BordersOf(to));
+  Axes taken = CutAxes(from);
+  Append(taken, from.partial);
+  const std::vector<DimChange> changes = Compare(shape, from, to);
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (!changes[d].dropped.empty()) continue;
+    Axes axes = changes[d].kept;
+    for (const Axis& axis : changes[d].added) {
+      if (std::erase(narrow.partial, axis) == 0 && !Independent(axis, taken)) break;
+      axes.push_back(axis);
+    }
+    narrow.dims[d] = MakeCut(shape[d], axes, to.dims[d].unit);
+  }
+  narrow.partial = Sorted(narrow.partial);
+  return narrow;
+}
+
+// Scatters what is still partial along the longest dimension, if each rank then gets some.
+void ScatterRest(const Shape& shape, Layout& layout) {
+  Shape units = LargestShard(shape, layout);
+  for (size_t d = 0; d < units.size(); ++d) units[d] /= layout.dims[d].unit;
+  const auto longest = std::ranges::max_element(units);
+  if (longest == units.end() || *longest < CountOf(layout.partial)) return;
+  const size_t d = longest - units.begin();
+  Cut& cut = layout.dims[d];
+  Append(cut.axes, layout.partial);
+  cut = MakeCut(shape[d], cut.axes, cut.unit);
+  layout.partial.clear();
+}
+
+}  // namespace
+
+std::vector<Hop> Route(const Shape& shape, const Layout& from, const Layout& to) {
+  std::vector<Hop> hops;
+  Layout now = from;
+  if (!from.partial.empty()) {
+    now = Narrow(shape, from, to);
+    // If the value has to move anyway, an all-reduce would first gather what then moves.
+    if (now.dims != to.dims) ScatterRest(shape, now);
+    Axes spent;
+    for (const Axis& axis : Split(from.partial, BordersOf(now))) {
+      if (Independent(axis, now.partial)) spent.push_back(axis);
+    }
+    if (now.partial.empty()) now = Reduced(now);
+    if (now != from) {
+      hops.push_back(
+          {spent.empty() ? Pattern::kSlice : Pattern::kReduceScatter, from, now, Sorted(spent)});
+    }
+    if (!now.partial.empty()) hops.push_back({Pattern::kAllReduce, now, Reduced(now), now.partial});
+    now = Reduced(now);
+  }
+  if (now != to) hops.push_back(Move(shape, now, to));
+  return hops;
+}
+
+int64_t ElementsReceived(const Shape& shape, const Hop& hop, int rank) {
+  const Box needed = BoxOf(shape, hop.to, rank);
+  const int64_t count = NumElements(needed.shape);
+  const int members = CountOf(hop.group);
+  if (hop.pattern == Pattern::kReduceScatter) return (members - 1) * count;
+  if (hop.pattern == Pattern::kAllReduce) {
+    // The other members' terms of its own share, and then every other share.
+    const int64_t share = BoxOf({count}, {{{hop.group}}}, rank).shape[0];
+    return ((members - 1) * share) + (count - share);
+  }
+  return count - NumElements(Intersect(needed, BoxOf(shape, hop.from, rank)).shape);
+}
+
+int64_t ScratchElements(const TensorType& type, const Hop& hop) {
+  // Small terms all arrive in one round; large ones one at a time.
+  constexpr int64_t kOneRoundBytes = int64_t{1} << 20;
+  if (hop.from.partial.empty() || hop.pattern == Pattern::kSlice) return 0;
+  const int64_t members = CountOf(hop.group);
+  int64_t term = NumElements(LargestShard(type.shape, hop.to));
+  if (hop.pattern == Pattern::kAllReduce) term = (term + members - 1) / members;
+  if (term == 0) return 0;
+  return term * std::clamp<int64_t>(kOneRoundBytes / (term * SizeOf(type.dtype)), 1, members - 1);
+}
+
+}  // namespace partita

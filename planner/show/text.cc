@@ -1,0 +1,140 @@
+#include "planner/show/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "graph/composition.h"
+#include "planner/strategy/strategy.h"
+#include "proto/codec.h"
+#include "proto/json.h"
+
+namespace partita {
+namespace {
+
+using Row = std::vector<std::string>;
+
+Row OpRow(const pb::Plan& plan, const pb::Step& step) {
+  const pb::Op& op = plan.ops(step.index());
+  std::vector<std::string> outputs;
+  for (const int index : step.outputs()) {
+    const Layout layout = LayoutOf(plan.tensors(index));
+    const bool whole = layout == WholeLayout(layout.dims.size());
+    outputs.push_back(ToString(TypeOf(plan.tensors(index))) +
+                      (whole ? " whole" : " cut " + ToString(layout)));
+  }
+  return {std::to_string(step.index() + 1),
+          op.type(),
+          op.name(),
+          StrategyText(op),
+          fmt::format("{}", fmt::join(outputs, ", ")),
+          op.repeat() > 1 ? fmt::format("x{}", op.repeat()) : ""};
+}
+
+Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
+  const pb::Transfer& transfer = plan.transfers(step.index());
+  const auto pieces = [&](int tensor) {
+    return FormatPieces(PiecesOf(LayoutOf(plan.tensors(tensor))));
+  };
+  const std::string who =
+      transfer.receivers() == plan.ranks()
+          ? fmt::format("between {} ranks", plan.ranks())
+          : fmt::format("to {} of {} ranks", transfer.receivers(), plan.ranks());
+  return {"", pb::Transfer::Kind_Name(transfer.kind()), transfer.tensor(),
+          pieces(step.inputs(0)) + " -> " + pieces(step.outputs(0)),
+          FormatBytes(transfer.bytes()) + " " + who};
+}
+
+Row OperatorRow(const OpDef& op) {
+  const Graph graph = SingleNodeGraph(op, op.example);
+  const std::string name = fmt::format("{}{}{}", op.domain, op.domain.empty() ? "" : ".", op.name);
+  if (graph.nodes.empty()) return {name, "", "a constant"};
+  const Node& node = graph.nodes.front();
+  std::string how = op.view != nullptr ? "a view" : "a kernel";
+  if (op.infer == nullptr) {
+    std::vector<std::string_view> parts;
+    for (const Node& part : Expand(graph, node).nodes) parts.push_back(part.op->name);
+    how = fmt::format("{}", fmt::join(parts, " then "));
+  }
+  return {name, ToString(node.rule), how};
+}
+
+}  // namespace
+
+std::string PlanTable(const pb::Plan& plan) {
+  std::vector<Row> rows = {{"#", "operator", "name", "strategy", "output", "repeat"}};
+  for (const pb::Step& step : plan.steps()) {
+    if (step.kind() == pb::Step::transfer) rows.push_back(TransferRow(plan, step));
+    if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view) {
+      rows.push_back(OpRow(plan, step));
+    }
+  }
+  return FormatTable(rows) + "\n" + PlanSummary(plan);
+}
+
+std::string PlanSummary(const pb::Plan& plan) {
+  int64_t bytes = 0;
+  for (const pb::Transfer& transfer : plan.transfers()) bytes += transfer.bytes();
+  return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}\n",
+                     Counted(plan.ops_size(), "operator"), Counted(plan.ranks(), "rank"),
+                     plan.mode(), Counted(plan.transfers_size(), "transfer"), FormatBytes(bytes),
+                     FormatBytes(plan.peak_memory_bytes()),
+                     FormatSeconds(plan.predicted_seconds()));
+}
+
+std::string PlanJson(pb::Plan plan) {
+  for (pb::Transfer& transfer : *plan.mutable_transfers()) {
+    for (const std::vector<int>& group : AllGroups(AxesOf(transfer.group_axes()), plan.ranks())) {
+      AppendList(group, *transfer.mutable_groups());
+    }
+  }
+  for (pb::Tensor& tensor : *plan.mutable_tensors()) tensor.clear_source();
+  return ToJson(plan);
+}
+
+std::string OperatorTable() {
+  std::vector<Row> rows = {{"operator", "sharding rule of a typical call", "computed as"}};
+  for (const OpDef& op : AllOps()) rows.push_back(OperatorRow(op));
+  return FormatTable(rows);
+}
+
+std::string FormatSeconds(double seconds) {
+  if (seconds >= 100) return fmt::format("{:.0f} s", seconds);
+  if (seconds >= 0.9995) return fmt::format("{:.3g} s", seconds);
+  if (seconds >= 0.9995e-3) return fmt::format("{:.3g} ms", seconds * 1e3);
+  return fmt::format("{:.3g} us", seconds * 1e6);
+}
+
+std::string StrategyText(const pb::Op& op) {
+  std::vector<Shape> pieces;
+  for (const google::protobuf::Value& input : op.in_strategy().values()) {
+    Shape& dims = pieces.emplace_back();
+    for (const google::protobuf::Value& dim : input.list_value().values()) {
+      dims.push_back(static_cast<int64_t>(dim.number_value()));
+    }
+  }
+  return ToString(InPieces(pieces));
+}
+
+std::string Counted(int64_t count, const std::string& noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string FormatTable(const std::vector<Row>& rows) {
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t c = 0; c < row.size(); ++c) widths[c] = std::max(widths[c], row[c].size());
+  }
+  std::string table;
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t c = 0; c < row.size(); ++c) line += fmt::format("{:{}}", row[c], widths[c] + 2);
+    std::ranges::replace_if(line, [](unsigned char c) { return std::iscntrl(c); }, '?');
+    table += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return table;
+}
+
+}  // namespace partita

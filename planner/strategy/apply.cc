@@ -1,0 +1,134 @@
+#include "planner/strategy/apply.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "graph/composition.h"
+#include "graph/error.h"
+#include "graph/factor_classes.h"
+#include "planner/strategy/matcher.h"
+#include "planner/strategy/resolve.h"
+
+namespace partita {
+namespace {
+
+bool Cuts(const ShardingRule& rule, const Sharding& sharding, Factor::Kind kind) {
+  for (size_t f = 0; f < rule.factors.size(); ++f) {
+    if (rule.factors[f].kind == kind && !sharding[f].axes.empty()) return true;
+  }
+  return false;
+}
+
+// The cuts of an operand's dimensions.
+Sharding DimCuts(const FactorMap& operand, const Sharding& sharding) {
+  Sharding cuts;
+  for (const std::optional<size_t> f : operand) cuts.push_back(f ? sharding[*f] : FactorCut());
+  return cuts;
+}
+
+// Each part is cut like the inputs' dimensions that share its factors' classes. Parts that follow
+// a cut sum are cut like the delivered result instead, which makes that sum a reduce-scatter.
+void PinParts(const Node& node, const Pin& pin, Graph& body) {
+  const FactorClasses classes(body);
+  using ClassCuts = std::map<size_t, FactorCut>;
+  const auto note = [&](ClassCuts& cuts, ValueId value, const Sharding& dims) {
+    for (size_t d = 0; d < dims.size(); ++d) cuts.emplace(classes.OfDim(value, d), dims[d]);
+  };
+  ClassCuts before;
+  ClassCuts after;
+  for (size_t i = 0; i < body.inputs.size(); ++i) {
+    note(before, body.inputs[i].value, DimCuts(node.rule.inputs[i], pin.sharding));
+  }
+  for (size_t i = 0; i < pin.outputs.size(); ++i)
+    note(after, body.outputs[i].value, pin.outputs[i]);
+  const bool scatters =
+      !pin.outputs.empty() && Cuts(node.rule, pin.sharding, Factor::Kind::kReduced);
+
+  std::set<ValueId> summed;
+  for (size_t n = 0; n < body.nodes.size(); ++n) {
+    Node& part = body.nodes[n];
+    const bool late =
+        std::ranges::any_of(part.inputs, [&](ValueId v) { return summed.contains(v); });
+    Pin part_pin;
+    for (size_t f = 0; f < part.rule.factors.size(); ++f) {
+      FactorCut cut = (late ? after : before)[classes.OfFactor(n, f)];
+      if (cut.blocks != 0) cut.blocks = std::gcd(cut.blocks, part.rule.factors[f].size);
+      part_pin.sharding.push_back(cut);
+    }
+    if (late || (scatters && Cuts(part.rule, part_pin.sharding, Factor::Kind::kReduced))) {
+      summed.insert(part.outputs.begin(), part.outputs.end());
+    }
+    for (size_t i = 0; i < pin.outputs.size(); ++i) {
+      if (part.outputs == std::vector{body.outputs[i].value}) part_pin.outputs = {pin.outputs[i]};
+    }
+    part.pin = part_pin;
+  }
+}
+
+class Applier {
+ public:
+  Applier(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
+          std::vector<std::string>& warnings)
+      : graph_(graph), entries_(entries), matcher_(entries), ranks_(ranks), warnings_(warnings) {}
+
+  void Apply() {
+    for (Node& node : std::exchange(graph_.nodes, {})) Place(std::move(node), entries_.size());
+    matcher_.CheckAllMatched();
+  }
+
+ private:
+  // `deciding` is the entry from which the node inherits a pin. Only an earlier one overrides it.
+  void Place(Node node, size_t deciding) {
+    const std::optional<size_t> entry =
+        matcher_.Match(node.name, graph_.values[node.outputs[0]].name);
+    if (entry && *entry < deciding) {
+      deciding = *entry;
+      node.pin = Resolve(graph_, node, entries_[deciding].strategy, ranks_);
+    }
+    const bool cuts_whole = node.pin && Cuts(node.rule, node.pin->sharding, Factor::Kind::kWhole);
+    if (IsComposition(graph_, node) || (cuts_whole && node.op->expand != nullptr)) {
+      Graph body = Expand(graph_, node);
+      if (node.pin) PinParts(node, *node.pin, body);
+      for (Node& part : Splice(graph_, node, body)) Place(std::move(part), deciding);
+      return;
+    }
+    if (node.pin && cuts_whole) GatherInputs(node, node.pin->sharding);
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  void GatherInputs(Node& node, Sharding& sharding) {
+    warnings_.push_back(fmt::format(
+        "{} cannot compute on all the cuts of {}, so its inputs arrive so and are then gathered",
+        Describe(node), ToString(InPieces(InputPieces(node.rule, PiecesOf(sharding))))));
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Sharding cuts = DimCuts(node.rule.inputs[i], sharding);
+      for (size_t d = 0; d < cuts.size(); ++d) {
+        const int64_t size = graph_.type(node.inputs[i]).shape[d];
+        if (cuts[d].blocks != 0) cuts[d].blocks = std::gcd(cuts[d].blocks, size);
+      }
+      node.inputs[i] =
+          graph_.Apply("Identity", fmt::format("{}/input{}", node.name, i), {node.inputs[i]});
+      graph_.nodes.back().pin = Pin{cuts};
+    }
+    DropWholeCuts(node.rule, sharding);
+  }
+
+  Graph& graph_;
+  std::span<const StrategyEntry> entries_;
+  Matcher matcher_;
+  int ranks_;
+  std::vector<std::string>& warnings_;
+};
+
+}  // namespace
+
+void ApplyStrategies(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
+                     std::vector<std::string>& warnings) {
+  Applier(graph, entries, ranks, warnings).Apply();
+}
+
+}  // namespace partita

@@ -1,0 +1,19 @@
+// Puts the user's strategies on a graph, and leaves only nodes that the engine can run.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "planner/strategy/strategy.h"
+
+namespace partita {
+
+// Pins each node that an entry matches, and replaces each composition by its parts, which inherit
+// its pin. Where a pin cuts what a kernel needs whole, the operator is expanded if it can be;
+// otherwise its inputs arrive as pinned and are gathered, with a warning. Throws StrategyError.
+void ApplyStrategies(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
+                     std::vector<std::string>& warnings);
+
+}  // namespace partita

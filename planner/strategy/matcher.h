@@ -1,0 +1,36 @@
+// Finds the entry of a strategy file that applies to a node.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "planner/strategy/strategy.h"
+
+namespace partita {
+
+class Matcher {
+ public:
+  explicit Matcher(std::span<const StrategyEntry> entries);
+
+  // The index of the first entry that is, or as a glob matches, either name.
+  std::optional<size_t> Match(const std::string& node_name, const std::string& output_name);
+
+  // Throws StrategyError, with near names, if an entry has matched no node so far.
+  void CheckAllMatched() const;
+
+ private:
+  std::span<const StrategyEntry> entries_;
+  std::unordered_multimap<std::string, size_t> literal_;
+  std::vector<size_t> globs_;
+  std::vector<bool> matched_;
+  std::vector<std::string> names_;
+};
+
+// A few of `names` that resemble `pattern`, quoted and joined, for a message.
+std::string NearNames(std::string_view pattern, std::vector<std::string> names);
+
+}  // namespace partita

@@ -1,0 +1,252 @@
+#include "planner/strategy/resolve.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <set>
+
+#include "graph/error.h"
+
+namespace partita {
+namespace {
+
+bool IsCut(const DimStrategy& dim) { return dim.pieces != 1 || !dim.axes.empty(); }
+
+std::string Ways(const DimStrategy& dim) {
+  if (!dim.axes.empty()) return fmt::format("along {}", fmt::join(dim.axes, "+"));
+  if (dim.pieces == DimStrategy::kRest) return "over the rest of the ranks";
+  return fmt::format("{} way{}", dim.pieces, dim.pieces == 1 ? "" : "s");
+}
+
+// Takes axes with a product of `count` from the front of `pool`, splitting axes where need be.
+std::optional<Axes> Take(int count, Axes& pool) {
+  Axes taken;
+  for (Axis& axis : pool) {
+    const int size = std::gcd(count, axis.size);
+    axis.size /= size;
+    taken.push_back({size, axis.stride * axis.size});
+    count /= size;
+  }
+  return count == 1 ? std::optional(taken) : std::nullopt;
+}
+
+class Resolver {
+ public:
+  Resolver(const Graph& graph, const Node& node, const Strategy& strategy, int ranks)
+      : graph_(graph), node_(node), rule_(node.rule), strategy_(strategy), ranks_(ranks) {}
+
+  Pin Resolve() {
+    NameAxes();
+    CheckForm("strategy", "input", strategy_.inputs, node_.inputs);
+    Pin pin{AssignAxes("strategy", strategy_.inputs, FactorStrategies())};
+    ApplyUnits(pin.sharding);
+    if (strategy_.outputs.empty()) return pin;
+    CheckForm("out_strategy", "output", strategy_.outputs, node_.outputs);
+    for (size_t i = 0; i < node_.outputs.size(); ++i) {
+      std::optional<Sharding> cuts = Refine(pin.sharding, i);
+      if (!cuts) cuts = AssignAxes("out_strategy", strategy_.outputs, strategy_.outputs[i]);
+      pin.outputs.push_back(*cuts);
+    }
+    return pin;
+  }
+
+ private:
+  template <typename... Args>
+  [[noreturn]] void Fail(fmt::format_string<Args...> format, Args&&... args) const {
+    throw StrategyError("{}: {}", Describe(node_),
+                        fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  void CheckDivides(const std::string& what, const Shape& sizes) const {
+    double product = 1;
+    for (const int64_t size : sizes) product *= static_cast<double>(size);
+    if (product <= ranks_ && ranks_ % static_cast<int>(product) == 0) return;
+    Fail(
+        "{} makes {} pieces, which does not divide the {} rank{}; use cuts whose product divides "
+        "{}, or a multiple of {} ranks",
+        what, product, ranks_, ranks_ == 1 ? "" : "s", ranks_, product);
+  }
+
+  void NameAxes() {
+    const Shape& sizes = strategy_.device_matrix;
+    if (sizes.size() != strategy_.alias_name.size()) {
+      Fail("device_matrix has {} axes but alias_name has {} names", sizes.size(),
+           strategy_.alias_name.size());
+    }
+    if (std::ranges::any_of(sizes, [](int64_t size) { return size < 1; })) {
+      Fail("device_matrix {} has a size below 1", ToString(sizes));
+    }
+    CheckDivides("device_matrix " + ToString(sizes), sizes);
+    const Axes axes = DeviceMatrix(sizes, ranks_);
+    for (size_t i = 0; i < axes.size(); ++i) {
+      if (!named_.emplace(strategy_.alias_name[i], axes[i]).second) {
+        Fail("alias_name has \"{}\" twice", strategy_.alias_name[i]);
+      }
+    }
+  }
+
+  void CheckForm(const char* field, const char* side, const OperandStrategies& operands,
+                 const std::vector<ValueId>& values) const {
+    std::vector<Shape> uncut;
+    for (const ValueId value : values) uncut.emplace_back(graph_.type(value).shape.size(), 1);
+    const std::string form = ToString(InPieces(uncut));
+    if (operands.size() != values.size()) {
+      Fail("{} {} has {} entries, but the operator has {} data {}{}; give it the form {}", field,
+           ToString(operands), operands.size(), values.size(), side, values.size() == 1 ? "" : "s",
+           form);
+    }
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (operands[i].size() == uncut[i].size()) continue;
+      Fail("{} {} has {} dimensions for {} {}, which is {}; give it the form {}", field,
+           ToString(operands), operands[i].size(), side, i, ToString(graph_.type(values[i])), form);
+    }
+  }
+
+  // What the inputs say about each factor. They must agree.
+  std::vector<DimStrategy> FactorStrategies() const {
+    std::vector<DimStrategy> factors(rule_.factors.size());
+    std::vector<std::optional<size_t>> said_by(factors.size());
+    std::string conflict;
+    for (size_t i = 0; i < rule_.inputs.size(); ++i) {
+      for (size_t d = 0; d < rule_.inputs[i].size(); ++d) {
+        const DimStrategy& dim = strategy_.inputs[i][d];
+        const std::optional<size_t> f = rule_.inputs[i][d];
+        if (!f || (!rule_.factors[*f].cuttable() && rule_.factors[*f].size == 1)) {
+          if (IsCut(dim)) FailOnSizeOne(i, d);
+        } else if (const std::optional<size_t> first = said_by[*f]; !first) {
+          factors[*f] = dim;
+          said_by[*f] = i;
+        } else if (factors[*f] != dim) {
+          if (conflict.empty()) {
+            conflict = fmt::format("{} in input {} but {} in input {}", Ways(factors[*f]), *first,
+                                   Ways(dim), i);
+          }
+          if (!IsCut(factors[*f])) factors[*f] = dim;
+        }
+      }
+    }
+    if (conflict.empty()) return factors;
+    OperandStrategies mended;
+    for (const FactorMap& input : rule_.inputs) {
+      std::vector<DimStrategy>& dims = mended.emplace_back();
+      for (const std::optional<size_t> f : input) dims.push_back(f ? factors[*f] : DimStrategy());
+    }
+    Fail("strategy {} cuts the shared dimension {}; make them equal, as in {}",
+         ToString(strategy_.inputs), conflict, ToString(mended));
+  }
+
+  [[noreturn]] void FailOnSizeOne(size_t input, size_t dim) const {
+    OperandStrategies mended = strategy_.inputs;
+    mended[input][dim] = {};
+    Fail(
+        "strategy {} cuts dimension {} of input {}, {}, which has size 1 and is broadcast or "
+        "dropped; leave it whole, as in {}",
+        ToString(strategy_.inputs), dim, input, ToString(graph_.type(node_.inputs[input])),
+        ToString(mended));
+  }
+
+  Shape Counts(const std::string& what, const std::vector<DimStrategy>& dims) const {
+    if (std::ranges::count(dims, DimStrategy::kRest, &DimStrategy::pieces) > 1) {
+      Fail("{} gives the rest of the ranks, \"*\", to more than one dimension", what);
+    }
+    Shape counts;
+    for (const DimStrategy& dim : dims) counts.push_back(std::max<int64_t>(dim.pieces, 1));
+    CheckDivides(what, counts);
+    const auto rest = std::ranges::find(dims, DimStrategy::kRest, &DimStrategy::pieces);
+    if (rest != dims.end()) counts[rest - dims.begin()] = ranks_ / NumElements(counts);
+    return counts;
+  }
+
+  // Counts form a device matrix in their order; names choose axes of the given one.
+  Sharding AssignAxes(const char* field, const OperandStrategies& written,
+                      const std::vector<DimStrategy>& dims) const {
+    const std::string what = fmt::format("{} {}", field, ToString(written));
+    const Shape counts = Counts(what, dims);
+    const Axes by_count = DeviceMatrix(counts, ranks_);
+    Sharding cuts(dims.size());
+    std::set<std::string> used;
+    for (size_t i = 0; i < dims.size(); ++i) {
+      if (counts[i] > 1) cuts[i].axes = {by_count[i]};
+      for (const std::string& name : dims[i].axes) {
+        if (!named_.contains(name)) Fail("{} names \"{}\", which is not in alias_name", what, name);
+        if (!used.insert(name).second) Fail("{} cuts two dimensions along \"{}\"", what, name);
+        if (named_.at(name).size > 1) cuts[i].axes.push_back(named_.at(name));
+      }
+    }
+    if (NumElements(counts) > 1 && !named_.empty()) {
+      Fail("{} has counts, but with a device_matrix each dimension names its axes, or is null",
+           what);
+    }
+    return cuts;
+  }
+
+  void ApplyUnits(Sharding& sharding) const {
+    const std::vector<Shape>& units = strategy_.units;
+    if (units.empty()) return;
+    if (!std::ranges::equal(units, strategy_.inputs, {}, std::ranges::size, std::ranges::size)) {
+      Fail("units must be shaped like the strategy {}", ToString(strategy_.inputs));
+    }
+    for (size_t i = 0; i < units.size(); ++i) {
+      const Shape& shape = graph_.type(node_.inputs[i]).shape;
+      for (size_t d = 0; d < shape.size(); ++d) {
+        if (shape[d] % units[i][d] != 0) {
+          Fail("unit {} does not divide dimension {} of input {}, {}", units[i][d], d, i,
+               ToString(shape));
+        }
+        if (const std::optional<size_t> f = rule_.inputs[i][d]) {
+          int64_t& blocks = sharding[*f].blocks;
+          blocks = std::gcd(std::gcd(blocks, rule_.factors[*f].size), shape[d] / units[i][d]);
+        }
+      }
+    }
+  }
+
+  // An out_strategy in counts that cuts each shard further, first along the axes of a partial
+  // result (a reduce-scatter) and then along the repeats (a slice), if there is such a one.
+  std::optional<Sharding> Refine(Sharding sharding, size_t output) const {
+    DropWholeCuts(rule_, sharding);
+    const Layout computed =
+        OutputLayout(rule_, sharding, output, graph_.type(node_.outputs[output]).shape);
+    Axes pool = computed.partial;
+    for (const Axis& axis : Complement(UsedAxes(sharding), ranks_)) pool.push_back(axis);
+    const std::vector<DimStrategy>& dims = strategy_.outputs[output];
+    Sharding cuts;
+    for (const int64_t pieces : Counts("out_strategy " + ToString(strategy_.outputs), dims)) {
+      Axes axes = computed.dims[cuts.size()].axes;
+      if (!dims[cuts.size()].axes.empty() || pieces % CountOf(axes) != 0) return {};
+      const std::optional<Axes> more = Take(static_cast<int>(pieces) / CountOf(axes), pool);
+      if (!more) return {};
+      axes.insert(axes.end(), more->begin(), more->end());
+      const std::optional<size_t> f = rule_.outputs[output][cuts.size()];
+      cuts.push_back({Merged(axes), f ? sharding[*f].blocks : 0});
+    }
+    return cuts;
+  }
+
+  const Graph& graph_;
+  const Node& node_;
+  const ShardingRule& rule_;
+  const Strategy& strategy_;
+  int ranks_;
+  std::map<std::string, Axis> named_;
+};
+
+}  // namespace
+
+Pin Resolve(const Graph& graph, const Node& node, const Strategy& strategy, int ranks) {
+  return Resolver(graph, node, strategy, ranks).Resolve();
+}
+
+std::vector<Shape> InputPieces(const ShardingRule& rule, const Shape& factor_pieces) {
+  std::vector<Shape> pieces;
+  for (const FactorMap& input : rule.inputs) {
+    Shape& dims = pieces.emplace_back();
+    for (const std::optional<size_t> f : input) dims.push_back(f ? factor_pieces[*f] : 1);
+  }
+  return pieces;
+}
+
+}  // namespace partita

@@ -1,0 +1,42 @@
+// Strategies as users write them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/tensor/shape.h"
+
+namespace partita {
+
+// How one dimension is cut: into a number of pieces, or along named axes of a device matrix.
+struct DimStrategy {
+  // Written "*": as many pieces as the other cuts leave ranks for.
+  static constexpr int64_t kRest = 0;
+
+  int64_t pieces = 1;
+  std::vector<std::string> axes;
+
+  bool operator==(const DimStrategy&) const = default;
+};
+
+// For each operand, an entry for each of its dimensions.
+using OperandStrategies = std::vector<std::vector<DimStrategy>>;
+
+struct Strategy {
+  OperandStrategies inputs;
+  OperandStrategies outputs;  // Empty to leave the results as they are computed.
+  Shape device_matrix;
+  std::vector<std::string> alias_name;
+  std::vector<Shape> units;  // Empty, or shaped like `inputs`.
+};
+
+struct StrategyEntry {
+  std::string match;  // A node's name or its first output's, or a glob over them.
+  Strategy strategy;
+};
+
+OperandStrategies InPieces(const std::vector<Shape>& pieces);
+std::string ToString(const OperandStrategies& operands);  // "((2,4),(4,1))"
+
+}  // namespace partita

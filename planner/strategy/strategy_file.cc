@@ -1,0 +1,87 @@
+#include "planner/strategy/strategy_file.h"
+
+#include <cmath>
+
+#include "graph/error.h"
+#include "proto/json.h"
+#include "proto/strategy.pb.h"
+
+namespace partita {
+namespace {
+
+using google::protobuf::Value;
+
+int64_t ReadCount(const Value& value, const char* field) {
+  const double number = value.number_value();
+  if (number < 1 || number > kMaxElements || number != std::trunc(number)) {
+    throw InputError("{} has {}, where a whole number from 1 on belongs", field,
+                     value.has_number_value() ? fmt::format("{}", number) : "something else");
+  }
+  return static_cast<int64_t>(number);
+}
+
+DimStrategy ReadDim(const Value& value, const char* field) {
+  DimStrategy dim;
+  if (value.string_value() == "*") {
+    dim.pieces = DimStrategy::kRest;
+  } else if (value.has_string_value()) {
+    if (value.string_value() != "None") dim.axes.push_back(value.string_value());
+  } else if (value.has_list_value()) {
+    for (const Value& axis : value.list_value().values()) {
+      if (!axis.has_string_value()) throw InputError("{} is nested too deep", field);
+      dim.axes.push_back(axis.string_value());
+    }
+  } else if (!value.has_null_value()) {
+    dim.pieces = ReadCount(value, field);
+  }
+  return dim;
+}
+
+template <typename Item>
+std::vector<std::vector<Item>> ReadOperands(const Value& value, const char* field,
+                                            Item (*read)(const Value&, const char*)) {
+  std::vector<std::vector<Item>> operands;
+  if (value.kind_case() == Value::KIND_NOT_SET || value.has_null_value()) return operands;
+  const auto items = [&](const Value& list) -> const auto& {
+    if (!list.has_list_value()) {
+      throw InputError("{} must be a list with one list for each tensor, as in [[2, 4], [4, 1]]",
+                       field);
+    }
+    return list.list_value().values();
+  };
+  for (const Value& operand : items(value)) {
+    std::vector<Item>& dims = operands.emplace_back();
+    for (const Value& dim : items(operand)) dims.push_back(read(dim, field));
+  }
+  return operands;
+}
+
+StrategyEntry ReadEntry(const pb::StrategyFile::Entry& entry) {
+  if (entry.match().empty()) throw InputError("it has no \"match\"");
+  if (!entry.has_in_strategy()) throw InputError("it has no \"in_strategy\"");
+  return {entry.match(),
+          {.inputs = ReadOperands(entry.in_strategy(), "in_strategy", ReadDim),
+           .outputs = ReadOperands(entry.out_strategy(), "out_strategy", ReadDim),
+           .device_matrix = {entry.device_matrix().begin(), entry.device_matrix().end()},
+           .alias_name = {entry.alias_name().begin(), entry.alias_name().end()},
+           .units = ReadOperands(entry.units(), "units", ReadCount)}};
+}
+
+}  // namespace
+
+std::vector<StrategyEntry> ReadStrategyFile(const std::string& path) {
+  pb::StrategyFile file;
+  ReadJsonFile(path, kStrategyFileVersion, file);
+  std::vector<StrategyEntry> entries;
+  for (const pb::StrategyFile::Entry& entry : file.ops()) {
+    try {
+      entries.push_back(ReadEntry(entry));
+    } catch (const InputError& error) {
+      throw InputError("{}: entry {} (\"{}\"): {}", path, entries.size() + 1, entry.match(),
+                       error.what());
+    }
+  }
+  return entries;
+}
+
+}  // namespace partita

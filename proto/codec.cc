@@ -1,0 +1,154 @@
+#include "proto/codec.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace partita {
+namespace {
+
+template <typename T>
+std::vector<T> ToVector(const google::protobuf::RepeatedField<T>& field) {
+  return {field.begin(), field.end()};
+}
+
+struct AttributeEncoder {
+  pb::Attribute& message;
+
+  void operator()(int64_t value) const { message.set_integer(value); }
+  void operator()(double value) const { message.set_number(value); }
+  void operator()(const std::string& value) const { message.set_text(value); }
+  void operator()(const std::vector<int64_t>& values) const {
+    message.mutable_integers()->mutable_values()->Add(values.begin(), values.end());
+  }
+  void operator()(const std::vector<double>& values) const {
+    message.mutable_numbers()->mutable_values()->Add(values.begin(), values.end());
+  }
+};
+
+Attribute ValueOf(const pb::Attribute& message) {
+  if (message.has_integer()) return message.integer();
+  if (message.has_number()) return message.number();
+  if (message.has_integers()) return ToVector(message.integers().values());
+  if (message.has_numbers()) return ToVector(message.numbers().values());
+  return message.text();
+}
+
+}  // namespace
+
+void Encode(const Axes& axes, Repeated<pb::Axis>& message) {
+  for (const Axis& axis : axes) {
+    pb::Axis& added = *message.Add();
+    added.set_size(axis.size);
+    added.set_stride(axis.stride);
+  }
+}
+
+void Encode(const Attributes& attributes, pb::Op& op) {
+  for (const auto& [name, value] : attributes) {
+    pb::Attribute& message = *op.add_attributes();
+    message.set_name(name);
+    std::visit(AttributeEncoder{message}, value);
+  }
+}
+
+void Encode(const TensorType& type, const Layout& layout, pb::Tensor& tensor) {
+  tensor.set_dtype(std::string(Name(type.dtype)));
+  tensor.mutable_shape()->Add(type.shape.begin(), type.shape.end());
+  pb::Layout& message = *tensor.mutable_layout();
+  for (const Cut& cut : layout.dims) {
+    pb::Cut& added = *message.add_dims();
+    Encode(cut.axes, *added.mutable_axes());
+    added.set_unit(cut.unit);
+  }
+  Encode(layout.partial, *message.mutable_partial());
+  message.set_reduction(static_cast<pb::Layout::Reduction>(layout.reduction));
+}
+
+void Encode(const Source& source, pb::Tensor& tensor) {
+  pb::Source& message = *tensor.mutable_source();
+  if (source.buffer) {
+    const Tensor dense = ReadWhole(source);
+    message.set_elements(dense.buffer().get(), dense.type().bytes());
+    return;
+  }
+  message.set_path(source.path);
+  message.set_position(source.position);
+  message.mutable_strides()->Add(source.window.strides.begin(), source.window.strides.end());
+  message.set_offset(source.window.offset);
+}
+
+Axes AxesOf(const Repeated<pb::Axis>& message) {
+  Axes axes;
+  for (const pb::Axis& axis : message) axes.push_back({axis.size(), axis.stride()});
+  return axes;
+}
+
+Axes DeviceMatrixOf(const pb::Op& op) {
+  Axes axes;
+  for (int i = 0; i < op.device_matrix_size(); ++i) {
+    axes.push_back({op.device_matrix(i), op.device_strides(i)});
+  }
+  return axes;
+}
+
+Attributes AttributesOf(const pb::Op& op) {
+  Attributes attributes;
+  for (const pb::Attribute& message : op.attributes())
+    attributes[message.name()] = ValueOf(message);
+  return attributes;
+}
+
+TensorType TypeOf(const pb::Tensor& tensor) {
+  const auto named = [&](DType dtype) { return Name(dtype) == tensor.dtype(); };
+  return {*std::ranges::find_if(kAllDTypes, named), ToVector(tensor.shape())};
+}
+
+Layout LayoutOf(const pb::Tensor& tensor) {
+  const pb::Layout& message = tensor.layout();
+  Layout layout{{}, AxesOf(message.partial()), static_cast<Reduction>(message.reduction())};
+  for (const pb::Cut& cut : message.dims()) layout.dims.push_back({AxesOf(cut.axes()), cut.unit()});
+  return layout;
+}
+
+Source SourceOf(const pb::Tensor& tensor) {
+  const pb::Source& message = tensor.source();
+  const TensorType type = TypeOf(tensor);
+  if (message.path().empty()) {
+    const Tensor elements(type);
+    std::memcpy(elements.buffer().get(), message.elements().data(), type.bytes());
+    return InMemory(elements);
+  }
+  Source source = InFile(type, message.path(), message.position());
+  source.window = {type.shape, ToVector(message.strides()), message.offset()};
+  return source;
+}
+
+int BaseOf(const pb::Plan& plan, int index) {
+  const pb::Tensor& tensor = plan.tensors(index);
+  return tensor.storage() == pb::Tensor::alias ? tensor.base() : index;
+}
+
+bool IsResident(const pb::Tensor& tensor) {
+  return tensor.storage() == pb::Tensor::input || tensor.storage() == pb::Tensor::constant ||
+         tensor.storage() == pb::Tensor::output;
+}
+
+int64_t LargestShardBytes(const pb::Tensor& tensor) {
+  const TensorType type = TypeOf(tensor);
+  return NumElements(LargestShard(type.shape, LayoutOf(tensor))) * SizeOf(type.dtype);
+}
+
+std::string Describe(const pb::Plan& plan, const pb::Step& step) {
+  if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view) {
+    const pb::Op& op = plan.ops(step.index());
+    return fmt::format("{} \"{}\"", op.type(), op.name());
+  }
+  const std::string& action = step.kind() == pb::Step::transfer
+                                  ? pb::Transfer::Kind_Name(plan.transfers(step.index()).kind())
+                                  : pb::Step::Kind_Name(step.kind());
+  return fmt::format("{} of \"{}\"", action, plan.tensors(step.inputs(0)).name());
+}
+
+}  // namespace partita

@@ -1,0 +1,37 @@
+// Converts between the plan's messages and the graph's types, for the planner and the engine.
+#pragma once
+
+#include <string>
+
+#include "graph/attributes.h"
+#include "graph/sharding/layout.h"
+#include "graph/tensor/source.h"
+#include "proto/plan.pb.h"
+
+namespace partita {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+
+void Encode(const Axes& axes, Repeated<pb::Axis>& message);
+void Encode(const Attributes& attributes, pb::Op& op);
+void Encode(const TensorType& type, const Layout& layout, pb::Tensor& tensor);
+void Encode(const Source& source, pb::Tensor& tensor);
+
+Axes AxesOf(const Repeated<pb::Axis>& message);
+Axes DeviceMatrixOf(const pb::Op& op);
+Attributes AttributesOf(const pb::Op& op);
+TensorType TypeOf(const pb::Tensor& tensor);
+Layout LayoutOf(const pb::Tensor& tensor);
+Source SourceOf(const pb::Tensor& tensor);
+
+// The index of the tensor in whose memory tensor `index` lies; itself unless it is an alias.
+int BaseOf(const pb::Plan& plan, int index);
+// Whether the tensor has memory of its own, outside the arena.
+bool IsResident(const pb::Tensor& tensor);
+int64_t LargestShardBytes(const pb::Tensor& tensor);
+
+// `MatMul "up"` or `all_reduce of "y"`: how logs and messages name a step.
+std::string Describe(const pb::Plan& plan, const pb::Step& step);
+
+}  // namespace partita
