@@ -1,0 +1,70 @@
+// Runs one rank's share of a plan.
+#pragma once
+
+#include <exception>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "collectives/communicator.h"
+#include "engine/kernels/kernel.h"
+#include "engine/shard.h"
+#include "engine/sharded_tensor.h"
+#include "engine/step_log.h"
+#include "proto/plan.pb.h"
+
+namespace partita {
+
+struct ExecutorOptions {
+  int threads = 1;
+  std::shared_ptr<spdlog::logger> logger;
+};
+
+class Executor {
+ public:
+  // Loads this rank's shards of the constants and prepares every step, without communicating.
+  Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& options = {});
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  const pb::Plan& plan() const { return plan_; }
+
+  // The tensors that Run takes, from a feed for each input's name.
+  std::vector<ShardedTensor> LoadInputs(const std::map<std::string, Feed>& feeds) const;
+
+  // Collective. Takes a tensor for each of the plan's inputs, and gives one for each of its
+  // outputs. A result's memory is used again only once the caller has let go of it. A rank whose
+  // kernel throws goes on to the end, so that no peer waits for it, and throws then.
+  std::vector<ShardedTensor> Run(std::span<const ShardedTensor> inputs);
+
+  // Run, a step at a time, for a caller that looks at what the steps give.
+  void Begin(std::span<const ShardedTensor> inputs);
+  void RunStep(int step);
+  ShardedTensor CopyOf(int tensor) const;
+  std::vector<ShardedTensor> End();
+
+  // The arena, and this rank's shards of the constants, inputs and outputs.
+  int64_t memory_bytes() const { return memory_bytes_; }
+
+ private:
+  Kernel Prepare(const pb::Step& step, int threads) const;
+  View ViewOf(int tensor) const;
+  void RunKernel(int step);
+  void RunTransfer(int step);
+
+  pb::Plan plan_;
+  Communicator& comm_;
+  std::vector<Shard> shards_;
+  StepLog log_;
+  Buffer arena_;
+  std::vector<Buffer> buffers_;  // For each tensor but the aliases.
+  std::vector<Kernel> kernels_;  // For each step; none for a view or a slice.
+  std::vector<int> results_;     // The tensors whose memory goes to the caller.
+  std::vector<std::byte*> arguments_;
+  std::exception_ptr failure_;
+  int64_t memory_bytes_ = 0;
+};
+
+}  // namespace partita

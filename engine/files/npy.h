@@ -1,0 +1,21 @@
+// NumPy's .npy format.
+#pragma once
+
+#include <string>
+
+#include "engine/sharded_tensor.h"
+
+namespace partita {
+
+struct NpyFile {
+  TensorType type;
+  Feed feed;
+};
+
+// Reads only the header. Takes either memory order and either byte order. Throws InputError.
+NpyFile OpenNpy(const std::string& path);
+
+// What comes before the elements, in row-major order, of a tensor of this type.
+std::string NpyHeader(const TensorType& type);
+
+}  // namespace partita

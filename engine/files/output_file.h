@@ -1,0 +1,36 @@
+// Files that appear whole or not at all.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace partita {
+
+// Writes beside `path` under a temporary name, and renames on Commit; without that, nothing is left
+// and an older file stays as it was. A device or a pipe, such as /dev/stdout, is written directly.
+class OutputFile {
+ public:
+  // Creates missing folders. Throws InputError if the path cannot be written.
+  explicit OutputFile(const std::filesystem::path& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void Write(std::string_view bytes);
+  void Commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+  std::FILE* file_ = nullptr;
+};
+
+void WriteFile(const std::filesystem::path& path, std::string_view contents);
+
+// Throws what OutputFile would, but leaves nothing behind: for failing before the work is done.
+void CheckWritable(const std::filesystem::path& path);
+
+}  // namespace partita

@@ -1,0 +1,68 @@
+// Feeds a row function from operands with any strides. An input that is broadcast or strided is
+// staged in blocks small enough to stay in the first-level cache.
+#include <algorithm>
+#include <array>
+
+#include "engine/kernels/elementwise_rows.h"
+#include "engine/kernels/kernel.h"
+#include "graph/tensor/row_walk.h"
+#include "graph/tensor/tensor.h"
+
+namespace partita {
+namespace {
+
+constexpr int64_t kBlock = 1024;
+constexpr size_t kMaxInputs = RowWalk::kMaxOperands - 1;
+
+struct Stage {
+  alignas(kAlignment) std::array<std::byte, kBlock * sizeof(int64_t)> bytes;
+  const std::byte* holds = nullptr;
+};
+
+struct ElementwiseKernel {
+  RowFunction row;
+  RowWalk walk;
+  std::vector<int64_t> element_sizes;  // Of the inputs, and then the output.
+
+  void operator()(std::span<std::byte* const> data) const {
+    const size_t out = element_sizes.size() - 1;
+    std::array<Stage, kMaxInputs> stages;  // NOLINT(*-member-init): written before it is read.
+    std::array<const std::byte*, kMaxInputs> inputs{};
+    walk.ForEach([&](const RowWalk::Offsets& at) {
+      for (int64_t start = 0; start < walk.length(); start += kBlock) {
+        const int64_t count = std::min(kBlock, walk.length() - start);
+        for (size_t i = 0; i < out; ++i) {
+          inputs[i] = data[i] + ((at[i] + (start * walk.step(i))) * element_sizes[i]);
+          if (walk.step(i) == 1) continue;
+          // A broadcast value is staged once, by a row's first block, which is its longest.
+          if (walk.step(i) != 0 || stages[i].holds != inputs[i]) {
+            CopyRow(inputs[i], walk.step(i), stages[i].bytes.data(), 1, count, element_sizes[i]);
+            stages[i].holds = inputs[i];
+          }
+          inputs[i] = stages[i].bytes.data();
+        }
+        row(inputs.data(), data[out] + ((at[out] + start) * element_sizes[out]), count);
+      }
+    });
+  }
+};
+
+}  // namespace
+
+Kernel MakeElementwiseKernel(const KernelSpec& spec) {
+  const Operand& output = spec.outputs[0];
+  const RowFunction row = FindRowFunction(spec.op, spec.inputs[0].whole.dtype, output.whole.dtype);
+  if (row == nullptr) return nullptr;
+  std::vector<Shape> strides;
+  std::vector<int64_t> sizes;
+  for (const std::vector<Operand>* operands : {&spec.inputs, &spec.outputs}) {
+    for (const Operand& operand : *operands) {
+      strides.push_back(
+          BroadcastStrides(operand.box.shape, operand.strides, output.strides.size()));
+      sizes.push_back(SizeOf(operand.whole.dtype));
+    }
+  }
+  return ElementwiseKernel{row, RowWalk(output.box.shape, strides), sizes};
+}
+
+}  // namespace partita

@@ -1,0 +1,183 @@
+// Highway compiles this file once for each instruction set. Plain loops are left to the compiler
+// to vectorise; only the transcendental functions are written in vectors.
+#include "engine/kernels/elementwise_rows.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/elementwise_rows.cc"
+#include <hwy/foreach_target.h>
+
+#include "engine/kernels/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace partita::HWY_NAMESPACE {
+namespace {
+
+template <typename T>
+T Add(T a, T b) {
+  return static_cast<T>(a + b);
+}
+
+template <typename T>
+T Sub(T a, T b) {
+  return static_cast<T>(a - b);
+}
+
+template <typename T>
+T Mul(T a, T b) {
+  return static_cast<T>(a * b);
+}
+
+// Integers round towards zero. The two divisions that would trap give what NumPy gives.
+template <typename T>
+T Div(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    if (b == 0) return 0;
+    if (std::is_signed_v<T> && b == static_cast<T>(-1)) return Sub<T>(0, a);
+  }
+  return static_cast<T>(a / b);
+}
+
+template <typename T>
+T Pow(T base, T exponent) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return exponent == 2 ? base * base : std::pow(base, exponent);
+  } else {
+    T result = 1;
+    if (exponent < T{1} && exponent != 0) base = Div<T>(1, base);
+    for (; exponent != 0; exponent /= 2, base = Mul(base, base)) {
+      if (exponent % 2 != 0) result = Mul(result, base);
+    }
+    return result;
+  }
+}
+
+template <typename T>
+T Relu(T x) {
+  return std::max(x, T{0});  // In this order, NaN stays NaN.
+}
+
+template <typename T>
+T Sqrt(T x) {
+  return std::sqrt(x);
+}
+
+double Exp(double x) { return std::exp(x); }
+double Erf(double x) { return std::erf(x); }
+
+template <typename T>
+T BitwiseNot(T x) {
+  return static_cast<T>(~x);
+}
+
+template <typename T>
+uint8_t PopulationCount(T x) {
+  return static_cast<uint8_t>(std::popcount(static_cast<std::make_unsigned_t<T>>(x)));
+}
+
+// ONNX leaves a float that is out of an integer's range undefined, and so does C++. Here it
+// saturates, and NaN gives 0, so that every instruction set gives the same.
+template <typename From, typename To>
+To Cast(From x) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                !std::is_same_v<To, bool>) {
+    using Limits = std::numeric_limits<To>;
+    if (x >= static_cast<From>(Limits::max())) return Limits::max();
+    if (x <= static_cast<From>(Limits::lowest())) return Limits::lowest();
+    if (std::isnan(x)) return 0;
+  }
+  return static_cast<To>(x);
+}
+
+template <typename T, auto Function>
+void Unary(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const T* x = reinterpret_cast<const T*>(inputs[0]);
+  auto* y = reinterpret_cast<decltype(Function(T()))*>(output);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) y[i] = Function(x[i]);
+}
+
+template <typename T, T (*Function)(T, T)>
+void Binary(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const T* a = reinterpret_cast<const T*>(inputs[0]);
+  const T* b = reinterpret_cast<const T*>(inputs[1]);
+  T* y = reinterpret_cast<T*>(output);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) y[i] = Function(a[i], b[i]);
+}
+
+template <Vector (*Function)(Vector)>
+void InVectors(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const auto* x = reinterpret_cast<const float*>(inputs[0]);
+  auto* y = reinterpret_cast<float*>(output);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Store(Function(Load(x + i)), y + i);
+  if (i < count) StoreTail(Function(LoadTail(x + i, count - i, 0)), y + i, count - i);
+}
+
+// Squares, as in a spelled-out variance, are by far the most common power.
+template <typename T>
+void PowRow(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const T* exponents = reinterpret_cast<const T*>(inputs[1]);
+  int others = 0;
+  for (int64_t i = 0; i < count; ++i) others |= exponents[i] != 2 ? 1 : 0;
+  if (others != 0) {
+    Binary<T, Pow<T>>(inputs, output, count);
+  } else {
+    const std::array<const std::byte*, 2> twice = {inputs[0], inputs[0]};
+    Binary<T, Mul<T>>(twice.data(), output, count);
+  }
+}
+
+template <typename T>
+RowFunction FindForNumbers(std::string_view op) {
+  if (op == "Add") return Binary<T, Add<T>>;
+  if (op == "Sub") return Binary<T, Sub<T>>;
+  if (op == "Mul") return Binary<T, Mul<T>>;
+  if (op == "Div") return Binary<T, Div<T>>;
+  if (op == "Pow") return PowRow<T>;
+  if (op == "Relu") return Unary<T, Relu<T>>;
+  if constexpr (std::is_integral_v<T>) {
+    if (op == "BitwiseNot") return Unary<T, BitwiseNot<T>>;
+    if (op == "PopulationCount") return Unary<T, PopulationCount<T>>;
+  } else {
+    constexpr bool kSingle = std::is_same_v<T, float>;
+    if (op == "Sqrt") return Unary<T, Sqrt<T>>;
+    if (op == "Exp") return kSingle ? InVectors<VectorExp> : Unary<double, Exp>;
+    if (op == "Erf") return kSingle ? InVectors<VectorErf> : Unary<double, Erf>;
+  }
+  return nullptr;
+}
+
+RowFunction Find(std::string_view op, DType input, DType output) {
+  return VisitDType(input, [&]<typename T>(std::type_identity<T>) -> RowFunction {
+    if (op == "Cast") {
+      return VisitDType(output, []<typename To>(std::type_identity<To>) -> RowFunction {
+        return Unary<T, Cast<T, To>>;
+      });
+    }
+    if constexpr (!std::is_same_v<T, bool>) return FindForNumbers<T>(op);
+    return nullptr;
+  });
+}
+
+}  // namespace
+}  // namespace partita::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace partita {
+
+HWY_EXPORT(Find);
+
+RowFunction FindRowFunction(std::string_view op, DType input, DType output) {
+  return HWY_DYNAMIC_DISPATCH(Find)(op, input, output);
+}
+
+}  // namespace partita
+#endif

@@ -1,0 +1,18 @@
+// The arithmetic of the elementwise operators, on consecutive elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "graph/tensor/dtype.h"
+
+namespace partita {
+
+// The output may be one of the inputs.
+using RowFunction = void (*)(const std::byte* const* inputs, std::byte* output, int64_t count);
+
+// The function for this CPU's widest instruction set; null if `op` is not elementwise.
+RowFunction FindRowFunction(std::string_view op, DType input, DType output);
+
+}  // namespace partita

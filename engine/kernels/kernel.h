@@ -1,0 +1,51 @@
+// Kernels: what one rank computes for one operator.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/tensor/shape.h"
+
+namespace partita {
+
+// One rank's shard of an input or an output. Inputs have any strides, and outputs are dense.
+struct Operand {
+  TensorType whole;
+  Box box;
+  Shape strides;
+};
+
+struct KernelSpec {
+  std::string_view op;
+  Attributes attributes;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  int threads = 1;
+};
+
+// Takes the first element of each input, and then of each output.
+using Kernel = std::function<void(std::span<std::byte* const> data)>;
+
+// Decides once all that depends on shapes, strides, dtypes and the instruction set. The kernel
+// writes every output element, even where an input is empty.
+Kernel MakeKernel(const KernelSpec& spec);
+
+// The vector instruction set that kernels use on this CPU, such as "AVX2".
+std::string_view InstructionSet();
+
+// A family returns no kernel for an operator that is not its own.
+Kernel MakeElementwiseKernel(const KernelSpec& spec);
+Kernel MakeReduceKernel(const KernelSpec& spec);
+Kernel MakeNormalizeKernel(const KernelSpec& spec);
+Kernel MakeMatMulKernel(const KernelSpec& spec);
+Kernel MakeShapeKernel(const KernelSpec& spec);
+Kernel MakeIndexKernel(const KernelSpec& spec);
+
+// The strides with which dimensions of `shape` and `strides` are broadcast to `dims` dimensions.
+Shape BroadcastStrides(const Shape& shape, const Shape& strides, size_t dims);
+
+}  // namespace partita

@@ -1,0 +1,160 @@
+// Reductions within a shard, compiled once for each instruction set. float32 sums and products
+// accumulate in float64, so that where the cuts fall hardly shows in the result.
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <type_traits>
+
+#include "engine/kernels/kernel.h"
+#include "graph/tensor/reduction.h"
+#include "graph/tensor/row_walk.h"
+
+#ifndef PARTITA_REDUCE_LOOPS_
+#define PARTITA_REDUCE_LOOPS_
+namespace partita {
+namespace {
+
+struct ReduceLoops {
+  RowWalk kept;     // Over the input and the output.
+  RowWalk reduced;  // Over the input.
+  double divisor;   // The global count for a mean, and otherwise 1.
+};
+
+using ReduceFunction = void (*)(const ReduceLoops&, const std::byte*, std::byte*);
+
+}  // namespace
+}  // namespace partita
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/reduce.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace partita::HWY_NAMESPACE {
+namespace {
+
+template <Reduction R, typename T>
+struct Reducer {
+  using Total = std::conditional_t<
+      std::is_floating_point_v<T> && (R == Reduction::kSum || R == Reduction::kProduct), double, T>;
+
+  static T Finish(Total total, const ReduceLoops& loops) {
+    if constexpr (std::is_floating_point_v<T>) return static_cast<T>(total / loops.divisor);
+    return static_cast<T>(total);
+  }
+
+  HWY_NOINLINE static void CombineRow(const T* x, int64_t step, int64_t count, Total* totals) {
+    if (step == 1) {
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) totals[i] = Combine<R, Total>(totals[i], x[i]);
+    } else {
+      for (int64_t i = 0; i < count; ++i) totals[i] = Combine<R, Total>(totals[i], x[i * step]);
+    }
+  }
+
+  HWY_NOINLINE static Total ReduceRow(const T* x, int64_t count) {
+    constexpr int64_t kWays = 16;
+    Total total = Neutral<R, Total>();
+    std::array<Total, kWays> ways{};
+    ways.fill(total);
+    int64_t i = 0;
+    for (; i + kWays <= count; i += kWays) {
+#pragma omp simd
+      for (int64_t w = 0; w < kWays; ++w) ways[w] = Combine<R, Total>(ways[w], x[i + w]);
+    }
+    for (; i < count; ++i) total = Combine<R, Total>(total, x[i]);
+    for (const Total way : ways) total = Combine<R, Total>(total, way);
+    return total;
+  }
+
+  // Where the reduced elements are consecutive: one output at a time.
+  static void AlongRows(const ReduceLoops& loops, const std::byte* input, std::byte* output) {
+    const T* x = reinterpret_cast<const T*>(input);
+    loops.kept.ForEachElement([&](const RowWalk::Offsets& at) {
+      Total total = Neutral<R, Total>();
+      loops.reduced.ForEach([&](const RowWalk::Offsets& row) {
+        total = Combine<R, Total>(total, ReduceRow(x + at[0] + row[0], loops.reduced.length()));
+      });
+      reinterpret_cast<T*>(output)[at[1]] = Finish(total, loops);
+    });
+  }
+
+  // Otherwise: a block of outputs at a time, to which one row after another is added.
+  static void AcrossRows(const ReduceLoops& loops, const std::byte* input, std::byte* output) {
+    constexpr int64_t kBlock = 2048;
+    std::array<Total, kBlock> totals;  // NOLINT(*-member-init): filled for each block.
+    const int64_t step = loops.kept.step(0);
+    loops.kept.ForEach([&](const RowWalk::Offsets& at) {
+      for (int64_t start = 0; start < loops.kept.length(); start += kBlock) {
+        const int64_t count = std::min(kBlock, loops.kept.length() - start);
+        const T* x = reinterpret_cast<const T*>(input) + at[0] + (start * step);
+        std::fill_n(totals.data(), count, Neutral<R, Total>());
+        loops.reduced.ForEachElement([&](const RowWalk::Offsets& row) {
+          CombineRow(x + row[0], step, count, totals.data());
+        });
+        T* y = reinterpret_cast<T*>(output) + at[1] + start;
+        for (int64_t i = 0; i < count; ++i) y[i] = Finish(totals[i], loops);
+      }
+    });
+  }
+};
+
+ReduceFunction FindReduce(Reduction reduction, DType dtype, bool along_rows) {
+  return VisitReduction(reduction, [&]<Reduction R>(ReductionTag<R>) {
+    return VisitDType(dtype, [&]<typename T>(std::type_identity<T>) -> ReduceFunction {
+      // A wrapping sum or product has the same bits whatever the sign.
+      if constexpr ((R == Reduction::kSum || R == Reduction::kProduct) && std::is_integral_v<T> &&
+                    std::is_signed_v<T>) {
+        using Unsigned = Reducer<R, std::make_unsigned_t<T>>;
+        return along_rows ? Unsigned::AlongRows : Unsigned::AcrossRows;
+      } else {
+        return along_rows ? Reducer<R, T>::AlongRows : Reducer<R, T>::AcrossRows;
+      }
+    });
+  });
+}
+
+}  // namespace
+}  // namespace partita::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace partita {
+namespace {
+
+HWY_EXPORT(FindReduce);
+
+std::optional<Reduction> ReductionOf(std::string_view op) {
+  if (op == "ReduceSum" || op == "ReduceMean") return Reduction::kSum;
+  if (op == "ReduceMax") return Reduction::kMax;
+  if (op == "ReduceMin") return Reduction::kMin;
+  if (op == "ReduceProd") return Reduction::kProduct;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Kernel MakeReduceKernel(const KernelSpec& spec) {
+  const std::optional<Reduction> reduction = ReductionOf(spec.op);
+  if (!reduction) return nullptr;
+  const Operand& input = spec.inputs[0];
+  Shape kept = input.box.shape;
+  Shape reduced(kept.size(), 1);
+  double count = 1;
+  for (const int64_t axis : IntsAttribute(spec.attributes, "axes")) {
+    std::swap(kept[axis], reduced[axis]);
+    count *= static_cast<double>(input.whole.shape[axis]);
+  }
+  const ReduceLoops loops = {RowWalk(kept, {input.strides, DenseWindow(kept).strides}),
+                             RowWalk(reduced, {input.strides}),
+                             spec.op == "ReduceMean" ? count : 1};
+  const bool along_rows = loops.reduced.step(0) == 1 && loops.reduced.length() > 1;
+  const ReduceFunction reduce =
+      HWY_DYNAMIC_DISPATCH(FindReduce)(*reduction, input.whole.dtype, along_rows);
+  return [=](std::span<std::byte* const> data) { reduce(loops, data[0], data[1]); };
+}
+
+}  // namespace partita
+#endif

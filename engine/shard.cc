@@ -1,0 +1,30 @@
+#include "engine/shard.h"
+
+#include "graph/ops/op.h"
+#include "proto/codec.h"
+
+namespace partita {
+
+std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank) {
+  std::vector<Shard> shards;
+  for (int t = 0; t < plan.tensors_size(); ++t) {
+    Shard& shard = shards.emplace_back(Shard{TypeOf(plan.tensors(t)), LayoutOf(plan.tensors(t))});
+    shard.box = BoxOf(shard.type.shape, shard.layout, rank);
+    shard.base = BaseOf(plan, t);
+    shard.window = DenseWindow(shard.box.shape);
+  }
+  for (const pb::Step& step : plan.steps()) {
+    Shard& to = shards[step.outputs(0)];
+    if (to.base == step.outputs(0) || to.box.empty()) continue;
+    const Shard& from = shards[step.inputs(0)];
+    if (step.kind() == pb::Step::slice) {
+      to.window = Crop(from.window, Relative(to.box, from.box));
+    } else {
+      const pb::Op& op = plan.ops(step.index());
+      to.window = FindOp(op.type())->view(from.window, to.box.shape, AttributesOf(op)).value();
+    }
+  }
+  return shards;
+}
+
+}  // namespace partita

@@ -1,0 +1,25 @@
+// One rank's part of each tensor of a plan.
+#pragma once
+
+#include <vector>
+
+#include "graph/sharding/layout.h"
+#include "graph/tensor/view.h"
+#include "proto/plan.pb.h"
+
+namespace partita {
+
+struct Shard {
+  TensorType type;  // Of the whole tensor.
+  Layout layout;
+  Box box;
+  int base = 0;  // The tensor whose memory it is in.
+  Window window;
+
+  int64_t bytes() const { return NumElements(box.shape) * SizeOf(type.dtype); }
+};
+
+// Derives the boxes from the layouts, and follows views and slices to their windows.
+std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank);
+
+}  // namespace partita

@@ -1,0 +1,40 @@
+// A tensor that is spread over the ranks, as one rank sees it.
+#pragma once
+
+#include <functional>
+
+#include "collectives/communicator.h"
+#include "graph/sharding/layout.h"
+#include "graph/tensor/source.h"
+#include "graph/tensor/tensor.h"
+
+namespace partita {
+
+// Owns its shard, so it outlives the run and the plan that made it. Copies share the elements.
+struct ShardedTensor {
+  TensorType type;
+  Layout layout;
+  Box box;
+  Buffer buffer;  // The box, dense.
+
+  View view() const { return {type.dtype, buffer.get(), DenseWindow(box.shape)}; }
+};
+
+// Writes one box of a tensor into a view of that box's shape.
+using Feed = std::function<void(const Box& box, const View& into)>;
+
+Feed FeedFrom(Source source);
+
+// Asks `feed` for this rank's box and no more.
+ShardedTensor LoadShard(const TensorType& type, const Layout& layout, int rank, const Feed& feed);
+
+// Brings a tensor to rank 0 a few megabytes at a time, in row-major order, so that no rank holds it
+// whole. Collective; `visit` is called on rank 0. Partial values are reduced on the way. If `visit`
+// throws, the other ranks are still heard out before the error is passed on.
+void GatherSlabs(Communicator& comm, const ShardedTensor& tensor,
+                 const std::function<void(const Box& slab, const Tensor& values)>& visit);
+
+// The whole tensor, on rank 0. Other ranks get an empty one. Collective.
+Tensor GatherWhole(Communicator& comm, const ShardedTensor& tensor);
+
+}  // namespace partita
