@@ -1,0 +1,141 @@
+#include "launch/check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <type_traits>
+#include <vector>
+
+#include "collectives/control.h"
+#include "collectives/threads.h"
+#include "proto/codec.h"
+
+namespace partita {
+namespace {
+
+// Collective. `expected`, which is whole, is needed on rank 0 only; without it nothing differs.
+Difference Compare(Communicator& comm, const ShardedTensor& tensor, const ShardedTensor* expected,
+                   const Tolerance& tolerance) {
+  Difference difference;
+  GatherSlabs(comm, tensor, [&](const Box& slab, const Tensor& values) {
+    if (expected != nullptr)
+      difference.Add(values, DenseCopy(Crop(expected->view(), slab)), tolerance);
+  });
+  return difference;
+}
+
+std::string ToString(const Difference& difference) {
+  return fmt::format("{} elements, by up to {:.3g}", difference.beyond, difference.largest);
+}
+
+// The unsharded run, advanced on demand. Its operators come in the same order as the sharded
+// run's, which may have more: a pinned Identity, the parts of a cut Softmax.
+class Reference {
+ public:
+  Reference(const pb::Plan& plan, Communicator& alone, const std::map<std::string, Feed>& feeds)
+      : executor_(plan, alone), inputs_(executor_.LoadInputs(feeds)) {
+    for (int s = 0; s < plan.steps_size(); ++s) {
+      for (const int t : plan.steps(s).outputs()) made_.try_emplace(plan.tensors(t).name(), s, t);
+    }
+  }
+
+  std::vector<ShardedTensor> Run() { return executor_.Run(inputs_); }
+
+  std::optional<ShardedTensor> AdvanceTo(const pb::Tensor& wanted) {
+    const auto found = made_.find(wanted.name());
+    if (found == made_.end() || found->second.first + 1 < next_) return std::nullopt;
+    if (next_ == 0) executor_.Begin(inputs_);
+    while (next_ <= found->second.first) executor_.RunStep(next_++);
+    const ShardedTensor value = executor_.CopyOf(found->second.second);
+    return value.type == TypeOf(wanted) ? std::optional(value) : std::nullopt;
+  }
+
+ private:
+  Executor executor_;
+  std::vector<ShardedTensor> inputs_;
+  std::map<std::string, std::pair<int, int>> made_;  // The step and the tensor of each value.
+  int next_ = 0;
+};
+
+std::string FirstDifference(Communicator& comm, Executor& sharded,
+                            std::span<const ShardedTensor> inputs, Reference* reference,
+                            const Tolerance& tolerance) {
+  const pb::Plan& plan = sharded.plan();
+  std::string first;
+  sharded.Begin(inputs);
+  for (int s = 0; s < plan.steps_size(); ++s) {
+    sharded.RunStep(s);
+    const pb::Step& step = plan.steps(s);
+    if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::view) continue;
+    for (const int t : step.outputs()) {
+      std::optional<ShardedTensor> expected;
+      if (reference != nullptr && first.empty()) expected = reference->AdvanceTo(plan.tensors(t));
+      const Difference difference =
+          Compare(comm, sharded.CopyOf(t), expected ? &*expected : nullptr, tolerance);
+      if (difference.beyond == 0) continue;
+      first = fmt::format("; the first operator that differs is {} ({})", Describe(plan, step),
+                          ToString(difference));
+    }
+  }
+  sharded.End();
+  return first;
+}
+
+}  // namespace
+
+void Difference::Add(const Tensor& values, const Tensor& expected, const Tolerance& tolerance) {
+  VisitDType(values.type().dtype, [&]<typename T>(std::type_identity<T>) {
+    const T* wanted = expected.elements<T>().data();
+    for (const T value : values.elements<T>()) {
+      const T want = *wanted++;
+      const auto a = static_cast<double>(value);
+      const auto b = static_cast<double>(want);
+      if (value == want || (std::isnan(a) && std::isnan(b))) continue;
+      const double error =
+          std::isnan(a - b) ? std::numeric_limits<double>::infinity() : std::abs(a - b);
+      largest = std::max(largest, error);
+      const bool close = std::is_floating_point_v<T> && std::isfinite(error) &&
+                         error <= tolerance.atol + (tolerance.rtol * std::abs(b));
+      beyond += close ? 0 : 1;
+    }
+  });
+}
+
+double CheckAgainstUnsharded(Communicator& comm, Executor& sharded,
+                             std::span<const ShardedTensor> inputs,
+                             std::span<const ShardedTensor> outputs, const pb::Plan& unsharded,
+                             const std::map<std::string, Feed>& feeds, const Tolerance& tolerance) {
+  double largest = 0;
+  RunOnThreads(1, [&](Communicator& alone) {
+    std::unique_ptr<Reference> reference;
+    std::vector<ShardedTensor> expected;
+    OnRoot(comm, [&] {
+      reference = std::make_unique<Reference>(unsharded, alone, feeds);
+      expected = reference->Run();
+    });
+    std::string failure;
+    for (int i = 0; i < std::ssize(outputs); ++i) {
+      const Difference difference =
+          Compare(comm, outputs[i], reference ? &expected[i] : nullptr, tolerance);
+      largest = std::max(largest, difference.largest);
+      if (difference.beyond == 0 || !failure.empty()) continue;
+      failure = fmt::format(
+          "check failed: output \"{}\" differs from the unsharded run in {}, beyond --rtol {:g} "
+          "and "
+          "--atol {:g}",
+          unsharded.outputs(i).name(), ToString(difference), tolerance.rtol, tolerance.atol);
+    }
+    if (Broadcast(comm, failure).empty()) return;
+    expected.clear();
+    failure += FirstDifference(comm, sharded, inputs, reference.get(), tolerance);
+    throw std::runtime_error(Broadcast(comm, failure));
+  });
+  return largest;
+}
+
+}  // namespace partita

@@ -1,0 +1,117 @@
+// The `partita` command.
+#include <google/protobuf/stubs/logging.h>
+
+#include <algorithm>
+#include <cctype>
+#include <exception>
+#include <iostream>
+#include <memory>
+#include <optional>
+
+#include "collectives/control.h"
+#include "collectives/mpi_world.h"
+#include "engine/evaluate.h"
+#include "engine/files/output_file.h"
+#include "graph/error.h"
+#include "launch/cli/options.h"
+#include "launch/logs.h"
+#include "planner/show/text.h"
+
+namespace partita {
+namespace {
+
+int StatusOf(const std::exception& error) {
+  return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
+}
+
+// One line and one write, so that it arrives whole among the output of other ranks.
+void Print(const std::exception& error) {
+  std::string message = error.what();
+  std::ranges::replace_if(message, [](unsigned char c) { return std::iscntrl(c); }, '?');
+  std::cout.flush();
+  std::cerr << std::string(kErrorPrefix) + message + '\n';
+}
+
+void CheckRanks(const Communicator& comm, const LauncherRank& launcher, int asked) {
+  if (comm.size() != launcher.ranks) {
+    throw InputError(
+        "the launcher started {} tasks, but MPI sees {}; with Slurm, use srun --mpi=pmix",
+        launcher.ranks, comm.size());
+  }
+  if (asked != 0 && asked != comm.size()) {
+    throw InputError("-n {} differs from the {} that the launcher started; leave -n out", asked,
+                     Counted(comm.size(), "rank"));
+  }
+}
+
+int RunAsRank(const Options& options, const LauncherRank& launcher) {
+  const MpiWorld world;
+  const std::unique_ptr<Communicator> comm = world.Connect();
+  std::optional<Runtime> runtime;
+  try {
+    CheckRanks(*comm, launcher, options.launch.ranks);
+    RunModel(runtime.emplace(*comm, options.launch.settings), options.run, std::cout, std::cerr);
+    std::cout.flush();
+    return 0;
+  } catch (const std::exception& error) {
+    if (runtime) runtime->LogError(error.what());
+    // Errors are agreed on by all ranks, as this barrier confirms; else this rank is on its own.
+    try {
+      if (dynamic_cast<const TransportError*>(&error) != nullptr) throw;
+      comm->set_timeout(std::chrono::seconds(10));
+      Barrier(*comm);
+    } catch (const TransportError&) {
+      Print(error);
+      MpiWorld::Abort(1);
+    }
+    if (launcher.rank == 0) Print(error);
+    return StatusOf(error);
+  }
+}
+
+void PrintPlan(const Options& options) {
+  const ModelRequest& request = options.run.model;
+  const pb::Plan plan =
+      MakePlan(ImportModel(request), PlanOptionsOf(request, RanksOf(options.launch)), EvaluateNode);
+  for (const std::string& text : plan.warnings()) std::cerr << "partita: warning: " << text << '\n';
+  if (!options.json_file.empty()) WriteFile(options.json_file, PlanJson(plan));
+  std::cout << PlanTable(plan);
+}
+
+int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher) {
+  switch (options.command) {
+    case Command::kRun:
+      return launcher ? RunAsRank(options, *launcher)
+                      : SuperviseMpirun(options.launch, options.program);
+    case Command::kLaunch:
+      ExecMpirun(options.launch, options.program);
+    case Command::kPlan:
+      PrintPlan(options);
+      break;
+    case Command::kLogs:
+      MergeLogs(options.log_dirs, options.log_ranks, std::cout);
+      break;
+    case Command::kOps:
+      std::cout << OperatorTable();
+      break;
+    case Command::kHelp:
+      std::cout << options.help;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace partita
+
+int main(int argc, char** argv) {
+  google::protobuf::SetLogHandler(nullptr);  // Its complaints come back as Partita's errors.
+  const std::optional<partita::LauncherRank> launcher = partita::StartedByLauncher();
+  try {
+    return partita::Dispatch(partita::ParseOptions(argc, argv), launcher);
+  } catch (const std::exception& error) {
+    // Every rank has the same bad usage. If another failed first, mpirun might silence rank 0.
+    if (launcher && launcher->rank != 0) return 0;
+    partita::Print(error);
+    return partita::StatusOf(error);
+  }
+}

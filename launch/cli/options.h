@@ -1,0 +1,30 @@
+// The command line.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "launch/mpirun.h"
+#include "launch/run_model.h"
+
+namespace partita {
+
+enum class Command : uint8_t { kHelp, kRun, kPlan, kLaunch, kLogs, kOps };
+
+struct Options {
+  Command command = Command::kHelp;
+  std::string help;  // Or the version.
+  LaunchRequest launch;
+  RunRequest run;
+  // What to start on each rank. For `run` it is this command, without the launcher's options.
+  std::vector<std::string> program;
+  std::string json_file;
+  std::vector<std::string> log_dirs;
+  std::vector<int> log_ranks;
+};
+
+// Throws InputError.
+Options ParseOptions(int argc, const char* const* argv);
+
+}  // namespace partita

@@ -1,0 +1,89 @@
+#include "launch/logs.h"
+
+#include <fmt/format.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <optional>
+#include <system_error>
+
+#include "engine/files/output_file.h"
+#include "graph/error.h"
+
+namespace partita {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kTimeLength = std::string_view("2000-01-01T00:00:00.000000Z").size();
+
+std::string LogName(int64_t rank) { return fmt::format("rank-{}.log", rank); }
+
+std::multimap<int64_t, fs::path> LogsIn(const fs::path& folder) {
+  std::multimap<int64_t, fs::path> logs;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    const int64_t rank = std::strtol(name.substr(name.find('-') + 1).c_str(), nullptr, 10);
+    if (name == LogName(rank)) logs.emplace(rank, entry.path());
+  }
+  if (error) throw InputError("cannot read {}: {}", folder.string(), error.message());
+  return logs;
+}
+
+}  // namespace
+
+std::shared_ptr<spdlog::logger> OpenRankLog(const fs::path& folder, const std::string& level,
+                                            int rank, int ranks) {
+  if (std::ranges::count(kLogLevels, level) == 0) {
+    throw InputError("the log level \"{}\" is none of {}", level, fmt::join(kLogLevels, ", "));
+  }
+  CheckWritable(folder / LogName(rank));
+  auto logger = std::make_shared<spdlog::logger>(
+      "partita", std::make_shared<spdlog::sinks::basic_file_sink_mt>(folder / LogName(rank),
+                                                                     /*truncate=*/true));
+  logger->set_pattern(fmt::format("%Y-%m-%dT%H:%M:%S.%fZ rank {} %l: %v", rank),
+                      spdlog::pattern_time_type::utc);
+  logger->set_level(spdlog::level::from_str(level));
+  logger->flush_on(spdlog::level::trace);
+  // The other logs of an earlier, larger job would be merged with this one's.
+  if (rank == 0) {
+    for (const auto& [other, path] : LogsIn(folder)) {
+      if (other >= ranks) fs::remove(path);
+    }
+  }
+  return logger;
+}
+
+void MergeLogs(const std::vector<std::string>& folders, const std::vector<int>& ranks,
+               std::ostream& out) {
+  std::multimap<int64_t, fs::path> logs;
+  for (const std::string& folder : folders) logs.merge(LogsIn(folder));
+  if (logs.empty()) throw InputError("there is no rank-R.log in {}", fmt::join(folders, ", "));
+  for (const int rank : ranks) {
+    if (!logs.contains(rank)) {
+      throw InputError("there is no {} in {}", LogName(rank), fmt::join(folders, ", "));
+    }
+  }
+  std::vector<std::string> records;
+  for (const auto& [rank, path] : logs) {
+    if (!ranks.empty() && std::ranges::count(ranks, rank) == 0) continue;
+    std::ifstream file(path);
+    const size_t first = records.size();
+    for (std::string line; std::getline(file, line);) {
+      const bool stamped = line.size() > kTimeLength && line[kTimeLength - 1] == 'Z';
+      if (stamped || records.size() == first) records.emplace_back();
+      records.back() += line + '\n';
+    }
+  }
+  std::ranges::stable_sort(records, {}, [](const std::string& record) {
+    return std::string_view(record).substr(0, kTimeLength);
+  });
+  for (const std::string& record : records) out << record;
+}
+
+}  // namespace partita

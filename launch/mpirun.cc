@@ -1,0 +1,187 @@
+#include "launch/mpirun.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <map>
+#include <stdexcept>
+#include <system_error>
+
+#include "graph/error.h"
+#include "launch/host.h"
+
+namespace partita {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::optional<int> IntVariable(const char* name) {
+  const std::optional<std::string> text = EnvironmentVariable(name);
+  if (!text) return std::nullopt;
+  return static_cast<int>(std::strtol(text->c_str(), nullptr, 10));
+}
+
+bool Mentions(const Words& words, std::string_view part) {
+  return std::ranges::any_of(
+      words, [&](const std::string& word) { return word.find(part) != std::string::npos; });
+}
+
+// Open MPI's settings go in the environment, where the user's own, there or in --mpi-arg, win.
+std::map<std::string, std::string> MpiDefaults(const LaunchRequest& request, bool crowded) {
+  std::map<std::string, std::string> variables = {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+                                                  {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"}};
+  if (crowded) {
+    variables["OMPI_MCA_mpi_yield_when_idle"] = "1";
+    variables["OMP_WAIT_POLICY"] = "passive";
+  }
+  const bool scheduled =
+      std::ranges::any_of(std::array{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE"},
+                          [](const char* name) { return EnvironmentVariable(name).has_value(); });
+  if (request.hostfile.empty() && !scheduled && !Mentions(request.mpi_args, "-H") &&
+      !Mentions(request.mpi_args, "host") && !Mentions(request.mpi_args, "machinefile")) {
+    // One host needs no ssh, which mpirun otherwise insists on, and no search for a fast network,
+    // which takes 200 ms.
+    variables["OMPI_MCA_plm_rsh_agent"] = "false";
+    variables["OMPI_MCA_pml"] = "ob1";
+  }
+  return variables;
+}
+
+struct Command {
+  Words words;
+  std::map<std::string, std::string> defaults;
+};
+
+Command MpirunCommand(const LaunchRequest& request, const Words& program) {
+  if (std::ranges::count(program, ":") > 0) {
+    throw InputError("mpirun would take the argument \":\" as the start of a second program");
+  }
+  const RuntimeSettings& settings = request.settings;
+  const int ranks = RanksOf(request);
+  const bool crowded = request.hostfile.empty() && ranks * settings.threads > PhysicalCores();
+  Words words = {"mpirun", "--oversubscribe", "-n", std::to_string(ranks)};
+  const auto add = [&](const Words& more) { words.insert(words.end(), more.begin(), more.end()); };
+  if (!request.hostfile.empty()) add({"--hostfile", request.hostfile});
+  // By default one or two ranks are pinned to a core each, where their threads could not spread.
+  if ((crowded || settings.threads > 1) && !Mentions(request.mpi_args, "bind-to")) {
+    add({"--bind-to", "none"});
+  }
+  if (!settings.log_dir.empty()) add({"-x", "PARTITA_LOG_DIR=" + settings.log_dir});
+  add({"-x", "PARTITA_LOG_LEVEL=" + settings.log_level});
+  add({"-x", fmt::format("PARTITA_TIMEOUT={}", settings.timeout_seconds)});
+  add({"-x", fmt::format("PARTITA_THREADS={}", settings.threads)});
+  add(request.mpi_args);
+  add(program);
+  return {words, MpiDefaults(request, crowded)};
+}
+
+// Returns the reason, if it fails.
+std::string Exec(Command command) {
+  for (const auto& [name, value] : command.defaults) {
+    setenv(name.c_str(), value.c_str(), /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
+  }
+  std::vector<char*> arguments;
+  for (std::string& word : command.words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  return fmt::format("cannot start mpirun: {}; install Open MPI (openmpi-bin on Debian)",
+                     std::generic_category().message(errno));
+}
+
+// Signal handlers can reach nothing but globals.
+volatile std::sig_atomic_t supervised = 0;
+volatile std::sig_atomic_t received_signal = 0;
+
+void PassOnSignal(int signal) {
+  // A second signal would make mpirun quit without cleaning up.
+  if (received_signal == 0) kill(supervised, SIGTERM);
+  received_signal = signal;
+}
+
+// Copies lines to standard error until the end of input. Returns whether one was Partita's error.
+bool RelayErrors(int descriptor) {
+  bool reported = false;
+  std::string line;
+  std::array<char, 4096> block{};
+  for (ssize_t got = 0; (got = read(descriptor, block.data(), block.size())) != 0;) {
+    if (got < 0 && errno != EINTR) break;
+    for (ssize_t i = 0; i < got && !reported; ++i) {
+      line += block[i];
+      if (block[i] != '\n') continue;
+      std::cerr << line;
+      reported = line.starts_with(kErrorPrefix);
+      line.clear();
+    }
+  }
+  std::cerr << line;
+  return reported;
+}
+
+}  // namespace
+
+std::optional<LauncherRank> StartedByLauncher() {
+  if (const std::optional<int> ranks = IntVariable("OMPI_COMM_WORLD_SIZE")) {
+    return LauncherRank{IntVariable("OMPI_COMM_WORLD_RANK").value_or(0), *ranks};
+  }
+  // A step of one task is usually a shell, from which the user means to start a job.
+  if (const int tasks = IntVariable("SLURM_STEP_NUM_TASKS").value_or(0); tasks > 1) {
+    return LauncherRank{IntVariable("SLURM_PROCID").value_or(0), tasks};
+  }
+  return std::nullopt;
+}
+
+int RanksOf(const LaunchRequest& request) {
+  int slots = 0;
+  if (request.hostfile.empty()) {
+    slots = std::max(PhysicalCores() / request.settings.threads, 1);
+  } else {
+    for (const Host& host : ReadHostfile(request.hostfile)) slots += host.slots;
+  }
+  return request.ranks > 0 ? request.ranks : slots;
+}
+
+void ExecMpirun(const LaunchRequest& request, const Words& program) {
+  throw std::runtime_error(Exec(MpirunCommand(request, program)));
+}
+
+int SuperviseMpirun(const LaunchRequest& request, const Words& program) {
+  const Command command = MpirunCommand(request, program);
+  std::array<int, 2> errors{};
+  const pid_t child = pipe2(errors.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start mpirun");
+  if (child == 0) {
+    // In a group of its own, mpirun gets Ctrl-C once, from this process, and ends if that is
+    // killed.
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    std::signal(SIGTTOU, SIG_IGN);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(errors[1], STDERR_FILENO);
+    const std::string reason = Exec(command);
+    std::cerr << kErrorPrefix << reason << '\n';
+    std::_Exit(1);
+  }
+  supervised = child;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, PassOnSignal);
+  close(errors[1]);
+  const bool reported = RelayErrors(errors[0]);
+  close(errors[0]);
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  if (reported) return code == 2 ? 2 : 1;
+  if (received_signal != 0) throw std::runtime_error("interrupted");
+  if (code != 0) throw std::runtime_error(fmt::format("mpirun ended with status {}", code));
+  return 0;
+}
+
+}  // namespace partita

@@ -1,0 +1,40 @@
+// Starts ranks with Open MPI's mpirun, and tells a process that was started so.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "launch/runtime.h"
+
+namespace partita {
+
+inline constexpr std::string_view kErrorPrefix = "partita: error: ";
+
+struct LaunchRequest {
+  int ranks = 0;  // 0 for as many as there are slots or cores.
+  std::string hostfile;
+  std::vector<std::string> mpi_args;
+  RuntimeSettings settings;
+};
+
+// This process's place in a job that mpirun or srun started.
+struct LauncherRank {
+  int rank = 0;
+  int ranks = 0;
+};
+
+std::optional<LauncherRank> StartedByLauncher();
+
+int RanksOf(const LaunchRequest& request);
+
+// Becomes mpirun. It works as root and with more ranks than cores, and hands the settings to every
+// rank as PARTITA_* variables.
+[[noreturn]] void ExecMpirun(const LaunchRequest& request, const std::vector<std::string>& program);
+
+// Runs mpirun as a child, and returns the command's exit status. The job's standard error is passed
+// on up to Partita's first error; what follows that, from other ranks or mpirun, only repeats it.
+int SuperviseMpirun(const LaunchRequest& request, const std::vector<std::string>& program);
+
+}  // namespace partita

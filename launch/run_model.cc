@@ -1,0 +1,186 @@
+#include "launch/run_model.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "collectives/control.h"
+#include "engine/evaluate.h"
+#include "engine/files/npy.h"
+#include "engine/files/output_file.h"
+#include "engine/random.h"
+#include "graph/error.h"
+#include "launch/host.h"
+#include "launch/outputs.h"
+#include "planner/show/text.h"
+#include "proto/codec.h"
+#include "proto/json.h"
+#include "proto/report.pb.h"
+
+namespace partita {
+namespace {
+
+template <typename Action>
+double Timed(Action action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return Communicator::Seconds(std::chrono::steady_clock::now() - start).count();
+}
+
+void CheckInputsGiven(const Graph& graph, const RunRequest& request) {
+  std::vector<std::string> missing;
+  for (const GraphInput& input : graph.inputs) {
+    const Value& value = graph.values[input.value];
+    if (request.model.inputs.contains(value.name)) continue;
+    missing.push_back(fmt::format("\"{}\" ({})", value.name, ToString(value.type)));
+  }
+  if (missing.empty() || request.random_inputs) return;
+  throw InputError("missing input{} {}; give --input NAME=FILE.npy, or --random-inputs",
+                   missing.size() == 1 ? "" : "s", fmt::join(missing, ", "));
+}
+
+// Indices stay within their table. Other wide integers are mostly masks, and get 0 or 1.
+Feed RandomInput(const pb::Plan& plan, const pb::Port& port) {
+  const TensorType type = TypeOf(plan.tensors(port.tensor()));
+  const int64_t otherwise = SizeOf(type.dtype) >= 4 ? 2 : 0;
+  return RandomFeed(type, port.name(), port.index_limit() > 0 ? port.index_limit() : otherwise);
+}
+
+std::string TimesText(const pb::Report& report) {
+  std::vector<double> runs(report.run_seconds().begin(), report.run_seconds().end());
+  std::ranges::sort(runs);
+  std::string text =
+      fmt::format("planned in {}, loaded in {}, ran in {}", FormatSeconds(report.plan_seconds()),
+                  FormatSeconds(report.load_seconds()), FormatSeconds(runs[runs.size() / 2]));
+  if (runs.size() > 1) {
+    text += fmt::format(" (median of {}; {} to {})", runs.size(), FormatSeconds(runs.front()),
+                        FormatSeconds(runs.back()));
+  }
+  return text + '\n';
+}
+
+class ModelRun {
+ public:
+  ModelRun(const Runtime& runtime, const RunRequest& request)
+      : runtime_(runtime), comm_(runtime.comm()), request_(request) {}
+
+  void Run(std::ostream& out, std::ostream& warnings) {
+    const bool root = comm_.rank() == 0;
+    const pb::Plan plan = runtime_.SharePlan([&] { return Plan(); });
+    if (root) {
+      for (const std::string& text : plan.warnings())
+        warnings << "partita: warning: " << text << '\n';
+    }
+    own_.set_load_seconds(Timed([&] { Load(plan); }));
+    for (int i = 0; i < request_.repeat; ++i) RunOnce();
+    const std::string results = DeliverOutputs(comm_, plan, outputs_, request_.output_dir);
+    Report();
+    if (root) out << PlanSummary(plan) << TimesText(report_) << results << std::flush;
+    if (!request_.check) return;
+    const double error = CheckAgainstUnsharded(comm_, *executor_, inputs_, outputs_, unsharded_,
+                                               feeds_, request_.tolerance);
+    if (root) out << fmt::format("check passed: largest error {:.3g} against one rank\n", error);
+  }
+
+ private:
+  // On rank 0. Whatever can be refused is refused here, before any rank loads anything.
+  pb::Plan Plan() {
+    Graph graph;
+    pb::Plan plan;
+    report_.set_plan_seconds(Timed([&] {
+      graph = ImportModel(request_.model);
+      plan = MakePlan(graph, PlanOptionsOf(request_.model, comm_.size()), EvaluateNode);
+    }));
+    CheckInputsGiven(graph, request_);
+    if (!request_.report_file.empty()) CheckWritable(request_.report_file);
+    if (!request_.output_dir.empty()) {
+      for (const auto& path : OutputPaths(plan, request_.output_dir)) CheckWritable(path);
+    }
+    if (request_.check) {
+      unsharded_ = MakePlan(std::move(graph), {.mode = Mode::kStandAlone}, EvaluateNode);
+      const int64_t neighbours = std::ranges::count(runtime_.hosts(), runtime_.hosts()[0]);
+      const int64_t room = AvailableMemory() - (neighbours * plan.peak_memory_bytes());
+      if (unsharded_.peak_memory_bytes() > room) {
+        throw InputError(
+            "--check runs the model unsharded, which takes {}, but host {} has {} to "
+            "spare; check with smaller inputs, or leave --check out",
+            FormatBytes(unsharded_.peak_memory_bytes()), runtime_.hosts()[0],
+            FormatBytes(std::max<int64_t>(room, 0)));
+      }
+    }
+    return plan;
+  }
+
+  void Load(const pb::Plan& plan) {
+    std::vector<std::string> paths = {request_.model.model};
+    for (const auto& [name, path] : request_.model.inputs) paths.push_back(path);
+    runtime_.CheckSameFiles(paths);
+    executor_ = runtime_.Load(plan);
+    Together(comm_, [&] {
+      for (const auto& [name, path] : request_.model.inputs) feeds_[name] = OpenNpy(path).feed;
+      for (const pb::Port& port : plan.inputs())
+        feeds_.emplace(port.name(), RandomInput(plan, port));
+      inputs_ = executor_->LoadInputs(feeds_);
+    });
+    runtime_.Log(fmt::format("loaded; tensors take {}", FormatBytes(executor_->memory_bytes())));
+  }
+
+  void RunOnce() {
+    outputs_.clear();
+    Barrier(comm_);
+    Together(comm_, [&] {
+      const int64_t before = comm_.bytes_received();
+      const double seconds = Timed([&] { outputs_ = executor_->Run(inputs_); });
+      own_.add_run_seconds(seconds);
+      own_.set_bytes_received(comm_.bytes_received() - before);
+      runtime_.Log(fmt::format("run {} took {}, received {} bytes", own_.run_seconds_size(),
+                               FormatSeconds(seconds), own_.bytes_received()));
+    });
+  }
+
+  void Report() {
+    own_.set_rank(comm_.rank());
+    own_.set_host(HostName());
+    own_.set_pid(getpid());
+    own_.set_peak_memory_bytes(executor_->memory_bytes());
+    own_.set_peak_resident_bytes(PeakResidentBytes());
+    report_.set_ranks(comm_.size());
+    report_.mutable_run_seconds()->Resize(request_.repeat, 0);
+    for (const std::string& bytes : GatherToRoot(comm_, own_.SerializeAsString())) {
+      pb::RankReport& rank = *report_.add_per_rank();
+      rank.ParseFromString(bytes);
+      report_.set_load_seconds(std::max(report_.load_seconds(), rank.load_seconds()));
+      for (int i = 0; i < request_.repeat; ++i) {
+        report_.set_run_seconds(i, std::max(report_.run_seconds(i), rank.run_seconds(i)));
+      }
+    }
+    OnRoot(comm_, [&] {
+      if (!request_.report_file.empty()) WriteFile(request_.report_file, ToJson(report_));
+    });
+  }
+
+  const Runtime& runtime_;
+  Communicator& comm_;
+  const RunRequest& request_;
+  pb::Plan unsharded_;
+  std::unique_ptr<Executor> executor_;
+  std::map<std::string, Feed> feeds_;
+  std::vector<ShardedTensor> inputs_;
+  std::vector<ShardedTensor> outputs_;
+  pb::RankReport own_;
+  pb::Report report_;
+};
+
+}  // namespace
+
+void RunModel(const Runtime& runtime, const RunRequest& request, std::ostream& out,
+              std::ostream& warnings) {
+  ModelRun(runtime, request).Run(out, warnings);
+}
+
+}  // namespace partita

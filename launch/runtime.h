@@ -1,0 +1,53 @@
+// One rank's side of a job: it ties the planner, on rank 0, to the engine, on every rank.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collectives/communicator.h"
+#include "engine/executor.h"
+#include "proto/plan.pb.h"
+
+namespace partita {
+
+struct RuntimeSettings {
+  std::string log_dir;  // Empty for no logs.
+  std::string log_level = "info";
+  double timeout_seconds = 600;  // 0 for none.
+  int threads = 1;
+};
+
+// Every method is collective, and throws the same error on every rank. Only a TransportError
+// leaves the ranks out of step.
+class Runtime {
+ public:
+  Runtime(Communicator& comm, const RuntimeSettings& settings);
+
+  Communicator& comm() const { return comm_; }
+  int threads() const { return options_.threads; }
+  // Each rank's host, on rank 0.
+  const std::vector<std::string>& hosts() const { return hosts_; }
+
+  // Calls `make_plan` on rank 0, and returns its plan on every rank.
+  pb::Plan SharePlan(const std::function<pb::Plan()>& make_plan) const;
+
+  // Throws InputError, naming the host, unless every rank sees at `paths` what rank 0 sees. It
+  // compares sizes and 64 samples of each file, since no rank is to read all of one.
+  void CheckSameFiles(const std::vector<std::string>& paths) const;
+
+  // Each rank reads its shards of the plan's constants.
+  std::unique_ptr<Executor> Load(pb::Plan plan) const;
+
+  // These write to this rank's log alone.
+  void Log(const std::string& message) const;
+  void LogError(const std::string& message) const;
+
+ private:
+  Communicator& comm_;
+  ExecutorOptions options_;
+  std::vector<std::string> hosts_;
+};
+
+}  // namespace partita
