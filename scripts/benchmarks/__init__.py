@@ -1,0 +1,1 @@
+"""Partita's benchmarks. Run them with scripts/bench."""

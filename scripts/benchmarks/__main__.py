@@ -1,0 +1,20 @@
+"""Runs the named benchmarks, or all of them, and prints a Markdown table for each."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import minilm
+
+BENCHMARKS: dict[str, Callable[[Path], None]] = {"minilm": minilm.main}
+
+parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+names = parser.parse_args().names or list(BENCHMARKS)
+if unknown := [name for name in names if name not in BENCHMARKS]:
+    parser.error(f"there is no benchmark {', '.join(unknown)}")
+for name in names:
+    print(f"\n## {name}\n", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        BENCHMARKS[name](Path(folder))

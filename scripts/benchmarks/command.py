@@ -1,0 +1,37 @@
+"""The built command, as the benchmarks call it."""
+
+import json
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+PARTITA = ROOT / "build/bin/partita"
+
+Words = Sequence[str | int | Path]
+
+
+def call(words: Words) -> None:
+    subprocess.run([PARTITA, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text())
+
+
+def run_seconds(folder: Path, words: Words, repeats: int) -> list[float]:
+    """The times of `repeats` runs that follow one to warm up."""
+    call(["run", *words, "--repeat", repeats + 1, "--report", folder / "report.json"])
+    return list(read_json(folder / "report.json")["run_seconds"][1:])
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print("| " + " | ".join(header) + " |")
+    print("|---" * len(header) + "|", flush=True)
+    for row in rows:
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+def fetch_minilm() -> str:
+    return subprocess.check_output([ROOT / "scripts/fetch-minilm"], text=True).strip()

@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS *_test.cc)
+add_executable(unit_tests harness.cc random_program.cc collectives/checks.cc ${unit_tests})
+target_link_libraries(unit_tests PRIVATE partita_launch hwy::hwy GTest::gmock GTest::gtest_main)
+add_test(NAME unit_tests COMMAND unit_tests)
+
+# Started under mpirun by integration/test_collectives.py.
+add_executable(mpi_checks collectives/mpi_checks.cc collectives/checks.cc)
+target_link_libraries(mpi_checks PRIVATE partita_collectives GTest::gtest)
+
+# The tests' own code is not where their time goes, and builds twice as fast so.
+target_compile_options(unit_tests PRIVATE -O0)

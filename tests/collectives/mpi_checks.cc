@@ -1,0 +1,30 @@
+// The transport checks as an MPI program: mpi_checks CHUNK_BYTES LARGE_COUNT.
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "collectives/mpi_world.h"
+#include "tests/collectives/checks.h"
+
+namespace partita {
+namespace {
+
+std::vector<std::string> arguments;
+
+TEST(Mpi, PassesTheTransportChecks) {
+  const MpiWorld world;
+  const auto comm = world.Connect(std::stoll(arguments.at(1)));
+  comm->set_timeout(std::chrono::seconds(300));
+  CheckCollectives(*comm);
+  if (comm->size() > 1) CheckLargeCounts(*comm, std::stoll(arguments.at(2)));
+}
+
+}  // namespace
+}  // namespace partita
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  partita::arguments.assign(argv, argv + argc);
+  return RUN_ALL_TESTS();
+}

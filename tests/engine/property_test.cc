@@ -1,0 +1,31 @@
+#include <cstdlib>
+#include <set>
+
+#include "launch/host.h"
+#include "planner/show/text.h"
+#include "tests/harness.h"
+#include "tests/random_program.h"
+
+namespace partita {
+namespace {
+
+// Execute() holds each run's bytes and memory against its plan. PARTITA_TEST_SEEDS runs more.
+TEST(Property, ShardedEqualsUnsharded) {
+  const int seeds = std::stoi(EnvironmentVariable("PARTITA_TEST_SEEDS").value_or("3000"));
+  std::set<std::string> kinds;
+  for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Dice dice(seed);
+    const int ranks = 1 + (seed % 16);
+    const Graph graph = RandomGraph(dice, static_cast<int>(dice.Roll(1, 8)));
+    const pb::Plan plan = PlanOf(graph, ranks, RandomStrategies(dice, graph, ranks, 5));
+    SCOPED_TRACE(PlanTable(plan));
+    ExpectAsUnsharded(graph, plan);
+    for (const std::string& kind : TransferKinds(plan)) kinds.insert(kind);
+  }
+  EXPECT_THAT(kinds, testing::UnorderedElementsAre("all_gather", "all_reduce", "reduce_scatter",
+                                                   "all_to_all", "permute", "exchange"));
+}
+
+}  // namespace
+}  // namespace partita

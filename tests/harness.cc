@@ -1,0 +1,156 @@
+#include "tests/harness.h"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <numeric>
+
+#include "collectives/threads.h"
+#include "engine/evaluate.h"
+#include "engine/executor.h"
+#include "engine/files/output_file.h"
+#include "engine/random.h"
+#include "graph/error.h"
+#include "graph/onnx/import.h"
+#include "launch/check.h"
+#include "proto/codec.h"
+
+namespace partita {
+namespace {
+
+class PoisonedArena final : public Communicator {
+ public:
+  explicit PoisonedArena(Communicator& comm)
+      : Communicator(comm.rank(), comm.size()), comm_(comm) {}
+
+  Buffer AllocateArena(int64_t bytes) override {
+    Buffer arena = Allocate(bytes);
+    std::memset(arena.get(), 0x7B, bytes);
+    return arena;
+  }
+
+ protected:
+  void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
+    comm_.Exchange({sends.begin(), sends.end()}, {receives.begin(), receives.end()});
+  }
+
+ private:
+  Communicator& comm_;
+};
+
+void ExpectPartOf(const Tensor& whole, const ShardedTensor& shard) {
+  const Tensor part = DenseCopy(Crop(whole.view(), shard.box));
+  EXPECT_EQ(std::memcmp(part.buffer().get(), shard.buffer.get(), part.type().bytes()), 0);
+}
+
+}  // namespace
+
+Graph Parse(const std::string& text) { return ImportOnnxText("graph " + text, {}, EvaluateNode); }
+
+StrategyEntry Pinned(const std::string& match, const std::vector<Shape>& in,
+                     const std::vector<Shape>& out) {
+  return {match, {InPieces(in), InPieces(out)}};
+}
+
+pb::Plan PlanOf(const Graph& graph, const PlanOptions& options) {
+  return MakePlan(graph, options, EvaluateNode);
+}
+
+pb::Plan PlanOf(const Graph& graph, int ranks, const std::vector<StrategyEntry>& pins) {
+  return PlanOf(graph, {.ranks = ranks, .mode = Mode::kSemiAutoParallel, .strategies = pins});
+}
+
+Outcome Execute(const pb::Plan& plan, const Inputs& inputs) {
+  std::map<std::string, Feed> feeds;
+  for (const auto& [name, tensor] : inputs) feeds[name] = FeedFrom(InMemory(tensor));
+  for (const pb::Port& port : plan.inputs()) {
+    feeds.emplace(port.name(),
+                  RandomFeed(TypeOf(plan.tensors(port.tensor())), port.name(), port.index_limit()));
+  }
+  Outcome outcome = {{}, std::vector<int64_t>(plan.ranks()), std::vector<int64_t>(plan.ranks())};
+  std::vector<std::vector<ShardedTensor>> shards(plan.ranks());
+  RunOnThreads(plan.ranks(), [&](Communicator& threads) {
+    threads.set_timeout(std::chrono::seconds(60));
+    PoisonedArena comm(threads);
+    Executor executor(plan, comm);
+    shards[comm.rank()] = executor.Run(executor.LoadInputs(feeds));
+    outcome.received[comm.rank()] = comm.bytes_received();
+    outcome.memory[comm.rank()] = executor.memory_bytes();
+    for (const ShardedTensor& output : shards[comm.rank()]) {
+      const Tensor whole = GatherWhole(comm, output);
+      if (comm.rank() == 0) outcome.outputs.push_back(whole);
+    }
+  });
+  EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()), BytesMoved(plan));
+  EXPECT_EQ(std::ranges::max(outcome.memory), plan.peak_memory_bytes());
+  for (const std::vector<ShardedTensor>& of_rank : shards) {
+    for (size_t i = 0; i < of_rank.size(); ++i) ExpectPartOf(outcome.outputs[i], of_rank[i]);
+  }
+  return outcome;
+}
+
+Outcome ExpectAsUnsharded(const Graph& graph, const pb::Plan& plan, const Inputs& inputs) {
+  Outcome outcome = Execute(plan, inputs);
+  const Outcome expected = Execute(PlanOf(graph, 1), inputs);
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    EXPECT_EQ(outcome.outputs[i].type(), graph.type(graph.outputs[i].value));
+    Difference difference;
+    difference.Add(outcome.outputs[i], expected.outputs[i], {.rtol = 1e-5, .atol = 1e-5});
+    EXPECT_EQ(difference.beyond, 0) << graph.outputs[i].name << " is off by " << difference.largest;
+  }
+  return outcome;
+}
+
+Tensor FloatTensor(const Shape& shape, const Floats& values) {
+  return Tensor::Of({DType::kFloat32, shape}, values);
+}
+
+Tensor Arange(const Shape& shape, float first) {
+  Floats values(NumElements(shape));
+  std::iota(values.begin(), values.end(), first);
+  return FloatTensor(shape, values);
+}
+
+Tensor Ones(const Shape& shape, DType dtype) {
+  return Tensor::Of({dtype, shape}, Floats(NumElements(shape), 1));
+}
+
+int64_t BytesMoved(const pb::Plan& plan) {
+  int64_t bytes = 0;
+  for (const pb::Transfer& transfer : plan.transfers()) bytes += transfer.bytes();
+  return bytes;
+}
+
+std::vector<std::string> TransferKinds(const pb::Plan& plan) {
+  std::vector<std::string> kinds;
+  for (const pb::Transfer& transfer : plan.transfers()) {
+    kinds.push_back(pb::Transfer::Kind_Name(transfer.kind()));
+  }
+  return kinds;
+}
+
+std::string ErrorOf(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+Scratch::Scratch() {
+  std::string pattern = std::filesystem::temp_directory_path() / "partita-XXXXXX";
+  path_ = mkdtemp(pattern.data());
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string Scratch::Write(const std::string& name, std::string_view contents) const {
+  WriteFile(path_ / name, contents);
+  return path_ / name;
+}
+
+}  // namespace partita

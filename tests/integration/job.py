@@ -1,0 +1,98 @@
+"""Runs the built command in a folder of its own."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+ROOT = Path(__file__).resolve().parents[2]
+PARTITA = ROOT / "build/bin/partita"
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+
+
+def mpirun(ranks):
+    return ["mpirun", "--oversubscribe", "--mca", "plm_rsh_agent", "false", "-n", str(ranks)]
+
+
+def parse(text, opset=18):
+    header = f'<ir_version: 8, opset_import: ["" : {opset}, "partita" : 1]> graph '
+    return onnx.parser.parse_model(header + text)
+
+
+def distinct(shape, dtype=np.float32, seed=0):
+    """Values of mixed sign that differ in every position."""
+    count = int(np.prod(shape))
+    values = np.random.default_rng(seed).permutation(count).reshape(shape) - count // 2
+    return (values / max(count / 4, 1) if np.dtype(dtype).kind == "f" else values).astype(dtype)
+
+
+@dataclass
+class Result:
+    outputs: dict
+    report: dict
+    stdout: str
+
+    @property
+    def received(self):
+        return [int(rank["bytes_received"]) for rank in self.report["per_rank"]]
+
+
+class Job:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def call(self, *words, under=(), env=None, status=0):
+        done = subprocess.run(
+            [*map(str, under), PARTITA, *map(str, words)],
+            cwd=self.folder,
+            env={**os.environ, **(AS_ROOT if "mpirun" in under else {}), **(env or {})},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def arguments(self, model, inputs=None, pins=None):
+        """Saves a model (text, a ModelProto or a path), arrays and {match: in_strategy}."""
+        if isinstance(model, str):
+            model = parse(model)
+        if isinstance(model, onnx.ModelProto):
+            onnx.save(model, self.folder / "model.onnx")
+            model = "model.onnx"
+        words = [model]
+        for number, (name, array) in enumerate((inputs or {}).items()):
+            np.save(self.folder / f"input{number}.npy", array)
+            words += ["--input", f"{name}=input{number}.npy"]
+        if pins:
+            ops = [{"match": match, "in_strategy": cuts} for match, cuts in pins.items()]
+            (self.folder / "strategy.json").write_text(json.dumps({"ops": ops}))
+            words += ["--strategy", "strategy.json"]
+        return words
+
+    def run(self, model, ranks, inputs=None, pins=None, options=(), **how):
+        words = self.arguments(model, inputs, pins)
+        files = ["--output", "out", "--report", "report.json"]
+        done = self.call("run", *words, "-n", ranks, *files, *options, **how)
+        outputs = {path.stem: np.load(path) for path in (self.folder / "out").iterdir()}
+        return Result(outputs, self.read_json("report.json"), done.stdout)
+
+    def plan(self, model, ranks, inputs=None, pins=None, options=()):
+        words = self.arguments(model, inputs, pins)
+        self.call("plan", *words, "-n", ranks, "--json", "plan.json", *options)
+        return self.read_json("plan.json")
+
+    def read_json(self, name):
+        return json.loads((self.folder / name).read_text())
+
+    def refusal(self, *words, **how):
+        """The one message of a command that must fail with status 2 and leave nothing behind."""
+        before = set(self.folder.rglob("*"))
+        lines = self.call(*words, status=2, **how).stderr.splitlines()
+        assert set(self.folder.rglob("*")) == before
+        assert len(lines) == 1 and lines[0].startswith("partita: error: "), lines
+        return lines[0]

@@ -1,0 +1,132 @@
+"""Starting ranks, and what they leave in logs and reports."""
+
+import contextlib
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+from job import PARTITA, ROOT, distinct, mpirun
+
+BLOCK = [
+    ROOT / "examples/transformer_block.onnxtxt",
+    "--strategy",
+    ROOT / "examples/transformer_block.strategy.json",
+    "--random-inputs",
+]
+
+
+def test_under_the_users_mpirun(job):
+    done = job.call("run", *BLOCK, "--check", under=mpirun(8), env={"PARTITA_LOG_DIR": "logs"})
+    assert done.stdout.count("check passed") == 1
+    assert len(list((job.folder / "logs").iterdir())) == 8
+
+
+def test_16_ranks_of_2_threads(job):
+    words = ["-n", 16, "--threads", 2, "--check", "--repeat", 3, "--report", "r.json"]
+    assert "check passed" in job.call("run", *BLOCK, *words).stdout
+    report = job.read_json("r.json")
+    assert [rank["rank"] for rank in report["per_rank"]] == list(range(16))
+    slowest = [max(rank["run_seconds"][i] for rank in report["per_rank"]) for i in range(3)]
+    assert report["run_seconds"] == slowest
+
+
+def test_with_64_megabytes_of_shared_memory(job):
+    script = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
+    small = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    if subprocess.run([*small, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this user may not make a mount namespace")
+    done = job.call("run", *BLOCK, "-n", 16, "--check", under=small)
+    assert "check passed" in done.stdout and done.stderr == ""
+
+
+def test_a_hostfile_gives_the_number_of_ranks(job):
+    (job.folder / "hosts").write_text("localhost slots=8\n")
+    words = ["--hostfile", "hosts", "--mpi-arg=--mca", "--mpi-arg=plm_rsh_agent", "--mpi-arg=false"]
+    assert "on 8 ranks" in job.call("run", *BLOCK, *words).stdout
+
+
+def test_launch_hands_on_settings_arguments_and_the_status(job):
+    program = """import os, sys
+os.write(1, f"{os.environ['OMPI_COMM_WORLD_RANK']} {os.environ['PARTITA_THREADS']} {sys.argv[1:]}\\n".encode())"""
+    done = job.call(
+        "launch", "-n", 3, "--threads", 2, "--", sys.executable, "-c", program, "-n", "a b"
+    )
+    assert sorted(done.stdout.splitlines()) == [f"{rank} 2 ['-n', 'a b']" for rank in range(3)]
+    job.call("launch", "-n", 2, "--", "sh", "-c", "exit 7", status=7)
+
+
+def test_a_failed_check_names_the_first_operator_that_differs(job):
+    done = job.call("run", *BLOCK, "-n", 8, "--check", "--rtol", 0, "--atol", 0, status=1)
+    assert re.fullmatch(
+        r'partita: error: check failed: .* differs is MatMul "\w+" .*\n', done.stderr
+    )
+
+
+def test_logs(job):
+    model = "(float[64,1,32,1] x) => (float[] y) { s = Squeeze(x)  y = Relu(s) }"
+    pins = {"s": [[1, 1, 8, 1]], "y": [[2, 8]]}
+    options = ["--log-dir", "logs", "--log-level", "debug"]
+    job.run(model, 16, {"x": distinct((64, 1, 32, 1))}, pins, options)
+    log = (job.folder / "logs/rank-5.log").read_text()
+    for expected in [
+        f"rank 5 of 16 on host {socket.gethostname()}",
+        "device matrix [1,1,8,1] x 2 repeats, coordinates [0,0,2,0]",
+        "axis 2 [1,3,5,7,9,11,13,15], repeats [4,5]",
+        'output "s" f32[64,32] shard shape [64,4] offset [0,8]',
+        'collective #1 enter: exchange of "s", group [1,3,5,7,9,11,13,15]',
+        "received 512 bytes in ",
+        "0 NaN",
+    ]:
+        assert expected in log
+    merged = job.call("logs", "logs").stdout.splitlines()
+    assert merged == sorted(merged, key=lambda line: line.split()[0])
+    assert {line.split()[2] for line in merged} == {str(rank) for rank in range(16)}
+    assert job.call("logs", "logs", "--rank", 5).stdout == log
+
+
+def is_running(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return "zombie" not in (ROOT / f"/proc/{pid}/status").read_text()
+    return False
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("target", "sent", "message"),
+    [
+        ("rank", signal.SIGSTOP, "timed out after waiting 3 s"),
+        ("rank", signal.SIGKILL, "mpirun ended with status 137"),
+        ("command", signal.SIGINT, "interrupted"),
+    ],
+)
+def test_a_fault_ends_the_job(job, target, sent, message):
+    words = [*BLOCK, "-n", "8", "--repeat", "1000000", "--timeout", "3", "--log-dir", "logs"]
+    logs = [job.folder / f"logs/rank-{rank}.log" for rank in range(8)]
+    with subprocess.Popen(
+        [PARTITA, "run", *words, "--output", "out"],
+        cwd=job.folder,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as command:
+        try:
+            wait_for(lambda: all(log.exists() and "run 1 took" in log.read_text() for log in logs))
+            pids = [int(re.search(r"pid (\d+)", log.read_text())[1]) for log in logs]
+            os.kill(pids[3] if target == "rank" else command.pid, sent)
+            errors = command.communicate(timeout=60)[1]
+        finally:
+            command.kill()
+    assert command.returncode == 1
+    assert errors.count("partita: error: ") == 1 and message in errors
+    assert not (job.folder / "out").exists()
+    wait_for(lambda: not any(map(is_running, pids)))
