@@ -63,6 +63,14 @@ protobuf_generate(TARGET partita_proto PROTOS ${schemas} IMPORT_DIRS ${PROJECT_S
 target_include_directories(partita_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
 partita_library(planner PUBLIC partita_graph partita_proto)
+# The page of `plan --html` is compiled in, so that the command is one file.
+foreach(part page.css model.js shards.js page.js)
+  string(MAKE_C_IDENTIFIER ${part} variable)
+  file(READ planner/show/page/${part} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS planner/show/page/${part})
+endforeach()
+configure_file(planner/show/page/page_template.h.in generated/planner/show/page_template.h @ONLY)
+
 partita_library(collectives PUBLIC partita_graph PRIVATE MPI::MPI_CXX Threads::Threads)
 partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
                 PRIVATE Eigen3::Eigen hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)

@@ -48,6 +48,7 @@ class Communicator {
   int64_t bytes_received() const { return bytes_received_; }
 
   // The longest that one Exchange may wait; zero for no limit.
+  Seconds timeout() const { return timeout_; }
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
 
  protected:
@@ -55,7 +56,6 @@ class Communicator {
 
   virtual void Transport(std::span<const Message> sends, std::span<const Message> receives) = 0;
 
-  Seconds timeout() const { return timeout_; }
   TransportError TimedOut(std::vector<int> late_peers) const;
 
  private:

@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <climits>
+#include <future>
 #include <utility>
 
 #include "graph/error.h"
@@ -112,7 +113,19 @@ void Together(Communicator& comm, const std::function<void()>& action) {
 }
 
 void OnRoot(Communicator& comm, const std::function<void()>& action) {
-  ThrowIfFailed(Broadcast(comm, comm.rank() == 0 ? OutcomeOf(action) : ""));
+  const std::string busy = "busy";
+  std::string outcome;
+  if (comm.rank() != 0) {
+    while ((outcome = Broadcast(comm, "")) == busy) {
+    }
+  } else if (comm.size() == 1 || comm.timeout() == Communicator::Seconds::zero()) {
+    outcome = Broadcast(comm, OutcomeOf(action));
+  } else {
+    std::future<std::string> work = std::async(std::launch::async, OutcomeOf, action);
+    while (work.wait_for(comm.timeout() / 4) != std::future_status::ready) Broadcast(comm, busy);
+    outcome = Broadcast(comm, work.get());
+  }
+  ThrowIfFailed(outcome);
 }
 
 }  // namespace partita

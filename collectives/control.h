@@ -24,7 +24,8 @@ std::string HostName();
 // had names the rank and its host. `action` must keep up its communication even when it fails.
 void Together(Communicator& comm, const std::function<void()>& action);
 
-// The same for work that rank 0 does alone.
+// The same for work that rank 0 does alone, without communicating. It may take longer than the
+// time-out: rank 0 keeps telling the others that it is alive.
 void OnRoot(Communicator& comm, const std::function<void()>& action);
 
 }  // namespace partita

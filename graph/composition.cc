@@ -75,18 +75,19 @@ Signature SignatureOf(const Graph& body) {
   return signature;
 }
 
-std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body) {
+std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body, std::string prefix) {
+  prefix += "/";
   std::map<ValueId, ValueId> outer;
   for (size_t i = 0; i < node.inputs.size(); ++i) outer[body.inputs[i].value] = node.inputs[i];
   for (size_t i = 0; i < node.outputs.size(); ++i) outer[body.outputs[i].value] = node.outputs[i];
   for (ValueId id = 0; id < body.values.size(); ++id) {
     if (!outer.try_emplace(id, graph.values.size()).second) continue;
     graph.values.push_back(body.values[id]);
-    graph.values.back().name.insert(0, node.name + "/");
+    graph.values.back().name.insert(0, prefix);
   }
   std::vector<Node> parts = body.nodes;
   for (Node& part : parts) {
-    part.name.insert(0, node.name + "/");
+    part.name.insert(0, prefix);
     for (ValueId& id : part.inputs) id = outer.at(id);
     for (ValueId& id : part.outputs) id = outer.at(id);
   }

@@ -15,7 +15,7 @@ Graph Expand(const Graph& graph, const Node& node);
 Signature SignatureOf(const Graph& body);
 
 // Makes the values of `body`, the expansion of `node`, values of `graph`, and returns its parts in
-// terms of those. A part called "sum" of a node called "mean" is called "mean/sum".
-std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body);
+// terms of those. With the prefix "mean", a part called "sum" is called "mean/sum".
+std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body, std::string prefix);
 
 }  // namespace partita

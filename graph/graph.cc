@@ -40,7 +40,8 @@ ValueId Graph::AddInput(std::string name, const TensorType& type, std::optional<
     throw InputError("input \"{}\" is {} but its layout is {}", name, ToString(type),
                      ToString(*layout));
   }
-  inputs.push_back({AddValue({std::move(name), type}), std::move(layout)});
+  inputs.push_back(
+      {AddValue({.name = std::move(name), .type = type, .input = true}), std::move(layout)});
   return inputs.back().value;
 }
 

@@ -15,6 +15,9 @@ struct Value {
   std::string name;
   TensorType type;
   std::optional<Source> constant;
+  bool input = false;
+
+  bool loaded() const { return input || constant; }  // No node computes it.
 };
 
 // A user's choice of how a node is cut. Blocks of 0 are left for the planner to fill in.

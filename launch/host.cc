@@ -28,13 +28,14 @@ std::optional<int64_t> ReadNumber(const fs::path& path, const std::string& key =
   return file >> number ? std::optional(number) : std::nullopt;
 }
 
-// The page cache counts as used, but is given up on demand.
-std::optional<int64_t> CgroupRoom(const fs::path& folder, bool v2) {
+void ApplyCgroup(const fs::path& folder, bool v2, HostMemory& memory) {
   const std::optional<int64_t> limit =
       ReadNumber(folder / (v2 ? "memory.max" : "memory.limit_in_bytes"));
-  if (!limit) return std::nullopt;
-  const auto used = ReadNumber(folder / "memory.stat", v2 ? "anon" : "total_rss");
-  return std::max<int64_t>(*limit - used.value_or(0), 0);
+  if (!limit) return;
+  // Not the cgroup's usage, which counts the page cache although that is given up on demand.
+  const int64_t used = ReadNumber(folder / "memory.stat", v2 ? "anon" : "total_rss").value_or(0);
+  memory.capacity = std::min(memory.capacity, *limit);
+  memory.available = std::clamp<int64_t>(*limit - used, 0, memory.available);
 }
 
 int ParseSlots(const std::string& word, const std::string& path) {
@@ -44,6 +45,24 @@ int ParseSlots(const std::string& word, const std::string& path) {
     throw InputError("{}: slots must be from 1 to {}, not \"{}\"", path, kMaxRanks, word);
   }
   return slots;
+}
+
+// What follows a host's name, with spaces for its equals signs; 0 if it gives no number of slots.
+int SlotsOf(std::istream& words, const std::string& path) {
+  int slots = 0;
+  int most = 0;
+  for (std::string key; words >> key;) {
+    std::string value;
+    words >> value;
+    if (key == "slots" || key == "count" || key == "cpu") {
+      slots = ParseSlots(value, path);
+    } else if (key.find("max") != std::string::npos) {
+      most = ParseSlots(value, path);
+    } else if (key != "username" && key != "port") {
+      throw InputError("{}: \"{}\" is unknown; write a host as NAME slots=N", path, key);
+    }
+  }
+  return slots > 0 ? slots : most;
 }
 
 }  // namespace
@@ -61,9 +80,11 @@ int PhysicalCores() {
   return static_cast<int>(cores.size());
 }
 
-int64_t AvailableMemory(const fs::path& root) {
-  const std::optional<int64_t> kibibytes = ReadNumber(root / "proc/meminfo", "MemAvailable:");
-  int64_t available = kibibytes ? *kibibytes * 1024 : INT64_MAX;
+HostMemory MemoryOfHost(const fs::path& root) {
+  const auto bytes = [&](const char* key) {
+    return ReadNumber(root / "proc/meminfo", key).value_or(INT64_MAX / 1024) * 1024;
+  };
+  HostMemory memory = {bytes("MemTotal:"), bytes("MemAvailable:")};
   std::ifstream cgroups(root / "proc/self/cgroup");
   for (std::string line; std::getline(cgroups, line);) {
     const bool v2 = line.starts_with("0::");
@@ -71,10 +92,10 @@ int64_t AvailableMemory(const fs::path& root) {
     fs::path folder = root / (v2 ? "sys/fs/cgroup" : "sys/fs/cgroup/memory");
     for (const fs::path& part : fs::path(line.substr(line.find(':', line.find(':') + 1) + 1))) {
       if (part != "/") folder /= part;
-      available = std::min(available, CgroupRoom(folder, v2).value_or(available));
+      ApplyCgroup(folder, v2, memory);
     }
   }
-  return available;
+  return memory;
 }
 
 int64_t PeakResidentBytes() { return ReadNumber("/proc/self/status", "VmHWM:").value_or(0) * 1024; }
@@ -87,21 +108,26 @@ std::optional<std::string> EnvironmentVariable(const char* name) {
 
 std::vector<Host> ReadHostfile(const std::string& path) {
   std::vector<Host> hosts;
-  std::istringstream lines(ReadText(path));
+  const std::string text = ReadText(path);
+  if (text.find('\r') != std::string::npos || std::ssize(text) != InputFile(path).size()) {
+    throw InputError("{} has Windows line ends or a byte order mark, which mpirun cannot read",
+                     path);
+  }
+  std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
     std::ranges::replace(line, '=', ' ');
     std::istringstream words(line.substr(0, line.find('#')));
     Host host;
     if (!(words >> host.name)) continue;
-    for (std::string key, value; words >> key >> value;) {
-      if (key == "slots" || key == "count" || key == "cpu") host.slots = ParseSlots(value, path);
-    }
+    host.slots = SlotsOf(words, path);
     // A host that is listed several times, as batch systems do, has a slot for each time.
     const auto listed = std::ranges::find(hosts, host.name, &Host::name);
     if (listed == hosts.end()) {
       hosts.push_back(host);
+    } else if (host.slots > 0) {
+      throw InputError("{} gives the slots of {} twice", path, host.name);
     } else {
-      listed->slots = std::max(listed->slots, 1) + std::max(host.slots, 1);
+      listed->slots = std::max(listed->slots, 1) + 1;
     }
   }
   if (hosts.empty()) throw InputError("{} names no host", path);

@@ -12,9 +12,14 @@ namespace partita {
 // The cores that this process may use, not counting their hardware threads.
 int PhysicalCores();
 
-// What can still be allocated, by the kernel's estimate and within every enclosing cgroup's limit.
+// Both are within the limit of every cgroup that encloses this process.
+struct HostMemory {
+  int64_t capacity = 0;
+  int64_t available = 0;  // What can still be allocated, by the kernel's estimate.
+};
+
 // `root` is where /proc and /sys are.
-int64_t AvailableMemory(const std::filesystem::path& root = "/");
+HostMemory MemoryOfHost(const std::filesystem::path& root = "/");
 
 int64_t PeakResidentBytes();
 

@@ -2,6 +2,7 @@
 
 #include "engine/evaluate.h"
 #include "engine/files/npy.h"
+#include "engine/files/output_file.h"
 #include "graph/onnx/import.h"
 #include "planner/strategy/strategy_file.h"
 
@@ -13,10 +14,31 @@ Graph ImportModel(const ModelRequest& request) {
   return ImportOnnx(request.model, shapes, EvaluateNode);
 }
 
-PlanOptions PlanOptionsOf(const ModelRequest& request, int ranks) {
-  PlanOptions options = {.ranks = ranks, .mode = request.mode};
+PlanOptions PlanOptionsOf(const ModelRequest& request, int ranks, const Cluster& cluster) {
+  PlanOptions options = {.ranks = ranks, .mode = request.mode, .search_mode = request.search_mode};
   if (!request.strategy_file.empty()) options.strategies = ReadStrategyFile(request.strategy_file);
+  Machine& machine = options.machine;
+  if (!request.machine_file.empty()) machine = ReadMachineFile(request.machine_file);
+  if (!cluster.assumed || cluster.ranks_per_host < ranks)
+    machine.ranks_per_host = cluster.ranks_per_host;
+
+  if (request.memory_limit > 0) {
+    options.memory_limit = {request.memory_limit, "--memory-limit"};
+  } else if (!cluster.assumed) {
+    options.memory_limit = {cluster.memory_bytes, "the hosts' memory"};
+  } else if (machine.memory_bytes > 0) {
+    options.memory_limit = {machine.memory_bytes, "the memory in " + request.machine_file};
+  } else {
+    // A plan that the user chose may well be meant for larger hosts.
+    options.memory_limit = {cluster.memory_bytes, "the memory of hosts like this one",
+                            /*only_warn=*/request.mode != Mode::kAutoParallel};
+  }
   return options;
+}
+
+void SaveStrategies(const ModelRequest& request, const Planner& planner) {
+  if (request.save_strategy_file.empty()) return;
+  WriteFile(request.save_strategy_file, StrategyFileText(planner.Strategies()));
 }
 
 }  // namespace partita

@@ -1,4 +1,4 @@
-// What `plan` and `run` are told about a model, and the way from there to a graph.
+// What `plan` and `run` are told about a model, and the way from there to a plan.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 #include <string>
 
 #include "graph/graph.h"
+#include "launch/cluster.h"
 #include "planner/planner.h"
 
 namespace partita {
@@ -14,14 +15,22 @@ struct ModelRequest {
   std::string model;
   std::map<std::string, std::string> inputs;  // The .npy file of each input, by name.
   std::map<std::string, int64_t> dims;
+  Mode mode = Mode::kAutoParallel;
+  SearchMode search_mode = SearchMode::kDynamicProgramming;
   std::string strategy_file;
-  Mode mode = Mode::kSemiAutoParallel;
+  std::string save_strategy_file;
+  std::string machine_file;
+  int64_t memory_limit = 0;  // 0 for what the hosts have.
 };
 
 // Reads the model, and the headers of the inputs.
 Graph ImportModel(const ModelRequest& request);
 
-// Reads the strategy file.
-PlanOptions PlanOptionsOf(const ModelRequest& request, int ranks);
+// Reads the strategy file and the machine file. What the latter says about hosts and memory counts
+// where the cluster is only assumed.
+PlanOptions PlanOptionsOf(const ModelRequest& request, int ranks, const Cluster& cluster);
+
+// Writes the strategy file that the request asks for, if any.
+void SaveStrategies(const ModelRequest& request, const Planner& planner);
 
 }  // namespace partita

@@ -10,8 +10,10 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <map>
+#include <sstream>
 #include <stdexcept>
 #include <system_error>
 
@@ -96,6 +98,15 @@ std::string Exec(Command command) {
                      std::generic_category().message(errno));
 }
 
+// mpirun looks along PATH and then in the current folder.
+bool IsProgram(const std::string& name) {
+  std::istringstream folders(EnvironmentVariable("PATH").value_or("") + ":.");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (access((std::filesystem::path(folder) / name).c_str(), X_OK) == 0) return true;
+  }
+  return false;
+}
+
 // Signal handlers can reach nothing but globals.
 volatile std::sig_atomic_t supervised = 0;
 volatile std::sig_atomic_t received_signal = 0;
@@ -149,6 +160,9 @@ int RanksOf(const LaunchRequest& request) {
 }
 
 void ExecMpirun(const LaunchRequest& request, const Words& program) {
+  if (request.hostfile.empty() && request.mpi_args.empty() && !IsProgram(program[0])) {
+    throw InputError("cannot start {}: there is no such program", program[0]);
+  }
   throw std::runtime_error(Exec(MpirunCommand(request, program)));
 }
 

@@ -46,7 +46,7 @@ std::string DeliverOutputs(Communicator& comm, const pb::Plan& plan,
       if (!folder.empty()) files.emplace_back(paths[i]).Write(NpyHeader(output.type));
     });
     Statistics statistics;
-    const auto gather = [&] {
+    Together(comm, [&] {
       GatherSlabs(comm, output, [&](const Box& /*slab*/, const Tensor& values) {
         if (folder.empty()) {
           statistics.Add(values.view());
@@ -55,9 +55,7 @@ std::string DeliverOutputs(Communicator& comm, const pb::Plan& plan,
                               static_cast<size_t>(values.type().bytes())});
         }
       });
-    };
-    if (comm.rank() != 0) gather();
-    OnRoot(comm, gather);
+    });
     rows.push_back({plan.outputs(i).name(), ToString(output.type),
                     folder.empty() ? ToString(statistics) : "written to " + paths[i].string()});
   }

@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
+
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "collectives/control.h"
@@ -17,6 +18,7 @@
 #include "graph/error.h"
 #include "launch/host.h"
 #include "launch/outputs.h"
+#include "launch/stopwatch.h"
 #include "planner/show/text.h"
 #include "proto/codec.h"
 #include "proto/json.h"
@@ -24,13 +26,6 @@
 
 namespace partita {
 namespace {
-
-template <typename Action>
-double Timed(Action action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return Communicator::Seconds(std::chrono::steady_clock::now() - start).count();
-}
 
 void CheckInputsGiven(const Graph& graph, const RunRequest& request) {
   std::vector<std::string> missing;
@@ -78,42 +73,49 @@ class ModelRun {
     }
     own_.set_load_seconds(Timed([&] { Load(plan); }));
     for (int i = 0; i < request_.repeat; ++i) RunOnce();
+    const std::string checked = request_.check ? Check() : "";
     const std::string results = DeliverOutputs(comm_, plan, outputs_, request_.output_dir);
     Report();
-    if (root) out << PlanSummary(plan) << TimesText(report_) << results << std::flush;
-    if (!request_.check) return;
-    const double error = CheckAgainstUnsharded(comm_, *executor_, inputs_, outputs_, unsharded_,
-                                               feeds_, request_.tolerance);
-    if (root) out << fmt::format("check passed: largest error {:.3g} against one rank\n", error);
+    if (root) out << PlanSummary(plan) << TimesText(report_) << results << checked;
   }
 
  private:
   // On rank 0. Whatever can be refused is refused here, before any rank loads anything.
   pb::Plan Plan() {
     Graph graph;
-    pb::Plan plan;
+    std::optional<Planner> planner;
     report_.set_plan_seconds(Timed([&] {
       graph = ImportModel(request_.model);
-      plan = MakePlan(graph, PlanOptionsOf(request_.model, comm_.size()), EvaluateNode);
+      planner.emplace(graph, PlanOptionsOf(request_.model, comm_.size(), runtime_.cluster()),
+                      EvaluateNode);
     }));
+    const pb::Plan& plan = planner->plan();
     CheckInputsGiven(graph, request_);
     if (!request_.report_file.empty()) CheckWritable(request_.report_file);
     if (!request_.output_dir.empty()) {
       for (const auto& path : OutputPaths(plan, request_.output_dir)) CheckWritable(path);
     }
-    if (request_.check) {
-      unsharded_ = MakePlan(std::move(graph), {.mode = Mode::kStandAlone}, EvaluateNode);
-      const int64_t neighbours = std::ranges::count(runtime_.hosts(), runtime_.hosts()[0]);
-      const int64_t room = AvailableMemory() - (neighbours * plan.peak_memory_bytes());
-      if (unsharded_.peak_memory_bytes() > room) {
-        throw InputError(
-            "--check runs the model unsharded, which takes {}, but host {} has {} to "
-            "spare; check with smaller inputs, or leave --check out",
-            FormatBytes(unsharded_.peak_memory_bytes()), runtime_.hosts()[0],
-            FormatBytes(std::max<int64_t>(room, 0)));
-      }
-    }
+    if (request_.check) PlanUnsharded(std::move(graph), plan);
+    SaveStrategies(request_.model, *planner);
     return plan;
+  }
+
+  void PlanUnsharded(Graph graph, const pb::Plan& sharded) {
+    unsharded_ = MakePlan(std::move(graph), {.mode = Mode::kStandAlone}, EvaluateNode);
+    const int64_t room = MemoryOfHost().available -
+                         (runtime_.cluster().ranks_per_host * sharded.peak_memory_bytes());
+    if (unsharded_.peak_memory_bytes() <= room) return;
+    throw InputError(
+        "--check runs the model unsharded, which takes {}, but host {} has {} to "
+        "spare; check with smaller inputs, or leave --check out",
+        FormatBytes(unsharded_.peak_memory_bytes()), HostName(),
+        FormatBytes(std::max<int64_t>(room, 0)));
+  }
+
+  std::string Check() {
+    return fmt::format("check passed: largest error {:.3g} against one rank\n",
+                       CheckAgainstUnsharded(comm_, *executor_, inputs_, outputs_, unsharded_,
+                                             feeds_, request_.tolerance));
   }
 
   void Load(const pb::Plan& plan) {

@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 #include <utility>
 
 #include "collectives/control.h"
 #include "engine/random.h"
 #include "graph/error.h"
 #include "graph/tensor/file.h"
+#include "launch/host.h"
 #include "launch/logs.h"
 
 namespace partita {
@@ -30,12 +32,25 @@ std::string Fingerprint(const std::string& path) {
   return fmt::format("{:0{}x}", hash, kFingerprintLength);
 }
 
+Cluster Survey(Communicator& comm) {
+  const std::vector<std::string> hosts = GatherToRoot(comm, HostName());
+  std::vector<int64_t> memory;
+  for (const std::string& bytes : GatherToRoot(comm, std::to_string(MemoryOfHost().capacity))) {
+    memory.push_back(std::stoll(bytes));
+  }
+  Cluster cluster = comm.rank() == 0 ? ClusterOf(hosts, memory) : Cluster();
+  std::istringstream(
+      Broadcast(comm, fmt::format("{} {}", cluster.ranks_per_host, cluster.memory_bytes))) >>
+      cluster.ranks_per_host >> cluster.memory_bytes;
+  return cluster;
+}
+
 }  // namespace
 
 Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
     : comm_(comm), options_{.threads = settings.threads} {
   comm.set_timeout(Communicator::Seconds(settings.timeout_seconds));
-  hosts_ = GatherToRoot(comm, HostName());
+  cluster_ = Survey(comm);
   Together(comm, [&] {
     if (settings.log_dir.empty()) return;
     options_.logger = OpenRankLog(settings.log_dir, settings.log_level, comm.rank(), comm.size());

@@ -8,6 +8,7 @@
 
 #include "collectives/communicator.h"
 #include "engine/executor.h"
+#include "launch/cluster.h"
 #include "proto/plan.pb.h"
 
 namespace partita {
@@ -26,9 +27,7 @@ class Runtime {
   Runtime(Communicator& comm, const RuntimeSettings& settings);
 
   Communicator& comm() const { return comm_; }
-  int threads() const { return options_.threads; }
-  // Each rank's host, on rank 0.
-  const std::vector<std::string>& hosts() const { return hosts_; }
+  const Cluster& cluster() const { return cluster_; }
 
   // Calls `make_plan` on rank 0, and returns its plan on every rank.
   pb::Plan SharePlan(const std::function<pb::Plan()>& make_plan) const;
@@ -47,7 +46,7 @@ class Runtime {
  private:
   Communicator& comm_;
   ExecutorOptions options_;
-  std::vector<std::string> hosts_;
+  Cluster cluster_;
 };
 
 }  // namespace partita

@@ -57,8 +57,6 @@ Placement Place(const Graph& graph, const FactorClasses& classes, size_t node, S
   return placement;
 }
 
-std::vector<Placement> PlaceWhole(const Graph& graph) { return PlaceByBatch(graph, 1); }
-
 std::vector<Placement> PlaceByBatch(const Graph& graph, int ranks) {
   const FactorClasses classes(graph);
   std::vector<std::optional<size_t>> batch_dims(graph.values.size());

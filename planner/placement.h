@@ -19,9 +19,6 @@ struct Placement {
 // 12 heads go over 8 ranks as whole heads, and a later Reshape moves nothing.
 Placement Place(const Graph& graph, const FactorClasses& classes, size_t node, Sharding sharding);
 
-// Every node as it is pinned, or else uncut.
-std::vector<Placement> PlaceWhole(const Graph& graph);
-
 // Every node as it is pinned, or else with its batch factor cut over all ranks. The batch is traced
 // from dimension 0 of the graph's inputs; a node that it does not reach is uncut.
 std::vector<Placement> PlaceByBatch(const Graph& graph, int ranks);

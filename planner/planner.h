@@ -3,31 +3,75 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "graph/graph.h"
 #include "graph/simplify.h"
 #include "planner/cost/machine.h"
-#include "planner/strategy/strategy.h"
+#include "planner/strategy/record.h"
 #include "proto/plan.pb.h"
 
 namespace partita {
 
-// How an operator without a strategy is cut. The first two ignore strategies.
-enum class Mode : uint8_t { kStandAlone, kDataParallel, kSemiAutoParallel };
+class Search;
 
-inline constexpr std::array<std::string_view, 3> kModeNames = {"stand_alone", "data_parallel",
-                                                               "semi_auto_parallel"};
+// How an operator without a strategy is cut. The first two ignore strategies.
+enum class Mode : uint8_t { kStandAlone, kDataParallel, kSemiAutoParallel, kAutoParallel };
+enum class SearchMode : uint8_t { kDynamicProgramming, kShardingPropagation };
+
+inline constexpr std::array<std::string_view, 4> kModeNames = {
+    "stand_alone", "data_parallel", "semi_auto_parallel", "auto_parallel"};
+
+struct MemoryLimit {
+  int64_t bytes = INT64_MAX;  // For each rank's tensors.
+  std::string origin = "the memory limit";
+  bool only_warn = false;
+};
 
 struct PlanOptions {
   int ranks = 1;
-  Mode mode = Mode::kSemiAutoParallel;
+  Mode mode = Mode::kAutoParallel;
   std::vector<StrategyEntry> strategies;
+  SearchMode search_mode = SearchMode::kDynamicProgramming;
   Machine machine;
+  MemoryLimit memory_limit;
 };
 
-// Throws StrategyError for a strategy that cannot be planned.
+// Plans a graph, and keeps what is needed to explain the plan. The same arguments always give the
+// same plan.
+class Planner {
+ public:
+  // Throws StrategyError for a strategy that cannot be planned, and InputError if no plan is found
+  // that fits the memory limit.
+  Planner(Graph graph, PlanOptions options, const Evaluator& evaluator);
+  Planner(const Planner&) = delete;
+  Planner& operator=(const Planner&) = delete;
+  ~Planner();
+
+  const pb::Plan& plan() const { return plan_; }
+  const PlanOptions& options() const { return options_; }
+
+  // Strategies that pin every operator as it is in this plan.
+  std::vector<StrategyEntry> Strategies() const;
+
+  // Why the operator of this name is cut as it is, and what the runners-up would cost.
+  std::string Explain(const std::string& name) const;
+
+ private:
+  void Place();
+  void CheckMemory();
+
+  Graph graph_;
+  PlanOptions options_;
+  StrategyRecord record_;
+  std::unique_ptr<Search> search_;
+  std::vector<Placement> placements_;
+  pb::Plan plan_;
+};
+
 pb::Plan MakePlan(Graph graph, const PlanOptions& options, const Evaluator& evaluator);
 
 }  // namespace partita

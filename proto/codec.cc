@@ -136,8 +136,7 @@ bool IsResident(const pb::Tensor& tensor) {
 }
 
 int64_t LargestShardBytes(const pb::Tensor& tensor) {
-  const TensorType type = TypeOf(tensor);
-  return NumElements(LargestShard(type.shape, LayoutOf(tensor))) * SizeOf(type.dtype);
+  return LargestShardBytes(TypeOf(tensor), LayoutOf(tensor));
 }
 
 std::string Describe(const pb::Plan& plan, const pb::Step& step) {

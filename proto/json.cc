@@ -25,18 +25,24 @@ std::string OneLine(const Status& status) {
   return text.substr(std::min(text.find_first_not_of(": "), text.size()));
 }
 
-}  // namespace
-
-std::string ToJson(const google::protobuf::Message& message) {
+std::string Print(const google::protobuf::Message& message, bool full) {
   util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
+  options.add_whitespace = full;
+  options.always_print_primitive_fields = full;
   options.preserve_proto_field_names = true;
   std::string json;
   if (const auto status = util::MessageToJsonString(message, &json, options); !status.ok()) {
     throw std::runtime_error("cannot write JSON: " + OneLine(status));
   }
   return json;
+}
+
+}  // namespace
+
+std::string ToJson(const google::protobuf::Message& message) { return Print(message, true); }
+
+std::string ToCompactJson(const google::protobuf::Message& message) {
+  return Print(message, false);
 }
 
 void ReadJsonFile(const std::string& path, int newest_version, google::protobuf::Message& message) {
@@ -53,7 +59,8 @@ void ReadJsonFile(const std::string& path, int newest_version, google::protobuf:
           "{} has version {}, and this Partita reads up to version {}; upgrade Partita", path,
           version, newest_version);
     }
-    if (version < 1) throw InputError("{}: version must be a number from 1 on", path);
+    if (version < 1)
+      throw InputError("{}: version must be a number from 1 on, without quotes", path);
   }
   if (const auto status = util::JsonStringToMessage(text, &message); !status.ok()) {
     throw InputError("{}: {}", path, OneLine(status));

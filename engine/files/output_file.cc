@@ -23,9 +23,10 @@ std::string CannotWrite(const fs::path& path, int error = errno) {
 OutputFile::OutputFile(const fs::path& path) : path_(path) {
   CheckWritable(path);
   std::error_code error;
-  if (!fs::is_other(path, error) && !fs::is_symlink(path, error)) {
+  if (!fs::is_other(path, error)) {
     fs::create_directories(fs::absolute(path).parent_path(), error);
-    temporary_ = path;
+    if (fs::exists(path, error)) path_ = fs::canonical(path);  // A link stays a link.
+    temporary_ = path_;
     temporary_ += fmt::format(".{}.part", getpid());
   }
   file_ = std::fopen((temporary_.empty() ? path : temporary_).c_str(), "wbe");

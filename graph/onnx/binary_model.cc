@@ -69,7 +69,9 @@ class WeightStripper {
   }
 
   void Require(bool sound) const {
-    if (!sound) throw InputError("{} is truncated, damaged or not an ONNX model", path_);
+    if (!sound)
+      throw InputError(
+          "{} is truncated, damaged or not a binary ONNX model (text is named .onnxtxt)", path_);
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "graph/onnx/import.h"
 
 #include <fmt/format.h>
+#include <strings.h>
 
 #include <filesystem>
 #include <set>
@@ -142,6 +143,7 @@ class Importer {
     size_t position = 0;
     for (const std::string& input : node.input()) {
       const size_t i = position++;
+      if (input.empty() && i < op.min_inputs) throw InputError("its input {} is left out", i);
       if (input.empty()) continue;
       if (i >= op.max_inputs && i - op.max_inputs < op.settings.size()) {
         attributes[std::string(op.settings[i - op.max_inputs])] = Setting(input);
@@ -169,7 +171,7 @@ class Importer {
     const AttributeProto& value = node.attribute(0);
     if (value.has_t()) return ImportTensor(value.t(), folder_);
     std::vector<double> floats(value.floats().begin(), value.floats().end());
-    floats.insert(floats.end(), value.ints().begin(), value.ints().end());
+    floats.insert(floats.end(), value.ints().begin(), value.ints().end());  // Text may say [1, 2].
     if (value.name() == "value_float") {
       const Attributes attributes = {{value.name(), ImportAttribute(value)}};
       return InMemory(Scalar(DType::kFloat32, FloatAttribute(attributes, value.name())));
@@ -197,7 +199,9 @@ class Importer {
 }  // namespace
 
 Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator) {
-  const bool text = path.ends_with(".onnxtxt") || path.ends_with(".onnxtext");
+  const std::string extension = std::filesystem::path(path).extension();
+  const bool text = strcasecmp(extension.c_str(), ".onnxtxt") == 0 ||
+                    strcasecmp(extension.c_str(), ".onnxtext") == 0;
   const onnx::ModelProto model =
       text ? ParseTextModel(ReadText(path), path) : ReadBinaryModel(path);
   // Every operator of the standard domain needs its opset, which exporters write last.

@@ -1,5 +1,6 @@
 #include "graph/onnx/tensor_proto.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <map>
@@ -54,7 +55,12 @@ Source FromValues(const TensorType& type, const Values& values) {
     throw InputError("it has {} values, but {} takes {}", values.size(), ToString(type),
                      NumElements(type.shape));
   }
-  return InMemory(Tensor::Of(type, values));
+  const Tensor tensor = Tensor::Of(type, values);
+  if (!IsFloat(type.dtype) &&
+      !std::ranges::equal(values, tensor.ToVector<typename Values::value_type>())) {
+    throw InputError("it has a value that {} cannot hold", Name(type.dtype));
+  }
+  return InMemory(tensor);
 }
 
 }  // namespace

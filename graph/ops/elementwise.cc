@@ -28,7 +28,7 @@ Signature InferPow(const Types& inputs, Attributes& /*attributes*/) {
   return Broadcast(inputs, inputs[0].dtype);
 }
 
-// The exponent's type may differ from the base's. A fractional power of an integer needs floats.
+// The exponent's type may differ from the base's. The power is taken in a type that holds both.
 std::vector<ValueId> ExpandPow(Graph& body, const std::vector<ValueId>& inputs,
                                const Attributes& /*attributes*/) {
   const auto cast = [&](const std::string& name, ValueId value, DType to) {
@@ -36,8 +36,8 @@ std::vector<ValueId> ExpandPow(Graph& body, const std::vector<ValueId>& inputs,
     return body.Apply("Cast", name, {value}, {{"to", static_cast<int64_t>(to)}});
   };
   const DType result = body.type(inputs[0]).dtype;
-  const bool fractional = IsInteger(result) && IsFloat(body.type(inputs[1]).dtype);
-  const DType working = fractional ? DType::kFloat64 : result;
+  const bool whole = IsInteger(result) && IsInteger(body.type(inputs[1]).dtype);
+  const DType working = whole ? DType::kInt64 : DType::kFloat64;
   const ValueId power = body.Apply(
       "Pow", "pow", {cast("base", inputs[0], working), cast("exponent", inputs[1], working)});
   return {cast("result", power, result)};
@@ -77,11 +77,11 @@ std::vector<OpDef> ElementwiseOps() {
   return {Elementwise("Add", InferSameDType<IsNumber>, two),
           Elementwise("Sub", InferSameDType<IsNumber>, two),
           Elementwise("Mul", InferSameDType<IsNumber>, two),
-          Elementwise("Div", InferSameDType<IsNumber>, two, 2),
+          Elementwise("Div", InferSameDType<IsNumber>, two, 4),
           Elementwise("Relu", InferSameDType<IsNumber>, one),
-          Elementwise("Sqrt", InferSameDType<IsFloat>, one, 2),
-          Elementwise("Exp", InferSameDType<IsFloat>, one, 8),
-          Elementwise("Erf", InferSameDType<IsFloat>, one, 6),
+          Elementwise("Sqrt", InferSameDType<IsFloat>, one, 4),
+          Elementwise("Exp", InferSameDType<IsFloat>, one, 20),
+          Elementwise("Erf", InferSameDType<IsFloat>, one, 20),
           Elementwise("BitwiseNot", InferSameDType<IsInteger>, bits),
           count,
           cast,

@@ -1,4 +1,6 @@
 // Operators that choose elements by index.
+#include <algorithm>
+
 #include "graph/error.h"
 #include "graph/ops/families.h"
 
@@ -29,9 +31,9 @@ Signature InferGather(const Types& inputs, Attributes& attributes) {
 }
 
 // Only the chosen rows of the table are read.
-Work GatherWork(const Types& inputs, const Types& outputs) {
-  return {.vector_ops = static_cast<double>(NumElements(outputs[0].shape)),
-          .bytes = static_cast<double>(inputs[1].bytes() + (2 * outputs[0].bytes()))};
+void GatherWork(const Types& /*inputs*/, const Types& outputs, Work& work) {
+  work.vector_ops = static_cast<double>(NumElements(outputs[0].shape));
+  work.bytes_read[0] = std::min(work.bytes_read[0], static_cast<double>(outputs[0].bytes()));
 }
 
 int64_t GatherLimit(const Types& inputs, const Attributes& attributes) {

@@ -39,10 +39,17 @@ Signature InferMatMul(const Types& inputs, Attributes& /*attributes*/) {
   return signature;
 }
 
-Work MatMulWork(const Types& inputs, const Types& outputs) {
-  return {.matrix_flops = 2 * static_cast<double>(NumElements(outputs[0].shape)) *
-                          static_cast<double>(inputs[0].shape.back()),
-          .bytes = static_cast<double>(inputs[0].bytes() + inputs[1].bytes() + outputs[0].bytes())};
+// Other dtypes than float32 run on the portable build of Eigen, and count as so many more flops.
+// A product with a vector reads its operands where they are; any other packs them first.
+void MatMulWork(const Types& inputs, const Types& outputs, Work& work) {
+  const int64_t k = inputs[0].shape.back();
+  const double slowness = inputs[0].dtype == DType::kFloat32 ? 1 : 6;
+  work.vector_ops = 0;
+  work.matrix_flops =
+      2 * slowness * static_cast<double>(NumElements(outputs[0].shape)) * static_cast<double>(k);
+  if (NumElements(inputs[0].shape) > k && NumElements(inputs[1].shape) > k) {
+    work.packed_bytes = work.bytes_read[0] + work.bytes_read[1];
+  }
 }
 
 ValueId Scale(Graph& body, const std::string& name, ValueId value, const Attributes& attributes) {
@@ -71,7 +78,7 @@ std::vector<ValueId> ExpandGemm(Graph& body, const std::vector<ValueId>& inputs,
   ValueId product =
       body.Apply("MatMul", "matmul", {operand(inputs[0], "transA"), operand(inputs[1], "transB")});
   product = Scale(body, "alpha", product, attributes);
-  if (inputs.size() == 2) return {product};
+  if (inputs.size() == 2 || FloatAttribute(attributes, "beta", 1) == 0) return {product};
   const ValueId sum =
       body.Apply("Add", "bias", {product, Scale(body, "beta", inputs[2], attributes)});
   if (body.type(sum) != body.type(product)) {

@@ -49,7 +49,7 @@ std::vector<OpDef> NormalizeOps() {
            .expand = ExpandSoftmax,
            .has_kernel = SoftmaxHasKernel,
            .upgrade = UpgradeSoftmax,
-           .ops_per_element = 10,
+           .ops_per_element = 30,
            .in_place = true,
            .example = {{F32({6, 5})}}}};
 }

@@ -30,16 +30,16 @@ bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attri
 }
 
 Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs) {
-  if (op.view != nullptr) return {};
-  if (op.work != nullptr) return op.work(inputs, outputs);
   Work work;
+  for (const TensorType& input : inputs)
+    work.bytes_read.push_back(static_cast<double>(input.bytes()));
   for (const Types* operands : {&inputs, &outputs}) {
     for (const TensorType& type : *operands) {
       const auto elements = static_cast<double>(NumElements(type.shape));
       work.vector_ops = std::max(work.vector_ops, op.ops_per_element * elements);
-      work.bytes += static_cast<double>(type.bytes());
     }
   }
+  if (op.work != nullptr) op.work(inputs, outputs, work);
   return work;
 }
 

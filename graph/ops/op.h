@@ -25,9 +25,10 @@ struct Signature {
 
 // What a kernel does on one shard, for the cost model.
 struct Work {
-  double matrix_flops = 0;  // Arithmetic inside matrix products.
-  double vector_ops = 0;    // Other arithmetic, in additions' worth.
-  double bytes = 0;         // Read and written.
+  double matrix_flops = 0;         // Arithmetic inside matrix products.
+  double vector_ops = 0;           // Other arithmetic, in additions' worth.
+  double packed_bytes = 0;         // Rearranged before a matrix product.
+  std::vector<double> bytes_read;  // Of each input. Outputs are written once.
 };
 
 // A typical call. `partita ops` prints its rule, and the tests cut each of its factors.
@@ -65,8 +66,8 @@ struct OpDef {
   // Rewrites the attributes of a node of an older opset so that they mean what they meant there.
   void (*upgrade)(int64_t opset, Attributes& attributes) = nullptr;
 
-  // If null, each operand is read or written once, with `ops_per_element` on the largest.
-  Work (*work)(const Types& inputs, const Types& outputs) = nullptr;
+  // Amends the usual work: each input read once, and `ops_per_element` on the largest operand.
+  void (*work)(const Types& inputs, const Types& outputs, Work& work) = nullptr;
   double ops_per_element = 1;
   // The output may take the place of an input of its size, position for position.
   bool in_place = false;

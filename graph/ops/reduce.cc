@@ -54,6 +54,7 @@ OpDef Reduce(std::string_view name) {
           .settings = {"axes"},
           .attributes = {"keepdims", "noop_with_empty_axes"},
           .infer = InferReduce<R>,
+          .ops_per_element = 4,
           .example = {{F32({6, 5})}, {{"axes", Shape{1}}, {"keepdims", 0}}}};
 }
 

@@ -49,6 +49,10 @@ Shape LargestShard(const Shape& shape, const Layout& layout) {
   return largest;
 }
 
+int64_t LargestShardBytes(const TensorType& type, const Layout& layout) {
+  return NumElements(LargestShard(type.shape, layout)) * SizeOf(type.dtype);
+}
+
 std::string FormatPieces(const Shape& pieces) {
   return fmt::format("({})", fmt::join(pieces, ","));
 }

@@ -45,6 +45,7 @@ Axes CutAxes(const Layout& layout);
 Shape PiecesOf(const Layout& layout);
 Box BoxOf(const Shape& shape, const Layout& layout, int rank);
 Shape LargestShard(const Shape& shape, const Layout& layout);
+int64_t LargestShardBytes(const TensorType& type, const Layout& layout);
 
 std::string FormatPieces(const Shape& pieces);  // "(1,8)"
 std::string ToString(const Layout& layout);     // "(1,8)", or "(2,1) partial sum of 4"

@@ -96,6 +96,13 @@ Axes UsedAxes(const Sharding& sharding) {
   return axes;
 }
 
+bool FillsInOrder(const Sharding& sharding, int ranks) {
+  const auto same = [](const FactorCut& cut, const Axis& axis) {
+    return Merged(cut.axes) == Merged({axis});
+  };
+  return std::ranges::equal(sharding, DeviceMatrix(PiecesOf(sharding), ranks), same);
+}
+
 Shape PiecesOf(const Sharding& sharding) {
   Shape pieces;
   for (const FactorCut& cut : sharding) pieces.push_back(CountOf(cut.axes));

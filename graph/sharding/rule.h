@@ -67,5 +67,8 @@ void DropWholeCuts(const ShardingRule& rule, Sharding& sharding);
 // The axes that cut some factor, in the factors' order.
 Axes UsedAxes(const Sharding& sharding);
 Shape PiecesOf(const Sharding& sharding);
+// Whether the factors fill the ranks in their order, repeats last, as a strategy in counts has
+// them.
+bool FillsInOrder(const Sharding& sharding, int ranks);
 
 }  // namespace partita

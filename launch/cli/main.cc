@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 #include <exception>
+#include <filesystem>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -13,8 +14,10 @@
 #include "engine/evaluate.h"
 #include "engine/files/output_file.h"
 #include "graph/error.h"
+#include "launch/calibrate.h"
 #include "launch/cli/options.h"
 #include "launch/logs.h"
+#include "planner/show/page.h"
 #include "planner/show/text.h"
 
 namespace partita {
@@ -44,13 +47,27 @@ void CheckRanks(const Communicator& comm, const LauncherRank& launcher, int aske
   }
 }
 
+void WriteCalibration(const Runtime& runtime, const std::string& path) {
+  if (!path.empty()) OnRoot(runtime.comm(), [&] { CheckWritable(path); });
+  const Machine machine = Calibrate(runtime);
+  OnRoot(runtime.comm(), [&] {
+    if (!path.empty()) WriteFile(path, MachineFileText(machine));
+    std::cout << MachineFileText(machine);
+  });
+}
+
 int RunAsRank(const Options& options, const LauncherRank& launcher) {
   const MpiWorld world;
   const std::unique_ptr<Communicator> comm = world.Connect();
   std::optional<Runtime> runtime;
   try {
     CheckRanks(*comm, launcher, options.launch.ranks);
-    RunModel(runtime.emplace(*comm, options.launch.settings), options.run, std::cout, std::cerr);
+    runtime.emplace(*comm, options.launch.settings);
+    if (options.command == Command::kRun) {
+      RunModel(*runtime, options.run, std::cout, std::cerr);
+    } else {
+      WriteCalibration(*runtime, options.machine_output);
+    }
     std::cout.flush();
     return 0;
   } catch (const std::exception& error) {
@@ -69,24 +86,40 @@ int RunAsRank(const Options& options, const LauncherRank& launcher) {
   }
 }
 
-void PrintPlan(const Options& options) {
+void PrintPlan(const Options& options, int ranks) {
   const ModelRequest& request = options.run.model;
-  const pb::Plan plan =
-      MakePlan(ImportModel(request), PlanOptionsOf(request, RanksOf(options.launch)), EvaluateNode);
+  for (const std::string& path :
+       {options.json_file, options.html_file, request.save_strategy_file}) {
+    if (!path.empty()) CheckWritable(path);
+  }
+  const Planner planner(
+      ImportModel(request),
+      PlanOptionsOf(request, ranks, AssumedCluster(ranks, options.launch.hostfile)), EvaluateNode);
+  const pb::Plan& plan = planner.plan();
   for (const std::string& text : plan.warnings()) std::cerr << "partita: warning: " << text << '\n';
+  const std::string text =
+      options.explain.empty() ? PlanTable(plan) : planner.Explain(options.explain);
   if (!options.json_file.empty()) WriteFile(options.json_file, PlanJson(plan));
-  std::cout << PlanTable(plan);
+  if (!options.html_file.empty()) {
+    WriteFile(options.html_file, PlanPage(plan, planner.options().machine,
+                                          std::filesystem::path(request.model).filename()));
+  }
+  SaveStrategies(request, planner);
+  std::cout << text;
 }
 
 int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher) {
   switch (options.command) {
     case Command::kRun:
+    case Command::kCalibrate:
       return launcher ? RunAsRank(options, *launcher)
                       : SuperviseMpirun(options.launch, options.program);
     case Command::kLaunch:
       ExecMpirun(options.launch, options.program);
     case Command::kPlan:
-      PrintPlan(options);
+      if (launcher && launcher->rank != 0) break;
+      PrintPlan(options,
+                launcher && options.launch.ranks == 0 ? launcher->ranks : RanksOf(options.launch));
       break;
     case Command::kLogs:
       MergeLogs(options.log_dirs, options.log_ranks, std::cout);
@@ -97,6 +130,7 @@ int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher
     case Command::kHelp:
       std::cout << options.help;
   }
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
   return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <filesystem>
 #include <map>
 
@@ -25,7 +26,18 @@ CLI::IsMember OneOf(const Names& names) {
 
 template <typename T>
 CLI::Validator Between(T low, T high) {
-  return CLI::Range(low, high).description("");
+  // In decimal only: the library would take 010 for 8, and nan for a number in any range.
+  const auto check = [=](std::string& text) -> std::string {
+    T value{};
+    const char* end = text.data() + text.size();
+    const std::from_chars_result result = std::from_chars(text.data(), end, value);
+    if (result.ec == std::errc() && result.ptr == end && value >= low && value <= high) {
+      text = fmt::format("{}", value);
+      return "";
+    }
+    return fmt::format("\"{}\" is not a number from {} to {}", text, low, high);
+  };
+  return {check, ""};
 }
 
 // An option that may be given several times, with one word each time.
@@ -60,10 +72,34 @@ std::map<std::string, int64_t> Dims(const Words& words) {
   return dims;
 }
 
+// "2GiB", "1.5 GB", "512M" (as MiB) or a number of bytes.
+int64_t ParseBytes(const std::string& text) {
+  double amount = 0;
+  std::string unit(std::from_chars(text.data(), text.data() + text.size(), amount).ptr);
+  unit = CLI::detail::to_lower(CLI::detail::trim_copy(unit));
+  std::map<std::string, double> units = {{"", 1}, {"b", 1}};
+  int power = 0;
+  for (const std::string prefix : {"k", "m", "g", "t", "p"}) {
+    units[prefix] = units[prefix + "ib"] = std::pow(1024, ++power);
+    units[prefix + "b"] = std::pow(1000, power);
+  }
+  const double bytes = amount * units[unit];
+  if (bytes >= 1 && bytes < 0x1p62) return static_cast<int64_t>(bytes);
+  throw InputError("--memory-limit takes a size such as 2GiB or 500MB, not \"{}\"", text);
+}
+
+// An unset shell variable gives an empty value, which must not pass for the option's absence.
+void RefuseEmptyValues(const CLI::App& app) {
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_positional() || std::ranges::count(option->results(), "") == 0) continue;
+    throw InputError("{} was given an empty value", option->get_name());
+  }
+}
+
 void AddRankOptions(CLI::App& app, LaunchRequest& launch) {
   app.add_option("-n,--ranks", launch.ranks,
                  "Number of ranks (default: mpirun's, the hostfile's slots, or the cores)")
-      ->check(Between(1, kMaxRanks))
+      ->transform(Between(1, kMaxRanks))
       ->type_name("N")
       ->group(kLaunchGroup);
   app.add_option("--hostfile", launch.hostfile, "The hosts, in Open MPI's format")
@@ -79,12 +115,12 @@ void AddLaunchOptions(CLI::App& app, LaunchRequest& launch) {
   };
   RuntimeSettings& settings = launch.settings;
   add("--threads", settings.threads, "T", "Threads for each rank (default 1)")
-      ->check(Between(1, kMaxThreads))
+      ->transform(Between(1, kMaxThreads))
       ->envname("PARTITA_THREADS");
   Repeatable(add("--mpi-arg", launch.mpi_args, "ARG", "A word to pass to mpirun; repeatable"));
   add("--timeout", settings.timeout_seconds, "SECONDS",
       "The longest wait for a peer in one collective (default 600; 0 for none)")
-      ->check(Between(0.0, 1e9))
+      ->transform(Between(0.0, 1e9))
       ->envname("PARTITA_TIMEOUT");
   add("--log-dir", settings.log_dir, "DIR", "Write DIR/rank-R.log")->envname("PARTITA_LOG_DIR");
   add("--log-level", settings.log_level, "L", "debug adds each shard's range (default info)")
@@ -97,11 +133,26 @@ void AddModelOptions(CLI::App& app, ModelRequest& model) {
   const auto set_mode = [&](const std::string& name) {
     model.mode = static_cast<Mode>(std::ranges::find(kModeNames, name) - kModeNames.begin());
   };
-  app.add_option_function<std::string>("--mode", set_mode,
-                                       "How operators without a strategy are cut")
+  app.add_option_function<std::string>(
+         "--mode", set_mode, "How operators without a strategy are cut (default auto_parallel)")
       ->check(OneOf(kModeNames))
       ->type_name("M");
+  const auto set_search = [&](const std::string& name) {
+    if (name == "sharding_propagation") model.search_mode = SearchMode::kShardingPropagation;
+  };
+  app.add_option_function<std::string>("--search-mode", set_search, "How auto_parallel chooses")
+      ->check(OneOf(Words{"dynamic_programming", "recursive_programming", "sharding_propagation"}))
+      ->type_name("S");
   app.add_option("--strategy", model.strategy_file, "A strategy file")->type_name("FILE");
+  app.add_option("--save-strategy", model.save_strategy_file,
+                 "Write a strategy file that reproduces the plan")
+      ->type_name("FILE");
+  const auto set_limit = [&](const std::string& size) { model.memory_limit = ParseBytes(size); };
+  app.add_option_function<std::string>("--memory-limit", set_limit,
+                                       "Tensor memory for each rank, such as 2GiB")
+      ->type_name("SIZE");
+  app.add_option("--machine", model.machine_file, "What `partita calibrate` wrote")
+      ->type_name("FILE");
   const auto set_inputs = [&](const Words& words) {
     model.inputs = Assignments(words, "--input", "NAME=FILE.npy");
   };
@@ -119,11 +170,11 @@ void AddRunOptions(CLI::App& app, RunRequest& run) {
   app.add_flag("--random-inputs", run.random_inputs, "Seeded values for the inputs not given");
   app.add_flag("--check", run.check, "Also run unsharded, and compare");
   app.add_option("--rtol", run.tolerance.rtol, "Relative tolerance of --check (default 1e-4)")
-      ->check(Between(0.0, 1e30));
+      ->transform(Between(0.0, 1e30));
   app.add_option("--atol", run.tolerance.atol, "Absolute tolerance of --check (default 1e-4)")
-      ->check(Between(0.0, 1e30));
+      ->transform(Between(0.0, 1e30));
   app.add_option("--repeat", run.repeat, "Run K times, each timed")
-      ->check(Between(1, kMaxRepeats))
+      ->transform(Between(1, kMaxRepeats))
       ->type_name("K");
   app.add_option("--report", run.report_file, "Write times, bytes and memory as JSON")
       ->type_name("FILE");
@@ -138,7 +189,7 @@ Words WorkerCommand(const CLI::App& app) {
     for (const std::string& value : option->results()) {
       if (option->get_positional()) {
         words.push_back(value == ":" || value.starts_with('-') ? "./" + value : value);
-      } else if (!value.empty()) {
+      } else {
         words.push_back(fmt::format("--{}={}", option->get_lnames().front(), value));
       }
     }
@@ -146,12 +197,7 @@ Words WorkerCommand(const CLI::App& app) {
   return words;
 }
 
-}  // namespace
-
-Options ParseOptions(int argc, const char* const* argv) {
-  Options options;
-  CLI::App app("Runs one tensor program on many CPU processes.", "partita");
-  app.set_version_flag("--version", "partita " PARTITA_VERSION);
+void AddCommands(CLI::App& app, Options& options) {
   app.require_subcommand(0, 1);
   const auto add = [&](Command command, const char* name, const char* help) -> CLI::App& {
     return *app.add_subcommand(name, help)->callback([&options, command] {
@@ -169,6 +215,17 @@ Options ParseOptions(int argc, const char* const* argv) {
   AddModelOptions(plan, options.run.model);
   AddRankOptions(plan, options.launch);
   plan.add_option("--json", options.json_file, "Write the plan as JSON")->type_name("FILE");
+  plan.add_option("--html", options.html_file, "Write the plan as a web page")->type_name("FILE");
+  plan.add_option("--explain", options.explain, "Say why this operator is cut as it is")
+      ->type_name("OP");
+
+  CLI::App& calibrate =
+      add(Command::kCalibrate, "calibrate", "Measure this machine or cluster for the planner");
+  calibrate
+      .add_option("--output", options.machine_output,
+                  "The file to write, for --machine (default: print it)")
+      ->type_name("FILE");
+  AddLaunchOptions(calibrate, options.launch);
 
   CLI::App& launch = add(Command::kLaunch, "launch", "Start a program on MPI ranks");
   AddLaunchOptions(launch, options.launch);
@@ -180,7 +237,15 @@ Options ParseOptions(int argc, const char* const* argv) {
   Repeatable(logs.add_option("--rank", options.log_ranks, "Only this rank; repeatable"));
 
   add(Command::kOps, "ops", "List the operators, with their sharding rules");
+}
 
+}  // namespace
+
+Options ParseOptions(int argc, const char* const* argv) {
+  Options options;
+  CLI::App app("Runs one tensor program on many CPU processes.", "partita");
+  app.set_version_flag("--version", "partita " PARTITA_VERSION);
+  AddCommands(app, options);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForVersion& version) {
@@ -193,9 +258,13 @@ Options ParseOptions(int argc, const char* const* argv) {
                      chosen.empty() ? "" : chosen.front()->get_name() + " ");
   }
   if (options.command == Command::kHelp) {
-    throw InputError("give a command: run, plan, launch, logs or ops; see `partita --help`");
+    throw InputError(
+        "give a command: run, plan, calibrate, launch, logs or ops; see `partita --help`");
   }
-  if (options.command == Command::kRun) options.program = WorkerCommand(run);
+  const CLI::App& chosen = *app.get_subcommands().front();
+  RefuseEmptyValues(chosen);
+  if (options.command == Command::kRun || options.command == Command::kCalibrate)
+    options.program = WorkerCommand(chosen);
   return options;
 }
 

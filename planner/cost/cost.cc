@@ -1,37 +1,105 @@
 #include "planner/cost/cost.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace partita {
 namespace {
 
-Types LargestShards(const Graph& graph, const std::vector<ValueId>& values,
-                    const std::vector<Layout>& layouts) {
-  Types types = graph.types(values);
-  for (size_t i = 0; i < types.size(); ++i)
-    types[i].shape = LargestShard(types[i].shape, layouts[i]);
-  return types;
+// A view is free, but is charged this token amount so that, among plans that are equally fast, the
+// one with the smaller shards wins.
+constexpr double kViewSecondsPerByte = 1e-14;
+
+// A reduction starts when the slowest member has its term, which is about this much later than the
+// typical one. Without it the search would buy a transfer for gains that jitter takes back.
+constexpr double kStraggling = 0.02;
+
+double SecondsPerByte(const Machine& machine, double bytes) {
+  return 1 / (bytes <= machine.cache_bytes ? machine.cache_bytes_per_second
+                                           : machine.memory_bytes_per_second);
+}
+
+// How many members of a group are on one rank's host, itself included.
+int MembersOnHost(const Axes& group, int ranks_per_host) {
+  int members = 1;
+  for (const Axis& axis : group) {
+    if (ranks_per_host == 0) {
+      members *= axis.size;
+    } else if (ranks_per_host % axis.stride == 0) {
+      members *= std::gcd(axis.size, ranks_per_host / axis.stride);
+    }
+  }
+  return members;
 }
 
 }  // namespace
 
-double KernelSeconds(const Machine& machine, const Graph& graph, const Node& node,
-                     const Placement& placement) {
-  if (node.op->view != nullptr) return 0;
-  const Work work = WorkOf(*node.op, LargestShards(graph, node.inputs, placement.inputs),
-                           LargestShards(graph, node.outputs, placement.computed));
-  return machine.kernel_seconds + (work.matrix_flops / machine.matrix_flops_per_second) +
-         (work.vector_ops / machine.vector_ops_per_second) +
-         (work.bytes / machine.memory_bytes_per_second);
+Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement) {
+  Shards shards = {graph.types(node.inputs), graph.types(node.outputs)};
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    shards.inputs[i].shape = LargestShard(shards.inputs[i].shape, placement.inputs[i]);
+    shards.loaded.push_back(graph.values[node.inputs[i]].loaded());
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    shards.outputs[i].shape = LargestShard(shards.outputs[i].shape, placement.computed[i]);
+    shards.partial = !placement.computed[i].partial.empty();
+  }
+  return shards;
+}
+
+double KernelSeconds(const Machine& machine, const OpDef& op, const Shards& shards) {
+  if (op.view != nullptr)
+    return kViewSecondsPerByte * static_cast<double>(shards.inputs[0].bytes());
+  const Work work = WorkOf(op, shards.inputs, shards.outputs);
+  double seconds = machine.kernel_seconds + (work.matrix_flops / machine.matrix_flops_per_second) +
+                   (work.vector_ops / machine.vector_ops_per_second) +
+                   (work.packed_bytes / machine.packing_bytes_per_second);
+  for (size_t i = 0; i < shards.inputs.size(); ++i) {
+    const double bytes = work.bytes_read[i];
+    seconds += shards.loaded[i] ? bytes / machine.memory_bytes_per_second
+                                : bytes * SecondsPerByte(machine, bytes);
+  }
+  for (const TensorType& output : shards.outputs) {
+    const auto bytes = static_cast<double>(output.bytes());
+    seconds += bytes * SecondsPerByte(machine, bytes);
+  }
+  return shards.partial ? seconds * (1 + kStraggling) : seconds;
 }
 
 double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop) {
   if (hop.pattern == Pattern::kSlice) return 0;
   const double members = CountOf(hop.group);
-  double bytes =
-      static_cast<double>(TensorType{type.dtype, LargestShard(type.shape, hop.to)}.bytes());
-  if (hop.pattern == Pattern::kReduceScatter) bytes *= members - 1;
-  if (hop.pattern == Pattern::kAllReduce) bytes *= 2 * (members - 1) / members;
-  const Link& link = machine.within_host;
-  return (link.latency_seconds * (members - 1)) + (bytes / link.bytes_per_second);
+  const auto needed = static_cast<double>(LargestShardBytes(type, hop.to));
+  double received = needed;  // In a permute or an exchange, some rank has none of what it needs.
+  double peers = members - 1;
+  double rounds = 1;
+  double handled = needed;  // Bytes that the rank itself copies or adds.
+  if (hop.pattern == Pattern::kAllGather || hop.pattern == Pattern::kAllToAll) {
+    received = needed * peers / members;
+    handled = needed / members;
+  } else if (hop.pattern == Pattern::kReduceScatter) {
+    received = needed * peers;
+    handled = needed * members;
+  } else if (hop.pattern == Pattern::kAllReduce) {
+    received = 2 * needed * peers / members;
+    rounds = 2;
+  } else if (hop.pattern == Pattern::kPermute) {
+    peers = 1;
+  }
+  const double far = (members - MembersOnHost(hop.group, machine.ranks_per_host)) / (members - 1);
+  const auto over = [&](const Link& link) {
+    return (rounds * peers * link.message_seconds) + (received / link.bytes_per_second);
+  };
+  return (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds +
+         (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) +
+         (2 * handled * SecondsPerByte(machine, needed));
+}
+
+double RouteSeconds(const Machine& machine, const TensorType& type, const Layout& from,
+                    const Layout& to) {
+  double seconds = 0;
+  for (const Hop& hop : Route(type.shape, from, to)) seconds += HopSeconds(machine, type, hop);
+  return seconds;
 }
 
 }  // namespace partita

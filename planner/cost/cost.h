@@ -1,5 +1,8 @@
-// Predicted times. Each is that of the rank with the largest shards, in closed form.
+// The cost model. Times are those of the rank with the largest shards, in closed form, and a plan's
+// time is their sum. The search and the plan's report use these same functions.
 #pragma once
+
+#include <vector>
 
 #include "graph/graph.h"
 #include "planner/cost/machine.h"
@@ -8,9 +11,19 @@
 
 namespace partita {
 
-double KernelSeconds(const Machine& machine, const Graph& graph, const Node& node,
-                     const Placement& placement);
+// One rank's shards of an operator's operands.
+struct Shards {
+  Types inputs;
+  Types outputs;
+  std::vector<bool> loaded;  // For each input: a weight or a graph input, which is not in a cache.
+  bool partial = false;      // The results are terms that a group goes on to reduce.
+};
 
+Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement);
+
+double KernelSeconds(const Machine& machine, const OpDef& op, const Shards& shards);
 double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop);
+double RouteSeconds(const Machine& machine, const TensorType& type, const Layout& from,
+                    const Layout& to);
 
 }  // namespace partita

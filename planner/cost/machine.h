@@ -1,20 +1,37 @@
-// What the planner knows about the machine.
+// What the planner knows about the machine, and the file in which `partita calibrate` keeps it.
 #pragma once
+
+#include <cstdint>
+#include <string>
 
 namespace partita {
 
 struct Link {
-  double latency_seconds = 0;
+  double latency_seconds = 0;  // Of a transfer, whatever its size.
+  double message_seconds = 0;  // For each peer in it.
   double bytes_per_second = 0;
 };
 
-// Rates are those of one rank while all ranks are busy.
+// Rates are those of one rank while all ranks are busy. The defaults are those of a server core
+// with AVX2 and of a 10 Gbit/s network that a few ranks share.
 struct Machine {
+  double kernel_seconds = 0.2e-6;
   double matrix_flops_per_second = 60e9;
-  double vector_ops_per_second = 10e9;
+  double vector_ops_per_second = 30e9;
+  double packing_bytes_per_second = 50e9;
+  double cache_bytes_per_second = 50e9;
   double memory_bytes_per_second = 10e9;
-  double kernel_seconds = 0.5e-6;
-  Link within_host = {2e-6, 4e9};
+  double cache_bytes = 2 << 20;  // An intermediate up to this size is still cached when it is read.
+  Link within_host = {15e-6, 1e-6, 2e9};
+  Link between_hosts = {50e-6, 5e-6, 0.3e9};
+  int ranks_per_host = 0;    // Consecutive ranks that share a host; 0 if all do.
+  int64_t memory_bytes = 0;  // What a rank's tensors may take; 0 if it is not known.
 };
+
+inline constexpr int kMachineFileVersion = 1;
+
+// What the file leaves out keeps its default. Throws InputError.
+Machine ReadMachineFile(const std::string& path);
+std::string MachineFileText(const Machine& machine);
 
 }  // namespace partita

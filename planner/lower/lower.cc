@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "planner/cost/cost.h"
@@ -16,14 +17,9 @@
 namespace partita {
 namespace {
 
-// An axis for each factor if the factors fill the ranks in their order, as a strategy in counts
-// makes them; otherwise just the axes that cut something.
+// An axis for each factor, as a strategy in counts has them, or else the axes that cut something.
 Axes DeviceMatrixOf(const Sharding& sharding, int ranks) {
-  const Axes in_order = DeviceMatrix(PiecesOf(sharding), ranks);
-  const auto same = [](const FactorCut& cut, const Axis& axis) {
-    return Merged(cut.axes) == Merged({axis});
-  };
-  if (std::ranges::equal(sharding, in_order, same)) return in_order;
+  if (FillsInOrder(sharding, ranks)) return DeviceMatrix(PiecesOf(sharding), ranks);
   Axes axes = UsedAxes(sharding);
   std::ranges::sort(axes, std::greater(), &Axis::stride);
   return axes;
@@ -39,7 +35,7 @@ std::vector<int64_t> IndexLimits(const Graph& graph) {
     const Node& node = graph.nodes[n];
     if (node.op->index_limit != nullptr) {
       lower_to(node.inputs[1], node.op->index_limit(graph.types(node.inputs), node.attributes));
-    } else if (node.op->view != nullptr) {
+    } else if (node.inputs.size() == 1 && (node.op->view != nullptr || node.op->in_place)) {
       lower_to(node.inputs[0], limits[node.outputs[0]]);
     }
   }
@@ -67,10 +63,7 @@ class Lowering {
     for (size_t n = 0; n < graph_.nodes.size(); ++n) AddNode(graph_.nodes[n], placements[n]);
     AddOutputs();
     PlaceInArena(plan_);
-    double seconds = 0;
-    for (const pb::Op& op : plan_.ops()) seconds += op.predicted_seconds();
-    for (const pb::Transfer& transfer : plan_.transfers()) seconds += transfer.predicted_seconds();
-    plan_.set_predicted_seconds(seconds);
+    plan_.set_predicted_seconds(seconds_);
     return std::move(plan_);
   }
 
@@ -86,7 +79,10 @@ class Lowering {
       return loaded->second;
     }
     int tensor = *home;
+    // Priced as the search prices it, even if a hop on the way is there already.
+    const bool first = wanted_.emplace(value, layout).second;
     for (const Hop& hop : Route(graph_.type(value).shape, LayoutAt(tensor), layout)) {
+      if (first) seconds_ += HopSeconds(machine_, graph_.type(value), hop);
       const auto [version, added] = versions_.try_emplace({value, hop.to});
       if (added) version->second = builder_.AddHop(tensor, hop);
       tensor = version->second;
@@ -140,7 +136,9 @@ class Lowering {
     op.set_name(node.name);
     op.set_type(std::string(node.op->name));
     op.set_pinned(node.pin.has_value());
-    op.set_predicted_seconds(KernelSeconds(machine_, graph_, node, placement));
+    op.set_predicted_seconds(
+        KernelSeconds(machine_, *node.op, LargestShards(graph_, node, placement)));
+    seconds_ += op.predicted_seconds();
     Encode(node.attributes, op);
     for (const Shape& pieces : InputPieces(node.rule, PiecesOf(placement.sharding))) {
       AppendList(pieces, *op.mutable_in_strategy());
@@ -208,6 +206,8 @@ class Lowering {
   pb::Plan& plan_;
   std::vector<std::optional<int>> homes_;  // The tensor from which a value is converted.
   std::map<std::pair<ValueId, Layout>, int> versions_;
+  std::set<std::pair<ValueId, Layout>> wanted_;
+  double seconds_ = 0;
   std::vector<bool> overwritten_;
   std::vector<int64_t> index_limits_;
 };

@@ -90,16 +90,25 @@ int PlanBuilder::AddSlice(int input, const Hop& hop) {
   return slice;
 }
 
+// This visits every rank, so the result is kept for the same hop in the next layer.
+PlanBuilder::Traffic PlanBuilder::TrafficOf(const Shape& shape, const Hop& hop) {
+  const auto [entry, added] = traffic_.try_emplace({shape, hop.from, hop.to});
+  for (int rank = 0; added && rank < plan_.ranks(); ++rank) {
+    const int64_t elements = ElementsReceived(shape, hop, rank);
+    entry->second.elements += elements;
+    entry->second.receivers += elements > 0 ? 1 : 0;
+  }
+  return entry->second;
+}
+
 int PlanBuilder::AddHop(int input, const Hop& hop) {
   if (hop.pattern == Pattern::kSlice) return AddSlice(input, hop);
   const TensorType type = TypeOf(tensor(input));
+  const Traffic traffic = TrafficOf(type.shape, hop);
+  if (traffic.elements == 0) return AddSlice(input, hop);
   pb::Transfer transfer;
-  for (int rank = 0; rank < plan_.ranks(); ++rank) {
-    const int64_t bytes = ElementsReceived(type.shape, hop, rank) * SizeOf(type.dtype);
-    transfer.set_bytes(transfer.bytes() + bytes);
-    transfer.set_receivers(transfer.receivers() + (bytes > 0 ? 1 : 0));
-  }
-  if (transfer.bytes() == 0) return AddSlice(input, hop);
+  transfer.set_bytes(traffic.elements * SizeOf(type.dtype));
+  transfer.set_receivers(traffic.receivers);
   transfer.set_tensor(tensor(input).name());
   transfer.set_kind(static_cast<pb::Transfer::Kind>(hop.pattern));
   transfer.set_predicted_seconds(HopSeconds(machine_, type, hop));

@@ -1,8 +1,9 @@
 // Appends tensors and steps to a Plan, and keeps track of which tensors are views.
 #pragma once
 
-#include <optional>
+#include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "graph/graph.h"
@@ -31,12 +32,19 @@ class PlanBuilder {
   int AddHop(int input, const Hop& hop);
 
  private:
+  struct Traffic {
+    int64_t elements;
+    int receivers;
+  };
+
+  Traffic TrafficOf(const Shape& shape, const Hop& hop);
   int AddSlice(int input, const Hop& hop);
   int AddAlias(int input, const std::string& name, const TensorType& type, const Layout& layout,
                bool dense, bool all_elements);
 
   const Machine& machine_;
   pb::Plan plan_;
+  std::map<std::tuple<Shape, Layout, Layout>, Traffic> traffic_;
   std::vector<bool> dense_;  // Whether the tensor is known to be dense on every rank.
 };
 

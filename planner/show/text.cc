@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "graph/composition.h"
 #include "planner/strategy/strategy.h"
@@ -76,11 +77,17 @@ std::string PlanTable(const pb::Plan& plan) {
 std::string PlanSummary(const pb::Plan& plan) {
   int64_t bytes = 0;
   for (const pb::Transfer& transfer : plan.transfers()) bytes += transfer.bytes();
-  return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}\n",
+  std::string gap;
+  if (plan.mode() == "auto_parallel") {
+    gap = plan.optimality_gap() == 0 ? ", proven best"
+                                     : fmt::format(", at most {}% above the best",
+                                                   std::ceil(1e4 * plan.optimality_gap()) / 100);
+  }
+  return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n",
                      Counted(plan.ops_size(), "operator"), Counted(plan.ranks(), "rank"),
                      plan.mode(), Counted(plan.transfers_size(), "transfer"), FormatBytes(bytes),
-                     FormatBytes(plan.peak_memory_bytes()),
-                     FormatSeconds(plan.predicted_seconds()));
+                     FormatBytes(plan.peak_memory_bytes()), FormatSeconds(plan.predicted_seconds()),
+                     gap);
 }
 
 std::string PlanJson(pb::Plan plan) {

@@ -75,9 +75,11 @@ class Applier {
           std::vector<std::string>& warnings)
       : graph_(graph), entries_(entries), matcher_(entries), ranks_(ranks), warnings_(warnings) {}
 
-  void Apply() {
+  StrategyRecord Apply() && {
+    for (const Node& node : graph_.nodes) record_.NoteNode(graph_, node);
     for (Node& node : std::exchange(graph_.nodes, {})) Place(std::move(node), entries_.size());
     matcher_.CheckAllMatched();
+    return std::move(record_);
   }
 
  private:
@@ -85,7 +87,8 @@ class Applier {
   void Place(Node node, size_t deciding) {
     const std::optional<size_t> entry =
         matcher_.Match(node.name, graph_.values[node.outputs[0]].name);
-    if (entry && *entry < deciding) {
+    const bool own_pin = entry && *entry < deciding;
+    if (own_pin) {
       deciding = *entry;
       node.pin = Resolve(graph_, node, entries_[deciding].strategy, ranks_);
     }
@@ -93,11 +96,15 @@ class Applier {
     if (IsComposition(graph_, node) || (cuts_whole && node.op->expand != nullptr)) {
       Graph body = Expand(graph_, node);
       if (node.pin) PinParts(node, *node.pin, body);
-      for (Node& part : Splice(graph_, node, body)) Place(std::move(part), deciding);
-      return;
+      for (Node& part : Splice(graph_, node, body, record_.UniqueName(graph_, node))) {
+        record_.NotePart(part);
+        Place(std::move(part), deciding);
+      }
+    } else {
+      if (node.pin && cuts_whole) GatherInputs(node, node.pin->sharding);
+      graph_.nodes.push_back(node);
     }
-    if (node.pin && cuts_whole) GatherInputs(node, node.pin->sharding);
-    graph_.nodes.push_back(std::move(node));
+    if (own_pin) record_.NotePin(graph_, node, entries_[deciding].strategy);
   }
 
   void GatherInputs(Node& node, Sharding& sharding) {
@@ -120,15 +127,16 @@ class Applier {
   Graph& graph_;
   std::span<const StrategyEntry> entries_;
   Matcher matcher_;
+  StrategyRecord record_;
   int ranks_;
   std::vector<std::string>& warnings_;
 };
 
 }  // namespace
 
-void ApplyStrategies(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
-                     std::vector<std::string>& warnings) {
-  Applier(graph, entries, ranks, warnings).Apply();
+StrategyRecord ApplyStrategies(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
+                               std::vector<std::string>& warnings) {
+  return Applier(graph, entries, ranks, warnings).Apply();
 }
 
 }  // namespace partita

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "planner/strategy/strategy.h"
+#include "planner/strategy/record.h"
 
 namespace partita {
 
 // Pins each node that an entry matches, and replaces each composition by its parts, which inherit
 // its pin. Where a pin cuts what a kernel needs whole, the operator is expanded if it can be;
 // otherwise its inputs arrive as pinned and are gathered, with a warning. Throws StrategyError.
-void ApplyStrategies(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
-                     std::vector<std::string>& warnings);
+StrategyRecord ApplyStrategies(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
+                               std::vector<std::string>& warnings);
 
 }  // namespace partita

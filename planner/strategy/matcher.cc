@@ -51,7 +51,7 @@ std::optional<size_t> Matcher::Match(const std::string& node_name, const std::st
       if (fnmatch(entries_[entry].match.c_str(), name.c_str(), 0) == 0) found(entry);
     }
   }
-  if (!entries_.empty()) names_.push_back(node_name);
+  if (!entries_.empty()) names_.insert(names_.end(), {node_name, output_name});
   return first;
 }
 

@@ -171,7 +171,8 @@ class Resolver {
     for (size_t i = 0; i < dims.size(); ++i) {
       if (counts[i] > 1) cuts[i].axes = {by_count[i]};
       for (const std::string& name : dims[i].axes) {
-        if (!named_.contains(name)) Fail("{} names \"{}\", which is not in alias_name", what, name);
+        if (!named_.contains(name))
+          Fail("{} names \"{}\", which is not in alias_name; a count has no quotes", what, name);
         if (!used.insert(name).second) Fail("{} cuts two dimensions along \"{}\"", what, name);
         if (named_.at(name).size > 1) cuts[i].axes.push_back(named_.at(name));
       }

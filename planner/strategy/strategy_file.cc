@@ -1,5 +1,7 @@
 #include "planner/strategy/strategy_file.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "graph/error.h"
@@ -67,7 +69,52 @@ StrategyEntry ReadEntry(const pb::StrategyFile::Entry& entry) {
            .units = ReadOperands(entry.units(), "units", ReadCount)}};
 }
 
+void WriteDim(const DimStrategy& dim, bool named, Value& value) {
+  if (dim.pieces == DimStrategy::kRest) {
+    value.set_string_value("*");
+  } else if (dim.axes.size() == 1) {
+    value.set_string_value(dim.axes[0]);
+  } else if (!dim.axes.empty()) {
+    for (const std::string& axis : dim.axes)
+      value.mutable_list_value()->add_values()->set_string_value(axis);
+  } else if (named && dim.pieces == 1) {
+    value.set_null_value(google::protobuf::NULL_VALUE);
+  } else {
+    value.set_number_value(static_cast<double>(dim.pieces));
+  }
+}
+
+void WriteOperands(const OperandStrategies& operands, bool named, Value& value) {
+  for (const std::vector<DimStrategy>& operand : operands) {
+    google::protobuf::ListValue& dims =
+        *value.mutable_list_value()->add_values()->mutable_list_value();
+    for (const DimStrategy& dim : operand) WriteDim(dim, named, *dims.add_values());
+  }
+}
+
+std::string EntryText(const StrategyEntry& from) {
+  const Strategy& strategy = from.strategy;
+  const bool named = !strategy.alias_name.empty();
+  pb::StrategyFile::Entry entry;
+  entry.set_match(from.match);
+  for (const int64_t size : strategy.device_matrix) entry.add_device_matrix(static_cast<int>(size));
+  entry.mutable_alias_name()->Add(strategy.alias_name.begin(), strategy.alias_name.end());
+  WriteOperands(strategy.inputs, named, *entry.mutable_in_strategy());
+  if (!strategy.outputs.empty())
+    WriteOperands(strategy.outputs, named, *entry.mutable_out_strategy());
+  if (!strategy.units.empty())
+    WriteOperands(InPieces(strategy.units), false, *entry.mutable_units());
+  return ToCompactJson(entry);
+}
+
 }  // namespace
+
+std::string StrategyFileText(const std::vector<StrategyEntry>& entries) {
+  std::vector<std::string> lines;
+  for (const StrategyEntry& entry : entries) lines.push_back("\n    " + EntryText(entry));
+  return fmt::format("{{\n  \"version\": {},\n  \"ops\": [{}\n  ]\n}}\n", kStrategyFileVersion,
+                     fmt::join(lines, ","));
+}
 
 std::vector<StrategyEntry> ReadStrategyFile(const std::string& path) {
   pb::StrategyFile file;

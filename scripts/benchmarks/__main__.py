@@ -5,9 +5,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import minilm
+from benchmarks import automatic, minilm, planning
 
-BENCHMARKS: dict[str, Callable[[Path], None]] = {"minilm": minilm.main}
+BENCHMARKS: dict[str, Callable[[Path], None]] = {
+    "minilm": minilm.main,
+    "automatic": automatic.main,
+    "planning": planning.main,
+}
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))

@@ -1,5 +1,7 @@
 #include "collectives/threads.h"
 
+#include <thread>
+
 #include "collectives/control.h"
 #include "graph/error.h"
 #include "tests/collectives/checks.h"
@@ -31,6 +33,18 @@ TEST(Threads, TimeOutNamingTheLateRank) {
   };
   EXPECT_THAT([&] { RunOnThreads(2, job); },
               ThrowsMessage<TransportError>(HasSubstr("for rank 1")));
+}
+
+TEST(OnRoot, MayOutlastTheTimeOut) {
+  int finished = 0;
+  RunOnThreads(3, [&](Communicator& comm) {
+    comm.set_timeout(std::chrono::seconds(1));
+    OnRoot(comm, [&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+      ++finished;
+    });
+  });
+  EXPECT_EQ(finished, 1);
 }
 
 TEST(Together, GivesEveryRankTheLowestRanksError) {

@@ -37,6 +37,8 @@ TEST(Import, SaysWhatIsWrongWithAModel) {
       {"(float[2] x) => (y) { y = Add <broadcast = 1> (x, x) }", "attribute \"broadcast\""},
       {"(float[2] x, float[3] z) => (y) { y = Add(x, z) }", "Add \"y\": shapes [2] and [3] do not"},
       {"(float[2] x, int32[2] z) => (y) { y = Mul(x, z) }", "float32 and int32"},
+      {"(float[2,2] x) => (y) { y = Gemm(x, , x) }", "its input 1 is left out"},
+      {"(float[2] x) => (y) <int8 c = {300}> { y = Relu(x) }", "a value that int8 cannot hold"},
       {"(float[2] x) => (y) { y = BitwiseNot(x) }", "does not take float32"},
       {"(float[2,3] x) => (y) { y = Gemm(x, x) }", "shapes [2,3] and [2,3] do not multiply"},
       {"(float[2] x) => (y) { y = Softmax <axis = 1> (x) }", "axis 1 is out of range"},

@@ -13,6 +13,17 @@ ROOT = Path(__file__).resolve().parents[2]
 PARTITA = ROOT / "build/bin/partita"
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
+BITS = """(int16[16,16] x) => (float[16,16] y) {
+    inverted = BitwiseNot(x)  ones = partita.PopulationCount(inverted)
+    floats = Cast <to = 1> (ones)  y = Relu(floats) }"""
+
+
+def squeeze_model(axes):
+    squeeze = "Squeeze(x, axes)" if axes else "Squeeze(x)"
+    return f"""(float[64,1,32,1] x, float[64,32] b) => (float[64,32] y)
+        <int64[2] axes = {{1, 3}}> {{
+        s = {squeeze}  y = Mul(s, b) }}"""
+
 
 def mpirun(ranks):
     return ["mpirun", "--oversubscribe", "--mca", "plm_rsh_agent", "false", "-n", str(ranks)]

@@ -99,6 +99,10 @@ def test_an_index_out_of_range_on_one_rank(job):
         (["run", "m.onnx", "--mode", "fast"], "data_parallel"),
         (["plan", "m.onnx", "--input", "x"], "NAME=FILE.npy"),
         (["plan", "m.onnx", "--dim", "N=1.5"], "whole number"),
+        (["plan", "m.onnx", "--strategy", ""], "--strategy was given an empty value"),
+        (["plan", "m.onnx", "--memory-limit", "2 gigs"], "a size such as 2GiB"),
+        (["run", "m.onnx", "--rtol", "nan"], "not a number from 0"),
+        (["launch", "--", "./absent"], "no such program"),
         (["logs", "."], "no rank-R.log"),
     ],
 )

@@ -58,6 +58,18 @@ def test_output_names_stay_inside_the_folder(job):
     assert outputs == {".._a-2": 6, ".._a": 9, "_b_c": 3}
 
 
+def test_an_output_that_is_a_link_is_replaced_only_when_all_are_complete(job):
+    words = job.arguments("(float[2] x) => (float[2] a, float[2] b) { a = Relu(x) b = Exp(x) }")
+    (job.folder / "out").mkdir()
+    (job.folder / "kept.npy").write_text("kept")
+    (job.folder / "out/a.npy").symlink_to("../kept.npy")
+    (job.folder / "out/b.npy").symlink_to("/dev/full")
+    done = job.call("run", *words, "-n", 2, "--random-inputs", "--output", "out", status=1)
+    assert "No space left" in done.stderr
+    assert (job.folder / "kept.npy").read_text() == "kept"
+    assert not list(job.folder.rglob("*.part"))
+
+
 def test_paths_stay_text(job):
     folder = job.folder / "a b;$(c) 'd' é"
     folder.mkdir()

@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 import time
 
 import pytest
@@ -51,12 +50,9 @@ def test_a_hostfile_gives_the_number_of_ranks(job):
 
 
 def test_launch_hands_on_settings_arguments_and_the_status(job):
-    program = """import os, sys
-os.write(1, f"{os.environ['OMPI_COMM_WORLD_RANK']} {os.environ['PARTITA_THREADS']} {sys.argv[1:]}\\n".encode())"""
-    done = job.call(
-        "launch", "-n", 3, "--threads", 2, "--", sys.executable, "-c", program, "-n", "a b"
-    )
-    assert sorted(done.stdout.splitlines()) == [f"{rank} 2 ['-n', 'a b']" for rank in range(3)]
+    script = 'echo "$OMPI_COMM_WORLD_RANK $PARTITA_THREADS $1/$2"'
+    done = job.call("launch", "-n", 3, "--threads", 2, "--", "sh", "-c", script, "sh", "-n", "a b")
+    assert sorted(done.stdout.splitlines()) == [f"{rank} 2 -n/a b" for rank in range(3)]
     job.call("launch", "-n", 2, "--", "sh", "-c", "exit 7", status=7)
 
 

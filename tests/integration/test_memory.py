@@ -44,4 +44,5 @@ def test_check_is_refused_at_once_if_it_cannot_fit(job):
         "--mode",
         "data_parallel",
     ]
+    words += ["--memory-limit", "8TiB"]
     assert "--check runs the model unsharded, which takes 7.28 TiB" in job.refusal("run", *words)

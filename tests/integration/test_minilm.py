@@ -9,7 +9,13 @@ from job import ROOT
 
 PLANS = {
     "data parallel": ["--mode", "data_parallel"],
-    "feed-forward cut": ["--strategy", ROOT / "examples/minilm.strategy.json"],
+    "feed-forward cut": [
+        "--mode",
+        "semi_auto_parallel",
+        "--strategy",
+        ROOT / "examples/minilm.strategy.json",
+    ],
+    "automatic": [],
 }
 
 

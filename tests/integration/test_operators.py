@@ -9,6 +9,9 @@ from job import distinct, parse
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES = ["float32", "float64", *INTEGERS, "bool"]
 
+# The search would leave tensors this small uncut rather than move them.
+BY_BATCH = ["--mode", "data_parallel"]
+
 INPUTS = {
     "x": distinct((5, 6, 7)),
     "d": distinct((5, 6, 7), np.float64),
@@ -44,6 +47,7 @@ CASES = {
         "t = Transpose <perm = [1, 0, 2]> (x) y = MatMul(t, m)",
         "t = Transpose(x) u = Transpose <perm = [2, 0, 1]> (x) y = MatMul(t, u)",
         "t = Transpose(n) y = MatMul(n, t)", "y = Gemm <transA = 1> (m, m)",
+        "t = Sqrt(v) y = Gemm <transB = 1, beta = 0.0> (m, m, t)",
         "y = Gemm <transB = 1, alpha = 0.5, beta = -2.0> (m, m, v)",
     ],
     "shape": [
@@ -89,7 +93,7 @@ def model_of(cases, opset):
 def test_family_matches_onnx_runtime(job, family, ranks):
     model = model_of(CASES[family], 11 if family == "opset 11" else 18)
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, INPUTS)
-    outputs = job.run(model, ranks, INPUTS).outputs
+    outputs = job.run(model, ranks, INPUTS, options=BY_BATCH).outputs
     for number, case in enumerate(CASES[family]):
         np.testing.assert_allclose(
             outputs[f"y{number}"], expected[number], 1e-5, 2e-6, err_msg=case, strict=True
@@ -117,6 +121,8 @@ def test_dtype_matches_numpy(job, dtype):
         cases["Gemm <transA = 1> (a, b)"] = a.T @ b
     body = " ".join(f"y{number} = {case}" for number, case in enumerate(cases))
     inputs = {"a": a, "b": b}
-    outputs = job.run(with_types(parse(f"() => () {{ {body} }}", 17), inputs), 4, inputs).outputs
+    outputs = job.run(
+        with_types(parse(f"() => () {{ {body} }}", 17), inputs), 4, inputs, options=BY_BATCH
+    ).outputs
     for number, (case, expected) in enumerate(cases.items()):
         np.testing.assert_array_equal(outputs[f"y{number}"], expected, case, strict=True)

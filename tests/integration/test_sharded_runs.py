@@ -2,17 +2,7 @@
 
 import numpy as np
 import pytest
-from job import distinct
-
-BITS = """(int16[16,16] x) => (float[16,16] y) {
-    inverted = BitwiseNot(x)  ones = partita.PopulationCount(inverted)
-    floats = Cast <to = 1> (ones)  y = Relu(floats) }"""
-
-
-def squeeze_model(axes):
-    squeeze = "Squeeze(x, axes)" if axes else "Squeeze(x)"
-    return f"""(float[64,1,32,1] x, float[64,32] b) => (float[64,32] y) <int64[2] axes = {{1, 3}}> {{
-        s = {squeeze}  y = Mul(s, b) }}"""
+from job import BITS, distinct, squeeze_model
 
 
 def test_bit_operators_on_8_ranks(job):

@@ -1,0 +1,23 @@
+// How a job's ranks are spread over hosts, and how much memory that leaves each.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace partita {
+
+struct Cluster {
+  int ranks_per_host = 1;    // How many consecutive ranks share a host.
+  int64_t memory_bytes = 0;  // For a rank's tensors, on the host that has least for each rank.
+  bool assumed = false;      // The hosts were taken to be like this one.
+};
+
+// From each rank's host and that host's memory.
+Cluster ClusterOf(const std::vector<std::string>& hosts, const std::vector<int64_t>& memory);
+
+// For planning without a job: hosts with this one's memory, filled as `hostfile` says. With no
+// hostfile the ranks count as one host's, but many are not taken to share one host's memory.
+Cluster AssumedCluster(int ranks, const std::string& hostfile);
+
+}  // namespace partita

@@ -1,0 +1,108 @@
+#include "planner/search/catalog.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "planner/cost/cost.h"
+#include "planner/search/candidates.h"
+
+namespace partita {
+namespace {
+
+std::string Spelled(const Sharding& sharding) {
+  std::string text = "{";
+  for (const FactorCut& cut : sharding) {
+    for (const Axis& axis : cut.axes) text += fmt::format("{}:{} ", axis.size, axis.stride);
+    text += fmt::format("{};", cut.blocks);
+  }
+  return text;
+}
+
+}  // namespace
+
+int LayoutTable::Add(const Layout& layout) {
+  const auto [entry, added] = ids_.try_emplace(layout, layouts_.size());
+  if (added) {
+    layouts_.push_back(layout);
+    bytes_.push_back(static_cast<double>(LargestShardBytes(type_, layout)));
+    seconds_.emplace_back();
+  }
+  return entry->second;
+}
+
+double LayoutTable::Price(int from, int to) {
+  seconds_[from].resize(layouts_.size(), -1);
+  return seconds_[from][to] = RouteSeconds(machine_, type_, layouts_[from], layouts_[to]);
+}
+
+Catalog::Catalog(const Graph& graph, const Machine& machine)
+    : graph_(graph), machine_(machine), classes_(graph), from_pins_(CandidatesFromPins(graph)) {
+  for (const Value& value : graph.values) {
+    table_of_.push_back(
+        &tables_.try_emplace(ToString(value.type), machine, value.type).first->second);
+  }
+  std::unordered_map<std::string, size_t> first;
+  for (size_t n = 0; n < graph.nodes.size(); ++n) {
+    first_alike_.push_back(first.try_emplace(Likeness(n), n).first->second);
+  }
+}
+
+// Everything that a node's menu depends on.
+std::string Catalog::Likeness(size_t node) const {
+  const Node& of = graph_.nodes[node];
+  std::string text = std::string(of.op->name) + ToString(of.rule);
+  for (size_t f = 0; f < of.rule.factors.size(); ++f) {
+    text +=
+        fmt::format(" {}/{}", of.rule.factors[f].size, classes_.Blocks(classes_.OfFactor(node, f)));
+  }
+  for (const ValueId input : of.inputs) {
+    text += ToString(graph_.type(input)) + (graph_.values[input].loaded() ? "L" : "");
+  }
+  for (const ValueId output : of.outputs) text += ToString(graph_.type(output));
+  for (const Sharding& sharding : from_pins_[node]) text += Spelled(sharding);
+  if (of.pin) text += "pin" + Spelled(of.pin->sharding);
+  if (of.pin && !of.pin->outputs.empty()) text += std::to_string(node);
+  return text;
+}
+
+void Catalog::AddCandidate(size_t node, const Sharding& sharding, Menu& menu) const {
+  const Node& of = graph_.nodes[node];
+  const Placement placement = Place(graph_, classes_, node, sharding);
+  const auto same = [&](const Placement& other) {
+    return other.inputs == placement.inputs && other.computed == placement.computed;
+  };
+  if (std::ranges::any_of(menu.placements, same)) return;
+  double seconds = KernelSeconds(machine_, *of.op, LargestShards(graph_, of, placement));
+  for (size_t i = 0; i < of.inputs.size(); ++i) {
+    menu.inputs[i].push_back(TableOf(of.inputs[i]).Add(placement.inputs[i]));
+  }
+  for (size_t i = 0; i < of.outputs.size(); ++i) {
+    LayoutTable& table = TableOf(of.outputs[i]);
+    menu.computed[i].push_back(table.Add(placement.computed[i]));
+    menu.delivered[i].push_back(table.Add(placement.delivered[i]));
+    menu.finished[i].push_back(table.Add(Reduced(placement.delivered[i])));
+    if (placement.delivered[i] == placement.computed[i]) continue;
+    seconds += table.Seconds(menu.computed[i].back(), menu.delivered[i].back());
+  }
+  menu.seconds.push_back(seconds);
+  menu.placements.push_back(placement);
+}
+
+const Menu& Catalog::MenuOf(size_t node, const Axes& mesh) {
+  const auto [entry, added] = menus_.try_emplace({first_alike_[node], mesh});
+  Menu& menu = entry->second;
+  if (!added) return menu;
+  const Node& of = graph_.nodes[node];
+  menu.inputs.resize(of.inputs.size());
+  menu.computed = menu.delivered = menu.finished = std::vector<LayoutIds>(of.outputs.size());
+  for (const Sharding& sharding :
+       of.pin ? std::vector<Sharding>{of.pin->sharding} : CandidatesOn(mesh, of.rule)) {
+    AddCandidate(node, sharding, menu);
+  }
+  for (const Sharding& sharding : from_pins_[node]) AddCandidate(node, sharding, menu);
+  return menu;
+}
+
+}  // namespace partita

@@ -1,0 +1,132 @@
+#include "planner/search/memory_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+namespace partita {
+
+MemoryModel::MemoryModel(const Problem& problem) : problem_(problem) {
+  const Graph& graph = problem.catalog().graph();
+  bytes_.resize(graph.nodes.size());
+  // A view's root is the value whose memory it is in.
+  std::vector<ValueId> roots(graph.values.size());
+  std::iota(roots.begin(), roots.end(), 0);
+  std::vector<bool> in_arena(roots.size());
+  std::vector<size_t> producers(roots.size());
+  for (size_t n = 0; n < graph.nodes.size(); ++n) {
+    const Node& node = graph.nodes[n];
+    bytes_[n].last_reader = n;
+    for (const ValueId input : node.inputs) {
+      if (in_arena[roots[input]]) bytes_[producers[roots[input]]].last_reader = n;
+    }
+    for (const ValueId output : node.outputs) {
+      in_arena[output] = node.op->view == nullptr;
+      if (!in_arena[output]) roots[output] = roots[node.inputs[0]];
+      producers[output] = n;
+    }
+  }
+  for (const GraphOutput& output : graph.outputs) in_arena[roots[output.value]] = false;
+  for (size_t n = 0; n < graph.nodes.size(); ++n) CountNode(n, roots, in_arena);
+
+  for (const GraphOutput& output : graph.outputs) {
+    if (output.overwrites || graph.values[output.value].loaded()) continue;
+    const size_t n = producers[output.value];
+    const std::vector<ValueId>& results = graph.nodes[n].outputs;
+    const LayoutIds& layouts =
+        problem.menu(n).finished[std::ranges::find(results, output.value) - results.begin()];
+    for (size_t c = 0; c < layouts.size(); ++c) {
+      bytes_[n].kept[c] += problem.catalog().TableOf(output.value).bytes(layouts[c]);
+    }
+  }
+  weights_.assign(bytes_.size(), 1.0 / static_cast<double>(std::max<size_t>(bytes_.size(), 1)));
+}
+
+void MemoryModel::CountNode(size_t node, const std::vector<ValueId>& roots,
+                            const std::vector<bool>& in_arena) {
+  const Catalog& catalog = problem_.catalog();
+  const Node& of = catalog.graph().nodes[node];
+  const Menu& menu = problem_.menu(node);
+  Bytes& bytes = bytes_[node];
+  bytes.working = bytes.waiting = bytes.kept = std::vector<double>(menu.seconds.size());
+  for (size_t c = 0; c < menu.seconds.size(); ++c) {
+    double read = 0;
+    double written = 0;
+    std::set<ValueId> seen;
+    for (size_t i = 0; i < of.inputs.size(); ++i) {
+      const ValueId root = roots[of.inputs[i]];
+      if (!in_arena[root] || !seen.insert(root).second) continue;
+      read += catalog.TableOf(of.inputs[i]).bytes(menu.inputs[i][c]);
+    }
+    for (size_t i = 0; i < of.outputs.size(); ++i) {
+      if (!in_arena[of.outputs[i]]) continue;
+      written += catalog.TableOf(of.outputs[i]).bytes(menu.computed[i][c]);
+      bytes.waiting[c] += catalog.TableOf(of.outputs[i]).bytes(menu.delivered[i][c]);
+    }
+    bytes.working[c] = of.op->in_place ? std::max(read, written) : read + written;
+  }
+}
+
+void MemoryModel::Emphasise(const Choice& choice) {
+  std::vector<double> alive(bytes_.size());
+  std::vector<double> freed(bytes_.size());
+  double waiting = 0;
+  for (size_t n = 0; n < bytes_.size(); ++n) {
+    waiting -= freed[n];
+    alive[n] = waiting + bytes_[n].working[choice[n]];
+    if (bytes_[n].last_reader == n) continue;
+    waiting += bytes_[n].waiting[choice[n]];
+    freed[bytes_[n].last_reader] += bytes_[n].waiting[choice[n]];
+  }
+  const double most = alive.empty() ? 0 : std::ranges::max(alive);
+  if (most <= 0) return;
+  for (double& share : alive) share = std::pow(share / most, 4);
+  const double sum = std::accumulate(alive.begin(), alive.end(), 0.0);
+  for (size_t n = 0; n < bytes_.size(); ++n) weights_[n] = (weights_[n] + (alive[n] / sum)) / 2;
+}
+
+Prices MemoryModel::Certain(double seconds_per_byte) const {
+  Prices prices = {.loaded_bytes = std::vector(problem_.flows().size(), seconds_per_byte)};
+  for (size_t n = 0; n < bytes_.size(); ++n) {
+    std::vector<double>& candidates = prices.candidates.emplace_back(bytes_[n].kept);
+    for (size_t c = 0; c < candidates.size(); ++c) {
+      candidates[c] = seconds_per_byte * (candidates[c] + (weights_[n] * bytes_[n].working[c]));
+    }
+  }
+  return prices;
+}
+
+Prices MemoryModel::Steering(double seconds_per_byte) const {
+  constexpr double kSpread = 0.25;
+  Prices prices = Certain(seconds_per_byte);
+  const auto flows = static_cast<double>(prices.loaded_bytes.size());
+  for (size_t f = 0; f < prices.loaded_bytes.size(); ++f) {
+    prices.loaded_bytes[f] *= 1 - (kSpread * static_cast<double>(f) / flows);
+  }
+  std::vector<double> up_to(weights_.size());
+  std::partial_sum(weights_.begin(), weights_.end(), up_to.begin());
+  for (size_t n = 0; n < bytes_.size(); ++n) {
+    const double between = up_to[std::max(bytes_[n].last_reader, n + 1) - 1] - up_to[n];
+    for (size_t c = 0; c < prices.candidates[n].size(); ++c) {
+      prices.candidates[n][c] += seconds_per_byte * between * bytes_[n].waiting[c];
+    }
+  }
+  return prices;
+}
+
+double MemoryModel::LeastPeak(const Choice& choice) const {
+  const Prices in_bytes = {.loaded_bytes = std::vector(problem_.flows().size(), 1.0)};
+  double held = 0;
+  double working = 0;
+  for (size_t f = 0; f < problem_.flows().size(); ++f) {
+    if (!problem_.flows()[f].source) held += problem_.FlowCost(f, choice, in_bytes);
+  }
+  for (size_t n = 0; n < bytes_.size(); ++n) {
+    held += bytes_[n].kept[choice[n]];
+    working = std::max(working, bytes_[n].working[choice[n]]);
+  }
+  return held + working;
+}
+
+}  // namespace partita

@@ -1,0 +1,116 @@
+#include "planner/search/problem.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace partita {
+
+Problem::Problem(Catalog& catalog, const Axes& mesh) : catalog_(catalog), mesh_(mesh) {
+  const Graph& graph = catalog.graph();
+  std::vector<Flow> flows(graph.values.size());
+  std::vector<std::optional<End>> finished(graph.values.size());
+  for (const GraphInput& input : graph.inputs) {
+    if (!input.layout) continue;
+    flows[input.value].source = finished[input.value] = Fixed(input.value, *input.layout);
+  }
+  for (size_t n = 0; n < graph.nodes.size(); ++n) {
+    const Node& node = graph.nodes[n];
+    const Menu& menu = *menus_.emplace_back(&catalog.MenuOf(n, mesh));
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      flows[node.inputs[i]].uses.push_back({n, &menu.inputs[i]});
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      flows[node.outputs[i]].source = End{n, &menu.delivered[i]};
+      finished[node.outputs[i]] = End{n, &menu.finished[i]};
+    }
+  }
+  menus_.push_back(&fixed_menu_);
+  AddOutputs(finished, flows);
+
+  flows_at_.resize(size());
+  for (ValueId value = 0; value < flows.size(); ++value) {
+    if (flows[value].uses.empty()) continue;
+    flows[value].table = &catalog.TableOf(value);
+    for (const size_t node : NodesOf(flows[value])) flows_at_[node].push_back(flows_.size());
+    flows_.push_back(std::move(flows[value]));
+  }
+}
+
+End Problem::Fixed(ValueId value, const Layout& layout) {
+  return {catalog_.graph().nodes.size(),
+          &fixed_layouts_.emplace_back(1, catalog_.TableOf(value).Add(layout))};
+}
+
+// As in Lower: an output is wanted finished, or in the layout of the input that it overwrites, and
+// such an input is loaded once, as its first consumer wants it.
+void Problem::AddOutputs(const std::vector<std::optional<End>>& finished,
+                         std::vector<Flow>& flows) {
+  const Graph& graph = catalog_.graph();
+  for (const GraphOutput& output : graph.outputs) {
+    std::optional<End> wanted = finished[output.value];
+    if (output.overwrites) {
+      Flow& state = flows[graph.inputs[*output.overwrites].value];
+      if (!state.source && !state.uses.empty()) state.source = state.uses.front();
+      if (state.source) wanted = state.source;
+    }
+    if (wanted) flows[output.value].uses.push_back(*wanted);
+  }
+}
+
+double Problem::NodeCost(size_t node, int candidate, const Prices& prices) const {
+  const bool priced = node < prices.candidates.size() && !prices.candidates[node].empty();
+  return menu(node).seconds[candidate] + (priced ? prices.candidates[node][candidate] : 0);
+}
+
+double Problem::LayoutCost(size_t flow, int from, int to, const Prices& prices) const {
+  LayoutTable& table = *flows_[flow].table;
+  if (flows_[flow].source) return table.Seconds(from, to);
+  return prices.loaded_bytes.empty() ? 0 : prices.loaded_bytes[flow] * table.bytes(to);
+}
+
+double Problem::FlowCost(size_t flow, const Choice& choice, const Prices& prices) const {
+  const std::optional<End>& source = flows_[flow].source;
+  const std::vector<End>& uses = flows_[flow].uses;
+  if (source ? choice[source->node] < 0 : prices.loaded_bytes.empty()) return 0;
+  const int from = source ? source->LayoutIn(choice) : 0;
+  double cost = 0;
+  for (auto use = uses.begin(); use != uses.end(); ++use) {
+    if (choice[use->node] < 0) continue;
+    const int to = use->LayoutIn(choice);
+    const auto alike = [&](const End& end) {
+      return choice[end.node] >= 0 && end.LayoutIn(choice) == to;
+    };
+    if (std::none_of(uses.begin(), use, alike)) cost += LayoutCost(flow, from, to, prices);
+  }
+  return cost;
+}
+
+double Problem::LocalCost(size_t node, const Choice& choice, const Prices& prices) const {
+  double cost = NodeCost(node, choice[node], prices);
+  for (const size_t flow : flows_at_[node]) cost += FlowCost(flow, choice, prices);
+  return cost;
+}
+
+double Problem::Cost(const Choice& choice, const Prices& prices) const {
+  double cost = 0;
+  for (size_t node = 0; node < size(); ++node) cost += NodeCost(node, choice[node], prices);
+  for (size_t flow = 0; flow < flows_.size(); ++flow) cost += FlowCost(flow, choice, prices);
+  return cost;
+}
+
+std::vector<Placement> Problem::Placements(const Choice& choice) const {
+  std::vector<Placement> placements;
+  for (size_t n = 0; n + 1 < size(); ++n) placements.push_back(menu(n).placements[choice[n]]);
+  return placements;
+}
+
+std::vector<size_t> NodesOf(const Flow& flow) {
+  std::vector<size_t> nodes;
+  if (flow.source) nodes.push_back(flow.source->node);
+  for (const End& use : flow.uses) nodes.push_back(use.node);
+  std::ranges::sort(nodes);
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  return nodes;
+}
+
+}  // namespace partita

@@ -1,0 +1,78 @@
+// The choice of a candidate for each node, on one mesh, as a function to minimise.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "planner/search/catalog.h"
+
+namespace partita {
+
+// The index of each node's candidate.
+using Choice = std::vector<int>;
+
+// A layout that depends on one node's candidate.
+struct End {
+  size_t node = 0;
+  const LayoutIds* layouts = nullptr;
+
+  int LayoutIn(const Choice& choice) const { return (*layouts)[choice[node]]; }
+};
+
+// A value on its way to its consumers. It is paid for once for each distinct layout that they want.
+struct Flow {
+  LayoutTable* table = nullptr;
+  std::optional<End> source;  // None if each layout is loaded, which takes memory but no time.
+  std::vector<End> uses;
+};
+
+// Seconds that are added to the predicted time, to steer the choice. By default there are none.
+struct Prices {
+  std::vector<std::vector<double>> candidates;  // For each node: empty, or for each candidate.
+  std::vector<double> loaded_bytes;             // For each flow, of each byte that is loaded.
+};
+
+class Problem {
+ public:
+  Problem(Catalog& catalog, const Axes& mesh);
+  Problem(const Problem&) = delete;
+  Problem& operator=(const Problem&) = delete;
+
+  const Catalog& catalog() const { return catalog_; }
+  const Axes& mesh() const { return mesh_; }
+  // The graph's nodes, and one more with a single candidate, which stands for fixed layouts.
+  size_t size() const { return menus_.size(); }
+  const Menu& menu(size_t node) const { return *menus_[node]; }
+  int candidates(size_t node) const { return static_cast<int>(menu(node).seconds.size()); }
+  const std::vector<Flow>& flows() const { return flows_; }
+  const std::vector<size_t>& flows_at(size_t node) const { return flows_at_[node]; }
+
+  double NodeCost(size_t node, int candidate, const Prices& prices) const;
+  // Of providing one layout of a flow, from the source's layout `from`.
+  double LayoutCost(size_t flow, int from, int to, const Prices& prices) const;
+  // Uses by nodes whose choice is negative are left out, and so is all if the source's is.
+  double FlowCost(size_t flow, const Choice& choice, const Prices& prices) const;
+  // The part of the cost that depends on one node's choice.
+  double LocalCost(size_t node, const Choice& choice, const Prices& prices) const;
+  double Cost(const Choice& choice, const Prices& prices = {}) const;
+
+  std::vector<Placement> Placements(const Choice& choice) const;
+
+ private:
+  End Fixed(ValueId value, const Layout& layout);
+  void AddOutputs(const std::vector<std::optional<End>>& finished, std::vector<Flow>& flows);
+
+  const Catalog& catalog_;
+  Axes mesh_;
+  Menu fixed_menu_ = {.seconds = {0}};
+  std::deque<LayoutIds> fixed_layouts_;
+  std::vector<const Menu*> menus_;
+  std::vector<Flow> flows_;
+  std::vector<std::vector<size_t>> flows_at_;
+};
+
+// The distinct nodes at a flow's ends, in order.
+std::vector<size_t> NodesOf(const Flow& flow);
+
+}  // namespace partita

@@ -1,0 +1,163 @@
+#include "planner/search/search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <optional>
+
+#include "planner/lower/lower.h"
+#include "planner/search/candidates.h"
+#include "planner/search/memory_model.h"
+#include "planner/search/propagate.h"
+
+namespace partita {
+namespace {
+
+bool HasPins(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.pin.has_value(); }) ||
+         std::ranges::any_of(graph.inputs,
+                             [](const GraphInput& in) { return in.layout.has_value(); });
+}
+
+std::vector<size_t> InOrderOf(const std::vector<Solution>& solutions, double Solution::* key) {
+  std::vector<size_t> order(solutions.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t mesh) { return solutions[mesh].*key; });
+  return order;
+}
+
+}  // namespace
+
+Search::Search(const Graph& graph, const SearchOptions& options)
+    : graph_(graph),
+      options_(options),
+      catalog_(graph, options_.machine),
+      propagate_(options.propagate && HasPins(graph)) {
+  for (const Axes& mesh : MeshesOf(options.ranks, options.machine.ranks_per_host)) {
+    problems_.emplace_back(catalog_, mesh);
+  }
+  FindFastest();
+  limited_ = !Fits(best_);
+  if (!limited_) return;
+  for (const size_t mesh : InOrderOf(solutions_, &Solution::cost)) {
+    if (!Fits(best_) || !Proves(solutions_[mesh].bound, best_.seconds)) FitInMemory(mesh);
+  }
+}
+
+double Search::gap() const {
+  const double bound = std::ranges::min(solutions_, {}, &Solution::bound).bound;
+  return Proves(bound, best_.seconds) ? 0 : (best_.seconds / bound) - 1;
+}
+
+// Propagation takes only its bound from the minimum.
+Solution Search::Choose(size_t mesh, const Prices& prices, double to_beat) const {
+  Solution solution = Minimise(problems_[mesh], prices, to_beat);
+  if (propagate_) {
+    solution.choice = Propagate(problems_[mesh], prices);
+    solution.cost = problems_[mesh].Cost(solution.choice, prices);
+  }
+  return solution;
+}
+
+// Only lowering knows the peak: it depends on views, transfer buffers and the arena's packing.
+Found Search::Measure(size_t mesh, const Choice& choice) const {
+  Found found = {problems_[mesh].Placements(choice), problems_[mesh].Cost(choice)};
+  found.peak_bytes =
+      Lower(graph_, found.placements, options_.ranks, options_.machine).peak_memory_bytes();
+  return found;
+}
+
+// Keeps the choice if it is the best so far, and returns whether it fits.
+bool Search::Offer(size_t mesh, const Choice& choice, const Prices& prices) {
+  Found found = Measure(mesh, choice);
+  const bool fits = Fits(found);
+  if (Fits(best_) && !best_.placements.empty() ? fits && found.seconds < best_.seconds
+                                               : found.peak_bytes < best_.peak_bytes) {
+    best_ = std::move(found);
+    best_mesh_ = mesh;
+    best_prices_ = prices;
+  }
+  return fits;
+}
+
+// One round on every mesh shows which can still win, and only those get more.
+void Search::FindFastest() {
+  for (size_t mesh = 0; mesh < problems_.size(); ++mesh) solutions_.push_back(Choose(mesh, {}, 0));
+  const auto fastest = [&] { return std::ranges::min(solutions_, {}, &Solution::cost).cost; };
+  for (const size_t mesh : InOrderOf(solutions_, &Solution::bound)) {
+    if (!Proves(solutions_[mesh].bound, fastest())) solutions_[mesh] = Choose(mesh, {}, fastest());
+  }
+  const size_t mesh = InOrderOf(solutions_, &Solution::cost).front();
+  Offer(mesh, solutions_[mesh].choice, {});
+}
+
+// Raises a price on bytes until the cheapest choice fits, and then bisects it. The rising prices do
+// not depend on the limit, so the least memory that a failed search reports can be had as a limit.
+void Search::FitInMemory(size_t mesh) {
+  constexpr int kRaises = 12;
+  constexpr int kBisections = 8;
+  constexpr double kRaise = 4;
+  const Problem& problem = problems_[mesh];
+  const auto limit = static_cast<double>(options_.memory_limit);
+  Solution& fastest = solutions_[mesh];
+  if (Offer(mesh, fastest.choice, {})) return;
+
+  MemoryModel memory(problem);
+  Choice last = fastest.choice;
+  std::optional<bool> last_fits = false;
+  const auto fits_at = [&](double price, bool measure_anyway) {
+    const Prices prices = memory.Steering(price);
+    Choice choice = Choose(mesh, prices, 0).choice;
+    if (choice != last) last_fits.reset();
+    last = std::move(choice);
+    if (!last_fits && (measure_anyway || memory.LeastPeak(last) <= limit)) {
+      last_fits = Offer(mesh, last, prices);
+    }
+    return last_fits.value_or(false);
+  };
+  // At the first price, all the memory is worth a thousandth of the time.
+  double high = 1e-3 * fastest.cost / std::max(memory.LeastPeak(last), 1.0);
+  bool fits = false;
+  for (int raise = 1; raise <= kRaises && !fits; ++raise) {
+    memory.Emphasise(last);
+    high *= kRaise;
+    fits = fits_at(high, raise == kRaises);
+  }
+  double low = high / kRaise;
+  for (int i = 0; i < kBisections && fits; ++i) {
+    const double middle = std::sqrt(low * high);
+    (fits_at(middle, false) ? high : low) = middle;
+  }
+  // A plan that fits pays at most price * limit for its bytes, so the rest bounds its time.
+  for (const double price : {high, high / 2}) {
+    const double priced = Minimise(problem, memory.Certain(price), 0).bound;
+    fastest.bound = std::max(fastest.bound, priced - (price * limit));
+  }
+}
+
+std::vector<Found> Search::Alternatives(size_t node) const {
+  const Problem& problem = problems_[best_mesh_];
+  const Sharding& chosen = best_.placements[node].sharding;
+  std::vector<Found> alternatives;
+  Prices prices = best_prices_;
+  prices.candidates.resize(problem.size());
+  std::vector<double> own = prices.candidates[node];
+  own.resize(problem.candidates(node));
+  for (int c = 0; c < problem.candidates(node); ++c) {
+    if (problem.menu(node).placements[c].sharding == chosen) continue;
+    prices.candidates[node].assign(own.size(), kNoCost);
+    prices.candidates[node][c] = own[c];
+    alternatives.push_back(Measure(best_mesh_, Minimise(problem, prices).choice));
+  }
+  for (size_t mesh = 0; mesh < problems_.size(); ++mesh) {
+    const Choice& choice = solutions_[mesh].choice;
+    if (mesh != best_mesh_ &&
+        problems_[mesh].menu(node).placements[choice[node]].sharding != chosen) {
+      alternatives.push_back(Measure(mesh, choice));
+    }
+  }
+  std::ranges::stable_sort(alternatives, {}, &Found::seconds);
+  return alternatives;
+}
+
+}  // namespace partita

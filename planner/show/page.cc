@@ -1,0 +1,77 @@
+#include "planner/show/page.h"
+
+#include <string_view>
+#include <vector>
+
+#include "planner/cost/cost.h"
+#include "planner/show/page_template.h"
+#include "planner/show/text.h"
+#include "proto/codec.h"
+#include "proto/json.h"
+#include "proto/page.pb.h"
+
+namespace partita {
+namespace {
+
+struct Held {
+  TensorType type;
+  Layout layout;
+
+  TensorType ShardOf(int rank) const { return {type.dtype, BoxOf(type.shape, layout, rank).shape}; }
+};
+
+void AddStep(const pb::Plan& plan, const Machine& machine, const std::vector<Held>& tensors,
+             const pb::Step& step, int rank, pb::Page::Rank& totals) {
+  if (step.kind() == pb::Step::transfer) {
+    const pb::Transfer& transfer = plan.transfers(step.index());
+    const Held& from = tensors[step.inputs(0)];
+    const Hop hop = {static_cast<Pattern>(transfer.kind()), from.layout,
+                     tensors[step.outputs(0)].layout, AxesOf(transfer.group_axes())};
+    const int64_t bytes = ElementsReceived(from.type.shape, hop, rank) * SizeOf(from.type.dtype);
+    totals.set_received_bytes(totals.received_bytes() + static_cast<double>(bytes));
+  } else if (step.kind() == pb::Step::kernel) {
+    Shards shards;
+    for (const int input : step.inputs()) {
+      const pb::Tensor::Storage storage = plan.tensors(input).storage();
+      shards.inputs.push_back(tensors[input].ShardOf(rank));
+      shards.loaded.push_back(storage == pb::Tensor::input || storage == pb::Tensor::constant);
+    }
+    for (const int output : step.outputs()) shards.outputs.push_back(tensors[output].ShardOf(rank));
+    if (shards.outputs[0].bytes() == 0) return;
+    totals.set_kernel_seconds(
+        totals.kernel_seconds() +
+        KernelSeconds(machine, *FindOp(plan.ops(step.index()).type()), shards));
+  }
+}
+
+void AddRanks(const pb::Plan& plan, const Machine& machine, pb::Page& page) {
+  std::vector<Held> tensors;
+  for (const pb::Tensor& tensor : plan.tensors())
+    tensors.push_back({TypeOf(tensor), LayoutOf(tensor)});
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    pb::Page::Rank& totals = *page.add_ranks();
+    int64_t memory = plan.arena_bytes();
+    for (int t = 0; t < plan.tensors_size(); ++t) {
+      if (IsResident(plan.tensors(t))) memory += tensors[t].ShardOf(rank).bytes();
+    }
+    totals.set_memory_bytes(static_cast<double>(memory));
+    for (const pb::Step& step : plan.steps()) AddStep(plan, machine, tensors, step, rank, totals);
+  }
+}
+
+}  // namespace
+
+std::string PlanPage(const pb::Plan& plan, const Machine& machine, const std::string& title) {
+  pb::Page page;
+  page.set_title(title);
+  page.set_summary(PlanSummary(plan));
+  *page.mutable_plan() = plan;
+  for (pb::Tensor& tensor : *page.mutable_plan()->mutable_tensors()) tensor.clear_source();
+  AddRanks(plan, machine, page);
+  // Protobuf's JSON writes < and > as escapes, so no name can end the script element.
+  constexpr std::string_view kMark = "PAGE_DATA";
+  std::string html(kPageTemplate);
+  return html.replace(html.find(kMark), kMark.size(), ToCompactJson(page));
+}
+
+}  // namespace partita

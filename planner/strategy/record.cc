@@ -1,0 +1,109 @@
+#include "planner/strategy/record.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+
+#include "planner/strategy/resolve.h"
+
+namespace partita {
+namespace {
+
+std::string EscapeGlob(const std::string& name) {
+  std::string escaped;
+  for (const char c : name) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+// With named axes, any order of axes and repeats can be said.
+void NameAxes(const ShardingRule& rule, const Sharding& sharding, int ranks, Strategy& strategy) {
+  Axes matrix = UsedAxes(sharding);
+  for (const Axis& axis : Complement(matrix, ranks)) matrix.push_back(axis);
+  std::ranges::sort(matrix, std::greater(), &Axis::stride);
+  for (const Axis& axis : matrix) {
+    strategy.alias_name.push_back(fmt::format("axis{}", strategy.alias_name.size()));
+    strategy.device_matrix.push_back(axis.size);
+  }
+  for (const FactorMap& input : rule.inputs) {
+    std::vector<DimStrategy>& dims = strategy.inputs.emplace_back();
+    for (const std::optional<size_t> f : input) {
+      DimStrategy& dim = dims.emplace_back();
+      for (const Axis& axis : f ? sharding[*f].axes : Axes()) {
+        dim.axes.push_back(strategy.alias_name[std::ranges::find(matrix, axis) - matrix.begin()]);
+      }
+    }
+  }
+}
+
+Strategy StrategyOf(const Graph& graph, const FactorClasses& classes, size_t node,
+                    const Placement& placement, int ranks) {
+  const Node& of = graph.nodes[node];
+  Strategy strategy;
+  if (FillsInOrder(placement.sharding, ranks)) {
+    strategy.inputs = InPieces(InputPieces(of.rule, PiecesOf(placement.sharding)));
+  } else {
+    NameAxes(of.rule, placement.sharding, ranks, strategy);
+  }
+  // Units are written only where the planner would not find them by itself.
+  Sharding open = placement.sharding;
+  for (FactorCut& cut : open) cut.blocks = 0;
+  if (Place(graph, classes, node, open).sharding == placement.sharding) return strategy;
+  for (size_t i = 0; i < of.inputs.size(); ++i) {
+    Shape& units = strategy.units.emplace_back(graph.type(of.inputs[i]).shape);
+    for (size_t d = 0; d < units.size(); ++d) {
+      const std::optional<size_t> f = of.rule.inputs[i][d];
+      const bool cut = f && !placement.sharding[*f].axes.empty() && units[d] > 0;
+      units[d] = cut ? units[d] / placement.sharding[*f].blocks : 1;
+    }
+  }
+  return strategy;
+}
+
+const std::string& OutputName(const Graph& graph, const Node& node) {
+  return graph.values[node.outputs[0]].name;
+}
+
+}  // namespace
+
+void StrategyRecord::NoteNode(const Graph& graph, const Node& node) {
+  ++matches_[node.name];
+  if (OutputName(graph, node) != node.name) ++matches_[OutputName(graph, node)];
+}
+
+void StrategyRecord::NotePin(const Graph& graph, const Node& node, const Strategy& strategy) {
+  pins_.push_back({node.name, OutputName(graph, node), strategy});
+}
+
+const std::string& StrategyRecord::Choose(const std::string& name,
+                                          const std::string& output) const {
+  return matches_.at(name) == 1 ? name : output;
+}
+
+const std::string& StrategyRecord::UniqueName(const Graph& graph, const Node& node) const {
+  return Choose(node.name, OutputName(graph, node));
+}
+
+std::vector<StrategyEntry> StrategyRecord::Entries(const Graph& graph,
+                                                   const std::vector<Placement>& placements,
+                                                   int ranks) const {
+  std::vector<StrategyEntry> entries;
+  for (const Pinned& pin : pins_) entries.push_back({Choose(pin.name, pin.output), pin.strategy});
+  const FactorClasses classes(graph);
+  for (size_t n = 0; n < graph.nodes.size(); ++n) {
+    if (graph.nodes[n].pin) continue;
+    entries.push_back(
+        {UniqueName(graph, graph.nodes[n]), StrategyOf(graph, classes, n, placements[n], ranks)});
+  }
+  // An output that is called like another node matches that too, and so comes after its entry.
+  std::ranges::stable_partition(
+      entries, [&](const StrategyEntry& entry) { return matches_.at(entry.match) == 1; });
+  for (StrategyEntry& entry : entries) entry.match = EscapeGlob(entry.match);
+  return entries;
+}
+
+}  // namespace partita

@@ -1,0 +1,48 @@
+"""The time and memory of `partita plan`, as a whole process, on deep transformers."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks.command import PARTITA, Words, print_table
+from benchmarks.models import transformer
+
+# Layers, ranks, batch and the memory limit. Each sequence has 128 tokens.
+CASES = [
+    (6, 16, 1, "1TiB"),
+    (60, 16, 1, "1TiB"),
+    (600, 16, 1, "1TiB"),
+    (60, 16, 64, "1TiB"),
+    (60, 16, 64, "600MiB"),
+    (60, 1024, 1, "1TiB"),
+    (60, 1024, 64, "1TiB"),
+]
+
+
+def measure(words: Words) -> tuple[float, float]:
+    """Seconds, and the peak resident MiB, which is never less than this process's own."""
+    start = time.perf_counter()
+    process = subprocess.Popen([PARTITA, *map(str, words)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def rows(folder: Path) -> Iterator[list[str]]:
+    for layers, ranks, batch, limit in CASES:
+        model = transformer(folder / "model.onnx", layers)
+        words: Words = ["plan", model, "-n", ranks, "--memory-limit", limit]
+        words = [*words, "--dim", f"batch={batch}", "--dim", "tokens=128"]
+        seconds, resident = zip(*(measure(words) for _ in range(3)), strict=True)
+        gap = subprocess.check_output([PARTITA, *map(str, words)], text=True).rsplit(", ", 1)[1]
+        cells = [51 * layers + 1, ranks, batch, "none" if limit == "1TiB" else limit]
+        yield [*map(str, cells), f"{median(seconds):.2f}", f"{max(resident):.0f}", gap.strip()]
+
+
+def main(folder: Path) -> None:
+    print_table(["Operators", "Ranks", "Batch", "Limit", "Seconds", "MiB", "Plan"], rows(folder))

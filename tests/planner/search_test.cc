@@ -1,0 +1,221 @@
+// The search against exhaustive enumeration, on random small graphs.
+#include "planner/search/search.h"
+
+#include <cmath>
+
+#include "engine/evaluate.h"
+#include "launch/host.h"
+#include "planner/lower/lower.h"
+#include "planner/search/elimination.h"
+#include "planner/show/text.h"
+#include "planner/strategy/apply.h"
+#include "planner/strategy/strategy_file.h"
+#include "tests/harness.h"
+#include "tests/random_program.h"
+
+namespace partita {
+namespace {
+
+int Seeds(int usual) {
+  return std::stoi(EnvironmentVariable("PARTITA_TEST_SEEDS").value_or(std::to_string(usual)));
+}
+
+// Slow kernels and quick links make cuts worth their transfers even for small tensors.
+Machine RandomMachine(Dice& dice) {
+  const auto rate = [&] { return std::pow(10.0, static_cast<double>(dice.Roll(6, 9))); };
+  return {.matrix_flops_per_second = rate(),
+          .vector_ops_per_second = rate(),
+          .memory_bytes_per_second = rate(),
+          .within_host = {1e-6 * static_cast<double>(dice.Roll(0, 9)), 1e-7, 10 * rate()},
+          .ranks_per_host = dice.Pick<int>({0, 0, 2})};
+}
+
+struct Case {
+  explicit Case(int seed, int most_nodes) : dice(seed) {
+    options.ranks = dice.Pick<int>({2, 3, 4, 4, 5, 6, 8});
+    options.machine = RandomMachine(dice);
+    graph = RandomGraph(dice, static_cast<int>(dice.Roll(2, most_nodes)), 4);
+    if (dice.OneIn(5)) {
+      graph.inputs[0].layout = WholeLayout(graph.type(0).shape.size());
+      graph.inputs[0].layout->dims[0] = MakeCut(graph.type(0).shape[0], {{options.ranks, 1}});
+    }
+    std::vector<StrategyEntry> pins = RandomStrategies(dice, graph, options.ranks, 2);
+    if (seed % 2 == 0) pins.clear();
+    std::vector<std::string> warnings;
+    ApplyStrategies(graph, pins, options.ranks, warnings);
+    Simplify(graph, EvaluateNode);
+  }
+
+  pb::Plan Lowered(const std::vector<Placement>& placements) const {
+    return Lower(graph, placements, options.ranks, options.machine);
+  }
+
+  Dice dice;
+  Graph graph;
+  SearchOptions options;
+};
+
+// Visits every choice on every mesh, unless there are more than `most`.
+bool Enumerate(const Search& search, double most,
+               const std::function<void(const Problem&, const Choice&)>& visit) {
+  double count = 0;
+  for (const Problem& problem : search.problems()) {
+    double choices = 1;
+    for (size_t node = 0; node < problem.size(); ++node) choices *= problem.candidates(node);
+    count += choices;
+  }
+  if (count > most) return false;
+  for (const Problem& problem : search.problems()) {
+    Choice choice(problem.size());
+    for (size_t node = 0; node < choice.size();) {
+      visit(problem, choice);
+      for (node = 0; node < choice.size() && ++choice[node] == problem.candidates(node); ++node) {
+        choice[node] = 0;
+      }
+    }
+  }
+  return true;
+}
+
+TEST(Search, EqualsExhaustiveEnumerationWithAndWithoutPins) {
+  const int seeds = Seeds(600);
+  int enumerated = 0;
+  int with_transfers = 0;
+  for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const Case test(seed, 7);
+    const Search search(test.graph, test.options);
+    double least = kNoCost;
+    if (!Enumerate(search, 1e5, [&](const Problem& problem, const Choice& choice) {
+          least = std::min(least, problem.Cost(choice));
+        })) {
+      continue;
+    }
+    const pb::Plan plan = test.Lowered(search.best().placements);
+    EXPECT_NEAR(plan.predicted_seconds(), least, 1e-9 * least);
+    EXPECT_EQ(search.gap(), 0);
+    ++enumerated;
+    with_transfers += plan.transfers().empty() ? 0 : 1;
+  }
+  EXPECT_GT(enumerated, seeds / 2);
+  EXPECT_GT(with_transfers, seeds / 4);
+}
+
+TEST(Search, StaysUnderALimitAndItsBoundHolds) {
+  const int seeds = Seeds(400);
+  int binding = 0;
+  int fitted = 0;
+  for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Case test(seed, 4);
+    const Search unlimited(test.graph, test.options);
+    std::vector<std::pair<int64_t, double>> plans;
+    Enumerate(unlimited, 1000, [&](const Problem& problem, const Choice& choice) {
+      const pb::Plan plan = test.Lowered(problem.Placements(choice));
+      EXPECT_NEAR(plan.predicted_seconds(), problem.Cost(choice), 1e-9 * problem.Cost(choice));
+      if (plan.peak_memory_bytes() < unlimited.best().peak_bytes) {
+        plans.emplace_back(plan.peak_memory_bytes(), plan.predicted_seconds());
+      }
+    });
+    if (plans.empty()) continue;
+    ++binding;
+    const int64_t limit = test.options.memory_limit = test.dice.Pick(plans).first;
+    const Search search(test.graph, test.options);
+    const pb::Plan plan = test.Lowered(search.best().placements);
+    EXPECT_EQ(plan.peak_memory_bytes(), search.best().peak_bytes);
+    if (plan.peak_memory_bytes() > limit) continue;
+    ++fitted;
+    for (const auto& [bytes, seconds] : plans) {
+      if (bytes > limit) continue;
+      EXPECT_LE(plan.predicted_seconds(), seconds * (1 + search.gap() + 1e-8));
+    }
+  }
+  RecordProperty("fitted", fmt::format("{} of {}", fitted, binding));
+  EXPECT_GT(binding, seeds / 10);
+  EXPECT_GE(fitted, 0.9 * binding);
+}
+
+TEST(Search, NeverReturnsAPlanOverTheLimitAndTheLeastFoundCanBeHad) {
+  for (int seed = 0; seed < Seeds(150) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Dice dice(seed);
+    const Graph graph = RandomGraph(dice, 8, 4);
+    PlanOptions options = {
+        .ranks = 2 + (seed % 7), .machine = RandomMachine(dice), .memory_limit = {-1}};
+    const std::string error = ErrorOf([&] { PlanOf(graph, options); });
+    ASSERT_THAT(error, testing::HasSubstr("the least found is"));
+    options.memory_limit.bytes = std::stoll(error.substr(error.find('(') + 1));
+    EXPECT_LE(PlanOf(graph, options).peak_memory_bytes(), options.memory_limit.bytes);
+  }
+}
+
+TEST(Search, GivesRightAndRepeatablePlansThatTheirSavedStrategiesReproduce) {
+  const Scratch scratch;
+  for (int seed = 0; seed < Seeds(400) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Dice dice(seed);
+    const Graph graph = RandomGraph(dice, static_cast<int>(dice.Roll(1, 10)));
+    PlanOptions options = {.ranks = 1 + (seed % 16), .machine = RandomMachine(dice)};
+    if (dice.OneIn(2)) options.search_mode = SearchMode::kShardingPropagation;
+    options.strategies = RandomStrategies(dice, graph, options.ranks, 2);
+    const Planner planner(graph, options, EvaluateNode);
+    ExpectAsUnsharded(graph, planner.plan());
+    EXPECT_TRUE(PlanOf(graph, options).SerializeAsString() == planner.plan().SerializeAsString());
+
+    options.strategies =
+        ReadStrategyFile(scratch.Write("saved", StrategyFileText(planner.Strategies())));
+    options.mode = Mode::kSemiAutoParallel;
+    pb::Plan expected = planner.plan();
+    expected.set_mode("semi_auto_parallel");
+    expected.clear_optimality_gap();
+    for (pb::Op& op : *expected.mutable_ops()) op.set_pinned(true);
+    pb::Plan again = PlanOf(graph, options);
+    *again.mutable_warnings() = expected.warnings();
+    EXPECT_EQ(again.DebugString(), expected.DebugString());
+  }
+}
+
+TEST(Elimination, BoundsWhatIsTooWideAndSolvesWhatIsNot) {
+  const std::vector<int> sizes = {3, 2, 4, 1, 3, 3};
+  int gaps = 0;
+  for (int seed = 0; seed < 50; ++seed) {
+    Dice dice(seed);
+    std::vector<CostTable> tables;
+    for (size_t a = 0; a < sizes.size(); ++a) {
+      for (size_t b = a + 1; b < sizes.size(); ++b) {
+        tables.push_back({{a, b}, std::vector<double>(sizes[a] * sizes[b])});
+        for (double& cost : tables.back().costs) cost = static_cast<double>(dice.Roll(0, 99));
+      }
+    }
+    const auto cost = [&](const std::vector<int>& x) {
+      double sum = 0;
+      for (const auto& [scope, costs] : tables)
+        sum += costs[(x[scope[0]] * sizes[scope[1]]) + x[scope[1]]];
+      return sum;
+    };
+    double least = kNoCost;
+    for (int code = 0; code < 216; ++code) {
+      least = std::min(least,
+                       cost({code % 3, code / 3 % 2, code / 6 % 4, 0, code / 24 % 3, code / 72}));
+    }
+    const Minimum exact = Eliminate(sizes, tables, 216);
+    EXPECT_EQ(exact.bound, least);
+    EXPECT_EQ(cost(exact.assignment), least);
+    const double bound = Eliminate(sizes, tables, 12).bound;
+    EXPECT_LE(bound, least);
+    gaps += bound < least ? 1 : 0;
+  }
+  EXPECT_GT(gaps, 0);
+}
+
+TEST(SavedStrategy, TellsApartNodesWhoseNamesClashOrLookLikeGlobs) {
+  const Graph graph = Parse(R"((float[8,8] x) => (d) {
+    [same] a = Gemm(x, x)  [same] b = Gemm(a, x)  [a] c = Relu(b)  ["[*]"] d = Relu(c) })");
+  const std::vector pins = {Pinned("b", {{1, 2}, {2, 1}}), Pinned("c", {{1, 2}})};
+  const Planner planner(graph, {2, Mode::kSemiAutoParallel, pins}, EvaluateNode);
+  const pb::Plan again = PlanOf(graph, 2, planner.Strategies());
+  EXPECT_EQ(PlanTable(again), PlanTable(planner.plan()));
+}
+
+}  // namespace
+}  // namespace partita
