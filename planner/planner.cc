@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "graph/error.h"
+#include "planner/cost/cost.h"
 #include "planner/lower/lower.h"
 #include "planner/search/search.h"
 #include "planner/show/explain.h"
@@ -25,6 +26,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
   }
   record_ = ApplyStrategies(graph_, options_.strategies, options_.ranks, warnings);
   Simplify(graph_, evaluator);
+  options_.machine = WithDrift(options_.machine, graph_, options_.ranks);
   Place();
   plan_ = Lower(graph_, placements_, options_.ranks, options_.machine);
   plan_.set_mode(mode);

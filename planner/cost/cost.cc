@@ -10,10 +10,6 @@ namespace {
 // one with the smaller shards wins.
 constexpr double kViewSecondsPerByte = 1e-14;
 
-// A reduction starts when the slowest member has its term, which is about this much later than the
-// typical one. Without it the search would buy a transfer for gains that jitter takes back.
-constexpr double kStraggling = 0.02;
-
 double SecondsPerByte(const Machine& machine, double bytes) {
   return 1 / (bytes <= machine.cache_bytes ? machine.cache_bytes_per_second
                                            : machine.memory_bytes_per_second);
@@ -42,9 +38,26 @@ Shards LargestShards(const Graph& graph, const Node& node, const Placement& plac
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     shards.outputs[i].shape = LargestShard(shards.outputs[i].shape, placement.computed[i]);
-    shards.partial = !placement.computed[i].partial.empty();
   }
   return shards;
+}
+
+Machine WithDrift(Machine machine, const Graph& graph, int ranks) {
+  constexpr double kDrift = 0.02;
+  std::vector<double> kernels = {0};
+  for (const Node& node : graph.nodes) {
+    Shards whole = {graph.types(node.inputs), graph.types(node.outputs)};
+    for (const ValueId input : node.inputs) whole.loaded.push_back(graph.values[input].loaded());
+    kernels.push_back(KernelSeconds(machine, *node.op, whole));
+  }
+  std::ranges::sort(kernels);
+  std::vector<double> elapsed(kernels.size());
+  std::partial_sum(kernels.begin(), kernels.end(), elapsed.begin());
+  const double typical =
+      kernels[std::ranges::lower_bound(elapsed, elapsed.back() / 2) - elapsed.begin()];
+  machine.within_host.latency_seconds += kDrift * typical / ranks;
+  machine.between_hosts.latency_seconds += kDrift * typical / ranks;
+  return machine;
 }
 
 double KernelSeconds(const Machine& machine, const OpDef& op, const Shards& shards) {
@@ -63,7 +76,7 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Shards& shar
     const auto bytes = static_cast<double>(output.bytes());
     seconds += bytes * SecondsPerByte(machine, bytes);
   }
-  return shards.partial ? seconds * (1 + kStraggling) : seconds;
+  return seconds;
 }
 
 double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop) {

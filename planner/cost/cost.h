@@ -16,10 +16,15 @@ struct Shards {
   Types inputs;
   Types outputs;
   std::vector<bool> loaded;  // For each input: a weight or a graph input, which is not in a cache.
-  bool partial = false;      // The results are terms that a group goes on to reduce.
 };
 
 Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement);
+
+// Ranks drift apart while they compute, and each transfer waits for the last of its group. This
+// adds that wait to the links' latency: 2% of a rank's share of the graph's typical kernel, the one
+// at the middle of its time. Without it the search would buy transfers for gains that jitter takes
+// back.
+Machine WithDrift(Machine machine, const Graph& graph, int ranks);
 
 double KernelSeconds(const Machine& machine, const OpDef& op, const Shards& shards);
 double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop);

@@ -87,7 +87,9 @@ void MemoryModel::Emphasise(const Choice& choice) {
 }
 
 Prices MemoryModel::Certain(double seconds_per_byte) const {
-  Prices prices = {.loaded_bytes = std::vector(problem_.flows().size(), seconds_per_byte)};
+  Prices prices;
+  for (const Flow& flow : problem_.flows())
+    prices.bytes.push_back(flow.source ? 0 : seconds_per_byte);
   for (size_t n = 0; n < bytes_.size(); ++n) {
     std::vector<double>& candidates = prices.candidates.emplace_back(bytes_[n].kept);
     for (size_t c = 0; c < candidates.size(); ++c) {
@@ -100,9 +102,14 @@ Prices MemoryModel::Certain(double seconds_per_byte) const {
 Prices MemoryModel::Steering(double seconds_per_byte) const {
   constexpr double kSpread = 0.25;
   Prices prices = Certain(seconds_per_byte);
-  const auto flows = static_cast<double>(prices.loaded_bytes.size());
-  for (size_t f = 0; f < prices.loaded_bytes.size(); ++f) {
-    prices.loaded_bytes[f] *= 1 - (kSpread * static_cast<double>(f) / flows);
+  const auto flows = static_cast<double>(prices.bytes.size());
+  for (size_t f = 0; f < prices.bytes.size(); ++f) {
+    const Flow& flow = problem_.flows()[f];
+    prices.bytes[f] *= 1 - (kSpread * static_cast<double>(f) / flows);
+    if (!flow.source) continue;
+    for (const End& use : flow.uses) {
+      if (use.node < weights_.size()) prices.bytes[f] += seconds_per_byte * weights_[use.node];
+    }
   }
   std::vector<double> up_to(weights_.size());
   std::partial_sum(weights_.begin(), weights_.end(), up_to.begin());
@@ -116,7 +123,7 @@ Prices MemoryModel::Steering(double seconds_per_byte) const {
 }
 
 double MemoryModel::LeastPeak(const Choice& choice) const {
-  const Prices in_bytes = {.loaded_bytes = std::vector(problem_.flows().size(), 1.0)};
+  const Prices in_bytes = {.bytes = std::vector(problem_.flows().size(), 1.0)};
   double held = 0;
   double working = 0;
   for (size_t f = 0; f < problem_.flows().size(); ++f) {

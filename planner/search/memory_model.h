@@ -21,8 +21,9 @@ class MemoryModel {
   // Prices that count only bytes that are certainly held, and so give a lower bound.
   Prices Certain(double seconds_per_byte) const;
 
-  // Prices that also count results while they wait for their consumers. They differ a little from
-  // the first weight to the last, so that identical layers give way one by one, not all at once.
+  // Prices that also count results while they wait for their consumers, and the second copy that a
+  // transfer makes. They differ a little from the first weight to the last, so that identical
+  // layers give way one by one, not all at once.
   Prices Steering(double seconds_per_byte) const;
 
   // The peak of the plan for `choice` is at least this.

@@ -59,7 +59,7 @@ class Minimiser {
   }
 
  private:
-  bool IsFree(const Flow& flow) const { return !flow.source && prices_.loaded_bytes.empty(); }
+  bool IsFree(const Flow& flow) const { return !flow.source && prices_.bytes.empty(); }
 
   // 0 for a flow that needs no full table, or whose table would be too large by itself.
   double FullTableEntries(size_t flow) const {

@@ -64,14 +64,15 @@ double Problem::NodeCost(size_t node, int candidate, const Prices& prices) const
 
 double Problem::LayoutCost(size_t flow, int from, int to, const Prices& prices) const {
   LayoutTable& table = *flows_[flow].table;
-  if (flows_[flow].source) return table.Seconds(from, to);
-  return prices.loaded_bytes.empty() ? 0 : prices.loaded_bytes[flow] * table.bytes(to);
+  const double seconds = flows_[flow].source ? table.Seconds(from, to) : 0;
+  if (prices.bytes.empty() || (flows_[flow].source && seconds == 0)) return seconds;
+  return seconds + (prices.bytes[flow] * table.bytes(to));
 }
 
 double Problem::FlowCost(size_t flow, const Choice& choice, const Prices& prices) const {
   const std::optional<End>& source = flows_[flow].source;
   const std::vector<End>& uses = flows_[flow].uses;
-  if (source ? choice[source->node] < 0 : prices.loaded_bytes.empty()) return 0;
+  if (source ? choice[source->node] < 0 : prices.bytes.empty()) return 0;
   const int from = source ? source->LayoutIn(choice) : 0;
   double cost = 0;
   for (auto use = uses.begin(); use != uses.end(); ++use) {

@@ -30,7 +30,8 @@ struct Flow {
 // Seconds that are added to the predicted time, to steer the choice. By default there are none.
 struct Prices {
   std::vector<std::vector<double>> candidates;  // For each node: empty, or for each candidate.
-  std::vector<double> loaded_bytes;             // For each flow, of each byte that is loaded.
+  // Empty, or for each flow the price of a byte in each layout that is loaded or received.
+  std::vector<double> bytes;
 };
 
 class Problem {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <set>
+#include <utility>
 
 #include "planner/lower/lower.h"
 #include "planner/search/candidates.h"
@@ -24,6 +26,14 @@ std::vector<size_t> InOrderOf(const std::vector<Solution>& solutions, double Sol
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t mesh) { return solutions[mesh].*key; });
   return order;
+}
+
+// Prices under which a node can take only one candidate.
+Prices Forcing(const Problem& problem, Prices prices, size_t node, int candidate) {
+  prices.candidates.resize(problem.size());
+  prices.candidates[node].assign(problem.candidates(node), kNoCost);
+  prices.candidates[node][candidate] = 0;
+  return prices;
 }
 
 }  // namespace
@@ -67,12 +77,15 @@ Found Search::Measure(size_t mesh, const Choice& choice) const {
   return found;
 }
 
+bool Search::Better(const Found& a, const Found& b) const {
+  return Fits(b) ? Fits(a) && !Proves(a.seconds, b.seconds) : a.peak_bytes < b.peak_bytes;
+}
+
 // Keeps the choice if it is the best so far, and returns whether it fits.
 bool Search::Offer(size_t mesh, const Choice& choice, const Prices& prices) {
   Found found = Measure(mesh, choice);
   const bool fits = Fits(found);
-  if (Fits(best_) && !best_.placements.empty() ? fits && found.seconds < best_.seconds
-                                               : found.peak_bytes < best_.peak_bytes) {
+  if (Better(found, best_)) {
     best_ = std::move(found);
     best_mesh_ = mesh;
     best_prices_ = prices;
@@ -123,11 +136,19 @@ void Search::FitInMemory(size_t mesh) {
     high *= kRaise;
     fits = fits_at(high, raise == kRaises);
   }
+  Choice smallest = last;
   double low = high / kRaise;
   for (int i = 0; i < kBisections && fits; ++i) {
     const double middle = std::sqrt(low * high);
-    (fits_at(middle, false) ? high : low) = middle;
+    if (fits_at(middle, false)) {
+      high = middle;
+      smallest = last;
+    } else {
+      low = middle;
+    }
   }
+  for (const Choice* start : {&smallest, &fastest.choice})
+    Descend(mesh, *start, memory.Steering(high));
   // A plan that fits pays at most price * limit for its bytes, so the rest bounds its time.
   for (const double price : {high, high / 2}) {
     const double priced = Minimise(problem, memory.Certain(price), 0).bound;
@@ -135,18 +156,47 @@ void Search::FitInMemory(size_t mesh) {
   }
 }
 
+// Prices miss transfer buffers, work in place and plans that no price makes cheapest. So a graph
+// that is small enough to be lowered many times gets a local search on its true peak: one node
+// takes another candidate, alone or with the others chosen again to suit it.
+void Search::Descend(size_t mesh, Choice choice, const Prices& prices) {
+  constexpr size_t kMostNodes = 40;
+  constexpr int kSweeps = 4;
+  const Problem& problem = problems_[mesh];
+  if (problem.size() > kMostNodes || propagate_) return;
+  Found current = Measure(mesh, choice);
+  std::set<Choice> tried = {choice};
+  bool improved = true;
+  const auto attempt = [&](const Choice& trial) {
+    if (!tried.insert(trial).second || (Fits(current) && problem.Cost(trial) >= current.seconds))
+      return;
+    Found found = Measure(mesh, trial);
+    if (!Better(found, current)) return;
+    current = std::move(found);
+    choice = trial;
+    improved = true;
+  };
+  for (int sweep = 0; sweep < kSweeps && std::exchange(improved, false); ++sweep) {
+    for (size_t node = 0; node < problem.size(); ++node) {
+      for (int c = 0; c < problem.candidates(node); ++c) {
+        Choice alone = choice;
+        alone[node] = c;
+        attempt(alone);
+        if (sweep == 0) attempt(Minimise(problem, Forcing(problem, {}, node, c), 0).choice);
+      }
+    }
+  }
+  Offer(mesh, choice, prices);
+}
+
 std::vector<Found> Search::Alternatives(size_t node) const {
   const Problem& problem = problems_[best_mesh_];
   const Sharding& chosen = best_.placements[node].sharding;
   std::vector<Found> alternatives;
-  Prices prices = best_prices_;
-  prices.candidates.resize(problem.size());
-  std::vector<double> own = prices.candidates[node];
-  own.resize(problem.candidates(node));
+
   for (int c = 0; c < problem.candidates(node); ++c) {
     if (problem.menu(node).placements[c].sharding == chosen) continue;
-    prices.candidates[node].assign(own.size(), kNoCost);
-    prices.candidates[node][c] = own[c];
+    const Prices prices = Forcing(problem, best_prices_, node, c);
     alternatives.push_back(Measure(best_mesh_, Minimise(problem, prices).choice));
   }
   for (size_t mesh = 0; mesh < problems_.size(); ++mesh) {

@@ -45,8 +45,10 @@ class Search {
   Found Measure(size_t mesh, const Choice& choice) const;
   bool Fits(const Found& found) const { return found.peak_bytes <= options_.memory_limit; }
   bool Offer(size_t mesh, const Choice& choice, const Prices& prices);
+  bool Better(const Found& a, const Found& b) const;
   void FindFastest();
   void FitInMemory(size_t mesh);
+  void Descend(size_t mesh, Choice choice, const Prices& prices);
 
   const Graph& graph_;
   SearchOptions options_;

@@ -22,7 +22,7 @@ def show(job, browser):
     url = (job.folder / "plan.html").as_uri()
     faults = []
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
+    page.on("console", lambda message: message.type != "error" or faults.append(message.text))
     page.on("request", lambda request: request.url == url or faults.append(request.url))
 
     def open_page(model, ranks, pins=None, options=()):

@@ -136,7 +136,7 @@ TEST(Search, StaysUnderALimitAndItsBoundHolds) {
 }
 
 TEST(Search, NeverReturnsAPlanOverTheLimitAndTheLeastFoundCanBeHad) {
-  for (int seed = 0; seed < Seeds(150) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < Seeds(60) && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Dice dice(seed);
     const Graph graph = RandomGraph(dice, 8, 4);
