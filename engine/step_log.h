@@ -10,7 +10,7 @@
 #include "proto/plan.pb.h"
 
 namespace spdlog {
-class logger;
+class logger;  // NOLINT(readability-identifier-naming)
 }
 
 namespace partita {

@@ -76,7 +76,7 @@ Signature SignatureOf(const Graph& body) {
 }
 
 std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body, std::string prefix) {
-  prefix += "/";
+  prefix += '/';
   std::map<ValueId, ValueId> outer;
   for (size_t i = 0; i < node.inputs.size(); ++i) outer[body.inputs[i].value] = node.inputs[i];
   for (size_t i = 0; i < node.outputs.size(); ++i) outer[body.outputs[i].value] = node.outputs[i];

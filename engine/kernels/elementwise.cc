@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kBlock = 1024;
 constexpr size_t kMaxInputs = RowWalk::kMaxOperands - 1;
 
-struct Stage {
+struct Stage {  // NOLINT(*-member-init): the bytes are written before they are read.
   alignas(kAlignment) std::array<std::byte, kBlock * sizeof(int64_t)> bytes;
   const std::byte* holds = nullptr;
 };
@@ -26,7 +26,7 @@ struct ElementwiseKernel {
 
   void operator()(std::span<std::byte* const> data) const {
     const size_t out = element_sizes.size() - 1;
-    std::array<Stage, kMaxInputs> stages;  // NOLINT(*-member-init): written before it is read.
+    std::array<Stage, kMaxInputs> stages;
     std::array<const std::byte*, kMaxInputs> inputs{};
     walk.ForEach([&](const RowWalk::Offsets& at) {
       for (int64_t start = 0; start < walk.length(); start += kBlock) {

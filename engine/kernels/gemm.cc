@@ -6,7 +6,11 @@
 #include <omp.h>
 
 #include <Eigen/Core>
+#include <algorithm>
 #include <stdexcept>
+
+#include "engine/kernels/kernel.h"
+#include "engine/kernels/packed_gemm.h"
 
 namespace partita {
 namespace {
@@ -35,12 +39,21 @@ void EigenGemm(const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
   });
 }
 
+// With AVX2 and up to 384 rows, oneDNN reads b where it lies. From about 96 rows on, packing it is
+// faster: by 3% to 50% for a 768 x 3072 weight, with both cores of an EPYC busy.
+bool PackingWins(const GemmSize& size, const GemmOperand& a, const GemmOperand& b, int threads) {
+  return threads == 1 && !a.transposed && !b.transposed && size.m >= 96 && size.m < 512 &&
+         std::min(size.k, size.n) >= 256 && InstructionSet() == "AVX2";
+}
+
 }  // namespace
 
 void Gemm(DType dtype, const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
           std::byte* c, int threads) {
   omp_set_num_threads(threads);  // Both libraries follow the calling thread's OpenMP setting.
-  if (dtype == DType::kFloat32) {
+  if (dtype == DType::kFloat32 && PackingWins(size, a, b, threads)) {
+    PackedGemm(size, a, b, c);
+  } else if (dtype == DType::kFloat32) {
     const dnnl_status_t status = dnnl_sgemm(
         a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.m, size.n, size.k, 1,
         reinterpret_cast<const float*>(a.data), a.leading, reinterpret_cast<const float*>(b.data),

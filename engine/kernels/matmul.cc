@@ -65,7 +65,8 @@ Kernel MakeMatMulKernel(const KernelSpec& spec) {
   // Matrices that lie end to end and meet the same b make one taller product.
   int64_t& rows = a.matrix.shape[0];
   int64_t& row_stride = a.matrix.strides[0];
-  for (size_t d = dims; d-- > 0 && b_strides[d] == 0;) {
+  for (size_t d = dims; d-- > 0;) {
+    if (b_strides[d] != 0) break;
     if (rows == 1) row_stride = a_strides[d];
     if (batch[d] != 1 && a_strides[d] != rows * row_stride) break;
     rows *= std::exchange(batch[d], 1);

@@ -43,7 +43,7 @@ Shards LargestShards(const Graph& graph, const Node& node, const Placement& plac
 }
 
 Machine WithDrift(Machine machine, const Graph& graph, int ranks) {
-  constexpr double kDrift = 0.02;
+  constexpr double kDrift = 0.04;
   std::vector<double> kernels = {0};
   for (const Node& node : graph.nodes) {
     Shards whole = {graph.types(node.inputs), graph.types(node.outputs)};

@@ -21,7 +21,7 @@ struct Shards {
 Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement);
 
 // Ranks drift apart while they compute, and each transfer waits for the last of its group. This
-// adds that wait to the links' latency: 2% of a rank's share of the graph's typical kernel, the one
+// adds that wait to the links' latency: 4% of a rank's share of the graph's typical kernel, the one
 // at the middle of its time. Without it the search would buy transfers for gains that jitter takes
 // back.
 Machine WithDrift(Machine machine, const Graph& graph, int ranks);

@@ -79,12 +79,11 @@ void StrategyRecord::NotePin(const Graph& graph, const Node& node, const Strateg
   pins_.push_back({node.name, OutputName(graph, node), strategy});
 }
 
-const std::string& StrategyRecord::Choose(const std::string& name,
-                                          const std::string& output) const {
+std::string StrategyRecord::Choose(const std::string& name, const std::string& output) const {
   return matches_.at(name) == 1 ? name : output;
 }
 
-const std::string& StrategyRecord::UniqueName(const Graph& graph, const Node& node) const {
+std::string StrategyRecord::UniqueName(const Graph& graph, const Node& node) const {
   return Choose(node.name, OutputName(graph, node));
 }
 

@@ -22,7 +22,7 @@ class StrategyRecord {
   void NotePin(const Graph& graph, const Node& node, const Strategy& strategy);
 
   // The node's name if that matches no other node, and else its first output's.
-  const std::string& UniqueName(const Graph& graph, const Node& node) const;
+  std::string UniqueName(const Graph& graph, const Node& node) const;
 
   std::vector<StrategyEntry> Entries(const Graph& graph, const std::vector<Placement>& placements,
                                      int ranks) const;
@@ -34,7 +34,7 @@ class StrategyRecord {
     Strategy strategy;
   };
 
-  const std::string& Choose(const std::string& name, const std::string& output) const;
+  std::string Choose(const std::string& name, const std::string& output) const;
 
   std::unordered_map<std::string, int> matches_;
   std::vector<Pinned> pins_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/kernels/packed_gemm.h"
 #include "tests/harness.h"
 
 namespace partita {
@@ -70,6 +71,26 @@ TEST_P(Kernels, SoftmaxAndReductionsOfEveryRowLength) {
     for (int64_t i = 0; i < n; ++i) ASSERT_NEAR(y[i], std::exp(double{x[i]}) / exps, 1e-6);
     EXPECT_NEAR(Apply("ReduceSum", {row}).elements<float>()[0], sum, 1e-5);
     EXPECT_EQ(Apply("ReduceMax", {row}).elements<float>()[0], std::ranges::max(x));
+  }
+}
+
+// Small whole numbers make every sum exact.
+TEST_P(Kernels, PackedGemmAtTheEdgesOfTilesAndBlocks) {
+  for (const auto& [m, k, n] : std::vector<GemmSize>{
+           {1, 1, 1}, {2, 385, 17}, {9, 800, 200}, {10, 5, 384}, {11, 384, 193}}) {
+    Floats a(m * (k + 3));
+    Floats b(k * (n + 1));
+    for (size_t i = 0; i < a.size(); ++i) a[i] = static_cast<float>(i * 7 % 23) - 11;
+    for (size_t i = 0; i < b.size(); ++i) b[i] = static_cast<float>(i * 5 % 19) - 9;
+    Floats expected((m * n) + 1);
+    Floats c(expected.size(), expected.back() = 777);
+    for (int64_t i = 0; i < m * n; ++i) {
+      for (int64_t p = 0; p < k; ++p)
+        expected[i] += a[(i / n * (k + 3)) + p] * b[(p * (n + 1)) + (i % n)];
+    }
+    const auto bytes = [](Floats& values) { return reinterpret_cast<std::byte*>(values.data()); };
+    PackedGemm({m, k, n}, {bytes(a), k + 3}, {bytes(b), n + 1}, bytes(c));
+    EXPECT_EQ(c, expected);
   }
 }
 
