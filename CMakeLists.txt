@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(partita VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PARTITA_TESTS "Build the tests" ON)
+option(PARTITA_PYTHON "Build the Python package" OFF)
 option(PARTITA_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -52,6 +53,17 @@ function(partita_library folder)
   target_link_libraries(partita_${folder} ${ARGN})
 endfunction()
 
+# Compiles files in, so that the command is one file. In the template, @page_js@ stands for page.js.
+function(embed_files template header)
+  foreach(file ${ARGN})
+    get_filename_component(name ${file} NAME)
+    string(MAKE_C_IDENTIFIER ${name} variable)
+    file(READ ${file} ${variable})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endforeach()
+  configure_file(${template} generated/${header} @ONLY)
+endfunction()
+
 partita_library(graph PUBLIC fmt::fmt PRIVATE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
 target_compile_definitions(partita_graph PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
 
@@ -63,17 +75,13 @@ protobuf_generate(TARGET partita_proto PROTOS ${schemas} IMPORT_DIRS ${PROJECT_S
 target_include_directories(partita_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
 partita_library(planner PUBLIC partita_graph partita_proto)
-# The page of `plan --html` is compiled in, so that the command is one file.
-foreach(part page.css model.js shards.js page.js)
-  string(MAKE_C_IDENTIFIER ${part} variable)
-  file(READ planner/show/page/${part} ${variable})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS planner/show/page/${part})
-endforeach()
-configure_file(planner/show/page/page_template.h.in generated/planner/show/page_template.h @ONLY)
+file(GLOB page CONFIGURE_DEPENDS planner/show/page/*.css planner/show/page/*.js)
+embed_files(planner/show/page/page_template.h.in planner/show/page_template.h ${page})
 
 partita_library(collectives PUBLIC partita_graph PRIVATE MPI::MPI_CXX Threads::Threads)
 partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
-                PRIVATE Eigen3::Eigen hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+                PRIVATE Eigen3::Eigen hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+embed_files(engine/custom/bridge.h.in engine/custom/bridge.h engine/custom/bridge.jl)
 partita_library(launch PUBLIC partita_planner partita_engine)
 
 # Highway compiles the kernels for AVX-512, AVX2 and plain x86, or for NEON.
@@ -89,6 +97,10 @@ file(GLOB command CONFIGURE_DEPENDS launch/cli/*.cc)
 add_executable(partita ${command})
 target_link_libraries(partita PRIVATE partita_launch CLI11::CLI11)
 target_compile_definitions(partita PRIVATE PARTITA_VERSION="${PROJECT_VERSION}")
+
+if(PARTITA_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(PARTITA_TESTS)
   enable_testing()

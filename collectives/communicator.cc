@@ -15,6 +15,14 @@ void Communicator::Exchange(std::vector<Message> sends, std::vector<Message> rec
   for (const Message& message : receives) bytes_received_ += message.view.bytes();
 }
 
+void Communicator::Poll() {
+  if (!interrupt_) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - polled_ < kPollPeriod) return;
+  polled_ = now;
+  if (interrupt_()) throw Interrupted();
+}
+
 TransportError Communicator::TimedOut(std::vector<int> late_peers) const {
   std::ranges::sort(late_peers);
   late_peers.erase(std::unique(late_peers.begin(), late_peers.end()), late_peers.end());

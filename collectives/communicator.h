@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -17,6 +18,12 @@ namespace partita {
 class TransportError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+// The host program has asked a run to end, as at Ctrl-C.
+class Interrupted : public TransportError {
+ public:
+  Interrupted() : TransportError("interrupted") {}
 };
 
 struct Message {
@@ -51,7 +58,17 @@ class Communicator {
   Seconds timeout() const { return timeout_; }
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
 
+  // `interrupt` is asked every kPollPeriod, in waits and in Poll, whether to throw Interrupted.
+  void set_interrupt(std::function<bool()> interrupt) { interrupt_ = std::move(interrupt); }
+
+  // For long work to call now and then. Throws TransportError if there is no point in going on.
+  virtual void Poll();
+
  protected:
+  static constexpr Seconds kPollPeriod{0.05};
+
+  bool interruptible() const { return interrupt_ != nullptr; }
+
   Communicator(int rank, int size) : rank_(rank), size_(size) {}
 
   virtual void Transport(std::span<const Message> sends, std::span<const Message> receives) = 0;
@@ -63,6 +80,8 @@ class Communicator {
   int size_;
   int64_t bytes_received_ = 0;
   Seconds timeout_{0};
+  std::function<bool()> interrupt_;
+  std::chrono::steady_clock::time_point polled_;
 };
 
 }  // namespace partita

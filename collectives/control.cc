@@ -63,14 +63,20 @@ void ThrowIfFailed(const std::string& outcome) {
 }  // namespace
 
 // In round k each rank hears from the one 2^k behind it, and so in the end from all.
-void Barrier(Communicator& comm) {
-  std::array<char, 2> tokens{};
+bool AllEqual(Communicator& comm, uint64_t value) {
+  std::array<uint64_t, 2> range = {value, value};
+  std::array<uint64_t, 2> heard{};
   for (int distance = 1; distance < comm.size(); distance *= 2) {
     const int ahead = (comm.rank() + distance) % comm.size();
     const int behind = (comm.rank() - distance + comm.size()) % comm.size();
-    comm.Exchange({{ahead, BytesView(tokens.data(), 1)}}, {{behind, BytesView(&tokens[1], 1)}});
+    comm.Exchange({{ahead, BytesView(range.data(), sizeof(range))}},
+                  {{behind, BytesView(heard.data(), sizeof(heard))}});
+    range = {std::min(range[0], heard[0]), std::max(range[1], heard[1])};
   }
+  return range[0] == range[1];
 }
+
+void Barrier(Communicator& comm) { AllEqual(comm, 0); }
 
 // A binomial tree: a rank's parent is the rank without its highest bit.
 std::string Broadcast(Communicator& comm, std::string bytes) {
@@ -100,6 +106,7 @@ std::string HostName() {
 
 void Together(Communicator& comm, const std::function<void()>& action) {
   const std::string own = OutcomeOf(action);
+  if (AllEqual(comm, own.empty() ? 0 : 1) && own.empty()) return;
   std::vector<std::string> all = GatherToRoot(comm, own.empty() ? "" : HostName() + '\n' + own);
   const bool everywhere = std::ranges::none_of(all, &std::string::empty);
   std::string first;

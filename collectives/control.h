@@ -11,6 +11,9 @@ namespace partita {
 
 void Barrier(Communicator& comm);
 
+// Whether all ranks give the same `value`. No rank returns before all have called it.
+bool AllEqual(Communicator& comm, uint64_t value);
+
 // Returns rank 0's `bytes` on every rank.
 std::string Broadcast(Communicator& comm, std::string bytes);
 

@@ -52,10 +52,13 @@ class MpiCommunicator final : public Communicator {
  public:
   MpiCommunicator(MPI_Comm comm, int rank, int size, int64_t chunk_bytes)
       : Communicator(rank, size), comm_(comm), chunk_bytes_(chunk_bytes) {}
-  ~MpiCommunicator() override { MPI_Comm_free(&comm_); }
+  ~MpiCommunicator() override {
+    if (MpiWorld::Running()) MPI_Comm_free(&comm_);
+  }
 
  protected:
   void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
+    if (!MpiWorld::Running()) throw TransportError("the program has finalised MPI");
     requests_.clear();
     peers_.clear();
     for (const Message& message : receives) Post(message, MPI_Irecv);
@@ -91,6 +94,7 @@ class MpiCommunicator final : public Communicator {
       const Seconds waited = std::chrono::steady_clock::now() - start;
       if (timeout() > Seconds::zero() && waited > timeout()) throw TimedOut(LatePeers());
       if (waited > kYield) {
+        Poll();
         std::this_thread::sleep_for(kNap);
       } else if (waited > kSpin) {
         std::this_thread::yield();
@@ -121,12 +125,20 @@ MpiWorld::MpiWorld() {
   MPI_Initialized(&initialized);
   if (initialized != 0) return;
   int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   owns_mpi_ = true;
 }
 
 MpiWorld::~MpiWorld() {
-  if (owns_mpi_) MPI_Finalize();
+  if (owns_mpi_ && Running()) MPI_Finalize();
+}
+
+bool MpiWorld::Running() {
+  int initialized = 0;
+  MPI_Initialized(&initialized);
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  return initialized != 0 && finalized == 0;
 }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it needs MPI to be initialised.

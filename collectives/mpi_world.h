@@ -22,6 +22,9 @@ class MpiWorld {
   // A private duplicate of MPI_COMM_WORLD, which must not outlive this object. Collective.
   std::unique_ptr<Communicator> Connect(int64_t chunk_bytes = kDefaultChunkBytes) const;
 
+  // Whether MPI is initialised and not finalised. The program may do either by itself.
+  static bool Running();
+
   // Ends every rank of the job.
   [[noreturn]] static void Abort(int status);
 

@@ -3,11 +3,13 @@
 #include "collectives/threads.h"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <list>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace partita {
@@ -25,33 +27,43 @@ struct Mailbox {
   std::condition_variable changed;
 };
 
-struct World {
-  explicit World(int ranks) : mailboxes(ranks) {}
+}  // namespace
+
+struct ThreadMail {
+  explicit ThreadMail(int ranks) : mailboxes(ranks) {}
 
   void Fail(std::exception_ptr error) {
     const std::scoped_lock lock(mutex);
-    if (!failure) failure = std::move(error);
+    if (!failed.exchange(true)) failure = std::move(error);
     for (Mailbox& mailbox : mailboxes) mailbox.changed.notify_one();
   }
 
   std::mutex mutex;
   std::vector<Mailbox> mailboxes;
   std::exception_ptr failure;
+  std::atomic<bool> failed = false;
 };
+
+namespace {
 
 class ThreadCommunicator final : public Communicator {
  public:
-  ThreadCommunicator(World& world, int rank)
-      : Communicator(rank, static_cast<int>(world.mailboxes.size())),
-        world_(world),
-        own_(world.mailboxes[rank]) {}
+  ThreadCommunicator(ThreadMail& mail, int rank)
+      : Communicator(rank, static_cast<int>(mail.mailboxes.size())),
+        mail_(mail),
+        own_(mail.mailboxes[rank]) {}
+
+  void Poll() override {
+    if (mail_.failed) throw TransportError("another rank failed");
+    Communicator::Poll();
+  }
 
  protected:
   void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
-    Lock lock(world_.mutex);
+    Lock lock(mail_.mutex);
     for (const Message& send : sends) {
-      world_.mailboxes[send.peer].offers.push_back({rank(), &send.view});
-      world_.mailboxes[send.peer].changed.notify_one();
+      mail_.mailboxes[send.peer].offers.push_back({rank(), &send.view});
+      mail_.mailboxes[send.peer].changed.notify_one();
       ++own_.unread_sends;
     }
     for (const Message& receive : receives) {
@@ -66,7 +78,7 @@ class ThreadCommunicator final : public Communicator {
       Copy(*offer->view, receive.view);
       lock.lock();
       own_.offers.erase(offer);
-      Mailbox& sender = world_.mailboxes[receive.peer];
+      Mailbox& sender = mail_.mailboxes[receive.peer];
       if (--sender.unread_sends == 0) sender.changed.notify_one();
     }
     if (!Wait(lock, [&] { return own_.unread_sends == 0; })) GiveUp(lock, {});
@@ -77,11 +89,21 @@ class ThreadCommunicator final : public Communicator {
 
   template <typename Ready>
   bool Wait(Lock& lock, Ready ready) {
-    const auto over = [&] { return ready() || world_.failure; };
+    const auto over = [&] { return ready() || mail_.failed; };
     if (timeout() > Seconds::zero()) {
       own_.changed.wait_for(lock, timeout(), over);
-    } else {
+    } else if (!interruptible()) {
       own_.changed.wait(lock, over);
+    } else {
+      while (!own_.changed.wait_for(lock, kPollPeriod, over)) {
+        lock.unlock();
+        try {
+          Communicator::Poll();
+        } catch (const Interrupted&) {
+          mail_.Fail(std::current_exception());
+        }
+        lock.lock();
+      }
     }
     return ready();
   }
@@ -89,42 +111,48 @@ class ThreadCommunicator final : public Communicator {
   // The offers point into the caller's memory, so none may be left behind.
   [[noreturn]] void GiveUp(Lock& lock, std::vector<int> late) {
     for (int peer = 0; peer < size(); ++peer) {
-      const size_t withdrawn = world_.mailboxes[peer].offers.remove_if(
+      const size_t withdrawn = mail_.mailboxes[peer].offers.remove_if(
           [&](const Offer& offer) { return offer.sender == rank() && !offer.taken; });
       own_.unread_sends -= static_cast<int>(withdrawn);
       if (withdrawn > 0) late.push_back(peer);
     }
     own_.changed.wait(lock, [&] { return own_.unread_sends == 0; });
-    if (world_.failure) throw TransportError("another rank failed");
+    if (mail_.failed) throw TransportError("another rank failed");
     throw TimedOut(late);
   }
 
-  World& world_;
+  ThreadMail& mail_;
   Mailbox& own_;
 };
 
 }  // namespace
 
-void RunOnThreads(int ranks, const std::function<void(Communicator&)>& rank_main) {
-  World world(ranks);
-  const auto run = [&](int rank) {
+ThreadWorld::ThreadWorld(int ranks) : mail_(std::make_unique<ThreadMail>(ranks)) {
+  for (int rank = 0; rank < ranks; ++rank) {
+    communicators_.push_back(std::make_unique<ThreadCommunicator>(*mail_, rank));
+  }
+}
+
+ThreadWorld::~ThreadWorld() = default;
+
+void ThreadWorld::Run(const std::function<void(Communicator&)>& rank_main) {
+  const auto run = [&](size_t rank) {
     try {
-      ThreadCommunicator comm(world, rank);
-      rank_main(comm);
+      rank_main(*communicators_[rank]);
     } catch (...) {
-      world.Fail(std::current_exception());
+      mail_->Fail(std::current_exception());
     }
   };
   {
     std::vector<std::jthread> threads;
     try {
-      for (int rank = 1; rank < ranks; ++rank) threads.emplace_back(run, rank);
+      for (size_t rank = 1; rank < communicators_.size(); ++rank) threads.emplace_back(run, rank);
       run(0);
     } catch (...) {
-      world.Fail(std::current_exception());
+      mail_->Fail(std::current_exception());
     }
   }
-  if (world.failure) std::rethrow_exception(world.failure);
+  if (mail_->failed.exchange(false)) std::rethrow_exception(std::exchange(mail_->failure, nullptr));
 }
 
 }  // namespace partita

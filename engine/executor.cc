@@ -16,9 +16,9 @@ std::string LastSteps(const pb::Plan& plan, int current) {
   constexpr int kShown = 3;
   std::string text;
   for (int s = std::max(current - kShown, 0); s < current; ++s) {
-    text += (text.empty() ? "; its last steps were " : ", ") + Describe(plan, plan.steps(s));
+    text += (text.empty() ? " (its last steps were " : ", ") + Describe(plan, plan.steps(s));
   }
-  return text;
+  return text.empty() ? text : text + ")";
 }
 
 }  // namespace
@@ -41,18 +41,17 @@ Executor::Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& opt
     if (tensor.storage() == pb::Tensor::arena) {
       buffers_[t] = Buffer(arena_, arena_.get() + tensor.arena_offset());
     } else if (tensor.storage() == pb::Tensor::constant) {
-      buffers_[t] =
-          LoadShard(shard.type, shard.layout, comm.rank(), FeedFrom(SourceOf(tensor))).buffer;
+      buffers_[t] = options.constants->Load(tensor, comm.rank());
     } else if (tensor.storage() == pb::Tensor::output ||
                tensor.storage() == pb::Tensor::overwrite) {
       results_.push_back(t);
     }
     if (IsResident(tensor)) memory_bytes_ += shard.bytes();
   }
-  for (const pb::Step& step : plan_.steps()) kernels_.push_back(Prepare(step, options.threads));
+  for (const pb::Step& step : plan_.steps()) kernels_.push_back(Prepare(step, options));
 }
 
-Kernel Executor::Prepare(const pb::Step& step, int threads) const {
+Kernel Executor::Prepare(const pb::Step& step, const ExecutorOptions& options) const {
   if (step.kind() == pb::Step::view || step.kind() == pb::Step::slice) return nullptr;
   if (step.kind() == pb::Step::copy) {
     return [this, &step](std::span<std::byte* const> /*data*/) {
@@ -65,13 +64,20 @@ Kernel Executor::Prepare(const pb::Step& step, int threads) const {
                         step.outputs_size() > 1 ? shards_[step.outputs(1)].bytes() : 0);
   }
   const pb::Op& op = plan_.ops(step.index());
-  KernelSpec spec = {.op = op.type(), .attributes = AttributesOf(op), .threads = threads};
+  KernelSpec spec = {.op = op.type(),
+                     .attributes = AttributesOf(op),
+                     .threads = options.threads,
+                     .callbacks = options.callbacks};
   const auto operand = [&](int tensor) {
     return Operand{shards_[tensor].type, shards_[tensor].box, shards_[tensor].window.strides};
   };
   for (const int input : step.inputs()) spec.inputs.push_back(operand(input));
   for (const int output : step.outputs()) spec.outputs.push_back(operand(output));
-  return MakeKernel(spec);
+  try {
+    return MakeKernel(spec);
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", Describe(plan_, step), error.what());
+  }
 }
 
 std::vector<ShardedTensor> Executor::LoadInputs(const std::map<std::string, Feed>& feeds) const {
@@ -87,7 +93,10 @@ std::vector<ShardedTensor> Executor::LoadInputs(const std::map<std::string, Feed
 
 std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs) {
   Begin(inputs);
-  for (int step = 0; step < plan_.steps_size(); ++step) RunStep(step);
+  for (int step = 0; step < plan_.steps_size(); ++step) {
+    comm_.Poll();
+    RunStep(step);
+  }
   return End();
 }
 
@@ -151,11 +160,13 @@ void Executor::RunKernel(int step) {
   try {
     kernels_[step](arguments_);
     return;
+  } catch (const Interrupted&) {
+    throw;
   } catch (const InputError& error) {
     failure = std::make_exception_ptr(InputError("{}: {}", Describe(plan_, current), error.what()));
   } catch (const std::exception& error) {
     failure = std::make_exception_ptr(std::runtime_error(
-        fmt::format("{}: {}{}", Describe(plan_, current), error.what(), LastSteps(plan_, step))));
+        fmt::format("{}{}: {}", Describe(plan_, current), LastSteps(plan_, step), error.what())));
   }
   if (!failure_) failure_ = failure;
   // Zeros are unlikely to raise a second error, on a peer, that would hide this one.
@@ -169,6 +180,8 @@ void Executor::RunTransfer(int step) {
   const auto start = std::chrono::steady_clock::now();
   try {
     kernels_[step](arguments_);
+  } catch (const Interrupted&) {
+    throw;
   } catch (const TransportError& error) {
     throw TransportError(
         fmt::format("{} in {}{}", error.what(), Describe(plan_, current), LastSteps(plan_, step)));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "collectives/communicator.h"
+#include "engine/constant_cache.h"
 #include "engine/kernels/kernel.h"
 #include "engine/shard.h"
 #include "engine/sharded_tensor.h"
@@ -20,6 +21,8 @@ namespace partita {
 struct ExecutorOptions {
   int threads = 1;
   std::shared_ptr<spdlog::logger> logger;
+  std::shared_ptr<ConstantCache> constants = std::make_shared<ConstantCache>();
+  std::shared_ptr<const Callbacks> callbacks;
 };
 
 class Executor {
@@ -49,7 +52,7 @@ class Executor {
   int64_t memory_bytes() const { return memory_bytes_; }
 
  private:
-  Kernel Prepare(const pb::Step& step, int threads) const;
+  Kernel Prepare(const pb::Step& step, const ExecutorOptions& options) const;
   View ViewOf(int tensor) const;
   void RunKernel(int step);
   void RunTransfer(int step);

@@ -1,19 +1,16 @@
 #include "engine/random.h"
 
+#include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <type_traits>
 
+#include "graph/error.h"
+#include "graph/tensor/file.h"
 #include "graph/tensor/row_walk.h"
 
 namespace partita {
 namespace {
-
-// Output number `index` of the SplitMix64 generator.
-uint64_t Mix(uint64_t state, uint64_t index) {
-  uint64_t bits = state + ((index + 1) * 0x9E3779B97F4A7C15);
-  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
-  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
-  return bits ^ (bits >> 31);
-}
 
 template <typename T>
 T FromBits(uint64_t bits, int64_t limit) {
@@ -22,24 +19,72 @@ T FromBits(uint64_t bits, int64_t limit) {
   return static_cast<T>(limit > 0 ? bits % limit : bits);
 }
 
-}  // namespace
+// In [0, 1).
+double Fraction(uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; }
 
-Feed RandomFeed(const TensorType& type, std::string_view seed, int64_t limit) {
-  return [=, state = Hash(seed)](const Box& box, const View& into) {
+// `draw(T(), bits)` gives the element for the generator's output at its index.
+template <typename Draw>
+Feed FeedOf(const TensorType& type, uint64_t state, Draw draw) {
+  return [=](const Box& box, const View& into) {
     const Window global = Crop(DenseWindow(type.shape), box);
     const RowWalk walk(box.shape, {global.strides, into.window.strides});
     VisitDType(type.dtype, [&]<typename T>(std::type_identity<T>) {
       T* elements = reinterpret_cast<T*>(into.data());
       walk.ForEachElement([&](const RowWalk::Offsets& at) {
-        elements[at[1]] = FromBits<T>(Mix(state, global.offset + at[0]), limit);
+        elements[at[1]] = static_cast<T>(draw(T(), Mix(state, global.offset + at[0])));
       });
     });
   };
 }
 
+void CheckFloat(const TensorType& type) {
+  if (!IsFloat(type.dtype)) throw InputError("random values are floats, not {}", Name(type.dtype));
+}
+
+}  // namespace
+
+Feed RandomFeed(const TensorType& type, std::string_view seed, int64_t limit) {
+  return FeedOf(type, Hash(seed),
+                [=]<typename T>(T, uint64_t bits) { return FromBits<T>(bits, limit); });
+}
+
+Feed UniformFeed(const TensorType& type, uint64_t seed, double low, double high) {
+  CheckFloat(type);
+  return FeedOf(type, seed,
+                [=](auto, uint64_t bits) { return low + ((high - low) * Fraction(bits)); });
+}
+
+// By Box and Muller's method.
+Feed NormalFeed(const TensorType& type, uint64_t seed, double mean, double sigma) {
+  CheckFloat(type);
+  return FeedOf(type, seed, [=](auto, uint64_t bits) {
+    const double radius = std::sqrt(-2 * std::log(1 - Fraction(bits)));
+    return mean + (sigma * radius * std::cos(2 * std::numbers::pi * Fraction(Mix(bits, 0))));
+  });
+}
+
+uint64_t Mix(uint64_t state, uint64_t index) {
+  uint64_t bits = state + ((index + 1) * 0x9E3779B97F4A7C15);
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+  return bits ^ (bits >> 31);
+}
+
 uint64_t Hash(std::string_view bytes, uint64_t state) {
   for (const char byte : bytes) state = Mix(state, static_cast<unsigned char>(byte));
   return state;
+}
+
+uint64_t Fingerprint(const std::string& path) {
+  constexpr int64_t kSamples = 64;
+  constexpr int64_t kSampleBytes = 1024;
+  const InputFile file(path);
+  const int64_t length = std::min(kSampleBytes, file.size());
+  uint64_t hash = file.size();
+  for (int64_t i = 0; i < kSamples; ++i) {
+    hash = Hash(file.Read((file.size() - length) * i / (kSamples - 1), length), hash);
+  }
+  return hash;
 }
 
 }  // namespace partita

@@ -1,17 +1,33 @@
 #include "engine/sharded_tensor.h"
 
 #include <exception>
+#include <sstream>
 #include <utility>
 #include <vector>
+
+#include "collectives/collectives.h"
+#include "collectives/control.h"
 
 namespace partita {
 namespace {
 
-constexpr int64_t kSlabBytes = int64_t{8} << 20;
+// Within `group`, each rank has the box that `held` gives, and gets the one that `wanted` gives.
+void Regroup(Communicator& comm, const Group& group, const std::function<Box(int rank)>& held,
+             const View& from, const std::function<Box(int rank)>& wanted, const View& into) {
+  const Box own = held(comm.rank());
+  const Box needed = wanted(comm.rank());
+  std::vector<View> sends;
+  std::vector<View> receives;
+  for (const int member : group.ranks) {
+    sends.push_back(Crop(from, Relative(Intersect(own, wanted(member)), own)));
+    receives.push_back(Crop(into, Relative(Intersect(needed, held(member)), needed)));
+  }
+  AllToAll(comm, group, sends, receives);
+}
 
 // Fills `values` from `holders`, whose boxes together cover the tensor.
-void Collect(Communicator& comm, const ShardedTensor& tensor, const std::vector<int>& holders,
-             const Box& slab, const Tensor& values) {
+void CollectOnRoot(Communicator& comm, const ShardedTensor& tensor, const std::vector<int>& holders,
+                   const Box& slab, const Tensor& values) {
   std::vector<Message> sends;
   std::vector<Message> receives;
   for (const int holder : holders) {
@@ -45,6 +61,41 @@ ShardedTensor LoadShard(const TensorType& type, const Layout& layout, int rank, 
   return tensor;
 }
 
+void Collect(Communicator& comm, const ShardedTensor& tensor,
+             const std::function<Box(int rank)>& wanted, const View& into) {
+  const auto held = [&](int rank) { return BoxOf(tensor.type.shape, tensor.layout, rank); };
+  Regroup(comm, Group(CutAxes(tensor.layout), comm.rank()), held, tensor.view(), wanted, into);
+}
+
+ShardedTensor Reshard(Communicator& comm, const ShardedTensor& tensor, const Layout& layout) {
+  return LoadShard(tensor.type, layout, comm.rank(), [&](const Box& /*box*/, const View& into) {
+    Collect(comm, tensor, [&](int rank) { return BoxOf(tensor.type.shape, layout, rank); }, into);
+  });
+}
+
+ShardedTensor JoinRows(Communicator& comm, const Tensor& own) {
+  std::string counts;
+  for (const std::string& count : GatherToRoot(comm, std::to_string(own.type().shape[0])))
+    counts += count + ' ';
+  std::istringstream rows(Broadcast(comm, counts));
+  TensorType type = own.type();
+  type.shape[0] = 0;
+  std::vector<Box> held(comm.size(), WholeBox(type.shape));
+  for (Box& box : held) {
+    rows >> box.shape[0];
+    box.offset[0] = type.shape[0];
+    type.shape[0] += box.shape[0];
+  }
+  const Axes all = {{comm.size(), 1}};
+  Layout layout = WholeLayout(type.shape.size());
+  layout.dims[0] = MakeCut(type.shape[0], all);
+  return LoadShard(type, layout, comm.rank(), [&](const Box& /*box*/, const View& into) {
+    Regroup(
+        comm, Group(all, comm.rank()), [&](int rank) { return held[rank]; }, own.view(),
+        [&](int rank) { return BoxOf(type.shape, layout, rank); }, into);
+  });
+}
+
 void GatherSlabs(Communicator& comm, const ShardedTensor& tensor,
                  const std::function<void(const Box& slab, const Tensor& values)>& visit) {
   const DType dtype = tensor.type.dtype;
@@ -56,7 +107,7 @@ void GatherSlabs(Communicator& comm, const ShardedTensor& tensor,
     const Tensor values(type);
     for (const int first : GroupOf(tensor.layout.partial, 0)) {
       const Tensor term = first == 0 ? values : Tensor(type);
-      Collect(comm, tensor, GroupOf(cut, first), slab, term);
+      CollectOnRoot(comm, tensor, GroupOf(cut, first), slab, term);
       if (first != 0) Accumulate(tensor.layout.reduction, term.view(), values.view());
     }
     try {

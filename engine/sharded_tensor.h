@@ -28,6 +28,19 @@ Feed FeedFrom(Source source);
 // Asks `feed` for this rank's box and no more.
 ShardedTensor LoadShard(const TensorType& type, const Layout& layout, int rank, const Feed& feed);
 
+// Collective. Fills `into` with the box that `wanted` gives for this rank. Each rank receives only
+// what it lacks, from the ranks of its own repeat. The tensor is not partial.
+void Collect(Communicator& comm, const ShardedTensor& tensor,
+             const std::function<Box(int rank)>& wanted, const View& into);
+
+// Collective. The same in another layout, outside any plan.
+ShardedTensor Reshard(Communicator& comm, const ShardedTensor& tensor, const Layout& layout);
+
+// Collective. The tensor whose rows are the ranks' `own`, in order, cut by rows over all ranks.
+ShardedTensor JoinRows(Communicator& comm, const Tensor& own);
+
+inline constexpr int64_t kSlabBytes = int64_t{8} << 20;
+
 // Brings a tensor to rank 0 a few megabytes at a time, in row-major order, so that no rank holds it
 // whole. Collective; `visit` is called on rank 0. Partial values are reduced on the way. If `visit`
 // throws, the other ranks are still heard out before the error is passed on.

@@ -35,6 +35,11 @@ double FloatAttribute(const Attributes& attributes, std::string_view name,
   return Get(attributes, name, fallback, "a number");
 }
 
+std::string TextAttribute(const Attributes& attributes, std::string_view name,
+                          const std::optional<std::string>& fallback) {
+  return Get(attributes, name, fallback, "a string");
+}
+
 std::vector<int64_t> IntsAttribute(const Attributes& attributes, std::string_view name,
                                    const std::optional<std::vector<int64_t>>& fallback) {
   return Get(attributes, name, fallback, "a list of integers");

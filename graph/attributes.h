@@ -21,6 +21,8 @@ int64_t IntAttribute(const Attributes& attributes, std::string_view name,
                      std::optional<int64_t> fallback = std::nullopt);
 double FloatAttribute(const Attributes& attributes, std::string_view name,
                       std::optional<double> fallback = std::nullopt);
+std::string TextAttribute(const Attributes& attributes, std::string_view name,
+                          const std::optional<std::string>& fallback = std::nullopt);
 std::vector<int64_t> IntsAttribute(
     const Attributes& attributes, std::string_view name,
     const std::optional<std::vector<int64_t>>& fallback = std::nullopt);

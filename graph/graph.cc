@@ -99,6 +99,7 @@ void Graph::AddOutput(std::string name, ValueId value, std::optional<size_t> ove
     if (std::ranges::count(outputs, overwrites, &GraphOutput::overwrites) > 0) {
       throw InputError("two outputs overwrite \"{}\"", input.name);
     }
+    inputs[*overwrites].kept = true;
   }
   outputs.push_back({std::move(name), value, overwrites});
 }

@@ -44,6 +44,10 @@ struct GraphInput {
   ValueId value = 0;
   // The layout in which it arrives. Without one it is loaded in each layout that is needed.
   std::optional<Layout> layout;
+  // It stays on the ranks between runs, and so has one layout: that of its first consumer.
+  bool kept = false;
+  // Its first dimension counts samples. A weight's does not.
+  bool batch = true;
 };
 
 struct GraphOutput {

@@ -51,6 +51,7 @@ std::vector<Source> Evaluate(const Graph& graph, const Node& node,
 }
 
 bool Fold(Graph& graph, const Node& node, const Evaluator& evaluator) {
+  if (node.op->foreign) return false;
   std::vector<Source> inputs;
   for (const ValueId input : node.inputs) {
     const std::optional<Source>& constant = graph.values[input].constant;
@@ -107,6 +108,7 @@ std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
     size_t supplied = 0;
     for (const ValueId output : graph.nodes[n].outputs) supplied += unknown.erase(output);
     if (supplied == 0) continue;
+    if (graph.nodes[n].op->foreign) return std::nullopt;
     needed.push_back(&graph.nodes[n]);
     for (const ValueId input : graph.nodes[n].inputs) need(input);
   }

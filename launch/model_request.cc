@@ -11,7 +11,7 @@ namespace partita {
 Graph ImportModel(const ModelRequest& request) {
   InputShapes shapes = {.dims = request.dims};
   for (const auto& [name, path] : request.inputs) shapes.inputs[name] = OpenNpy(path).type;
-  return ImportOnnx(request.model, shapes, EvaluateNode);
+  return ImportOnnx(request.model, shapes, EvaluateNode, request.allow_custom);
 }
 
 PlanOptions PlanOptionsOf(const ModelRequest& request, int ranks, const Cluster& cluster) {

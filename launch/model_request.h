@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
 #include "launch/cluster.h"
@@ -20,7 +21,8 @@ struct ModelRequest {
   std::string strategy_file;
   std::string save_strategy_file;
   std::string machine_file;
-  int64_t memory_limit = 0;  // 0 for what the hosts have.
+  int64_t memory_limit = 0;               // 0 for what the hosts have.
+  std::vector<std::string> allow_custom;  // The folders from which the model may load code.
 };
 
 // Reads the model, and the headers of the inputs.

@@ -120,15 +120,17 @@ void PassOnSignal(int signal) {
 // Copies lines to standard error until the end of input. Returns whether one was Partita's error.
 bool RelayErrors(int descriptor) {
   bool reported = false;
+  bool over = false;  // The error and its indented lines have been passed on.
   std::string line;
   std::array<char, 4096> block{};
   for (ssize_t got = 0; (got = read(descriptor, block.data(), block.size())) != 0;) {
     if (got < 0 && errno != EINTR) break;
-    for (ssize_t i = 0; i < got && !reported; ++i) {
+    for (ssize_t i = 0; i < got && !over; ++i) {
       line += block[i];
       if (block[i] != '\n') continue;
-      std::cerr << line;
-      reported = line.starts_with(kErrorPrefix);
+      over = reported && !line.starts_with("  ");
+      if (!over) std::cerr << line;
+      reported = reported || line.starts_with(kErrorPrefix);
       line.clear();
     }
   }
@@ -147,6 +149,14 @@ std::optional<LauncherRank> StartedByLauncher() {
     return LauncherRank{IntVariable("SLURM_PROCID").value_or(0), tasks};
   }
   return std::nullopt;
+}
+
+void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm) {
+  if (comm.size() != launcher.ranks) {
+    throw InputError(
+        "the launcher started {} tasks, but MPI sees {}; with Slurm, use srun --mpi=pmix",
+        launcher.ranks, comm.size());
+  }
 }
 
 int RanksOf(const LaunchRequest& request) {

@@ -27,6 +27,9 @@ struct LauncherRank {
 
 std::optional<LauncherRank> StartedByLauncher();
 
+// Throws InputError if the launcher has started tasks that are not ranks of `comm`.
+void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm);
+
 int RanksOf(const LaunchRequest& request);
 
 // Becomes mpirun. It works as root and with more ranks than cores, and hands the settings to every

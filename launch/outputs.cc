@@ -51,8 +51,7 @@ std::string DeliverOutputs(Communicator& comm, const pb::Plan& plan,
         if (folder.empty()) {
           statistics.Add(values.view());
         } else {
-          files.back().Write({reinterpret_cast<const char*>(values.buffer().get()),
-                              static_cast<size_t>(values.type().bytes())});
+          files.back().Write(BytesOf(values.view()));
         }
       });
     });

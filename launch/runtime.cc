@@ -11,25 +11,24 @@
 #include "collectives/control.h"
 #include "engine/random.h"
 #include "graph/error.h"
-#include "graph/tensor/file.h"
+#include "graph/ops/custom.h"
 #include "launch/host.h"
 #include "launch/logs.h"
+#include "launch/numbers.h"
+#include "proto/codec.h"
 
 namespace partita {
 namespace {
 
 constexpr size_t kFingerprintLength = 16;
 
-std::string Fingerprint(const std::string& path) {
-  constexpr int64_t kSamples = 64;
-  constexpr int64_t kSampleBytes = 1024;
-  const InputFile file(path);
-  const int64_t length = std::min(kSampleBytes, file.size());
-  uint64_t hash = file.size();
-  for (int64_t i = 0; i < kSamples; ++i) {
-    hash = Hash(file.Read((file.size() - length) * i / (kSamples - 1), length), hash);
+template <typename T>
+void ReadVariable(const char* name, T& value, T low, T high) {
+  try {
+    if (const auto text = EnvironmentVariable(name)) value = ParseNumber(*text, low, high);
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", name, error.what());
   }
-  return fmt::format("{:0{}x}", hash, kFingerprintLength);
 }
 
 Cluster Survey(Communicator& comm) {
@@ -46,6 +45,15 @@ Cluster Survey(Communicator& comm) {
 }
 
 }  // namespace
+
+RuntimeSettings SettingsFromEnvironment() {
+  RuntimeSettings settings;
+  settings.log_dir = EnvironmentVariable("PARTITA_LOG_DIR").value_or("");
+  settings.log_level = EnvironmentVariable("PARTITA_LOG_LEVEL").value_or(settings.log_level);
+  ReadVariable("PARTITA_TIMEOUT", settings.timeout_seconds, 0.0, kMaxTimeoutSeconds);
+  ReadVariable("PARTITA_THREADS", settings.threads, 1, kMaxThreads);
+  return settings;
+}
 
 Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
     : comm_(comm), options_{.threads = settings.threads} {
@@ -75,7 +83,8 @@ pb::Plan Runtime::SharePlan(const std::function<pb::Plan()>& make_plan) const {
 void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
   std::string own;
   Together(comm_, [&] {
-    for (const std::string& path : paths) own += Fingerprint(path);
+    for (const std::string& path : paths)
+      own += fmt::format("{:0{}x}", Fingerprint(path), kFingerprintLength);
   });
   const std::string expected = Broadcast(comm_, own);
   Together(comm_, [&] {
@@ -86,14 +95,22 @@ void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
   });
 }
 
-std::unique_ptr<Executor> Runtime::Load(pb::Plan plan) const {
+std::unique_ptr<Executor> Runtime::Load(pb::Plan plan,
+                                        std::shared_ptr<const Callbacks> callbacks) const {
   std::set<std::string> paths;
   for (const pb::Tensor& tensor : plan.tensors()) {
     if (!tensor.source().path().empty()) paths.insert(tensor.source().path());
   }
+  for (const pb::Op& op : plan.ops()) {
+    if (!FindOp(op.type())->foreign) continue;
+    const CustomCall call = CustomCallOf(AttributesOf(op));
+    if (call.func_type != "pyfunc") paths.insert(AddressOf(call).file);
+  }
   CheckSameFiles({paths.begin(), paths.end()});
+  ExecutorOptions options = options_;
+  options.callbacks = std::move(callbacks);
   std::unique_ptr<Executor> executor;
-  Together(comm_, [&] { executor = std::make_unique<Executor>(std::move(plan), comm_, options_); });
+  Together(comm_, [&] { executor = std::make_unique<Executor>(std::move(plan), comm_, options); });
   return executor;
 }
 

@@ -13,12 +13,18 @@
 
 namespace partita {
 
+inline constexpr int kMaxThreads = 1024;
+inline constexpr double kMaxTimeoutSeconds = 1e9;
+
 struct RuntimeSettings {
   std::string log_dir;  // Empty for no logs.
   std::string log_level = "info";
   double timeout_seconds = 600;  // 0 for none.
   int threads = 1;
 };
+
+// What the PARTITA_* variables say. Throws InputError.
+RuntimeSettings SettingsFromEnvironment();
 
 // Every method is collective, and throws the same error on every rank. Only a TransportError
 // leaves the ranks out of step.
@@ -36,8 +42,9 @@ class Runtime {
   // compares sizes and 64 samples of each file, since no rank is to read all of one.
   void CheckSameFiles(const std::vector<std::string>& paths) const;
 
-  // Each rank reads its shards of the plan's constants.
-  std::unique_ptr<Executor> Load(pb::Plan plan) const;
+  // Each rank reads its shards of the plan's constants, and loads the custom operators' code.
+  std::unique_ptr<Executor> Load(pb::Plan plan,
+                                 std::shared_ptr<const Callbacks> callbacks = nullptr) const;
 
   // These write to this rank's log alone.
   void Log(const std::string& message) const;

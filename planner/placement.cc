@@ -61,7 +61,7 @@ std::vector<Placement> PlaceByBatch(const Graph& graph, int ranks) {
   const FactorClasses classes(graph);
   std::vector<std::optional<size_t>> batch_dims(graph.values.size());
   for (const GraphInput& input : graph.inputs) {
-    if (!graph.type(input.value).shape.empty()) batch_dims[input.value] = 0;
+    if (input.batch && !graph.type(input.value).shape.empty()) batch_dims[input.value] = 0;
   }
   std::vector<Placement> placements;
   for (const Node& node : graph.nodes) {

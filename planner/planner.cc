@@ -53,10 +53,11 @@ void Planner::CheckMemory() {
   const int64_t peak = plan_.peak_memory_bytes();
   if (peak <= limit.bytes) return;
   const std::string message = fmt::format(
-      "{} {}, {} for each rank: {} {} ({} bytes), with {}; use {}, or raise --memory-limit",
+      "{} {}, {} for each rank: {} {} ({} bytes), with {}; use {}, or raise {}",
       search_ ? "no plan was found that fits" : "the plan does not fit", limit.origin,
       FormatBytes(limit.bytes), search_ ? "the least found is" : "it takes", FormatBytes(peak),
-      peak, WhatFills(plan_), search_ ? "more ranks or smaller inputs" : "--mode auto_parallel");
+      peak, WhatFills(plan_), search_ ? "more ranks or smaller inputs" : "the mode auto_parallel",
+      limit.setting);
   if (!limit.only_warn) throw InputError("{}", message);
   plan_.add_warnings(message);
 }

@@ -29,6 +29,7 @@ struct MemoryLimit {
   int64_t bytes = INT64_MAX;  // For each rank's tensors.
   std::string origin = "the memory limit";
   bool only_warn = false;
+  std::string setting = "--memory-limit";  // What the user would change.
 };
 
 struct PlanOptions {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstring>
 
 namespace partita {
@@ -101,8 +100,7 @@ Attributes AttributesOf(const pb::Op& op) {
 }
 
 TensorType TypeOf(const pb::Tensor& tensor) {
-  const auto named = [&](DType dtype) { return Name(dtype) == tensor.dtype(); };
-  return {*std::ranges::find_if(kAllDTypes, named), ToVector(tensor.shape())};
+  return {DTypeNamed(tensor.dtype()), ToVector(tensor.shape())};
 }
 
 Layout LayoutOf(const pb::Tensor& tensor) {

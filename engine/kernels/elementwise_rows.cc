@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <type_traits>
 
@@ -42,6 +43,50 @@ T Div(T a, T b) {
   }
   return static_cast<T>(a / b);
 }
+
+// The remainder with the divisor's sign, as in Python and NumPy.
+template <typename T>
+T FloorMod(T a, T b) {
+  T rest = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    rest = std::fmod(a, b);
+    if (rest == 0) return std::copysign(T{0}, b);
+  } else if (b != 0) {
+    rest = Sub(a, Mul(Div(a, b), b));
+  }
+  return rest != 0 && (rest > 0) != (b > 0) ? Add(rest, b) : rest;
+}
+
+// The quotient that goes with FloorMod. It is not floor(a / b), which is 10 for 1 and 0.1.
+template <typename T>
+T FloorDiv(T a, T b) {
+  if (b == 0) return Div(a, b);
+  if constexpr (std::is_floating_point_v<T>) {
+    const T rest = std::fmod(a, b);
+    return std::round((a - rest) / b) - (rest != 0 && (rest > 0) != (b > 0) ? 1 : 0);
+  } else {
+    return Sub<T>(Div(a, b), FloorMod(a, b) != 0 && (a > 0) != (b > 0) ? 1 : 0);
+  }
+}
+
+template <typename T>
+T Neg(T x) {
+  return static_cast<T>(-x);
+}
+
+template <typename T>
+T Abs(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::fabs(x);
+  return x > 0 ? x : Neg(x);
+}
+
+// A function object of the standard library as a function.
+template <typename T, typename Operation, typename Result = T>
+Result Applied(T a, T b) {
+  return static_cast<Result>(Operation()(a, b));
+}
+
+bool Not(bool x) { return !x; }
 
 template <typename T>
 T Pow(T base, T exponent) {
@@ -102,11 +147,11 @@ void Unary(const std::byte* const* inputs, std::byte* output, int64_t count) {
   for (int64_t i = 0; i < count; ++i) y[i] = Function(x[i]);
 }
 
-template <typename T, T (*Function)(T, T)>
+template <typename T, auto Function>
 void Binary(const std::byte* const* inputs, std::byte* output, int64_t count) {
   const T* a = reinterpret_cast<const T*>(inputs[0]);
   const T* b = reinterpret_cast<const T*>(inputs[1]);
-  T* y = reinterpret_cast<T*>(output);
+  auto* y = reinterpret_cast<decltype(Function(T(), T()))*>(output);
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) y[i] = Function(a[i], b[i]);
 }
@@ -134,6 +179,17 @@ void PowRow(const std::byte* const* inputs, std::byte* output, int64_t count) {
   }
 }
 
+template <typename T, typename Order>
+constexpr RowFunction kCompare = Binary<T, Applied<T, Order, bool>>;
+
+RowFunction FindForBool(std::string_view op) {
+  if (op == "Not") return Unary<bool, Not>;
+  if (op == "And") return kCompare<bool, std::bit_and<>>;
+  if (op == "Or") return kCompare<bool, std::bit_or<>>;
+  if (op == "Xor") return kCompare<bool, std::not_equal_to<>>;
+  return nullptr;
+}
+
 template <typename T>
 RowFunction FindForNumbers(std::string_view op) {
   if (op == "Add") return Binary<T, Add<T>>;
@@ -142,7 +198,18 @@ RowFunction FindForNumbers(std::string_view op) {
   if (op == "Div") return Binary<T, Div<T>>;
   if (op == "Pow") return PowRow<T>;
   if (op == "Relu") return Unary<T, Relu<T>>;
+  if (op == "FloorDiv") return Binary<T, FloorDiv<T>>;
+  if (op == "FloorMod") return Binary<T, FloorMod<T>>;
+  if (op == "Neg") return Unary<T, Neg<T>>;
+  if (op == "Abs") return Unary<T, Abs<T>>;
+  if (op == "Less") return kCompare<T, std::less<>>;
+  if (op == "LessOrEqual") return kCompare<T, std::less_equal<>>;
+  if (op == "Greater") return kCompare<T, std::greater<>>;
+  if (op == "GreaterOrEqual") return kCompare<T, std::greater_equal<>>;
   if constexpr (std::is_integral_v<T>) {
+    if (op == "BitwiseAnd") return Binary<T, Applied<T, std::bit_and<>>>;
+    if (op == "BitwiseOr") return Binary<T, Applied<T, std::bit_or<>>>;
+    if (op == "BitwiseXor") return Binary<T, Applied<T, std::bit_xor<>>>;
     if (op == "BitwiseNot") return Unary<T, BitwiseNot<T>>;
     if (op == "PopulationCount") return Unary<T, PopulationCount<T>>;
   } else {
@@ -161,8 +228,9 @@ RowFunction Find(std::string_view op, DType input, DType output) {
         return Unary<T, Cast<T, To>>;
       });
     }
+    if (op == "Equal") return kCompare<T, std::equal_to<>>;
     if constexpr (!std::is_same_v<T, bool>) return FindForNumbers<T>(op);
-    return nullptr;
+    return FindForBool(op);
   });
 }
 

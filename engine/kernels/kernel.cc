@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "engine/custom/custom.h"
+
 namespace partita {
 
 Kernel MakeKernel(const KernelSpec& spec) {
@@ -13,7 +15,7 @@ Kernel MakeKernel(const KernelSpec& spec) {
     return [](std::span<std::byte* const> /*data*/) {};
   }
   for (const auto family : {MakeElementwiseKernel, MakeReduceKernel, MakeNormalizeKernel,
-                            MakeMatMulKernel, MakeShapeKernel, MakeIndexKernel}) {
+                            MakeMatMulKernel, MakeShapeKernel, MakeIndexKernel, MakeCustomKernel}) {
     if (Kernel kernel = family(spec)) return kernel;
   }
   throw std::logic_error(fmt::format("{} has no kernel", spec.op));

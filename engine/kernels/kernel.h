@@ -3,7 +3,10 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
+#include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -19,12 +22,19 @@ struct Operand {
   Shape strides;
 };
 
+struct KernelSpec;
+
+// The kernels of custom operators that the host program supplies, by name. Ranks may call at once.
+using Callback = std::function<void(const KernelSpec& spec, std::span<std::byte* const> data)>;
+using Callbacks = std::map<std::string, Callback>;
+
 struct KernelSpec {
   std::string_view op;
   Attributes attributes;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   int threads = 1;
+  std::shared_ptr<const Callbacks> callbacks;
 };
 
 // Takes the first element of each input, and then of each output.

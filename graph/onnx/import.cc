@@ -11,6 +11,7 @@
 #include "graph/onnx/input_types.h"
 #include "graph/onnx/model_file.h"
 #include "graph/onnx/tensor_proto.h"
+#include "graph/ops/custom.h"
 #include "graph/tensor/file.h"
 
 namespace partita {
@@ -71,8 +72,13 @@ Attribute ImportAttribute(const AttributeProto& attribute) {
 
 class Importer {
  public:
-  Importer(const onnx::ModelProto& model, std::filesystem::path folder, const Evaluator& evaluator)
-      : model_(model), folder_(std::move(folder)), evaluator_(evaluator), opset_(OpsetOf(model)) {}
+  Importer(const onnx::ModelProto& model, std::filesystem::path folder, const Evaluator& evaluator,
+           std::span<const std::string> allow_custom = {})
+      : model_(model),
+        folder_(std::move(folder)),
+        evaluator_(evaluator),
+        allow_custom_(allow_custom),
+        opset_(OpsetOf(model)) {}
 
   Graph Import(const InputShapes& shapes) && {
     const onnx::GraphProto& source = model_.graph();
@@ -152,6 +158,7 @@ class Importer {
       }
     }
     if (op.upgrade != nullptr) op.upgrade(opset_, attributes);
+    if (op.foreign) AdmitFromModel(attributes, folder_, allow_custom_);
   }
 
   Attribute Setting(const std::string& name) const {
@@ -191,24 +198,44 @@ class Importer {
   const onnx::ModelProto& model_;
   std::filesystem::path folder_;
   const Evaluator& evaluator_;
+  std::span<const std::string> allow_custom_;
   int64_t opset_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> names_;
 };
 
-}  // namespace
-
-Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator) {
+onnx::ModelProto ReadModel(const std::string& path) {
   const std::string extension = std::filesystem::path(path).extension();
   const bool text = strcasecmp(extension.c_str(), ".onnxtxt") == 0 ||
                     strcasecmp(extension.c_str(), ".onnxtext") == 0;
-  const onnx::ModelProto model =
-      text ? ParseTextModel(ReadText(path), path) : ReadBinaryModel(path);
+  onnx::ModelProto model = text ? ParseTextModel(ReadText(path), path) : ReadBinaryModel(path);
   // Every operator of the standard domain needs its opset, which exporters write last.
   if (!text && model.opset_import().empty()) {
     throw InputError("{} is truncated or damaged: it names no opset", path);
   }
-  return Importer(model, std::filesystem::absolute(path).parent_path(), evaluator).Import(shapes);
+  return model;
+}
+
+}  // namespace
+
+Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator,
+                 const std::vector<std::string>& allow_custom) {
+  const onnx::ModelProto model = ReadModel(path);
+  return Importer(model, std::filesystem::absolute(path).parent_path(), evaluator, allow_custom)
+      .Import(shapes);
+}
+
+InputNames InputNamesOf(const std::string& path) {
+  const onnx::ModelProto model = ReadModel(path);
+  CheckOperators(model.graph());
+  std::set<std::string> initialized;
+  for (const onnx::TensorProto& tensor : model.graph().initializer())
+    initialized.insert(tensor.name());
+  InputNames names;
+  for (const onnx::ValueInfoProto& input : model.graph().input()) {
+    (initialized.contains(input.name()) ? names.optional : names.required).push_back(input.name());
+  }
+  return names;
 }
 
 Graph ImportOnnxText(const std::string& text, const InputShapes& shapes,

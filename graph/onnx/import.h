@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
 #include "graph/simplify.h"
@@ -17,7 +18,17 @@ struct InputShapes {
 };
 
 // Imports a binary .onnx file or, by its extension, .onnxtxt. No weight is read. Throws InputError.
-Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator);
+// Custom operators may name code under the folders `allow_custom`, and nowhere else.
+Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator,
+                 const std::vector<std::string>& allow_custom = {});
+
+struct InputNames {
+  std::vector<std::string> required;
+  std::vector<std::string> optional;  // These have an initializer.
+};
+
+// Throws InputError for a model that cannot be read, or has operators that Partita does not.
+InputNames InputNamesOf(const std::string& path);
 
 // The same for a model in ONNX's text syntax that is not in a file.
 Graph ImportOnnxText(const std::string& text, const InputShapes& shapes,

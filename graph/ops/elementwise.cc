@@ -11,6 +11,15 @@ Signature InferSameDType(const Types& inputs, Attributes& /*attributes*/) {
   return Broadcast(inputs, CommonDType(inputs, Allowed));
 }
 
+template <bool (*Allowed)(DType)>
+Signature InferComparison(const Types& inputs, Attributes& /*attributes*/) {
+  CommonDType(inputs, Allowed);
+  return Broadcast(inputs, DType::kBool);
+}
+
+bool IsBool(DType dtype) { return dtype == DType::kBool; }
+bool IsAny(DType /*dtype*/) { return true; }
+
 Signature InferPopulationCount(const Types& inputs, Attributes& /*attributes*/) {
   CommonDType(inputs, IsInteger);
   return Broadcast(inputs, DType::kUInt8);
@@ -60,9 +69,12 @@ std::vector<OpDef> ElementwiseOps() {
   const Types one = {F32({6, 5})};
   const Types two = {F32({6, 5}), F32({5})};
   const Types bits = {{DType::kInt16, {6, 5}}};
-
-  OpDef count = Elementwise("PopulationCount", InferPopulationCount, bits, 4);
-  count.domain = "partita";
+  const Types two_bits = {bits[0], {DType::kInt16, {5}}};
+  const Types truths = {{DType::kBool, {6, 5}}, {DType::kBool, {5}}};
+  const auto own = [](OpDef op) {
+    op.domain = "partita";
+    return op;
+  };
 
   OpDef cast = Elementwise("Cast", InferCast, one);
   cast.attributes = {"to", "saturate", "round_mode"};  // The last two concern 8-bit floats only.
@@ -83,7 +95,23 @@ std::vector<OpDef> ElementwiseOps() {
           Elementwise("Exp", InferSameDType<IsFloat>, one, 20),
           Elementwise("Erf", InferSameDType<IsFloat>, one, 20),
           Elementwise("BitwiseNot", InferSameDType<IsInteger>, bits),
-          count,
+          Elementwise("BitwiseAnd", InferSameDType<IsInteger>, two_bits),
+          Elementwise("BitwiseOr", InferSameDType<IsInteger>, two_bits),
+          Elementwise("BitwiseXor", InferSameDType<IsInteger>, two_bits),
+          Elementwise("Neg", InferSameDType<IsNumber>, one),
+          Elementwise("Abs", InferSameDType<IsNumber>, one),
+          Elementwise("Equal", InferComparison<IsAny>, two),
+          Elementwise("Less", InferComparison<IsNumber>, two),
+          Elementwise("LessOrEqual", InferComparison<IsNumber>, two),
+          Elementwise("Greater", InferComparison<IsNumber>, two),
+          Elementwise("GreaterOrEqual", InferComparison<IsNumber>, two),
+          Elementwise("Not", InferSameDType<IsBool>, {truths[0]}),
+          Elementwise("And", InferSameDType<IsBool>, truths),
+          Elementwise("Or", InferSameDType<IsBool>, truths),
+          Elementwise("Xor", InferSameDType<IsBool>, truths),
+          own(Elementwise("FloorDiv", InferSameDType<IsNumber>, two, 40)),
+          own(Elementwise("FloorMod", InferSameDType<IsNumber>, two, 40)),
+          own(Elementwise("PopulationCount", InferPopulationCount, bits, 4)),
           cast,
           pow};
 }

@@ -15,6 +15,7 @@ std::vector<OpDef> NormalizeOps();
 std::vector<OpDef> MatMulOps();
 std::vector<OpDef> ShapeOps();
 std::vector<OpDef> IndexOps();
+std::vector<OpDef> CustomOps();
 
 inline TensorType F32(Shape shape) { return {DType::kFloat32, std::move(shape)}; }
 

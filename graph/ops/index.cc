@@ -31,7 +31,8 @@ Signature InferGather(const Types& inputs, Attributes& attributes) {
 }
 
 // Only the chosen rows of the table are read.
-void GatherWork(const Types& /*inputs*/, const Types& outputs, Work& work) {
+void GatherWork(const Types& /*inputs*/, const Types& outputs, const Attributes& /*attributes*/,
+                Work& work) {
   work.vector_ops = static_cast<double>(NumElements(outputs[0].shape));
   work.bytes_read[0] = std::min(work.bytes_read[0], static_cast<double>(outputs[0].bytes()));
 }

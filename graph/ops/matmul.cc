@@ -41,7 +41,8 @@ Signature InferMatMul(const Types& inputs, Attributes& /*attributes*/) {
 
 // Other dtypes than float32 run on the portable build of Eigen, and count as so many more flops.
 // A product with a vector reads its operands where they are; any other packs them first.
-void MatMulWork(const Types& inputs, const Types& outputs, Work& work) {
+void MatMulWork(const Types& inputs, const Types& outputs, const Attributes& /*attributes*/,
+                Work& work) {
   const int64_t k = inputs[0].shape.back();
   const double slowness = inputs[0].dtype == DType::kFloat32 ? 1 : 6;
   work.vector_ops = 0;

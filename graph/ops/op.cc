@@ -10,7 +10,7 @@ std::span<const OpDef> AllOps() {
   static const std::vector<OpDef> kOps = [] {
     std::vector<OpDef> ops;
     for (const auto family :
-         {ElementwiseOps, ReduceOps, NormalizeOps, MatMulOps, ShapeOps, IndexOps}) {
+         {ElementwiseOps, ReduceOps, NormalizeOps, MatMulOps, ShapeOps, IndexOps, CustomOps}) {
       for (OpDef& op : family()) ops.push_back(std::move(op));
     }
     std::ranges::sort(ops, {}, &OpDef::name);
@@ -29,7 +29,8 @@ bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attri
   return op.infer == nullptr || (op.has_kernel != nullptr && !op.has_kernel(inputs, attributes));
 }
 
-Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs) {
+Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,
+            const Attributes& attributes) {
   Work work;
   for (const TensorType& input : inputs)
     work.bytes_read.push_back(static_cast<double>(input.bytes()));
@@ -39,7 +40,7 @@ Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs) {
       work.vector_ops = std::max(work.vector_ops, op.ops_per_element * elements);
     }
   }
-  if (op.work != nullptr) op.work(inputs, outputs, work);
+  if (op.work != nullptr) op.work(inputs, outputs, attributes, work);
   return work;
 }
 

@@ -67,12 +67,15 @@ struct OpDef {
   void (*upgrade)(int64_t opset, Attributes& attributes) = nullptr;
 
   // Amends the usual work: each input read once, and `ops_per_element` on the largest operand.
-  void (*work)(const Types& inputs, const Types& outputs, Work& work) = nullptr;
+  void (*work)(const Types& inputs, const Types& outputs, const Attributes& attributes,
+               Work& work) = nullptr;
   double ops_per_element = 1;
   // The output may take the place of an input of its size, position for position.
   bool in_place = false;
   // The output is the input.
   bool identity = false;
+  // The kernel is the user's code. It takes dense inputs, and never runs while a plan is made.
+  bool foreign = false;
   // How many rows input 1 can choose among, if it holds indices.
   int64_t (*index_limit)(const Types& inputs, const Attributes& attributes) = nullptr;
 
@@ -86,6 +89,7 @@ const OpDef* FindOp(std::string_view name);
 bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attributes);
 
 // The work on shards of these types.
-Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs);
+Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,
+            const Attributes& attributes);
 
 }  // namespace partita

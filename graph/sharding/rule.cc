@@ -76,7 +76,10 @@ Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t o
                     const Shape& shape) {
   Layout layout = LayoutOf(rule, sharding, rule.outputs[output], shape);
   for (size_t f = 0; f < rule.factors.size(); ++f) {
-    if (rule.factors[f].kind != Factor::Kind::kReduced) continue;
+    if (rule.factors[f].kind != Factor::Kind::kReduced ||
+        std::ranges::count(rule.outputs[output], f) > 0) {
+      continue;
+    }
     layout.partial.insert(layout.partial.end(), sharding[f].axes.begin(), sharding[f].axes.end());
   }
   layout.partial = Sorted(layout.partial);

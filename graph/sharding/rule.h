@@ -15,7 +15,7 @@ namespace partita {
 struct Factor {
   enum class Kind : uint8_t {
     kParallel,  // Pieces are independent.
-    kReduced,   // Pieces give partial results.
+    kReduced,   // Pieces give partial results, in the outputs that do not have it.
     kWhole,     // The kernel needs all of it.
   };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/error.h"
+
 namespace partita {
 namespace {
 
@@ -47,6 +49,13 @@ std::optional<DType> DTypeFromNumber(int64_t number) {
     if (static_cast<int64_t>(dtype) == number) return dtype;
   }
   return std::nullopt;
+}
+
+DType DTypeNamed(std::string_view name) {
+  const auto* found = std::ranges::find(kSpellings, name, &Spelling::name);
+  if (found != kSpellings.end()) return found->dtype;
+  throw InputError("Partita has no dtype {}; it has float32, float64, int8 to uint64, and bool",
+                   name);
 }
 
 }  // namespace partita

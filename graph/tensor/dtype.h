@@ -37,6 +37,7 @@ bool IsFloat(DType dtype);
 bool IsInteger(DType dtype);
 bool IsNumber(DType dtype);
 std::optional<DType> DTypeFromNumber(int64_t number);
+DType DTypeNamed(std::string_view name);  // Throws InputError.
 
 // Returns `visit(std::type_identity<T>())`, where T is the C++ type of `dtype`.
 template <typename Visit>

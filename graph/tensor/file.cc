@@ -29,6 +29,8 @@ InputFile::InputFile(std::string path)
     throw InputError("cannot read {}: it is not a regular file", path_);
   }
   size_ = status.st_size;
+  stamp_ = fmt::format("{} {} {}.{} ", status.st_ino, size_, status.st_mtim.tv_sec,
+                       status.st_mtim.tv_nsec);
 }
 
 InputFile::~InputFile() { close(descriptor_); }
@@ -51,6 +53,12 @@ std::string InputFile::Read(int64_t position, int64_t bytes) const {
   std::string contents(bytes, '\0');
   Read(position, contents.data(), bytes);
   return contents;
+}
+
+void CheckUnchanged(const std::string& path, const std::string& stamp) {
+  if (InputFile(path).stamp() == stamp) return;
+  throw InputError(
+      "{} has changed since it was opened, and is read only when needed; open it again", path);
 }
 
 std::string ReadText(const std::string& path) {

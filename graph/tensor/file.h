@@ -16,6 +16,8 @@ class InputFile {
 
   int descriptor() const { return descriptor_; }
   int64_t size() const { return size_; }
+  // Differs once the file has been written to or replaced.
+  const std::string& stamp() const { return stamp_; }
 
   void Read(int64_t position, void* into, int64_t bytes) const;
   std::string Read(int64_t position, int64_t bytes) const;
@@ -24,7 +26,11 @@ class InputFile {
   std::string path_;
   int descriptor_;
   int64_t size_ = 0;
+  std::string stamp_;
 };
+
+// Throws InputError unless the file still has this stamp.
+void CheckUnchanged(const std::string& path, const std::string& stamp);
 
 // The contents of a UTF-8 file, without the byte order mark that some editors write.
 std::string ReadText(const std::string& path);

@@ -1,5 +1,7 @@
 #include "graph/tensor/reduction.h"
 
+#include <algorithm>
+
 #include <array>
 
 #include "graph/tensor/row_walk.h"
@@ -41,6 +43,14 @@ void Accumulate(Reduction reduction, const View& more, const View& total) {
   walk.ForEach([&](const RowWalk::Offsets& at) {
     row(more.data() + (at[0] * size), walk.step(0), total.data() + (at[1] * size), walk.step(1),
         walk.length());
+  });
+}
+
+void FillNeutral(Reduction reduction, DType dtype, std::byte* data, int64_t count) {
+  VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+    std::fill_n(
+        reinterpret_cast<T*>(data), count,
+        VisitReduction(reduction, []<Reduction R>(ReductionTag<R>) { return Neutral<R, T>(); }));
   });
 }
 

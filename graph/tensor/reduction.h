@@ -66,4 +66,6 @@ decltype(auto) VisitReduction(Reduction reduction, Visit visit) {
 // Combines each element of `more` into `total`, which has the same shape and dtype.
 void Accumulate(Reduction reduction, const View& more, const View& total);
 
+void FillNeutral(Reduction reduction, DType dtype, std::byte* data, int64_t count);
+
 }  // namespace partita

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "graph/tensor/dtype.h"
 #include "graph/tensor/shape.h"
@@ -31,6 +32,11 @@ struct View {
 };
 
 View Crop(const View& view, const Box& box);
+
+// The memory of a dense view.
+inline std::string_view BytesOf(const View& view) {
+  return {reinterpret_cast<const char*>(view.data()), static_cast<size_t>(view.bytes())};
+}
 
 // Copies between views of one shape and dtype that do not overlap.
 void Copy(const View& from, const View& to);

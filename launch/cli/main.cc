@@ -1,7 +1,6 @@
 // The `partita` command.
 #include <google/protobuf/stubs/logging.h>
 
-#include <algorithm>
 #include <cctype>
 #include <exception>
 #include <filesystem>
@@ -27,20 +26,20 @@ int StatusOf(const std::exception& error) {
   return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
 }
 
-// One line and one write, so that it arrives whole among the output of other ranks.
+// One write, so that it arrives whole among the output of other ranks. The further lines of a
+// backtrace are indented.
 void Print(const std::exception& error) {
-  std::string message = error.what();
-  std::ranges::replace_if(message, [](unsigned char c) { return std::iscntrl(c); }, '?');
+  std::string message;
+  for (const unsigned char c : std::string_view(error.what())) {
+    message +=
+        c == '\n' ? "\n  " : std::string(1, std::iscntrl(c) != 0 ? '?' : static_cast<char>(c));
+  }
   std::cout.flush();
   std::cerr << std::string(kErrorPrefix) + message + '\n';
 }
 
 void CheckRanks(const Communicator& comm, const LauncherRank& launcher, int asked) {
-  if (comm.size() != launcher.ranks) {
-    throw InputError(
-        "the launcher started {} tasks, but MPI sees {}; with Slurm, use srun --mpi=pmix",
-        launcher.ranks, comm.size());
-  }
+  CheckSeenByMpi(launcher, comm);
   if (asked != 0 && asked != comm.size()) {
     throw InputError("-n {} differs from the {} that the launcher started; leave -n out", asked,
                      Counted(comm.size(), "rank"));
@@ -87,7 +86,8 @@ int RunAsRank(const Options& options, const LauncherRank& launcher) {
 }
 
 void PrintPlan(const Options& options, int ranks) {
-  const ModelRequest& request = options.run.model;
+  ModelRequest request = options.run.model;
+  request.allow_custom = {"/"};  // Planning loads no code.
   for (const std::string& path :
        {options.json_file, options.html_file, request.save_strategy_file}) {
     if (!path.empty()) CheckWritable(path);

@@ -5,12 +5,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <filesystem>
 #include <map>
 
 #include "graph/error.h"
 #include "launch/logs.h"
+#include "launch/numbers.h"
 
 namespace partita {
 namespace {
@@ -28,14 +28,12 @@ template <typename T>
 CLI::Validator Between(T low, T high) {
   // In decimal only: the library would take 010 for 8, and nan for a number in any range.
   const auto check = [=](std::string& text) -> std::string {
-    T value{};
-    const char* end = text.data() + text.size();
-    const std::from_chars_result result = std::from_chars(text.data(), end, value);
-    if (result.ec == std::errc() && result.ptr == end && value >= low && value <= high) {
-      text = fmt::format("{}", value);
+    try {
+      text = fmt::format("{}", ParseNumber(text, low, high));
       return "";
+    } catch (const InputError& error) {
+      return error.what();
     }
-    return fmt::format("\"{}\" is not a number from {} to {}", text, low, high);
   };
   return {check, ""};
 }
@@ -72,22 +70,6 @@ std::map<std::string, int64_t> Dims(const Words& words) {
   return dims;
 }
 
-// "2GiB", "1.5 GB", "512M" (as MiB) or a number of bytes.
-int64_t ParseBytes(const std::string& text) {
-  double amount = 0;
-  std::string unit(std::from_chars(text.data(), text.data() + text.size(), amount).ptr);
-  unit = CLI::detail::to_lower(CLI::detail::trim_copy(unit));
-  std::map<std::string, double> units = {{"", 1}, {"b", 1}};
-  int power = 0;
-  for (const std::string prefix : {"k", "m", "g", "t", "p"}) {
-    units[prefix] = units[prefix + "ib"] = std::pow(1024, ++power);
-    units[prefix + "b"] = std::pow(1000, power);
-  }
-  const double bytes = amount * units[unit];
-  if (bytes >= 1 && bytes < 0x1p62) return static_cast<int64_t>(bytes);
-  throw InputError("--memory-limit takes a size such as 2GiB or 500MB, not \"{}\"", text);
-}
-
 // An unset shell variable gives an empty value, which must not pass for the option's absence.
 void RefuseEmptyValues(const CLI::App& app) {
   for (const CLI::Option* option : app.get_options()) {
@@ -108,7 +90,6 @@ void AddRankOptions(CLI::App& app, LaunchRequest& launch) {
 }
 
 void AddLaunchOptions(CLI::App& app, LaunchRequest& launch) {
-  constexpr int kMaxThreads = 1024;
   AddRankOptions(app, launch);
   const auto add = [&](const char* name, auto& target, const char* type, const char* help) {
     return app.add_option(name, target, help)->type_name(type)->group(kLaunchGroup);
@@ -120,7 +101,7 @@ void AddLaunchOptions(CLI::App& app, LaunchRequest& launch) {
   Repeatable(add("--mpi-arg", launch.mpi_args, "ARG", "A word to pass to mpirun; repeatable"));
   add("--timeout", settings.timeout_seconds, "SECONDS",
       "The longest wait for a peer in one collective (default 600; 0 for none)")
-      ->transform(Between(0.0, 1e9))
+      ->transform(Between(0.0, kMaxTimeoutSeconds))
       ->envname("PARTITA_TIMEOUT");
   add("--log-dir", settings.log_dir, "DIR", "Write DIR/rank-R.log")->envname("PARTITA_LOG_DIR");
   add("--log-level", settings.log_level, "L", "debug adds each shard's range (default info)")
@@ -147,7 +128,9 @@ void AddModelOptions(CLI::App& app, ModelRequest& model) {
   app.add_option("--save-strategy", model.save_strategy_file,
                  "Write a strategy file that reproduces the plan")
       ->type_name("FILE");
-  const auto set_limit = [&](const std::string& size) { model.memory_limit = ParseBytes(size); };
+  const auto set_limit = [&](const std::string& size) {
+    model.memory_limit = ParseBytes("--memory-limit", size);
+  };
   app.add_option_function<std::string>("--memory-limit", set_limit,
                                        "Tensor memory for each rank, such as 2GiB")
       ->type_name("SIZE");
@@ -166,6 +149,9 @@ void AddModelOptions(CLI::App& app, ModelRequest& model) {
 void AddRunOptions(CLI::App& app, RunRequest& run) {
   constexpr int kMaxRepeats = 10'000'000;
   app.add_option("--output", run.output_dir, "Write DIR/NAME.npy for each output")
+      ->type_name("DIR");
+  Repeatable(app.add_option("--allow-custom", run.model.allow_custom,
+                            "The model may load custom operators from under DIR; repeatable"))
       ->type_name("DIR");
   app.add_flag("--random-inputs", run.random_inputs, "Seeded values for the inputs not given");
   app.add_flag("--check", run.check, "Also run unsharded, and compare");

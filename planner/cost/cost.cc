@@ -48,7 +48,7 @@ Machine WithDrift(Machine machine, const Graph& graph, int ranks) {
   for (const Node& node : graph.nodes) {
     Shards whole = {graph.types(node.inputs), graph.types(node.outputs)};
     for (const ValueId input : node.inputs) whole.loaded.push_back(graph.values[input].loaded());
-    kernels.push_back(KernelSeconds(machine, *node.op, whole));
+    kernels.push_back(KernelSeconds(machine, *node.op, node.attributes, whole));
   }
   std::ranges::sort(kernels);
   std::vector<double> elapsed(kernels.size());
@@ -60,10 +60,11 @@ Machine WithDrift(Machine machine, const Graph& graph, int ranks) {
   return machine;
 }
 
-double KernelSeconds(const Machine& machine, const OpDef& op, const Shards& shards) {
+double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
+                     const Shards& shards) {
   if (op.view != nullptr)
     return kViewSecondsPerByte * static_cast<double>(shards.inputs[0].bytes());
-  const Work work = WorkOf(op, shards.inputs, shards.outputs);
+  const Work work = WorkOf(op, shards.inputs, shards.outputs, attributes);
   double seconds = machine.kernel_seconds + (work.matrix_flops / machine.matrix_flops_per_second) +
                    (work.vector_ops / machine.vector_ops_per_second) +
                    (work.packed_bytes / machine.packing_bytes_per_second);

@@ -26,7 +26,8 @@ Shards LargestShards(const Graph& graph, const Node& node, const Placement& plac
 // back.
 Machine WithDrift(Machine machine, const Graph& graph, int ranks);
 
-double KernelSeconds(const Machine& machine, const OpDef& op, const Shards& shards);
+double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
+                     const Shards& shards);
 double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop);
 double RouteSeconds(const Machine& machine, const TensorType& type, const Layout& from,
                     const Layout& to);

@@ -50,14 +50,12 @@ class Lowering {
         builder_(ranks, machine),
         plan_(builder_.plan()),
         homes_(graph.values.size()),
-        overwritten_(graph.values.size()),
+        kept_(graph.values.size()),
         index_limits_(IndexLimits(graph)) {}
 
   pb::Plan Lower(const std::vector<Placement>& placements) && {
-    for (const GraphOutput& output : graph_.outputs) {
-      if (output.overwrites) overwritten_[graph_.inputs[*output.overwrites].value] = true;
-    }
     for (const GraphInput& input : graph_.inputs) {
+      kept_[input.value] = input.kept;
       if (input.layout) homes_[input.value] = Obtain(input.value, *input.layout);
     }
     for (size_t n = 0; n < graph_.nodes.size(); ++n) AddNode(graph_.nodes[n], placements[n]);
@@ -102,15 +100,15 @@ class Lowering {
     port.set_name(value.name);
     port.set_tensor(tensor);
     port.set_index_limit(index_limits_[id]);
-    // State that a run updates has one copy.
-    if (overwritten_[id]) homes_[id] = tensor;
+    if (kept_[id]) homes_[id] = tensor;
     return tensor;
   }
 
   void AddNode(const Node& node, const Placement& placement) {
     std::vector<int> inputs;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      inputs.push_back(Obtain(node.inputs[i], placement.inputs[i]));
+      const int input = Obtain(node.inputs[i], placement.inputs[i]);
+      inputs.push_back(node.op->foreign ? builder_.MakeDense(input) : input);
     }
     const int op = AddOp(node, placement);
     std::vector<int> outputs;
@@ -137,7 +135,7 @@ class Lowering {
     op.set_type(std::string(node.op->name));
     op.set_pinned(node.pin.has_value());
     op.set_predicted_seconds(
-        KernelSeconds(machine_, *node.op, LargestShards(graph_, node, placement)));
+        KernelSeconds(machine_, *node.op, node.attributes, LargestShards(graph_, node, placement)));
     seconds_ += op.predicted_seconds();
     Encode(node.attributes, op);
     for (const Shape& pieces : InputPieces(node.rule, PiecesOf(placement.sharding))) {
@@ -208,7 +206,7 @@ class Lowering {
   std::map<std::pair<ValueId, Layout>, int> versions_;
   std::set<std::pair<ValueId, Layout>> wanted_;
   double seconds_ = 0;
-  std::vector<bool> overwritten_;
+  std::vector<bool> kept_;
   std::vector<int64_t> index_limits_;
 };
 

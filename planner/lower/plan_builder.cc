@@ -115,7 +115,7 @@ int PlanBuilder::AddHop(int input, const Hop& hop) {
   Encode(hop.group, *transfer.mutable_group_axes());
 
   // A transport would walk a transposed view element by element.
-  if (!dense_[input]) input = AddCopy(input);
+  input = MakeDense(input);
   std::vector<int> outputs = {AddTensor(transfer.tensor(), type, hop.to)};
   if (const int64_t scratch = ScratchElements(type, hop); scratch > 0) {
     outputs.push_back(AddTensor(transfer.tensor() + " (transfer buffer)", {type.dtype, {scratch}},

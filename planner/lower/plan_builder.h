@@ -28,6 +28,7 @@ class PlanBuilder {
 
   // These add the steps that make a tensor from `input`, and return it.
   int AddCopy(int input);
+  int MakeDense(int input) { return dense_[input] ? input : AddCopy(input); }
   int AddView(int op, const Node& node, int input, const Value& output, const Layout& layout);
   int AddHop(int input, const Hop& hop);
 

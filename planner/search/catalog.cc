@@ -74,7 +74,8 @@ void Catalog::AddCandidate(size_t node, const Sharding& sharding, Menu& menu) co
     return other.inputs == placement.inputs && other.computed == placement.computed;
   };
   if (std::ranges::any_of(menu.placements, same)) return;
-  double seconds = KernelSeconds(machine_, *of.op, LargestShards(graph_, of, placement));
+  double seconds =
+      KernelSeconds(machine_, *of.op, of.attributes, LargestShards(graph_, of, placement));
   for (size_t i = 0; i < of.inputs.size(); ++i) {
     menu.inputs[i].push_back(TableOf(of.inputs[i]).Add(placement.inputs[i]));
   }

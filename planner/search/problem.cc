@@ -25,15 +25,23 @@ Problem::Problem(Catalog& catalog, const Axes& mesh) : catalog_(catalog), mesh_(
     }
   }
   menus_.push_back(&fixed_menu_);
-  AddOutputs(finished, flows);
-
   flows_at_.resize(size());
-  for (ValueId value = 0; value < flows.size(); ++value) {
-    if (flows[value].uses.empty()) continue;
-    flows[value].table = &catalog.TableOf(value);
-    for (const size_t node : NodesOf(flows[value])) flows_at_[node].push_back(flows_.size());
-    flows_.push_back(std::move(flows[value]));
+  // As in Lower, a kept input is loaded as its first consumer wants it, and converted from there.
+  for (const GraphInput& input : graph.inputs) {
+    Flow& flow = flows[input.value];
+    if (!input.kept || flow.source || flow.uses.empty()) continue;
+    flow.source = finished[input.value] = flow.uses.front();
+    AddFlow(input.value, {.uses = {flow.uses.front()}});
   }
+  AddOutputs(finished, flows);
+  for (ValueId value = 0; value < flows.size(); ++value) AddFlow(value, std::move(flows[value]));
+}
+
+void Problem::AddFlow(ValueId value, Flow flow) {
+  if (flow.uses.empty()) return;
+  flow.table = &catalog_.TableOf(value);
+  for (const size_t node : NodesOf(flow)) flows_at_[node].push_back(flows_.size());
+  flows_.push_back(std::move(flow));
 }
 
 End Problem::Fixed(ValueId value, const Layout& layout) {
@@ -41,16 +49,14 @@ End Problem::Fixed(ValueId value, const Layout& layout) {
           &fixed_layouts_.emplace_back(1, catalog_.TableOf(value).Add(layout))};
 }
 
-// As in Lower: an output is wanted finished, or in the layout of the input that it overwrites, and
-// such an input is loaded once, as its first consumer wants it.
+// As in Lower: an output is wanted finished, or in the layout of the input that it overwrites.
 void Problem::AddOutputs(const std::vector<std::optional<End>>& finished,
                          std::vector<Flow>& flows) {
   const Graph& graph = catalog_.graph();
   for (const GraphOutput& output : graph.outputs) {
     std::optional<End> wanted = finished[output.value];
     if (output.overwrites) {
-      Flow& state = flows[graph.inputs[*output.overwrites].value];
-      if (!state.source && !state.uses.empty()) state.source = state.uses.front();
+      const Flow& state = flows[graph.inputs[*output.overwrites].value];
       if (state.source) wanted = state.source;
     }
     if (wanted) flows[output.value].uses.push_back(*wanted);

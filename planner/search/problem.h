@@ -62,6 +62,7 @@ class Problem {
 
  private:
   End Fixed(ValueId value, const Layout& layout);
+  void AddFlow(ValueId value, Flow flow);
   void AddOutputs(const std::vector<std::optional<End>>& finished, std::vector<Flow>& flows);
 
   const Catalog& catalog_;

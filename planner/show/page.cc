@@ -38,9 +38,9 @@ void AddStep(const pb::Plan& plan, const Machine& machine, const std::vector<Hel
     }
     for (const int output : step.outputs()) shards.outputs.push_back(tensors[output].ShardOf(rank));
     if (shards.outputs[0].bytes() == 0) return;
-    totals.set_kernel_seconds(
-        totals.kernel_seconds() +
-        KernelSeconds(machine, *FindOp(plan.ops(step.index()).type()), shards));
+    const pb::Op& op = plan.ops(step.index());
+    totals.set_kernel_seconds(totals.kernel_seconds() +
+                              KernelSeconds(machine, *FindOp(op.type()), AttributesOf(op), shards));
   }
 }
 

@@ -90,7 +90,7 @@ class Applier {
     const bool own_pin = entry && *entry < deciding;
     if (own_pin) {
       deciding = *entry;
-      node.pin = Resolve(graph_, node, entries_[deciding].strategy, ranks_);
+      node.pin = PinOf(node, entries_[deciding]);
     }
     const bool cuts_whole = node.pin && Cuts(node.rule, node.pin->sharding, Factor::Kind::kWhole);
     if (IsComposition(graph_, node) || (cuts_whole && node.op->expand != nullptr)) {
@@ -105,6 +105,15 @@ class Applier {
       graph_.nodes.push_back(node);
     }
     if (own_pin) record_.NotePin(graph_, node, entries_[deciding].strategy);
+  }
+
+  Pin PinOf(const Node& node, const StrategyEntry& entry) const {
+    try {
+      return Resolve(graph_, node, entry.strategy, ranks_);
+    } catch (const StrategyError& error) {
+      if (entry.origin.empty()) throw;
+      throw StrategyError("{}: {}", entry.origin, error.what());
+    }
   }
 
   void GatherInputs(Node& node, Sharding& sharding) {

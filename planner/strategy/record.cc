@@ -11,15 +11,6 @@
 namespace partita {
 namespace {
 
-std::string EscapeGlob(const std::string& name) {
-  std::string escaped;
-  for (const char c : name) {
-    if (c == '*' || c == '?' || c == '[' || c == '\\') escaped += '\\';
-    escaped += c;
-  }
-  return escaped;
-}
-
 // With named axes, any order of axes and repeats can be said.
 void NameAxes(const ShardingRule& rule, const Sharding& sharding, int ranks, Strategy& strategy) {
   Axes matrix = UsedAxes(sharding);

@@ -26,4 +26,13 @@ std::string ToString(const OperandStrategies& operands) {
   return fmt::format("({})", fmt::join(texts, ","));
 }
 
+std::string EscapeGlob(const std::string& name) {
+  std::string escaped;
+  for (const char c : name) {
+    if (c == '*' || c == '?' || c == '[' || c == '\\') escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
 }  // namespace partita

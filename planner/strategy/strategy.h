@@ -34,7 +34,11 @@ struct Strategy {
 struct StrategyEntry {
   std::string match;  // A node's name or its first output's, or a glob over them.
   Strategy strategy;
+  std::string origin;  // Where the user wrote it, such as "net.py:12", for messages.
 };
+
+// The pattern that matches `name` and nothing else.
+std::string EscapeGlob(const std::string& name);
 
 OperandStrategies InPieces(const std::vector<Shape>& pieces);
 std::string ToString(const OperandStrategies& operands);  // "((2,4),(4,1))"

@@ -10,18 +10,34 @@ TEST(Operators, HaveTheseRules) {
   const std::string unary = "(i,j) -> (i,j)";
   const std::string binary = "(i,j),(j) -> (i,j)";
   const std::map<std::string_view, std::string> expected = {
+      {"Abs", unary},
       {"Add", binary},
+      {"And", binary},
+      {"BitwiseAnd", binary},
       {"BitwiseNot", unary},
+      {"BitwiseOr", binary},
+      {"BitwiseXor", binary},
       {"Cast", unary},
       {"Concat", "(i,j),(i,j) -> (i,j); whole j"},
+      {"Custom", "(i,j),(j,k) -> (i,k); sum j"},
       {"Div", binary},
+      {"Equal", binary},
       {"Erf", unary},
       {"Exp", unary},
+      {"FloorDiv", binary},
+      {"FloorMod", binary},
       {"Gather", "(i,j),(k,l) -> (k,l,j); sum i"},
       {"Gemm", "(i,j),(j,k),(k) -> (i,k); sum j"},
+      {"Greater", binary},
+      {"GreaterOrEqual", binary},
       {"Identity", unary},
+      {"Less", binary},
+      {"LessOrEqual", binary},
       {"MatMul", "(i,j),(j,k) -> (i,k); sum j"},
       {"Mul", binary},
+      {"Neg", unary},
+      {"Not", unary},
+      {"Or", binary},
       {"PopulationCount", unary},
       {"Pow", binary},
       {"ReduceMax", "(i,j) -> (i); max j"},
@@ -39,6 +55,7 @@ TEST(Operators, HaveTheseRules) {
       {"Sub", binary},
       {"Transpose", "(i,j) -> (j,i)"},
       {"Unsqueeze", "(i,j) -> (i,_,j)"},
+      {"Xor", binary},
   };
   std::map<std::string_view, std::string> rules;
   for (const OpDef& op : AllOps()) {
@@ -50,6 +67,7 @@ TEST(Operators, HaveTheseRules) {
 
 TEST(Operators, GiveTheSameWithEachFactorCutEvenlyUnevenlyAndWithEmptyShards) {
   for (const OpDef& op : AllOps()) {
+    if (op.foreign) continue;  // It has no kernel of its own.
     const Graph graph = SingleNodeGraph(op, op.example);
     for (const Node& node : graph.nodes) {
       for (size_t f = 0; f < node.rule.factors.size(); ++f) {

@@ -31,6 +31,11 @@ CASES = {
         "y = Exp(x)", "y = Exp(d)", "y = Erf(x)", "y = Sqrt(x)", "y = Sqrt(d)", "y = Pow(x, two)",
         "t = Exp(x) y = Pow(t, v)", "y = Pow(x, a1)", "y = Pow(n, two)", "y = Identity(x)",
         "t = ReduceMax(x, a1) y = Sub(x, t)", "t = Transpose(x) y = Relu(t)",
+        "y = Neg(x)", "y = Abs(n)", "y = Less(x, v)", "y = Greater(x, v)", "y = Equal(i, a1)",
+        "y = LessOrEqual(i, a1)", "y = GreaterOrEqual(i, a1)", "t = Less(x, v) y = Not(t)",
+        "t = Less(x, v) u = Less(v, two) y = And(t, u)", "y = BitwiseAnd(i, back)",
+        "t = Less(x, v) u = Less(two, x) y = Or(t, u)", "y = BitwiseOr(i, a1)",
+        "t = Less(x, v) u = Less(v, two) y = Xor(t, u)", "y = BitwiseXor(i, back)",
     ],
     "reduce": [
         "y = ReduceSum(x)", "y = ReduceSum <keepdims = 0> (x, a02)", "y = ReduceMean(x, a1)",

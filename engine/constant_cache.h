@@ -1,0 +1,22 @@
+// Lets the plans of one model, for inputs of different shapes, share the weights that they load.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "graph/tensor/tensor.h"
+#include "proto/plan.pb.h"
+
+namespace partita {
+
+// For one rank. It keeps no shard alive.
+class ConstantCache {
+ public:
+  Buffer Load(const pb::Tensor& constant, int rank);
+
+ private:
+  std::map<std::string, std::weak_ptr<std::byte>> shards_;
+};
+
+}  // namespace partita

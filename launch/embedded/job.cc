@@ -1,0 +1,44 @@
+#include "launch/embedded/job.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <iostream>
+#include <utility>
+
+#include "collectives/control.h"
+#include "engine/random.h"
+
+namespace partita {
+
+Job::Job(const LauncherRank& launcher, const RuntimeSettings& settings,
+         LocalRanks::Interrupt interrupt)
+    : dying_(world_.Connect()), process_(getpid()) {
+  CheckSeenByMpi(launcher, *dying_);
+  dying_->set_timeout(std::chrono::seconds(3));
+  ranks_ = std::make_shared<LocalRanks>(world_.Connect(), settings, std::move(interrupt));
+}
+
+bool Job::is_rank() const { return getpid() == process_; }
+
+bool Job::DieTogether(const std::string& cause, const std::function<void()>& report) {
+  try {
+    if (!AllEqual(*dying_, Hash(cause))) return false;
+    if (dying_->rank() == 0) report();
+    Barrier(*dying_);
+    return true;
+  } catch (const TransportError&) {
+    return false;
+  }
+}
+
+void Job::Leave() {
+  if (!is_rank() || !MpiWorld::Running()) return;
+  if (const std::optional<std::string> failure = ranks_->Leave()) {
+    std::cerr << fmt::format("{}rank {} ends the job: {}\n", kErrorPrefix, ranks_->first(),
+                             *failure);
+    MpiWorld::Abort(1);
+  }
+}
+
+}  // namespace partita
