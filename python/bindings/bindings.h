@@ -1,0 +1,41 @@
+// The module partita._core, and what its parts share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+
+#include "graph/tensor/tensor.h"
+
+namespace partita {
+
+namespace nb = nanobind;
+
+using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using NumpyArray = nb::ndarray<nb::numpy>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// Both share the elements.
+Tensor FromNumpy(const DenseArray& array);
+NumpyArray ToNumpy(const Tensor& tensor);
+
+// Copies an array that Python code has returned. The package has seen to its dtype and shape.
+void CopyInto(const View& into, nb::handle array);
+
+// A callable that may be copied and dropped without the GIL.
+std::shared_ptr<nb::callable> Share(nb::callable callable);
+
+void BindRanks(nb::module_& module);
+void BindTensors(nb::module_& module);
+void BindPrograms(nb::module_& module);
+
+}  // namespace partita

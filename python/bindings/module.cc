@@ -1,0 +1,67 @@
+// The module itself: errors, and the functions that belong to no class.
+#include <google/protobuf/stubs/logging.h>
+
+#include "collectives/communicator.h"
+#include "engine/custom/julia.h"
+#include "graph/error.h"
+#include "graph/onnx/import.h"
+#include "graph/tensor/file.h"
+#include "launch/embedded/local_ranks.h"
+#include "launch/numbers.h"
+#include "python/bindings/bindings.h"
+
+namespace partita {
+namespace {
+
+void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Interrupted&) {
+    // A signal handler has already raised its exception, unless that was inside a custom operator.
+    if (PyErr_Occurred() == nullptr) PyErr_SetNone(PyExc_KeyboardInterrupt);
+  } catch (const InputError& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  }
+}
+
+void BindModule(nb::module_& module) {
+  using nb::literals::operator""_a;
+  google::protobuf::SetLogHandler(nullptr);  // Its complaints come back as Partita's errors.
+  nb::set_leak_warnings(false);              // Caches of plans last until the process ends.
+  nb::register_exception_translator(Translate);
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing,bugprone-unused-raii): this registers it.
+  nb::exception<StrategyError>(module, "StrategyError", PyExc_RuntimeError);
+
+  module.attr("VERSION") = PARTITA_VERSION;
+  module.attr("MAX_THREAD_RANKS") = kMaxThreadRanks;
+  module.def("operators", [] {
+    std::vector<std::string_view> names;
+    for (const OpDef& op : AllOps()) names.push_back(op.name);
+    return names;
+  });
+  module.def("dtype_numbers", [] {
+    std::map<std::string_view, int> numbers;
+    for (const DType dtype : kAllDTypes) numbers[Name(dtype)] = static_cast<int>(dtype);
+    return numbers;
+  });
+  module.def("parse_bytes", ParseBytes, "setting"_a, "text"_a);
+  module.def("set_julia_program", SetJuliaProgram, "program"_a);
+  module.def(
+      "file_stamp", [](const std::string& path) { return InputFile(path).stamp(); }, "path"_a);
+  module.def("check_unchanged", CheckUnchanged, "path"_a, "stamp"_a);
+  module.def(
+      "model_inputs",
+      [](const std::string& path) {
+        const InputNames names = InputNamesOf(path);
+        return std::pair(names.required, names.optional);
+      },
+      "path"_a, WithoutGil());
+  BindRanks(module);
+  BindTensors(module);
+  BindPrograms(module);
+}
+
+}  // namespace
+}  // namespace partita
+
+NB_MODULE(_core, module) { partita::BindModule(module); }

@@ -1,0 +1,58 @@
+// Where the ranks live: threads, or the processes of a job.
+#include "launch/embedded/job.h"
+#include "python/bindings/bindings.h"
+
+namespace partita {
+namespace {
+
+bool SignalRaised() {
+  const nb::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() != 0;
+}
+
+// MPI starts once in a process. It is finalised after Python, whose exit handlers may still use it.
+Job* job = nullptr;
+
+Job& JoinJob() {
+  if (job != nullptr) return *job;
+  job = new Job(StartedByLauncher().value(), SettingsFromEnvironment(), SignalRaised);
+  const nb::gil_scoped_acquire gil;
+  Py_AtExit([] {
+    if (job->is_rank()) delete job;
+  });
+  return *job;
+}
+
+SharedRanks OnThreads(int ranks, bool logs) {
+  RuntimeSettings settings = SettingsFromEnvironment();
+  if (!logs) settings.log_dir.clear();
+  return std::make_shared<LocalRanks>(ranks, settings, SignalRaised);
+}
+
+}  // namespace
+
+void BindRanks(nb::module_& module) {
+  using nb::literals::operator""_a;
+  nb::class_<LocalRanks>(module, "Ranks")
+      .def_prop_ro("size", &LocalRanks::size)
+      .def_prop_ro("first", &LocalRanks::first)
+      .def_prop_ro("spans_processes", &LocalRanks::spans_processes);
+  module.def("ranks_on_threads", OnThreads, "ranks"_a, "logs"_a, WithoutGil());
+  module.def("join_job", [] { return JoinJob().ranks(); }, WithoutGil());
+  module.def("leave_job", [] { JoinJob().Leave(); }, WithoutGil());
+  module.def("launcher_rank", [] {
+    const LauncherRank launcher = StartedByLauncher().value_or(LauncherRank{0, 0});
+    return std::pair(launcher.rank, launcher.ranks);
+  });
+  module.def(
+      "die_together",
+      [](const std::string& cause, const nb::callable& report) {
+        return job != nullptr && job->is_rank() && job->DieTogether(cause, [&] { report(); });
+      },
+      "cause"_a, "report"_a);
+  module.def("abort_job", [] {
+    if (MpiWorld::Running()) MpiWorld::Abort(1);
+  });
+}
+
+}  // namespace partita

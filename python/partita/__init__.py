@@ -1,0 +1,50 @@
+"""Partita runs one tensor program on many CPU processes."""
+
+# Tensors and operators need each other, and this is the order in which they can be loaded.
+from partita import ops  # isort: skip
+from partita import common, communication, context, dtype, nn, train
+from partita._core import VERSION, StrategyError
+from partita._files import load, save
+from partita._layout import Layout
+from partita._plan import Plan
+from partita._tensor import Parameter, Tensor
+from partita.common.initializer import set_seed
+from partita.context import (
+    GRAPH_MODE,
+    PYNATIVE_MODE,
+    ParallelMode,
+    get_auto_parallel_context,
+    get_context,
+    reset_auto_parallel_context,
+    set_auto_parallel_context,
+    set_context,
+)
+from partita.dtype import (
+    bool_,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from partita.nn._cell import shard
+from partita.nn._onnx import load_onnx
+from partita.train import Model
+
+__version__ = VERSION
+
+__all__ = [
+    "GRAPH_MODE", "PYNATIVE_MODE", "Layout", "Model", "ParallelMode", "Parameter", "Plan",
+    "StrategyError", "Tensor", "bool_", "common", "communication", "context", "dtype", "float32",
+    "float64", "get_auto_parallel_context", "get_context", "int8", "int16", "int32", "int64",
+    "load", "load_onnx", "nn", "ops", "reset_auto_parallel_context", "save",
+    "set_auto_parallel_context", "set_context", "set_seed", "shard", "train", "uint8", "uint16",
+    "uint32", "uint64",
+]  # fmt: skip
+
+StrategyError.__module__ = __name__

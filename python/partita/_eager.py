@@ -1,0 +1,33 @@
+"""Calls that run at once: of operators outside a graph, and of Cells in PYNATIVE_MODE."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+
+from partita import _ranks, _settings
+from partita._nest import map_tensors
+from partita._programs import Args, Kwargs
+from partita._tensor import Tensor
+
+# Whether a Cell's construct is running eagerly. All its tensors are global.
+INSIDE_CELL = ContextVar("inside_cell", default=False)
+
+
+def join_rows(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+    """Makes global tensors of a Cell's arguments, if each process has passed its own rows."""
+    if not _settings.current.own_rows or INSIDE_CELL.get():
+        return args, kwargs
+    ranks = _settings.current.target.ranks
+
+    def join(tensor: Tensor) -> Tensor:
+        return tensor if tensor._is_parameter else Tensor._of(tensor._values().join_rows(ranks))
+
+    return map_tensors(join, args), map_tensors(join, kwargs)
+
+
+def target_for(operands: Sequence[Tensor]) -> _ranks.Target:
+    """A process prepares its own rows by itself."""
+    settings = _settings.current
+    if not settings.own_rows or INSIDE_CELL.get():
+        return settings.target
+    is_global = any(t._is_parameter or t._values().ranks for t in operands)
+    return settings.target if is_global else _ranks.target(_ranks.on_threads(1))

@@ -1,0 +1,21 @@
+"""Tensors in .npy files, which no rank needs to hold whole."""
+
+import os
+
+from numpy.typing import ArrayLike
+
+from partita import _core, _settings
+from partita._tensor import Tensor
+
+PathLike = str | os.PathLike[str]
+
+
+def load(path: PathLike) -> Tensor:
+    """Reads the header now. Each rank reads its shard when the tensor is first planned for, and the
+    file must not change until then."""
+    return Tensor._of(_core.GlobalTensor.from_npy(os.fspath(path)))
+
+
+def save(path: PathLike, tensor: Tensor | ArrayLike) -> None:
+    """Writes a few megabytes at a time. In a sharded mode this is collective, and rank 0 writes."""
+    Tensor(tensor)._read_now().save(os.fspath(path), _settings.current.target.ranks)

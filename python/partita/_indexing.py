@@ -1,0 +1,65 @@
+"""`tensor[key]`: NumPy's basic indexing, and one array of indices among slices."""
+
+import operator
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from partita import ops
+
+if TYPE_CHECKING:
+    from partita._tensor import Tensor
+
+
+def _one_for_each_axis(key: object, ndim: int) -> list[Any]:
+    items = list(key) if isinstance(key, tuple) else [key]
+    ellipses = [i for i, item in enumerate(items) if item is Ellipsis]
+    if len(ellipses) > 1:
+        raise IndexError("an index can have only one ellipsis")
+    given = sum(item is not None and item is not Ellipsis for item in items)
+    if given > ndim:
+        raise IndexError(f"{given} indices are too many for a tensor of {ndim} dimensions")
+    at = ellipses[0] if ellipses else len(items)
+    items[at : at + 1] = [slice(None)] * (ndim - given)
+    return items
+
+
+def _index(item: Any, size: int, alone: bool) -> Any:
+    if isinstance(item, Integral) and not isinstance(item, bool):
+        if not -size <= operator.index(item) < size:
+            raise IndexError(f"index {item} is out of bounds for a dimension of size {size}")
+        return operator.index(item)
+    indices = item if hasattr(item, "dtype") else np.asarray(item)
+    if indices.dtype.kind not in "iu":
+        raise IndexError(
+            f"an index is an integer, a slice, None, ... or an array of integers, not {item!r}"
+        )
+    if indices.ndim and not alone:
+        raise IndexError("an array of indices can be combined only with slices, None and ...")
+    return indices
+
+
+def select(tensor: "Tensor", key: object) -> "Tensor":
+    items = _one_for_each_axis(key, tensor.ndim)
+    alone = sum(item is not None and not isinstance(item, slice) for item in items) == 1
+    result, axis = tensor, 0
+    ranges: dict[int, range] = {}
+    new_axes = []
+    for item in items:
+        if item is None:
+            new_axes.append(axis + len(new_axes))
+        elif isinstance(item, slice):
+            ranges[axis] = range(result.shape[axis])[item]
+            axis += 1
+        else:  # Unlike a slice, this leaves a cut dimension where it is.
+            index = _index(item, result.shape[axis], alone)
+            result = ops.gather(result, index, axis)
+            axis += getattr(index, "ndim", 0)
+    if any(chosen != range(result.shape[d]) for d, chosen in ranges.items()):
+        chosen = [ranges.get(d, range(size)) or range(0) for d, size in enumerate(result.shape)]
+        # A range that runs backwards through 0 stops at -1, which Slice would count from the end.
+        ends = [r.stop if r.stop >= 0 else -(2**62) for r in chosen]
+        starts, steps = [r.start for r in chosen], [r.step for r in chosen]
+        result = ops.strided_slice(result, starts, ends, steps)
+    return ops.expand_dims(result, new_axes) if new_axes else result

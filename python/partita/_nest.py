@@ -1,0 +1,46 @@
+"""Separates the tensors in nested tuples, lists and dicts from the skeleton around them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from partita._tensor import Tensor
+
+# None for a tensor, and otherwise a value's class and contents. It is hashable if the leaves are.
+Skeleton = tuple[type, Any] | None
+
+
+def take_apart(value: object, tensors: list[Tensor], lift_floats: bool = False) -> Skeleton:
+    """Appends to `tensors`. Arrays become tensors, and so do floats if they are to be lifted."""
+    if isinstance(value, Tensor):
+        tensors.append(value)
+    elif isinstance(value, tuple | list):
+        return type(value), tuple([take_apart(item, tensors, lift_floats) for item in value])
+    elif isinstance(value, dict):
+        items = [(key, take_apart(item, tensors, lift_floats)) for key, item in value.items()]
+        return dict, tuple(items)
+    elif isinstance(value, np.ndarray):
+        tensors.append(Tensor(value))
+    elif lift_floats and isinstance(value, float | np.floating):
+        tensors.append(Tensor._of_float(float(value)))
+    else:
+        return type(value), value
+    return None
+
+
+def put_together(skeleton: Skeleton, tensors: Iterator[object]) -> Any:
+    if skeleton is None:
+        return next(tensors)
+    kind, contents = skeleton
+    if kind is dict:
+        return {key: put_together(item, tensors) for key, item in contents}
+    if issubclass(kind, tuple | list):
+        return getattr(kind, "_make", kind)([put_together(item, tensors) for item in contents])
+    return contents
+
+
+def map_tensors(function: Callable[[Tensor], object], value: object) -> Any:
+    tensors: list[Tensor] = []
+    skeleton = take_apart(value, tensors)
+    return put_together(skeleton, map(function, tensors))

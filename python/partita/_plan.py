@@ -1,0 +1,36 @@
+"""A plan, to be read."""
+
+import html
+import json
+from typing import Any
+
+from partita import _core
+
+
+class Plan:
+    """What `Cell.compile` returns. It prints as a table, and draws itself in a notebook."""
+
+    def __init__(self, program: _core.Program) -> None:
+        self._program = program
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `partita plan --json` writes, where 64-bit numbers are strings."""
+        plan: dict[str, Any] = json.loads(self._program.json())
+        return plan
+
+    def to_html(self) -> str:
+        """The page that `partita plan --html` writes."""
+        return self._program.page()
+
+    def explain(self, name: str) -> str:
+        """Why the operator of this name has its strategy, and not the next best."""
+        return self._program.explain(name)
+
+    def __repr__(self) -> str:
+        return self._program.table().rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe title="Plan" sandbox="allow-scripts" srcdoc="{html.escape(self.to_html())}" '
+            'style="width: 100%; height: 40em; border: 0"></iframe>'
+        )

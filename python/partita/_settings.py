@@ -1,0 +1,147 @@
+"""The context's values, their checks, and what follows from them."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from partita import _core, _ranks
+from partita._caller import warn
+from partita._fusion_flags import parse_fusion_flags
+
+GRAPH_MODE = 0
+PYNATIVE_MODE = 1
+MODES = ("stand_alone", "data_parallel", "semi_auto_parallel", "auto_parallel")
+
+
+class Setting(NamedTuple):
+    default: object
+    check: Callable[[str, Any], object]  # Takes the key and a value, and returns what to store.
+
+
+def _one_of(default: object, *others: object) -> Setting:
+    choices = (default, *others)
+
+    def check(key: str, value: object) -> object:
+        if value not in choices:
+            raise ValueError(f"{key} is one of {', '.join(map(repr, choices))}, not {value!r}")
+        return choices[choices.index(value)]
+
+    return Setting(default, check)
+
+
+def _whole(key: str, value: object, least: int = 0) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{key} is a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{key} is at least {least}, not {value}")
+    return int(value)
+
+
+def _device_num(key: str, value: object) -> int:
+    count = _whole(key, value, 1)
+    if _ranks.PROCESSES not in (0, count):
+        raise ValueError(
+            f"device_num is {count}, but the job has {_ranks.PROCESSES} processes and each is a "
+            f"rank; leave device_num out, or start {count}"
+        )
+    if not _ranks.PROCESSES and count > _core.MAX_THREAD_RANKS:
+        raise ValueError(f"device_num is at most {_core.MAX_THREAD_RANKS} in one process")
+    return count
+
+
+def _device_target(key: str, value: object) -> object:
+    target = _one_of("CPU", "Ascend", "GPU").check(key, value)
+    if target != "CPU":
+        warn(f'device_target is "{target}", but Partita runs the program on the CPU')
+    return target
+
+
+def _fusion_flags(key: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{key} is a string of flags with spaces between, not {value!r}")
+    parse_fusion_flags(value)
+    return value
+
+
+def _bytes(key: str, value: object) -> int | None:
+    return None if value is None else _core.parse_bytes(key, str(value))
+
+
+def _file(key: str, value: str | None) -> str | None:
+    return None if value is None else str(Path(value).resolve(strict=True))
+
+
+def _program(key: str, value: str | None) -> str | None:
+    return None if value is None else os.fspath(value)
+
+
+GENERAL = {
+    "mode": _one_of(GRAPH_MODE, PYNATIVE_MODE),
+    "device_target": Setting("CPU", _device_target),
+    "enable_graph_kernel": _one_of(True, False),
+    "graph_kernel_flags": Setting("", _fusion_flags),
+    "julia_path": Setting(None, _program),
+}
+PARALLEL = {
+    "parallel_mode": _one_of(*MODES),
+    "device_num": Setting(max(_ranks.PROCESSES, 1), _device_num),
+    "global_rank": Setting(_ranks.RANK, _whole),
+    "search_mode": _one_of("dynamic_programming", "recursive_programming", "sharding_propagation"),
+    "full_batch": _one_of(True, False),
+    "dataset_strategy": _one_of("full_batch", "data_parallel"),
+    "memory_limit": Setting(None, _bytes),
+    "machine_file": Setting(None, _file),
+}
+
+
+def check_key(key: str, settings: Mapping[str, Setting]) -> None:
+    if key not in settings:
+        raise ValueError(f'there is no setting "{key}" here; there are {", ".join(settings)}')
+
+
+def checked(given: Mapping[str, object], settings: Mapping[str, Setting]) -> dict[str, Any]:
+    for key in given:
+        check_key(key, settings)
+    return {key: settings[key].check(key, value) for key, value in given.items()}
+
+
+def defaults(settings: Mapping[str, Setting]) -> dict[str, Any]:
+    return {key: setting.default for key, setting in settings.items()}
+
+
+class Settings:
+    """One state of the context, which a change replaces."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.values = values
+        self.graph_mode = values["mode"] == GRAPH_MODE
+        self.sharded = values["parallel_mode"] != "stand_alone"
+        self.uses_job = self.sharded and _ranks.PROCESSES > 1
+        self.own_rows = self.uses_job and not values["full_batch"]
+
+    @functools.cached_property
+    def target(self) -> _ranks.Target:
+        values = self.values
+        threads = values["device_num"] if self.sharded else 1
+        return _ranks.target(
+            _ranks.of_job() if self.uses_job else _ranks.on_threads(threads),
+            values["parallel_mode"],
+            values["search_mode"] == "sharding_propagation",
+            values["memory_limit"] or 0,
+            values["machine_file"] or "",
+        )
+
+
+current = Settings(defaults(GENERAL) | defaults(PARALLEL))
+
+
+def update(values: dict[str, Any]) -> None:
+    global current
+    changed = Settings(current.values | values)
+    # Joined early, so that a process that ends before its first plan is missed, not awaited.
+    if changed.uses_job:
+        _ranks.of_job()
+    current = changed

@@ -1,0 +1,94 @@
+"""Records a graph while the user's Python runs on tensors that have no values yet."""
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from partita import _core
+from partita._pin import Pin
+from partita._ranks import Target
+from partita._revision import Revision, Validity
+from partita._types import Array
+
+if TYPE_CHECKING:
+    from partita._tensor import Tensor
+
+Attributes = Mapping[str, int | float | str | tuple[int, ...]]
+
+
+class Symbol(NamedTuple):
+    """A value of a graph."""
+
+    trace: "Trace"
+    value: int
+    type: _core.TensorType
+
+    def has_no_value(self) -> RuntimeError:
+        name = self.trace.name
+        if ACTIVE.get() is self.trace:
+            return RuntimeError(
+                f"a tensor has no value while {name} is traced, and nor has a float argument; to "
+                "read values or branch on them, use set_context(mode=PYNATIVE_MODE), outside any "
+                "sharded Cell"
+            )
+        return RuntimeError(
+            f"this tensor was made while {name} was traced, and has no value; return it from "
+            "construct, alone or in a tuple, list or dict"
+        )
+
+
+class Trace:
+    def __init__(
+        self, name: str, target: Target, paths: Mapping[int, str], moves_parameters: bool
+    ) -> None:
+        self.name = name
+        self.target = target
+        self.draft = _core.Draft(name, target.ranks)
+        self.validity = Validity(target)
+        self.paths = paths  # Of the network's Cells, operators and tensors, by their ids.
+        self.scope = ""  # The path of the Cell whose construct is running.
+        self.moves_parameters = moves_parameters
+        self.captured: list[Tensor] = []  # The graph's inputs after its arguments.
+        self.values: dict[int, int] = {}  # Of the captured tensors, by their ids.
+        self.callbacks: list[object] = []  # The library refers to them weakly.
+
+    def depend_on(self, revision: Revision) -> None:
+        revision.watchers.add(self.validity)
+
+    def symbol(self, value: int) -> Symbol:
+        return Symbol(self, value, self.draft.type(value))
+
+    def name_in_scope(self, name: str) -> str:
+        return f"{self.scope}/{name}" if self.scope else name
+
+    def add_input(self, name: str, tensor: "Tensor", role: _core.Role) -> int:
+        if not tensor._is_parameter:
+            return self.draft.add_input(name, tensor._values(), role, movable=False)
+        movable = self.moves_parameters and not tensor._is_held_for(self.target)
+        return self.draft.add_input(name, tensor._values(), _core.Role.PARAMETER, movable)
+
+    def value_of(self, operand: "Tensor | Array") -> int:
+        if isinstance(operand, np.ndarray):
+            return self.draft.add_constant(operand)
+        if isinstance(operand._data, Symbol) and operand._data.trace is self:
+            return operand._data.value
+        if id(operand) not in self.values:
+            name = getattr(operand, "name", None) or self.paths.get(id(operand), "tensor")
+            self.values[id(operand)] = self.add_input(name, operand, _core.Role.CAPTURED)
+            self.captured.append(operand)
+        return self.values[id(operand)]
+
+    def add_node(
+        self, op: str, name: str, operands: Sequence[int], attributes: Attributes, pin: Pin | None
+    ) -> list[Symbol]:
+        values = self.draft.add_node(op, name, operands, attributes)
+        if pin is not None:
+            self.draft.pin_last(
+                pin.inputs, pin.outputs, pin.device_matrix, pin.alias_name, pin.origin
+            )
+        return [self.symbol(value) for value in values]
+
+
+ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)

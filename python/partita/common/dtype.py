@@ -1,0 +1,3 @@
+"""An old spelling of partita.dtype."""
+
+from partita.dtype import *  # noqa: F403

@@ -1,0 +1,97 @@
+"""First values for Parameters, of which each rank makes only its own shard.
+
+A random value depends on the seed, on how many random tensors were made since it was set, and on
+the element's position. So it is the same for every number of ranks and every cut.
+"""
+
+import abc
+import itertools
+import operator
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from partita import _core
+from partita._tensor import Tensor
+from partita._types import Ints
+
+__all__ = ["Constant", "Initializer", "Normal", "One", "Uniform", "Zero", "initializer", "set_seed"]
+
+_seed, _draws = 0, itertools.count()
+
+
+def set_seed(seed: int) -> None:
+    """Starts the random numbers anew. Until it is called the seed is 0, on every process."""
+    global _seed, _draws
+    _seed, _draws = operator.index(seed), itertools.count()
+
+
+def _next_seed() -> str:
+    return f"{_seed} {next(_draws)}"
+
+
+class Initializer(abc.ABC):
+    @abc.abstractmethod
+    def _make(self, type: _core.TensorType) -> _core.GlobalTensor: ...
+
+
+@dataclass
+class Constant(Initializer):
+    value: float
+
+    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
+        value = np.array(self.value, type.dtype).reshape(())
+        return _core.GlobalTensor.filled(type.shape, value)
+
+
+class Zero(Constant):
+    def __init__(self) -> None:
+        super().__init__(0)
+
+
+class One(Constant):
+    def __init__(self) -> None:
+        super().__init__(1)
+
+
+@dataclass
+class Normal(Initializer):
+    sigma: float = 0.01
+    mean: float = 0.0
+
+    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
+        return _core.GlobalTensor.normal(type, _next_seed(), self.mean, self.sigma)
+
+
+@dataclass
+class Uniform(Initializer):
+    """From -scale to scale."""
+
+    scale: float = 0.07
+
+    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
+        return _core.GlobalTensor.uniform(type, _next_seed(), -self.scale, self.scale)
+
+
+_NAMED: dict[str, Initializer] = {
+    "zeros": Zero(),
+    "ones": One(),
+    "normal": Normal(),
+    "uniform": Uniform(),
+}
+
+
+def initializer(
+    init: Initializer | str | float, shape: Ints, dtype: DTypeLike = np.float32
+) -> Tensor:
+    """A tensor that is made when a plan needs it. `init` may also be a number, "zeros", "ones",
+    "normal" or "uniform"."""
+    if isinstance(init, str) and init.lower() in _NAMED:
+        init = _NAMED[init.lower()]
+    elif isinstance(init, Real):
+        init = Constant(init)
+    if not isinstance(init, Initializer):
+        raise ValueError(f"init is an Initializer, a number or one of {list(_NAMED)}, not {init!r}")
+    return Tensor(shape=shape, dtype=dtype, init=init)

@@ -1,0 +1,5 @@
+"""Networks."""
+
+from partita.nn._cell import Cell
+
+__all__ = ["Cell"]

@@ -1,0 +1,201 @@
+"""Cells, of which networks are made."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+from partita import _eager, _settings
+from partita._old_spellings import OldCellMethods
+from partita._plan import Plan
+from partita._programs import Args, Kwargs, Programs, Subject
+from partita._revision import Revision
+from partita._tensor import Parameter, Tensor
+from partita._trace import ACTIVE, Trace
+from partita.nn._boundary import Boundary, ParameterPlan, Strategy
+from partita.ops import Primitive
+
+_LOADED_PLANS = 4  # For each Cell, so many of its large plans keep their memory between calls.
+_CACHES = ("_cell_programs", "_cell_revision")
+
+
+def _members(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, object]]:
+    """The Cells, operators and tensors in `value`, each once, with its path of attributes."""
+    if not isinstance(value, Cell | Primitive | Tensor | list | tuple | dict) or id(value) in seen:
+        return
+    seen.add(id(value))
+    if isinstance(value, Cell | Primitive | Tensor):
+        yield path, value
+    if isinstance(value, Cell):
+        value = vars(value)
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _members(item, f"{path}.{key}" if path else str(key), seen)
+
+
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
+
+
+class Cell(OldCellMethods):
+    """A network, or a part of one. A subclass defines `construct`, and is then called.
+
+    In GRAPH_MODE, `construct` is traced and planned once for each signature, and again after an
+    attribute of the Cell, or of a Cell inside it, has been set.
+    """
+
+    training = False
+    _cell_boundary: Boundary | None = None
+    _cell_is_one_graph = False  # Even in PYNATIVE_MODE.
+    _cell_programs: Programs
+    _cell_revision: Revision
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        cell = super().__new__(cls)
+        vars(cell).update(_cell_programs=Programs(_LOADED_PLANS), _cell_revision=Revision())
+        return cell
+
+    def __init__(self, auto_prefix: bool = True) -> None:
+        """`auto_prefix` has no effect."""
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define construct")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if trace := ACTIVE.get():
+            return self._cell_trace(trace, args, kwargs)
+        settings = _settings.current
+        if settings.own_rows:
+            args, kwargs = _eager.join_rows(args, kwargs)
+        if settings.graph_mode or self._cell_is_one_graph:
+            return self._cell_programs.call(self._cell_subject, settings.target, args, kwargs)
+        token = _eager.INSIDE_CELL.set(True)
+        try:
+            return self.construct(*args, **kwargs)
+        finally:
+            _eager.INSIDE_CELL.reset(token)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """Plans a call with these arguments and shards the Parameters, but computes nothing."""
+        args, kwargs = _eager.join_rows(args, kwargs)
+        target = _settings.current.target
+        compiled, _ = self._cell_programs.prepare(self._cell_subject, target, args, kwargs)
+        return Plan(compiled.program)
+
+    def shard(
+        self,
+        in_strategy: Strategy,
+        out_strategy: Strategy | None = None,
+        parameter_plan: ParameterPlan | None = None,
+    ) -> Self:
+        """Pins how the inputs, the outputs and some Parameters are cut. None leaves one open."""
+        self._cell_boundary = Boundary(in_strategy, out_strategy, parameter_plan)
+        self._cell_is_one_graph = True
+        return self
+
+    def set_train(self, mode: bool = True) -> Self:
+        """Sets `training` in this Cell and in all inside it."""
+        for _, cell in self.cells_and_names():
+            cell.training = mode
+        return self
+
+    def cells_and_names(self) -> Iterator[tuple[str, "Cell"]]:
+        """This Cell, named "", and all inside it, named by their attributes: "blocks.0.dense"."""
+        return ((path, x) for path, x in _members(self, "", set()) if isinstance(x, Cell))
+
+    def parameters_and_names(self) -> Iterator[tuple[str, Parameter]]:
+        """The Parameters of this Cell and of all inside it, named by their attributes."""
+        return ((path, x) for path, x in _members(self, "", set()) if isinstance(x, Parameter))
+
+    def get_parameters(self) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.parameters_and_names())
+
+    def trainable_params(self) -> list[Parameter]:
+        return [parameter for parameter in self.get_parameters() if parameter.requires_grad]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = getattr(self, "__dict__", {}).get(name)
+        if isinstance(old, Parameter) and type(value) is Tensor:
+            old.set_data(value)
+            return
+        super().__setattr__(name, value)
+        for path, member in _members(value, name, {id(self)}):
+            if isinstance(member, Parameter) and not member._has_own_name:
+                member.name = path
+        # What construct itself sets, such as a count of its calls, is no reason to trace again.
+        unchanged = old is value and isinstance(value, int | str)
+        if ACTIVE.get() is None and not unchanged:
+            self._cell_revision.advance()
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._cell_revision.advance()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _CACHES}
+
+    def _cell_name(self) -> str:
+        return type(self).__name__
+
+    def _cell_input_names(self) -> Sequence[str]:
+        return _positional_names(self.construct)
+
+    def _cell_subject(self) -> Subject:
+        paths = {id(member): path for path, member in _members(self, "", set())}
+        return Subject(self._cell_name(), self._cell_trace, self._cell_input_names(), paths)
+
+    def _cell_trace(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
+        trace.depend_on(self._cell_revision)
+        outer = trace.scope
+        trace.scope = trace.paths.get(id(self), trace.name_in_scope(self._cell_name()))
+        try:
+            if self._cell_boundary is None:
+                return self.construct(*args, **kwargs)
+            # A strategy counts inputs by their place, however they were passed.
+            named, ordered = dict(kwargs), list(args)
+            for name in self._cell_input_names()[len(args) :]:
+                if name not in named:
+                    break
+                ordered.append(named.pop(name))
+            construct = functools.partial(self.construct, **named)
+            parameters = dict(self.parameters_and_names())
+            return self._cell_boundary.apply(trace, construct, ordered, parameters)
+        finally:
+            trace.scope = outer
+
+
+class _Function(Cell):
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        super().__init__()
+        self.fn = fn
+
+    def construct(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.fn(*args, **kwargs)
+
+    def parameters_and_names(self) -> Iterator[tuple[str, Parameter]]:
+        owner = getattr(self.fn, "__self__", self.fn)
+        return owner.parameters_and_names() if isinstance(owner, Cell) else iter(())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)[name] = value  # A wrapped Cell's Parameters keep their names.
+        self._cell_revision.advance()
+
+    def _cell_name(self) -> str:
+        return getattr(self.fn, "__name__", type(self.fn).__name__)
+
+    def _cell_input_names(self) -> Sequence[str]:
+        fn = self.fn
+        return fn._cell_input_names() if isinstance(fn, Cell) else _positional_names(fn)
+
+
+def shard(
+    fn: Callable[..., Any],
+    in_strategy: Strategy,
+    out_strategy: Strategy | None = None,
+    parameter_plan: ParameterPlan | None = None,
+) -> Cell:
+    """`Cell.shard` for a function, or for a Cell that is itself to stay as it is."""
+    if not callable(fn):
+        raise TypeError(f"shard takes a Cell or a function, not {fn!r}")
+    return _Function(fn).shard(in_strategy, out_strategy, parameter_plan)

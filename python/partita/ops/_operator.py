@@ -1,0 +1,153 @@
+"""What all operators share: pins, and how a call joins a graph or runs at once."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar, NamedTuple, ParamSpec, Self
+
+import numpy as np
+
+from partita import _eager
+from partita._caller import users_line
+from partita._pin import Entry, Pin, is_entry
+from partita._programs import Args, Kwargs, Programs, Subject
+from partita._revision import Revision
+from partita._tensor import Tensor
+from partita._trace import ACTIVE, Attributes, Trace
+from partita._types import ONNX_NUMBERS, Array, DType
+
+P = ParamSpec("P")
+
+
+class Node(NamedTuple):
+    """One call of one of the library's operators."""
+
+    op: str
+    operands: Sequence[Tensor | Array]  # An array is a number, which a graph keeps as a constant.
+    attributes: Attributes
+    dtype: DType | None = None  # The operands are first cast to it.
+    weak: bool = False  # All operands stand for Python numbers.
+
+
+def _add(node: Node, trace: Trace, name: str, pin: Pin | None) -> Tensor:
+    operands = []
+    for operand in node.operands:
+        value = trace.value_of(operand)
+        if node.dtype is not None and operand.dtype != node.dtype:
+            to = {"to": ONNX_NUMBERS[node.dtype]}
+            value = trace.add_node("Cast", f"{name}/cast", [value], to, None)[0].value
+        operands.append(value)
+    (result,) = trace.add_node(node.op, name, operands, node.attributes, pin)
+    return Tensor._of(result, node.weak and result.type.dtype == "float64")
+
+
+_PROGRAMS = Programs(loaded=0)
+
+
+def run_now(
+    programs: Programs,
+    name: str,
+    add: Callable[[Trace, Args], object],
+    operands: Sequence[Tensor | Array],
+    static: Hashable,
+    pin: Pin | None,
+) -> Any:
+    """Runs a graph of one operator, which `add` builds if `programs` does not have it."""
+
+    def describe() -> Subject:
+        # Only a pin is a reason to change a Parameter's layout for the sake of one operator.
+        return Subject(name, lambda t, args, _: add(t, args), moves_parameters=pin is not None)
+
+    tensors = tuple([Tensor(x) if isinstance(x, np.ndarray) else x for x in operands])
+    return programs.call(describe, _eager.target_for(tensors), tensors, {}, (static, pin))
+
+
+def _apply(node: Node, name: str, pin: Pin | None, trace: Trace | None) -> Tensor:
+    if trace is not None:
+        return _add(node, trace, name, pin)
+
+    def add(trace: Trace, operands: Args) -> Tensor:
+        return _add(node._replace(operands=operands), trace, name, pin)
+
+    static = (node.op, node.dtype, *node.attributes.items())
+    result: Tensor = run_now(_PROGRAMS, name, add, node.operands, static, pin)
+    return result
+
+
+class Primitive:
+    """An operator as an object, which can be given a strategy."""
+
+    def __init__(self) -> None:
+        self._pin: Pin | None = None
+        self._revision = Revision()
+
+    def shard(
+        self,
+        in_strategy: tuple[Entry, ...] | None = None,
+        out_strategy: tuple[Entry, ...] | None = None,
+    ) -> Self:
+        """Pins how each input is cut, and how the results are delivered. None removes the pin."""
+        for name, strategy in (("in_strategy", in_strategy), ("out_strategy", out_strategy)):
+            if strategy is None or (isinstance(strategy, tuple) and all(map(is_entry, strategy))):
+                continue
+            raise TypeError(
+                f"{name} is a tuple with a tuple of counts or a layout for each operand, as in "
+                f"((2, 4),) or ((2, 1), (1, 4)), not {strategy!r}"
+            )
+        if in_strategy is None and out_strategy is not None:
+            raise TypeError("an operator's out_strategy needs an in_strategy")
+        pin = None if in_strategy is None else Pin.of(in_strategy, out_strategy or (), users_line())
+        if pin != self._pin:
+            self._pin = pin
+            self._revision.advance()
+        return self
+
+    def _name_in(self, trace: Trace | None) -> str:
+        """Its node's name. The graph then depends on its pin."""
+        if trace is None:
+            return type(self).__name__
+        trace.depend_on(self._revision)
+        return trace.paths.get(id(self)) or trace.name_in_scope(type(self).__name__)
+
+
+class Builtin(Primitive):
+    _node: ClassVar[Callable[..., Node]]
+    __signature__: ClassVar[inspect.Signature]
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        super().__init__()
+        try:
+            self._settings: Kwargs = type(self).__signature__.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}{self.__signature__}: {error}") from None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        trace = ACTIVE.get()
+        node = type(self)._node(*args, **self._settings, **kwargs)
+        return _apply(node, self._name_in(trace), self._pin, trace)
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
+        return f"{type(self).__name__}({settings})"
+
+
+def define(
+    name: str, node: Callable[P, Node], *settings: str
+) -> tuple[type[Builtin], Callable[P, Tensor]]:
+    """An operator's class and its function, which takes all the arguments of `node`. The class
+    takes those named in `settings` when it is made, and the others when it is called."""
+    parameters = inspect.signature(node).parameters
+    members = {
+        "_node": staticmethod(node),
+        "__signature__": inspect.Signature([parameters[setting] for setting in settings]),
+        "__doc__": node.__doc__,
+        "__module__": "partita.ops",
+    }
+
+    @functools.wraps(node)
+    def function(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+        trace = ACTIVE.get()
+        label = trace.name_in_scope(name) if trace else name
+        return _apply(node(*args, **kwargs), label, None, trace)
+
+    return type(name, (Builtin,), members), function

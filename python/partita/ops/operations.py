@@ -1,0 +1,3 @@
+"""An old spelling of partita.ops."""
+
+from partita.ops import *  # noqa: F403
