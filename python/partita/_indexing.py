@@ -45,7 +45,7 @@ def select(tensor: "Tensor", key: object) -> "Tensor":
     alone = sum(item is not None and not isinstance(item, slice) for item in items) == 1
     result, axis = tensor, 0
     ranges: dict[int, range] = {}
-    new_axes = []
+    new_axes: list[int] = []
     for item in items:
         if item is None:
             new_axes.append(axis + len(new_axes))

@@ -63,8 +63,9 @@ class Tensor(Arithmetic):
         elif input_data is None or shape is not None or init is not None:
             raise TypeError("Tensor takes either input_data, or shape and init")
         elif isinstance(input_data, Tensor):
-            same = dtype is None or dtype_of(dtype) == input_data.dtype
-            self._data = (input_data if same else ops.cast(input_data, dtype))._snapshot()
+            if dtype is not None and dtype_of(dtype) != input_data.dtype:
+                input_data = ops.cast(input_data, dtype)
+            self._data = input_data._snapshot()
         else:
             array = np.asarray(input_data, None if dtype is None else dtype_of(dtype))
             if dtype is None:

@@ -27,7 +27,7 @@ def dtype_of(given: DTypeLike) -> DType:
 
 def ints_of(given: Ints) -> Shape:
     items = given if np.iterable(given) else [given]
-    ints = tuple(map(operator.index, items))  # type: ignore[arg-type]
+    ints = tuple(map(operator.index, items))
     if any(abs(number) >= 2**63 for number in ints):
         raise ValueError(f"{given} does not fit 64 bits")
     return ints

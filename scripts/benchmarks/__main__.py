@@ -5,12 +5,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import automatic, minilm, planning
+from benchmarks import automatic, calls, minilm, planning
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "minilm": minilm.main,
     "automatic": automatic.main,
     "planning": planning.main,
+    "calls": calls.main,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)

@@ -8,7 +8,6 @@ import abc
 import itertools
 import operator
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -90,7 +89,7 @@ def initializer(
     "normal" or "uniform"."""
     if isinstance(init, str) and init.lower() in _NAMED:
         init = _NAMED[init.lower()]
-    elif isinstance(init, Real):
+    elif isinstance(init, int | float | np.number):
         init = Constant(init)
     if not isinstance(init, Initializer):
         raise ValueError(f"init is an Initializer, a number or one of {list(_NAMED)}, not {init!r}")
