@@ -11,3 +11,8 @@ target_link_libraries(mpi_checks PRIVATE partita_collectives GTest::gtest)
 
 # The tests' own code is not where their time goes, and builds twice as fast so.
 target_compile_options(unit_tests PRIVATE -O0)
+
+add_library(test_kernels MODULE kernels/kernels.cc)
+add_dependencies(unit_tests test_kernels)
+set_source_files_properties(engine/custom_test.cc PROPERTIES COMPILE_DEFINITIONS
+  "C_KERNELS=\"$<TARGET_FILE:test_kernels>\";JULIA_KERNELS=\"${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.jl\"")

@@ -29,7 +29,9 @@ class Layer(nn.Cell):
 
 def main(folder: Path) -> None:
     rng = np.random.default_rng(0)
-    x, weight, bias = (rng.random(s, np.float32) - 0.5 for s in [(4, WIDTH), (WIDTH, WIDTH), (WIDTH,)])
+    x, weight, bias = (
+        rng.random(s, np.float32) - 0.5 for s in [(4, WIDTH), (WIDTH, WIDTH), (WIDTH,)]
+    )
     model = onnx.parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 18]>
         layer (float[4,{WIDTH}] x) => (float[4,{WIDTH}] y)

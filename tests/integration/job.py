@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import sys
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +18,15 @@ AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 BITS = """(int16[16,16] x) => (float[16,16] y) {
     inverted = BitwiseNot(x)  ones = partita.PopulationCount(inverted)
     floats = Cast <to = 1> (ones)  y = Relu(floats) }"""
+
+PRELUDE = f"""import sys
+sys.path += [{str(ROOT / "tests/python")!r}, {str(ROOT / "tests/integration")!r}]
+import numpy as np
+import partita as pt
+from partita import communication, ops
+from networks import *
+rank, ranks = communication.get_rank(), communication.get_group_size()
+"""
 
 
 def squeeze_model(axes):
@@ -96,6 +107,11 @@ class Job:
         words = self.arguments(model, inputs, pins)
         self.call("plan", *words, "-n", ranks, "--json", "plan.json", *options)
         return self.read_json("plan.json")
+
+    def python(self, script, ranks, **how):
+        """Runs a script, in which `rank` is the process's number, under `partita launch`."""
+        (self.folder / "script.py").write_text(PRELUDE + textwrap.dedent(script))
+        return self.call("launch", "-n", ranks, "--", sys.executable, "script.py", **how)
 
     def read_json(self, name):
         return json.loads((self.folder / name).read_text())

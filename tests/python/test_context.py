@@ -1,0 +1,46 @@
+import partita as pt
+import pytest
+from partita import communication, context
+from partita._fusion_flags import FusionFlags, parse_fusion_flags
+
+
+def test_settings_are_kept_until_reset():
+    context.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=8, global_rank=3)
+    pt.set_auto_parallel_context(full_batch=False, memory_limit="2GiB")
+    keys = ["parallel_mode", "device_num", "global_rank", "dataset_strategy", "memory_limit"]
+    values = [pt.get_auto_parallel_context(key) for key in keys]
+    assert values == ["auto_parallel", 8, 0, "data_parallel", 2**31]
+    communication.init()
+    assert (communication.get_rank(), communication.get_group_size()) == (0, 1)
+    pt.reset_auto_parallel_context()
+    values = [pt.get_auto_parallel_context(key) for key in keys]
+    assert values == ["stand_alone", 1, 0, "full_batch", None]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"devices": 2}, 'no setting "devices" here; there are parallel_mode, device_num'),
+        ({"parallel_mode": "auto"}, "one of 'stand_alone', "),
+        ({"device_num": 0}, "at least 1"),
+        ({"device_num": 10**6}, "at most 4096"),
+        ({"memory_limit": "lots"}, "memory_limit"),
+        ({"full_batch": True, "dataset_strategy": "data_parallel"}, "contradict"),
+    ],
+)
+def test_a_bad_setting_changes_nothing(settings, message):
+    with pytest.raises(ValueError, match=message):
+        pt.set_auto_parallel_context(search_mode="sharding_propagation", **settings)
+    assert pt.get_auto_parallel_context("search_mode") == "dynamic_programming"
+
+
+def test_other_devices_and_unknown_fusion_flags_warn():
+    with pytest.warns(UserWarning, match="on the CPU"):
+        pt.set_context(device_target="GPU")
+    with pytest.warns(UserWarning, match="--enable_stitch is ignored"):
+        pt.set_context(graph_kernel_flags="--enable_stitch --opt_level=1")
+    with pytest.raises(ValueError, match="0 to 3"):
+        pt.set_context(graph_kernel_flags="--opt_level=4")
+    assert parse_fusion_flags(
+        " --enable_cluster_ops=A,B  --disable_cluster_ops= --opt_level=0 --dump_as_text"
+    ) == FusionFlags(("A", "B"), opt_level=0, dump_as_text=True)
