@@ -144,14 +144,14 @@ void AddModelOptions(CLI::App& app, ModelRequest& model) {
   const auto set_dims = [&](const Words& words) { model.dims = Dims(words); };
   Repeatable(app.add_option_function<Words>("--dim", set_dims, "Fix a symbolic dimension"))
       ->type_name("NAME=N");
+  Repeatable(app.add_option("--allow-custom", model.allow_custom,
+                            "The model may load custom operators from under DIR; repeatable"))
+      ->type_name("DIR");
 }
 
 void AddRunOptions(CLI::App& app, RunRequest& run) {
   constexpr int kMaxRepeats = 10'000'000;
   app.add_option("--output", run.output_dir, "Write DIR/NAME.npy for each output")
-      ->type_name("DIR");
-  Repeatable(app.add_option("--allow-custom", run.model.allow_custom,
-                            "The model may load custom operators from under DIR; repeatable"))
       ->type_name("DIR");
   app.add_flag("--random-inputs", run.random_inputs, "Seeded values for the inputs not given");
   app.add_flag("--check", run.check, "Also run unsharded, and compare");

@@ -128,7 +128,7 @@ FAULTS = {
     ),
     "a kernel": (
         "ops.Custom(lambda x: x + 1 // (rank - 1), X.shape, X.dtype, 'pyfunc')(X)",
-        "(?s)rank 1.*ZeroDivisionError",
+        "ZeroDivisionError.*rank 1",
     ),
     "device_num": ("on_ranks(4)", "device_num is 4, but the job has 3 processes"),
 }
