@@ -23,12 +23,12 @@ void Communicator::Poll() {
   if (interrupt_()) throw Interrupted();
 }
 
-TransportError Communicator::TimedOut(std::vector<int> late_peers) const {
+Timeout Communicator::TimedOut(std::vector<int> late_peers) const {
   std::ranges::sort(late_peers);
   late_peers.erase(std::unique(late_peers.begin(), late_peers.end()), late_peers.end());
-  return TransportError(fmt::format("rank {} timed out after waiting {:g} s for rank{} {}", rank_,
-                                    timeout_.count(), late_peers.size() == 1 ? "" : "s",
-                                    fmt::join(late_peers, ", ")));
+  return Timeout(fmt::format("rank {} timed out after waiting {:g} s for rank{} {}", rank_,
+                             timeout_.count(), late_peers.size() == 1 ? "" : "s",
+                             fmt::join(late_peers, ", ")));
 }
 
 }  // namespace partita

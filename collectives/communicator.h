@@ -20,6 +20,11 @@ class TransportError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+class Timeout : public TransportError {
+ public:
+  using TransportError::TransportError;
+};
+
 // The host program has asked a run to end, as at Ctrl-C.
 class Interrupted : public TransportError {
  public:
@@ -73,7 +78,7 @@ class Communicator {
 
   virtual void Transport(std::span<const Message> sends, std::span<const Message> receives) = 0;
 
-  TransportError TimedOut(std::vector<int> late_peers) const;
+  Timeout TimedOut(std::vector<int> late_peers) const;
 
  private:
   int rank_;

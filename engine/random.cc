@@ -14,7 +14,7 @@ namespace {
 
 template <typename T>
 T FromBits(uint64_t bits, int64_t limit) {
-  if constexpr (std::is_floating_point_v<T>) return (static_cast<T>(bits >> 40) * T{0x1p-23}) - 1;
+  if constexpr (kIsFloat<T>) return static_cast<T>((static_cast<float>(bits >> 40) * 0x1p-23F) - 1);
   if constexpr (std::is_same_v<T, bool>) return bits % 2 == 1;
   return static_cast<T>(limit > 0 ? bits % limit : bits);
 }
@@ -50,8 +50,11 @@ Feed RandomFeed(const TensorType& type, std::string_view seed, int64_t limit) {
 
 Feed UniformFeed(const TensorType& type, uint64_t seed, double low, double high) {
   CheckFloat(type);
-  return FeedOf(type, seed,
-                [=](auto, uint64_t bits) { return low + ((high - low) * Fraction(bits)); });
+  return FeedOf(type, seed, [=]<typename T>(T, uint64_t bits) {
+    // With more bits than a float32 has, a fraction could round to 1.
+    if constexpr (sizeof(T) < sizeof(double)) bits = bits >> 40 << 40;
+    return low + ((high - low) * Fraction(bits));
+  });
 }
 
 // By Box and Muller's method.

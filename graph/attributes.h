@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,5 +27,11 @@ std::string TextAttribute(const Attributes& attributes, std::string_view name,
 std::vector<int64_t> IntsAttribute(
     const Attributes& attributes, std::string_view name,
     const std::optional<std::vector<int64_t>>& fallback = std::nullopt);
+std::vector<double> FloatsAttribute(
+    const Attributes& attributes, std::string_view name,
+    const std::optional<std::vector<double>>& fallback = std::nullopt);
+// The first choice is the default.
+std::string ChoiceAttribute(const Attributes& attributes, std::string_view name,
+                            std::initializer_list<std::string_view> choices);
 
 }  // namespace partita

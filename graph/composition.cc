@@ -7,10 +7,57 @@
 #include <optional>
 #include <set>
 
+#include "graph/error.h"
 #include "graph/factor_classes.h"
 
 namespace partita {
 namespace {
+
+// The operator in float32, between casts.
+Terms ExpandWidened(const OpDef& op, const Terms& inputs, const Attributes& attributes) {
+  Terms wide;
+  for (const Term& input : inputs) wide.push_back(input.Widened());
+  Terms outputs = ApplyAll(inputs[0].body(), op.name, wide, attributes);
+  for (Term& output : outputs) {
+    if (IsHalf(inputs[0].dtype()) && output.dtype() == DType::kFloat32) {
+      output = output.Cast(inputs[0].dtype());
+    }
+  }
+  return outputs;
+}
+
+Call CallOf(Graph& body, const Terms& inputs, const Attributes& attributes) {
+  Call call = {body, {inputs.begin(), inputs.end()}, attributes};
+  for (const int64_t place : IntsAttribute(attributes, kLeftOut, Shape())) {
+    if (place < 0 || place > std::ssize(call.inputs)) throw InputError("it has no input {}", place);
+    call.inputs.emplace(call.inputs.begin() + place);
+  }
+  return call;
+}
+
+// C++ evaluates the arguments of a call in any order, but strategy files hold the parts' names. So
+// parts are ordered, and numbered, as the outputs need them. Those that none needs are dropped.
+void PutInOrder(Graph& body) {
+  std::map<ValueId, Node*> makers;
+  for (Node& node : body.nodes) {
+    for (const ValueId output : node.outputs) makers[output] = &node;
+  }
+  std::vector<Node> ordered;
+  std::map<std::string, int> uses;
+  const std::function<void(ValueId)> need = [&](ValueId value) {
+    if (!makers.contains(value)) return;
+    Node& node = *makers[value];
+    for (const ValueId output : node.outputs) makers.erase(output);
+    for (const ValueId input : node.inputs) need(input);
+    if (const int use = ++uses[node.name]; use > 1) node.name += fmt::format("_{}", use);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      body.values[node.outputs[i]].name = i == 0 ? node.name : fmt::format("{}:{}", node.name, i);
+    }
+    ordered.push_back(std::move(node));
+  };
+  for (const GraphOutput& output : body.outputs) need(output.value);
+  body.nodes = std::move(ordered);
+}
 
 template <typename Operands>
 std::set<size_t> ClassesOf(const Graph& body, const FactorClasses& classes,
@@ -28,16 +75,29 @@ std::set<size_t> ClassesOf(const Graph& body, const FactorClasses& classes,
 
 Graph Expand(const Graph& graph, const Node& node) {
   Graph body;
-  std::vector<ValueId> inputs;
-  for (const ValueId input : node.inputs) inputs.push_back(body.AddInput("", graph.type(input)));
-  for (const ValueId output : node.op->expand(body, inputs, node.attributes)) {
-    body.AddOutput("", output);
+  Terms inputs;
+  for (const ValueId input : node.inputs)
+    inputs.emplace_back(body, body.AddInput("", graph.type(input)));
+  Terms outputs = IsWidened(*node.op, graph.types(node.inputs))
+                      ? ExpandWidened(*node.op, inputs, node.attributes)
+                      : node.op->expand(CallOf(body, inputs, node.attributes));
+  // Optional outputs that nobody has asked for are not made.
+  const int64_t wanted = IntAttribute(node.attributes, "num_outputs", INT64_MAX);
+  if (wanted > 0 && wanted < std::ssize(outputs))
+    outputs.erase(outputs.begin() + wanted, outputs.end());
+  std::set<ValueId> taken;
+  for (const Term& output : outputs) {
+    const Value& value = body.values[output.value()];
+    const bool is_constant = outputs.size() == 1 && value.constant;
+    const bool has_own_part = !value.loaded() && taken.insert(output.value()).second;
+    body.AddOutput("", (is_constant || has_own_part ? output : output.Map("Identity")).value());
   }
+  PutInOrder(body);
   return body;
 }
 
 Signature SignatureOf(const Graph& body) {
-  const FactorClasses classes(body);
+  const FactorClasses classes(body, FactorClasses::kAsPinsSpread);
   const std::set<size_t> in_inputs = ClassesOf(body, classes, body.inputs);
   const std::set<size_t> in_outputs = ClassesOf(body, classes, body.outputs);
   std::vector<size_t> parts(body.nodes.size());
@@ -52,24 +112,32 @@ Signature SignatureOf(const Graph& body) {
     const ShardingRule& part = body.nodes[n].rule;
     for (size_t f = 0; f < part.factors.size(); ++f) {
       const size_t id = classes.OfFactor(n, f);
-      if (!in_inputs.contains(id) || factor_of_class.contains(id)) continue;
       const bool reduced = !in_outputs.contains(id);
+      if (reduced && !in_inputs.contains(id)) continue;
+      if (reduced && part.factors[f].kind == Factor::Kind::kReduced)
+        rule.reduction = part.reduction;
+      if (factor_of_class.contains(id)) continue;
       factor_of_class[id] = rule.AddFactor(
           classes.Blocks(id), reduced ? Factor::Kind::kReduced : Factor::Kind::kParallel);
-      if (reduced) rule.reduction = part.reduction;
     }
   }
-  const auto map_of = [&](ValueId value) {
-    FactorMap map(body.type(value).shape.size());
-    for (size_t d = 0; d < map.size(); ++d) {
-      const auto found = factor_of_class.find(classes.OfDim(value, d));
-      if (found != factor_of_class.end()) map[d] = found->second;
+  const auto map_of = [&](ValueId value, bool input) {
+    FactorMap map;
+    for (const int64_t size : body.type(value).shape) {
+      const auto found = factor_of_class.find(classes.OfDim(value, map.size()));
+      if (found != factor_of_class.end() && std::ranges::count(map, found->second) == 0) {
+        map.emplace_back(found->second);
+      } else if (input && size != 1) {
+        map.emplace_back(rule.AddFactor(size, Factor::Kind::kWhole));
+      } else {
+        map.emplace_back();
+      }
     }
     return map;
   };
-  for (const GraphInput& input : body.inputs) rule.inputs.push_back(map_of(input.value));
+  for (const GraphInput& input : body.inputs) rule.inputs.push_back(map_of(input.value, true));
   for (const GraphOutput& output : body.outputs) {
-    rule.outputs.push_back(map_of(output.value));
+    rule.outputs.push_back(map_of(output.value, false));
     signature.outputs.push_back(body.type(output.value));
   }
   return signature;

@@ -12,7 +12,11 @@ namespace partita {
 // The batch of a network is one class, and so are the heads of one attention layer.
 class FactorClasses {
  public:
-  explicit FactorClasses(const Graph& graph);
+  // A pin on a composition also follows loops along which some data moves: those that read halos,
+  // and those that only an operator's parts can cut.
+  enum Extent : uint8_t { kWithoutTransfers, kAsPinsSpread };
+
+  explicit FactorClasses(const Graph& graph, Extent extent = kWithoutTransfers);
 
   size_t OfDim(ValueId value, size_t dim) const { return class_[first_dim_[value] + dim]; }
   size_t OfFactor(size_t node, size_t factor) const { return class_[first_factor_[node] + factor]; }

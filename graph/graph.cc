@@ -17,7 +17,7 @@ void CheckCall(const Node& node) {
                      few ? "least" : "most", few ? op.min_inputs : op.max_inputs);
   }
   for (const auto& [name, value] : node.attributes) {
-    if (std::ranges::count(op.attributes, name) + std::ranges::count(op.settings, name) == 0) {
+    if (name != kLeftOut && !op.Knows(name)) {
       throw InputError("Partita does not know its attribute \"{}\"", name);
     }
   }
@@ -55,13 +55,13 @@ std::vector<ValueId> Graph::AddNode(const OpDef& op, const std::string& name,
                                     const std::vector<std::string>& output_names) {
   Node node{.name = name, .op = &op, .attributes = std::move(attributes), .inputs = operands};
   const auto output_name = [&](size_t i) {
-    if (i < output_names.size()) return output_names[i];
+    if (i < output_names.size() && !output_names[i].empty()) return output_names[i];
     return i == 0 ? name : fmt::format("{}:{}", name, i);
   };
   try {
     CheckCall(node);
     Signature signature;
-    if (op.infer != nullptr) {
+    if (op.infer != nullptr && !IsWidened(op, types(operands))) {
       signature = op.infer(types(operands), node.attributes);
     } else {
       const Graph body = Expand(*this, node);

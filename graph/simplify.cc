@@ -14,6 +14,10 @@ namespace {
 // Enough for shape arithmetic, too little for weights: planning does not read those.
 constexpr int64_t kMaxFoldedElements = 256;
 
+std::span<const ValueId> ValueInputs(const Node& node) {
+  return std::span(node.inputs).first(std::min(node.inputs.size(), node.op->value_inputs));
+}
+
 std::optional<Source> ViewOf(const Graph& graph, const Node& node, Source input) {
   const std::optional<Window> window =
       node.op->view(input.window, graph.type(node.outputs[0]).shape, node.attributes);
@@ -58,7 +62,8 @@ bool Fold(Graph& graph, const Node& node, const Evaluator& evaluator) {
     if (!constant) return false;
     inputs.push_back(*constant);
   }
-  if (node.op->view != nullptr) {
+  // A constant is loaded dense, so a broadcast of one is cheaper as a view at run time.
+  if (node.op->view != nullptr && graph.type(node.outputs[0]).bytes() <= inputs[0].type().bytes()) {
     graph.values[node.outputs[0]].constant = ViewOf(graph, node, inputs[0]);
     if (graph.values[node.outputs[0]].constant) return true;
   }
@@ -92,7 +97,7 @@ void RemoveUnused(Graph& graph) {
 }  // namespace
 
 std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
-                                       const Evaluator& evaluator) {
+                                       const Evaluator& evaluator, const InputReader& read_input) {
   std::map<ValueId, Source> known;
   std::set<ValueId> unknown;
   const auto need = [&](ValueId id) {
@@ -110,14 +115,17 @@ std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
     if (supplied == 0) continue;
     if (graph.nodes[n].op->foreign) return std::nullopt;
     needed.push_back(&graph.nodes[n]);
-    for (const ValueId input : graph.nodes[n].inputs) need(input);
+    std::ranges::for_each(ValueInputs(graph.nodes[n]), need);
   }
-  if (!unknown.empty()) return std::nullopt;
+  for (const ValueId input : unknown) {
+    if (!read_input) return std::nullopt;
+    known.emplace(input, InMemory(read_input(input)));
+  }
 
   std::ranges::reverse(needed);
   for (const Node* node : needed) {
     std::vector<Source> inputs;
-    for (const ValueId input : node->inputs) inputs.push_back(known.at(input));
+    for (const ValueId input : ValueInputs(*node)) inputs.push_back(known.at(input));
     const std::vector<Source> outputs = Evaluate(graph, *node, inputs, evaluator);
     for (size_t i = 0; i < outputs.size(); ++i) known.emplace(node->outputs[i], outputs[i]);
   }

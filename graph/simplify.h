@@ -14,9 +14,12 @@ namespace partita {
 using Evaluator = std::function<std::vector<Tensor>(
     const Node& node, const std::vector<Tensor>& inputs, const Types& outputs)>;
 
-// Computes `value` if it depends on constants alone.
+using InputReader = std::function<Tensor(ValueId input)>;
+
+// Computes `value` if it depends on constants alone or, given a reader, on inputs too.
 std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
-                                       const Evaluator& evaluator);
+                                       const Evaluator& evaluator,
+                                       const InputReader& read_input = nullptr);
 
 // Removes unused nodes and Identities, turns views of constants into constants without reading
 // them, and folds arithmetic on small constants. A pinned node always stays.

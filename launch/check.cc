@@ -89,6 +89,10 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
 }  // namespace
 
 void Difference::Add(const Tensor& values, const Tensor& expected, const Tolerance& tolerance) {
+  // Two right results may still round to neighbouring 16-bit floats.
+  double rtol = tolerance.rtol;
+  if (values.type().dtype == DType::kFloat16) rtol = std::max(rtol, 0x1p-10);
+  if (values.type().dtype == DType::kBFloat16) rtol = std::max(rtol, 0x1p-7);
   VisitDType(values.type().dtype, [&]<typename T>(std::type_identity<T>) {
     const T* wanted = expected.elements<T>().data();
     for (const T value : values.elements<T>()) {
@@ -99,8 +103,8 @@ void Difference::Add(const Tensor& values, const Tensor& expected, const Toleran
       const double error =
           std::isnan(a - b) ? std::numeric_limits<double>::infinity() : std::abs(a - b);
       largest = std::max(largest, error);
-      const bool close = std::is_floating_point_v<T> && std::isfinite(error) &&
-                         error <= tolerance.atol + (tolerance.rtol * std::abs(b));
+      const bool close =
+          kIsFloat<T> && std::isfinite(error) && error <= tolerance.atol + (rtol * std::abs(b));
       beyond += close ? 0 : 1;
     }
   });

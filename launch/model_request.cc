@@ -1,16 +1,29 @@
 #include "launch/model_request.h"
 
 #include "engine/evaluate.h"
-#include "engine/files/npy.h"
 #include "engine/files/output_file.h"
+#include "graph/error.h"
 #include "graph/onnx/import.h"
 #include "planner/strategy/strategy_file.h"
 
 namespace partita {
 
+TensorFile OpenInput(const ModelRequest& request, const std::string& name, DType dtype) {
+  const std::string& path = request.inputs.at(name);
+  return Converted(OpenTensorFile(path, name), dtype, fmt::format("{}: input \"{}\"", path, name));
+}
+
 Graph ImportModel(const ModelRequest& request) {
-  InputShapes shapes = {.dims = request.dims};
-  for (const auto& [name, path] : request.inputs) shapes.inputs[name] = OpenNpy(path).type;
+  InputShapes shapes = {.dims = request.dims, .converts = true};
+  for (const auto& [name, path] : request.inputs)
+    shapes.inputs[name] = OpenTensorFile(path, name).type;
+  shapes.value_of = [&](const std::string& name, const TensorType& type) {
+    if (!request.inputs.contains(name))
+      throw InputError("give its values with --input {}=FILE.npy", name);
+    const Tensor values(type);
+    OpenInput(request, name, type.dtype).feed(WholeBox(type.shape), values.view());
+    return values;
+  };
   return ImportOnnx(request.model, shapes, EvaluateNode, request.allow_custom);
 }
 

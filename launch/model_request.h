@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/files/tensor_file.h"
 #include "graph/graph.h"
 #include "launch/cluster.h"
 #include "planner/planner.h"
@@ -14,7 +15,7 @@ namespace partita {
 
 struct ModelRequest {
   std::string model;
-  std::map<std::string, std::string> inputs;  // The .npy file of each input, by name.
+  std::map<std::string, std::string> inputs;  // The file of each input, by name.
   std::map<std::string, int64_t> dims;
   Mode mode = Mode::kAutoParallel;
   SearchMode search_mode = SearchMode::kDynamicProgramming;
@@ -25,7 +26,10 @@ struct ModelRequest {
   std::vector<std::string> allow_custom;  // The folders from which the model may load code.
 };
 
-// Reads the model, and the headers of the inputs.
+// An input's file, as the dtype that the model takes.
+TensorFile OpenInput(const ModelRequest& request, const std::string& name, DType dtype);
+
+// Reads the model, the headers of the inputs, and the values of those that decide a shape.
 Graph ImportModel(const ModelRequest& request);
 
 // Reads the strategy file and the machine file. What the latter says about hosts and memory counts

@@ -12,7 +12,6 @@
 
 #include "collectives/control.h"
 #include "engine/evaluate.h"
-#include "engine/files/npy.h"
 #include "engine/files/output_file.h"
 #include "engine/random.h"
 #include "graph/error.h"
@@ -37,6 +36,21 @@ void CheckInputsGiven(const Graph& graph, const RunRequest& request) {
   if (missing.empty() || request.random_inputs) return;
   throw InputError("missing input{} {}; give --input NAME=FILE.npy, or --random-inputs",
                    missing.size() == 1 ? "" : "s", fmt::join(missing, ", "));
+}
+
+std::string RoundingNotes(const Graph& graph, const ModelRequest& request) {
+  std::string notes;
+  for (const GraphInput& input : graph.inputs) {
+    const Value& value = graph.values[input.value];
+    const auto file = request.inputs.find(value.name);
+    if (file == request.inputs.end() ||
+        !Rounds(OpenTensorFile(file->second, value.name).type.dtype, value.type.dtype))
+      continue;
+    notes += fmt::format(
+        "partita: note: {} is float64, and is rounded to the float32 that input \"{}\" takes\n",
+        file->second, value.name);
+  }
+  return notes;
 }
 
 // Indices stay within their table. Other wide integers are mostly masks, and get 0 or 1.
@@ -70,6 +84,7 @@ class ModelRun {
     if (root) {
       for (const std::string& text : plan.warnings())
         warnings << "partita: warning: " << text << '\n';
+      warnings << notes_;
     }
     own_.set_load_seconds(Timed([&] { Load(plan); }));
     for (int i = 0; i < request_.repeat; ++i) RunOnce();
@@ -91,6 +106,7 @@ class ModelRun {
     }));
     const pb::Plan& plan = planner->plan();
     CheckInputsGiven(graph, request_);
+    notes_ = RoundingNotes(graph, request_.model);
     if (!request_.report_file.empty()) CheckWritable(request_.report_file);
     if (!request_.output_dir.empty()) {
       for (const auto& path : OutputPaths(plan, request_.output_dir)) CheckWritable(path);
@@ -124,9 +140,12 @@ class ModelRun {
     runtime_.CheckSameFiles(paths);
     executor_ = runtime_.Load(plan);
     Together(comm_, [&] {
-      for (const auto& [name, path] : request_.model.inputs) feeds_[name] = OpenNpy(path).feed;
-      for (const pb::Port& port : plan.inputs())
-        feeds_.emplace(port.name(), RandomInput(plan, port));
+      for (const pb::Port& port : plan.inputs()) {
+        const DType dtype = TypeOf(plan.tensors(port.tensor())).dtype;
+        feeds_.emplace(port.name(), request_.model.inputs.contains(port.name())
+                                        ? OpenInput(request_.model, port.name(), dtype).feed
+                                        : RandomInput(plan, port));
+      }
       inputs_ = executor_->LoadInputs(feeds_);
     });
     runtime_.Log(fmt::format("loaded; tensors take {}", FormatBytes(executor_->memory_bytes())));
@@ -169,6 +188,7 @@ class ModelRun {
   const Runtime& runtime_;
   Communicator& comm_;
   const RunRequest& request_;
+  std::string notes_;
   pb::Plan unsharded_;
   std::unique_ptr<Executor> executor_;
   std::map<std::string, Feed> feeds_;

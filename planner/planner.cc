@@ -10,6 +10,13 @@
 #include "planner/strategy/apply.h"
 
 namespace partita {
+namespace {
+
+int CuttingRanks(const PlanOptions& options) {
+  return options.mode == Mode::kStandAlone ? 1 : options.ranks;
+}
+
+}  // namespace
 
 Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
     : graph_(std::move(graph)), options_(std::move(options)) {
@@ -24,7 +31,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
         "mode {} ignores strategies; auto_parallel and semi_auto_parallel follow them", mode));
     options_.strategies.clear();
   }
-  record_ = ApplyStrategies(graph_, options_.strategies, options_.ranks, warnings);
+  record_ = ApplyStrategies(graph_, options_.strategies, CuttingRanks(options_), warnings);
   Simplify(graph_, evaluator);
   options_.machine = WithDrift(options_.machine, graph_, options_.ranks);
   Place();
@@ -39,7 +46,7 @@ Planner::~Planner() = default;
 
 void Planner::Place() {
   if (options_.mode != Mode::kAutoParallel) {
-    placements_ = PlaceByBatch(graph_, options_.mode == Mode::kStandAlone ? 1 : options_.ranks);
+    placements_ = PlaceByBatch(graph_, CuttingRanks(options_));
     return;
   }
   search_ = std::make_unique<Search>(

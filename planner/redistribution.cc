@@ -131,10 +131,25 @@ void ScatterRest(const Shape& shape, Layout& layout) {
   layout.partial.clear();
 }
 
+// Any rank along a dimension with a halo may hold some of what is needed.
+Hop MoveToHalo(const Shape& shape, const Layout& from, const Layout& to) {
+  Layout around = to;
+  for (Cut& cut : around.dims) {
+    if (cut.halo) cut = {};
+  }
+  const Axes group = Move(shape, from, around).group;
+  return {group.empty() ? Pattern::kSlice : Pattern::kExchange, from, to, group};
+}
+
 }  // namespace
 
 std::vector<Hop> Route(const Shape& shape, const Layout& from, const Layout& to) {
   std::vector<Hop> hops;
+  if (HasHalo(to)) {
+    if (!from.partial.empty()) hops = Route(shape, from, WithoutHalo(to));
+    hops.push_back(MoveToHalo(shape, hops.empty() ? from : hops.back().to, to));
+    return hops;
+  }
   Layout now = from;
   if (!from.partial.empty()) {
     now = Narrow(shape, from, to);

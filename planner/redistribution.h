@@ -29,8 +29,9 @@ struct Hop {
   Axes group;
 };
 
-// No hop for equal layouts, and at most three. `to` is not partial. A partial value is narrowed as
-// far as `to` allows before it is reduced, and nothing is gathered only to be sliced again.
+// No hop for equal layouts, and at most four. `from` has no halo, and `to` is not partial. A
+// partial value is narrowed as far as `to` allows before it is reduced, and nothing is gathered
+// only to be sliced again.
 std::vector<Hop> Route(const Shape& shape, const Layout& from, const Layout& to);
 
 // The elements that `rank` receives from other ranks.

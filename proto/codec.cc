@@ -60,6 +60,12 @@ void Encode(const TensorType& type, const Layout& layout, pb::Tensor& tensor) {
     pb::Cut& added = *message.add_dims();
     Encode(cut.axes, *added.mutable_axes());
     added.set_unit(cut.unit);
+    if (!cut.halo) continue;
+    pb::Reach& halo = *added.mutable_halo();
+    halo.set_size(cut.halo->size);
+    halo.set_stride(cut.halo->stride);
+    halo.set_first(cut.halo->first);
+    halo.set_last(cut.halo->last);
   }
   Encode(layout.partial, *message.mutable_partial());
   message.set_reduction(static_cast<pb::Layout::Reduction>(layout.reduction));
@@ -106,7 +112,12 @@ TensorType TypeOf(const pb::Tensor& tensor) {
 Layout LayoutOf(const pb::Tensor& tensor) {
   const pb::Layout& message = tensor.layout();
   Layout layout{{}, AxesOf(message.partial()), static_cast<Reduction>(message.reduction())};
-  for (const pb::Cut& cut : message.dims()) layout.dims.push_back({AxesOf(cut.axes()), cut.unit()});
+  for (const pb::Cut& cut : message.dims()) {
+    layout.dims.push_back({AxesOf(cut.axes()), cut.unit()});
+    const pb::Reach& halo = cut.halo();
+    if (cut.has_halo())
+      layout.dims.back().halo = Reach{halo.size(), halo.stride(), halo.first(), halo.last()};
+  }
   return layout;
 }
 

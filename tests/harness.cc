@@ -82,7 +82,12 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs) {
     }
   });
   EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()), BytesMoved(plan));
-  EXPECT_EQ(std::ranges::max(outcome.memory), plan.peak_memory_bytes());
+  // Where shards have halos, no one rank need have the largest of each.
+  const bool halos =
+      std::ranges::any_of(plan.tensors(), [](const pb::Tensor& t) { return HasHalo(LayoutOf(t)); });
+  EXPECT_THAT(std::ranges::max(outcome.memory),
+              testing::AllOf(testing::Le(plan.peak_memory_bytes()),
+                             testing::Ge(halos ? 0 : plan.peak_memory_bytes())));
   for (const std::vector<ShardedTensor>& of_rank : shards) {
     for (size_t i = 0; i < of_rank.size(); ++i) ExpectPartOf(outcome.outputs[i], of_rank[i]);
   }

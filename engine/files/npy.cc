@@ -34,8 +34,7 @@ DType ParseDType(std::string_view description) {
   for (const DType dtype : kAllDTypes) {
     if (!description.empty() && description.substr(1) == Code(dtype)) return dtype;
   }
-  throw InputError("its dtype is '{}'; Partita has float32, float64, the integers and bool",
-                   description);
+  throw InputError("its dtype is '{}'; Partita has {}", description, kDTypesText);
 }
 
 Shape ParseShape(std::string_view text) {
@@ -57,7 +56,7 @@ void SwapBytes(const View& view) {
   });
 }
 
-NpyFile Parse(const InputFile& file, const std::string& path) {
+TensorFile Parse(const InputFile& file, const std::string& path) {
   constexpr int64_t kPreamble = 8;
   const std::string start = file.Read(0, std::min(file.size(), kPreamble + 4));
   if (!start.starts_with(kMagic) || std::ssize(start) < kPreamble + 4) {
@@ -90,7 +89,7 @@ NpyFile Parse(const InputFile& file, const std::string& path) {
 
 }  // namespace
 
-NpyFile OpenNpy(const std::string& path) {
+TensorFile OpenNpy(const std::string& path) {
   const InputFile file(path);
   try {
     return Parse(file, path);

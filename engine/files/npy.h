@@ -3,17 +3,12 @@
 
 #include <string>
 
-#include "engine/sharded_tensor.h"
+#include "engine/files/tensor_file.h"
 
 namespace partita {
 
-struct NpyFile {
-  TensorType type;
-  Feed feed;
-};
-
 // Reads only the header. Takes either memory order and either byte order. Throws InputError.
-NpyFile OpenNpy(const std::string& path);
+TensorFile OpenNpy(const std::string& path);
 
 // What comes before the elements, in row-major order, of a tensor of this type.
 std::string NpyHeader(const TensorType& type);

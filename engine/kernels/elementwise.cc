@@ -47,11 +47,20 @@ struct ElementwiseKernel {
   }
 };
 
+// Two operators choose their arithmetic by an attribute.
+std::string_view RowName(const KernelSpec& spec) {
+  if (spec.op == "Mod" && IntAttribute(spec.attributes, "fmod", 0) == 0) return "FloorMod";
+  if (spec.op != "BitShift") return spec.op;
+  return TextAttribute(spec.attributes, "direction") == "LEFT" ? "ShiftLeft" : "ShiftRight";
+}
+
 }  // namespace
 
 Kernel MakeElementwiseKernel(const KernelSpec& spec) {
+  if (spec.inputs.empty()) return nullptr;
   const Operand& output = spec.outputs[0];
-  const RowFunction row = FindRowFunction(spec.op, spec.inputs[0].whole.dtype, output.whole.dtype);
+  const RowFunction row =
+      FindRowFunction(RowName(spec), spec.inputs[0].whole.dtype, output.whole.dtype);
   if (row == nullptr) return nullptr;
   std::vector<Shape> strides;
   std::vector<int64_t> sizes;

@@ -8,6 +8,9 @@
 #include <functional>
 #include <limits>
 #include <type_traits>
+#include <utility>
+
+#include "graph/tensor/reduction.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/elementwise_rows.cc"
@@ -44,15 +47,19 @@ T Div(T a, T b) {
   return static_cast<T>(a / b);
 }
 
+// The remainder with the dividend's sign, as in C.
+template <typename T>
+T Mod(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) return std::fmod(a, b);
+  return b == 0 ? T{0} : Sub(a, Mul(Div(a, b), b));
+}
+
 // The remainder with the divisor's sign, as in Python and NumPy.
 template <typename T>
 T FloorMod(T a, T b) {
-  T rest = 0;
+  const T rest = Mod(a, b);
   if constexpr (std::is_floating_point_v<T>) {
-    rest = std::fmod(a, b);
     if (rest == 0) return std::copysign(T{0}, b);
-  } else if (b != 0) {
-    rest = Sub(a, Mul(Div(a, b), b));
   }
   return rest != 0 && (rest > 0) != (b > 0) ? Add(rest, b) : rest;
 }
@@ -112,8 +119,44 @@ T Sqrt(T x) {
   return std::sqrt(x);
 }
 
-double Exp(double x) { return std::exp(x); }
-double Erf(double x) { return std::erf(x); }
+template <typename T>
+T Sign(T x) {
+  if (x > 0) return 1;
+  return std::is_signed_v<T> && x < T{1} && x != 0 ? static_cast<T>(-1) : x;  // NaN stays NaN.
+}
+
+template <typename T>
+T Floor(T x) {
+  return std::floor(x);
+}
+
+template <typename T>
+T Ceil(T x) {
+  return std::ceil(x);
+}
+
+template <typename T>
+T Round(T x) {
+  return std::nearbyint(x);  // A tie goes to the even number.
+}
+
+double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+// A shift by a negative number, or by the width or more, moves all bits out.
+template <typename T>
+bool ShiftsOut(T by) {
+  return static_cast<std::make_unsigned_t<T>>(by) >= 8 * sizeof(T);
+}
+
+template <typename T>
+T ShiftLeft(T x, T by) {
+  return ShiftsOut(by) ? T{0} : static_cast<T>(x << by);
+}
+
+template <typename T>
+T ShiftRight(T x, T by) {
+  return static_cast<T>(ShiftsOut(by) ? (x >> ((8 * sizeof(T)) - 1)) >> 1 : x >> by);
+}
 
 template <typename T>
 T BitwiseNot(T x) {
@@ -129,6 +172,7 @@ uint8_t PopulationCount(T x) {
 // saturates, and NaN gives 0, so that every instruction set gives the same.
 template <typename From, typename To>
 To Cast(From x) {
+  if constexpr (kIsHalf<From>) return Cast<float, To>(x);
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
                 !std::is_same_v<To, bool>) {
     using Limits = std::numeric_limits<To>;
@@ -154,6 +198,25 @@ void Binary(const std::byte* const* inputs, std::byte* output, int64_t count) {
   auto* y = reinterpret_cast<decltype(Function(T(), T()))*>(output);
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) y[i] = Function(a[i], b[i]);
+}
+
+template <typename T>
+void Where(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const auto* condition = reinterpret_cast<const uint8_t*>(inputs[0]);
+  const T* a = reinterpret_cast<const T*>(inputs[1]);
+  const T* b = reinterpret_cast<const T*>(inputs[2]);
+  T* y = reinterpret_cast<T*>(output);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    const T chosen = a[i];
+    const T other = b[i];
+    y[i] = condition[i] != 0 ? chosen : other;
+  }
+}
+
+RowFunction FindWhere(int64_t size) {
+  if (size <= 2) return size == 1 ? Where<uint8_t> : Where<uint16_t>;
+  return size == 4 ? Where<uint32_t> : Where<uint64_t>;
 }
 
 template <Vector (*Function)(Vector)>
@@ -191,6 +254,34 @@ RowFunction FindForBool(std::string_view op) {
 }
 
 template <typename T>
+RowFunction FindForIntegers(std::string_view op) {
+  if (op == "BitwiseAnd") return Binary<T, Applied<T, std::bit_and<>>>;
+  if (op == "BitwiseOr") return Binary<T, Applied<T, std::bit_or<>>>;
+  if (op == "BitwiseXor") return Binary<T, Applied<T, std::bit_xor<>>>;
+  if (op == "BitwiseNot") return Unary<T, BitwiseNot<T>>;
+  if (op == "PopulationCount") return Unary<T, PopulationCount<T>>;
+  if (op == "ShiftLeft") return Binary<T, ShiftLeft<T>>;
+  if (op == "ShiftRight") return Binary<T, ShiftRight<T>>;
+  return nullptr;
+}
+
+template <typename T>
+RowFunction FindForFloats(std::string_view op) {
+  if (op == "Sqrt") return Unary<T, Sqrt<T>>;
+  if (op == "Floor") return Unary<T, Floor<T>>;
+  if (op == "Ceil") return Unary<T, Ceil<T>>;
+  if (op == "Round") return Unary<T, Round<T>>;
+  if constexpr (std::is_same_v<T, float>) {
+    if (op == "Exp") return InVectors<VectorExp>;
+    if (op == "Erf") return InVectors<VectorErf>;
+    if (op == "Tanh") return InVectors<VectorTanh>;
+    if (op == "Sigmoid") return InVectors<VectorSigmoid>;
+    return FindLibraryRow(op, DType::kFloat32);
+  }
+  return op == "Sigmoid" ? Unary<double, Sigmoid> : FindLibraryRow(op, DType::kFloat64);
+}
+
+template <typename T>
 RowFunction FindForNumbers(std::string_view op) {
   if (op == "Add") return Binary<T, Add<T>>;
   if (op == "Sub") return Binary<T, Sub<T>>;
@@ -206,30 +297,29 @@ RowFunction FindForNumbers(std::string_view op) {
   if (op == "LessOrEqual") return kCompare<T, std::less_equal<>>;
   if (op == "Greater") return kCompare<T, std::greater<>>;
   if (op == "GreaterOrEqual") return kCompare<T, std::greater_equal<>>;
+  if (op == "Mod") return Binary<T, Mod<T>>;
+  if (op == "Sign") return Unary<T, Sign<T>>;
+  if (op == "Max") return Binary<T, Combine<Reduction::kMax, T>>;
+  if (op == "Min") return Binary<T, Combine<Reduction::kMin, T>>;
   if constexpr (std::is_integral_v<T>) {
-    if (op == "BitwiseAnd") return Binary<T, Applied<T, std::bit_and<>>>;
-    if (op == "BitwiseOr") return Binary<T, Applied<T, std::bit_or<>>>;
-    if (op == "BitwiseXor") return Binary<T, Applied<T, std::bit_xor<>>>;
-    if (op == "BitwiseNot") return Unary<T, BitwiseNot<T>>;
-    if (op == "PopulationCount") return Unary<T, PopulationCount<T>>;
+    return FindForIntegers<T>(op);
   } else {
-    constexpr bool kSingle = std::is_same_v<T, float>;
-    if (op == "Sqrt") return Unary<T, Sqrt<T>>;
-    if (op == "Exp") return kSingle ? InVectors<VectorExp> : Unary<double, Exp>;
-    if (op == "Erf") return kSingle ? InVectors<VectorErf> : Unary<double, Erf>;
+    return FindForFloats<T>(op);
   }
-  return nullptr;
 }
 
 RowFunction Find(std::string_view op, DType input, DType output) {
+  if (op == "Where") return FindWhere(SizeOf(output));
   return VisitDType(input, [&]<typename T>(std::type_identity<T>) -> RowFunction {
     if (op == "Cast") {
       return VisitDType(output, []<typename To>(std::type_identity<To>) -> RowFunction {
         return Unary<T, Cast<T, To>>;
       });
     }
-    if (op == "Equal") return kCompare<T, std::equal_to<>>;
-    if constexpr (!std::is_same_v<T, bool>) return FindForNumbers<T>(op);
+    if constexpr (!kIsHalf<T>) {
+      if (op == "Equal") return kCompare<T, std::equal_to<>>;
+      if constexpr (!std::is_same_v<T, bool>) return FindForNumbers<T>(op);
+    }
     return FindForBool(op);
   });
 }

@@ -15,4 +15,7 @@ using RowFunction = void (*)(const std::byte* const* inputs, std::byte* output, 
 // The function for this CPU's widest instruction set; null if `op` is not elementwise.
 RowFunction FindRowFunction(std::string_view op, DType input, DType output);
 
+// The part of it for float32 and float64 that is not vectorised.
+RowFunction FindLibraryRow(std::string_view op, DType dtype);
+
 }  // namespace partita

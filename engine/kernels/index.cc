@@ -1,9 +1,11 @@
-// Gather, from a table of which the rank may hold only some rows.
+// Gathers from a table, and scatters into one, of which the rank may hold only a part.
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "engine/kernels/kernel.h"
 #include "graph/error.h"
+#include "graph/tensor/reduction.h"
 #include "graph/tensor/row_walk.h"
 #include "graph/tensor/view.h"
 
@@ -21,47 +23,177 @@ int64_t ReadIndex(const std::byte* indices, int64_t at, int64_t rows) {
   return static_cast<int64_t>(index) + (std::cmp_less(index, 0) ? rows : 0);
 }
 
-// The loops over dimensions [begin, end) of an operand.
-RowWalk WalkOver(const Operand& operand, size_t begin, size_t end) {
-  Shape shape(operand.strides.size(), 1);
-  for (size_t d = begin; d < end; ++d) shape[d] = operand.box.shape[d];
-  return {shape, {operand.strides}};
+// Turns indices for dimensions [begin, end) of a table into a place in its shard. Several indices
+// follow one another along the last dimension of theirs.
+class Locator {
+ public:
+  Locator(Operand table, const Operand& indices, size_t begin, size_t end)
+      : table_(std::move(table)),
+        begin_(begin),
+        end_(end),
+        step_(indices.strides.empty() ? 0 : indices.strides.back()),
+        read_(VisitDType(indices.whole.dtype, []<typename T>(std::type_identity<T>) -> IndexReader {
+          if constexpr (std::is_integral_v<T>) return ReadIndex<T>;
+          return nullptr;
+        })) {}
+
+  std::optional<int64_t> operator()(const std::byte* indices, int64_t at) const {
+    int64_t offset = 0;
+    bool held = true;
+    for (size_t d = begin_; d < end_; ++d, at += step_) {
+      const int64_t row = read_(indices, at, table_.whole.shape[d]) - table_.box.offset[d];
+      held = held && row >= 0 && row < table_.box.shape[d];
+      offset += row * table_.strides[d];
+    }
+    return held ? std::optional(offset) : std::nullopt;
+  }
+
+ private:
+  Operand table_;
+  size_t begin_;
+  size_t end_;
+  int64_t step_;
+  IndexReader read_;
+};
+
+Shape Part(const Shape& shape, size_t begin, size_t end = kMaxDims) {
+  return {shape.begin() + static_cast<int64_t>(begin),
+          shape.begin() + static_cast<int64_t>(std::min(end, shape.size()))};
+}
+
+Shape Joined(Shape front, const Shape& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+// `chosen` walks the table and the indices together. Each of its steps gives the table's dimensions
+// from `inner` on.
+Kernel Gathering(const Operand& table, const RowWalk& chosen, const Locator& locate, size_t inner,
+                 int64_t origin = 0) {
+  const RowWalk slice(Part(table.box.shape, inner), {Part(table.strides, inner)});
+  return [=, size = SizeOf(table.whole.dtype)](std::span<std::byte* const> data) {
+    std::byte* out = data[2];
+    chosen.ForEachElement([&](const RowWalk::Offsets& at) {
+      const std::optional<int64_t> place = locate(data[1], at[1]);
+      slice.ForEach([&](const RowWalk::Offsets& row) {
+        if (place) {
+          CopyRow(data[0] + ((origin + at[0] + *place + row[0]) * size), slice.step(0), out, 1,
+                  slice.length(), size);
+        } else {
+          std::memset(out, 0, slice.length() * size);
+        }
+        out += slice.length() * size;
+      });
+    });
+  };
+}
+
+Kernel MakeGather(const Operand& table, const Operand& indices, size_t axis) {
+  const RowWalk chosen(Joined(Part(table.box.shape, 0, axis), indices.box.shape),
+                       {Joined(Part(table.strides, 0, axis), Shape(indices.strides.size())),
+                        Joined(Shape(axis), indices.strides)});
+  return Gathering(table, chosen, Locator(table, indices, axis, axis + 1), axis + 1);
+}
+
+// An operand's window on a global box. Along `axis`, which indices choose, it stays at its start.
+Window Beside(const Operand& operand, const Box& box, size_t axis) {
+  Window window = operand.window();
+  window.strides[axis] = 0;
+  return Crop(window, Relative(box, operand.box));
+}
+
+Kernel MakeGatherElements(const Operand& table, const Operand& indices, size_t axis) {
+  const Window beside = Beside(table, indices.box, axis);
+  return Gathering(table, RowWalk(indices.box.shape, {beside.strides, indices.strides}),
+                   Locator(table, indices, axis, axis + 1), table.strides.size(), beside.offset);
+}
+
+Kernel MakeGatherNd(const Operand& table, const Operand& indices, size_t batch) {
+  const size_t dims = indices.strides.size() - 1;
+  const size_t end = batch + indices.whole.shape.back();
+  const RowWalk chosen(
+      Part(indices.box.shape, 0, dims),
+      {Joined(Part(table.strides, 0, batch), Shape(dims - batch)), Part(indices.strides, 0, dims)});
+  return Gathering(table, chosen, Locator(table, indices, batch, end), end);
+}
+
+// Null if an update replaces the element.
+AccumulateRow CombinerOf(const KernelSpec& spec) {
+  static const std::map<std::string, Reduction> kReductions = {{"add", Reduction::kSum},
+                                                               {"mul", Reduction::kProduct},
+                                                               {"max", Reduction::kMax},
+                                                               {"min", Reduction::kMin}};
+  const auto found = kReductions.find(TextAttribute(spec.attributes, "reduction", "none"));
+  return found == kReductions.end() ? nullptr
+                                    : AccumulateRowFor(found->second, spec.outputs[0].whole.dtype);
+}
+
+// `chosen` walks windows on the output, the indices and the updates, and `slice` what each of its
+// steps updates, in the output and the updates.
+Kernel Scattering(const KernelSpec& spec, const std::array<Window, 3>& windows,
+                  const Locator& locate, const RowWalk& slice) {
+  const RowWalk chosen(windows[1].shape,
+                       {windows[0].strides, windows[1].strides, windows[2].strides});
+  const DType dtype = spec.outputs[0].whole.dtype;
+  return [=, combine = CombinerOf(spec), size = SizeOf(dtype), from = spec.inputs[0].window(),
+          to = spec.outputs[0].window()](std::span<std::byte* const> data) {
+    Copy({dtype, data[0], from}, {dtype, data[3], to});
+    chosen.ForEachElement([&](const RowWalk::Offsets& at) {
+      const std::optional<int64_t> place = locate(data[1], windows[1].offset + at[1]);
+      if (!place) return;
+      slice.ForEach([&](const RowWalk::Offsets& row) {
+        const std::byte* update = data[2] + ((windows[2].offset + at[2] + row[1]) * size);
+        std::byte* target = data[3] + ((windows[0].offset + at[0] + *place + row[0]) * size);
+        if (combine != nullptr) {
+          combine(update, slice.step(1), target, slice.step(0), slice.length());
+        } else {
+          CopyRow(update, slice.step(1), target, slice.step(0), slice.length(), size);
+        }
+      });
+    });
+  };
+}
+
+Kernel MakeScatterElements(const KernelSpec& spec, size_t axis) {
+  const Operand& output = spec.outputs[0];
+  const Operand& indices = spec.inputs[1];
+  Box box = output.box;
+  box.offset[axis] = 0;
+  box.shape[axis] = indices.whole.shape[axis];
+  box = Intersect(box, indices.box);
+  const auto on_box = [&](const Operand& operand) {
+    return Crop(operand.window(), Relative(box, operand.box));
+  };
+  return Scattering(spec, {Beside(output, box, axis), on_box(indices), on_box(spec.inputs[2])},
+                    Locator(output, indices, axis, axis + 1), RowWalk({}, {{}, {}}));
+}
+
+Kernel MakeScatterNd(const KernelSpec& spec) {
+  const Operand& output = spec.outputs[0];
+  const Operand& indices = spec.inputs[1];
+  const Operand& updates = spec.inputs[2];
+  const size_t dims = indices.strides.size() - 1;
+  const size_t end = indices.whole.shape.back();
+  const auto outer = [&](const Shape& strides) {
+    return Window{Part(indices.box.shape, 0, dims), Part(strides, 0, dims)};
+  };
+  return Scattering(spec, {outer(Shape(dims)), outer(indices.strides), outer(updates.strides)},
+                    Locator(output, indices, 0, end),
+                    RowWalk(Part(output.box.shape, end),
+                            {Part(output.strides, end), Part(updates.strides, dims)}));
 }
 
 }  // namespace
 
 Kernel MakeIndexKernel(const KernelSpec& spec) {
-  if (spec.op != "Gather") return nullptr;
-  const Operand& table = spec.inputs[0];
-  const Operand& indices = spec.inputs[1];
-  const size_t axis = IntAttribute(spec.attributes, "axis");
-  const IndexReader read =
-      VisitDType(indices.whole.dtype, []<typename T>(std::type_identity<T>) -> IndexReader {
-        if constexpr (std::is_integral_v<T>) return ReadIndex<T>;
-        return nullptr;
-      });
-  const RowWalk outer = WalkOver(table, 0, axis);
-  const RowWalk chosen = WalkOver(indices, 0, indices.strides.size());
-  const RowWalk inner = WalkOver(table, axis + 1, table.strides.size());
-  const int64_t size = SizeOf(table.whole.dtype);
-  return [=](std::span<std::byte* const> data) {
-    std::byte* out = data[2];
-    outer.ForEachElement([&](const RowWalk::Offsets& before) {
-      chosen.ForEachElement([&](const RowWalk::Offsets& at) {
-        const int64_t row = read(data[1], at[0], table.whole.shape[axis]) - table.box.offset[axis];
-        const bool held = row >= 0 && row < table.box.shape[axis];
-        inner.ForEach([&](const RowWalk::Offsets& after) {
-          if (held) {
-            const int64_t start = before[0] + (row * table.strides[axis]) + after[0];
-            CopyRow(data[0] + (start * size), inner.step(0), out, 1, inner.length(), size);
-          } else {
-            std::memset(out, 0, inner.length() * size);
-          }
-          out += inner.length() * size;
-        });
-      });
-    });
-  };
+  const auto number = [&](std::string_view name) { return IntAttribute(spec.attributes, name, 0); };
+  if (spec.op == "Gather") return MakeGather(spec.inputs[0], spec.inputs[1], number("axis"));
+  if (spec.op == "GatherElements")
+    return MakeGatherElements(spec.inputs[0], spec.inputs[1], number("axis"));
+  if (spec.op == "GatherND")
+    return MakeGatherNd(spec.inputs[0], spec.inputs[1], number("batch_dims"));
+  if (spec.op == "ScatterElements") return MakeScatterElements(spec, number("axis"));
+  return spec.op == "ScatterND" ? MakeScatterNd(spec) : nullptr;
 }
 
 }  // namespace partita

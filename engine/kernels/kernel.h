@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "graph/attributes.h"
-#include "graph/tensor/shape.h"
+#include "graph/tensor/view.h"
 
 namespace partita {
 
@@ -20,6 +20,8 @@ struct Operand {
   TensorType whole;
   Box box;
   Shape strides;
+
+  Window window() const { return {box.shape, strides}; }
 };
 
 struct KernelSpec;
@@ -54,8 +56,10 @@ Kernel MakeNormalizeKernel(const KernelSpec& spec);
 Kernel MakeMatMulKernel(const KernelSpec& spec);
 Kernel MakeShapeKernel(const KernelSpec& spec);
 Kernel MakeIndexKernel(const KernelSpec& spec);
-
-// The strides with which dimensions of `shape` and `strides` are broadcast to `dims` dimensions.
-Shape BroadcastStrides(const Shape& shape, const Shape& strides, size_t dims);
+Kernel MakeGenerateKernel(const KernelSpec& spec);
+Kernel MakeOrderKernel(const KernelSpec& spec);
+Kernel MakeConvKernel(const KernelSpec& spec);
+Kernel MakePoolKernel(const KernelSpec& spec);
+Kernel MakeResizeKernel(const KernelSpec& spec);
 
 }  // namespace partita

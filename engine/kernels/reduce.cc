@@ -104,9 +104,11 @@ struct Reducer {
 ReduceFunction FindReduce(Reduction reduction, DType dtype, bool along_rows) {
   return VisitReduction(reduction, [&]<Reduction R>(ReductionTag<R>) {
     return VisitDType(dtype, [&]<typename T>(std::type_identity<T>) -> ReduceFunction {
-      // A wrapping sum or product has the same bits whatever the sign.
-      if constexpr ((R == Reduction::kSum || R == Reduction::kProduct) && std::is_integral_v<T> &&
-                    std::is_signed_v<T>) {
+      if constexpr (kIsHalf<T>) {
+        return nullptr;
+      } else if constexpr ((R == Reduction::kSum || R == Reduction::kProduct) &&
+                           std::is_integral_v<T> && std::is_signed_v<T>) {
+        // A wrapping sum or product has the same bits whatever the sign.
         using Unsigned = Reducer<R, std::make_unsigned_t<T>>;
         return along_rows ? Unsigned::AlongRows : Unsigned::AcrossRows;
       } else {

@@ -7,12 +7,21 @@ namespace partita {
 Kernel MakeShapeKernel(const KernelSpec& spec) {
   if (spec.op != "Concat") return nullptr;
   const int64_t axis = IntAttribute(spec.attributes, "axis");
-  return [axis, inputs = spec.inputs, output = spec.outputs[0]](std::span<std::byte* const> data) {
-    View target = {output.whole.dtype, data.back(), {{}, output.strides}};
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Shape& shape = target.window.shape = inputs[i].box.shape;
-      Copy({target.dtype, data[i], {shape, inputs[i].strides}}, target);
-      target.window.offset += shape[axis] * output.strides[axis];
+  const Operand& output = spec.outputs[0];
+  // Of each input, the part that falls into this shard of the output.
+  std::vector<std::pair<Window, Window>> copies;
+  int64_t start = 0;
+  for (const Operand& input : spec.inputs) {
+    Box placed = input.box;
+    placed.offset[axis] += start;
+    start += input.whole.shape[axis];
+    const Box shared = Intersect(placed, output.box);
+    copies.emplace_back(Crop(input.window(), Relative(shared, placed)),
+                        Crop(output.window(), Relative(shared, output.box)));
+  }
+  return [copies, dtype = output.whole.dtype](std::span<std::byte* const> data) {
+    for (size_t i = 0; i < copies.size(); ++i) {
+      Copy({dtype, data[i], copies[i].first}, {dtype, data.back(), copies[i].second});
     }
   };
 }

@@ -46,6 +46,14 @@ HWY_INLINE Vector VectorExp(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(Floats(), hn::Min(x, Splat(100))));
 }
 
+HWY_INLINE Vector VectorTanh(Vector x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Floats(), x));
+}
+
+HWY_INLINE Vector VectorSigmoid(Vector x) {
+  return hn::Div(Splat(1), hn::Add(Splat(1), VectorExp(hn::Neg(x))));
+}
+
 template <size_t N>
 HWY_INLINE Vector Polynomial(Vector x, const std::array<float, N>& highest_first) {
   Vector sum = Splat(highest_first[0]);

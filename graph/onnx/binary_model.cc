@@ -21,14 +21,18 @@ using Wire = google::protobuf::internal::WireFormatLite;
 // Smaller tensors travel inside the plan, which spares every rank a read for each.
 constexpr int kMaxInlineBytes = 256;
 
-enum class Message : uint8_t { kModel, kGraph, kNode, kAttribute, kTensor };
+enum class Message : uint8_t { kModel, kFunction, kGraph, kNode, kAttribute, kTensor };
 
 // The fields on the way from a model to its initializers and to the values of its Constant nodes.
 std::optional<Message> ChildOf(Message parent, int field) {
-  if (parent == Message::kModel && field == onnx::ModelProto::kGraphFieldNumber) {
+  if (parent == Message::kModel && field == onnx::ModelProto::kFunctionsFieldNumber)
+    return Message::kFunction;
+  if ((parent == Message::kModel && field == onnx::ModelProto::kGraphFieldNumber) ||
+      (parent == Message::kAttribute && field == onnx::AttributeProto::kGFieldNumber)) {
     return Message::kGraph;
   }
-  if (parent == Message::kGraph && field == onnx::GraphProto::kNodeFieldNumber) {
+  if ((parent == Message::kGraph && field == onnx::GraphProto::kNodeFieldNumber) ||
+      (parent == Message::kFunction && field == onnx::FunctionProto::kNodeFieldNumber)) {
     return Message::kNode;
   }
   if (parent == Message::kNode && field == onnx::NodeProto::kAttributeFieldNumber) {
@@ -50,11 +54,25 @@ bool HoldsElements(Message message, int field) {
 
 class WeightStripper {
  public:
-  WeightStripper(const InputFile& file, const std::string& path)
-      : path_(path), stream_(file.descriptor()), in_(&stream_) {}
+  // `expected` says what the file should be.
+  WeightStripper(const std::string& path, std::string_view expected)
+      : path_(path), expected_(expected), file_(path), stream_(file_.descriptor()), in_(&stream_) {}
 
+  void Read(Message kind, google::protobuf::Message& into) {
+    if (file_.size() >= INT_MAX) {
+      throw InputError("{} is past Protobuf's limit of 2 GiB; save it with external data", path_);
+    }
+    Require(into.ParseFromString(Strip(kind, static_cast<int>(file_.size()))));
+  }
+
+  void Require(bool sound) const {
+    if (!sound) throw InputError("{} is truncated, damaged or not {}", path_, expected_);
+  }
+
+ private:
   // Copies the message in the next `length` bytes.
   std::string Strip(Message message, int length) {
+    if (!in_.IncrementRecursionDepth()) throw InputError("{} nests graphs too deeply", path_);
     std::string stripped;
     std::string reference;
     const int limit = in_.PushLimit(length);
@@ -64,17 +82,11 @@ class WeightStripper {
       while (in_.BytesUntilLimit() > 0) CopyField(message, out, reference);
     }
     in_.PopLimit(limit);
+    in_.DecrementRecursionDepth();
     // Last, so that it overrides a data_location that the tensor spells out.
     return stripped + reference;
   }
 
-  void Require(bool sound) const {
-    if (!sound)
-      throw InputError(
-          "{} is truncated, damaged or not a binary ONNX model (text is named .onnxtxt)", path_);
-  }
-
- private:
   void CopyField(Message message, io::CodedOutputStream& out, std::string& reference) {
     const uint32_t tag = in_.ReadTag();
     Require(tag != 0);
@@ -114,6 +126,8 @@ class WeightStripper {
   }
 
   std::string path_;
+  std::string_view expected_;
+  InputFile file_;
   io::FileInputStream stream_;
   io::CodedInputStream in_;
 };
@@ -121,16 +135,19 @@ class WeightStripper {
 }  // namespace
 
 onnx::ModelProto ReadBinaryModel(const std::string& path) {
-  const InputFile file(path);
-  if (file.size() >= INT_MAX) {
-    throw InputError("{} is past Protobuf's limit of 2 GiB; save it with external data", path);
-  }
-  WeightStripper stripper(file, path);
+  WeightStripper stripper(path, "a binary ONNX model (text is named .onnxtxt)");
   onnx::ModelProto model;
-  stripper.Require(
-      model.ParseFromString(stripper.Strip(Message::kModel, static_cast<int>(file.size()))) &&
-      model.has_graph());
+  stripper.Read(Message::kModel, model);
+  stripper.Require(model.has_graph());
   return model;
+}
+
+onnx::TensorProto ReadBinaryTensor(const std::string& path) {
+  WeightStripper stripper(path, "an ONNX TensorProto");
+  onnx::TensorProto tensor;
+  stripper.Read(Message::kTensor, tensor);
+  stripper.Require(tensor.has_data_type());
+  return tensor;
 }
 
 }  // namespace partita

@@ -1,15 +1,16 @@
 #include "graph/onnx/import.h"
 
 #include <fmt/format.h>
-#include <strings.h>
 
 #include <filesystem>
 #include <set>
 #include <unordered_map>
 
 #include "graph/error.h"
+#include "graph/onnx/functions.h"
 #include "graph/onnx/input_types.h"
 #include "graph/onnx/model_file.h"
+#include "graph/onnx/node_proto.h"
 #include "graph/onnx/tensor_proto.h"
 #include "graph/ops/custom.h"
 #include "graph/tensor/file.h"
@@ -17,82 +18,36 @@
 namespace partita {
 namespace {
 
-using onnx::AttributeProto;
+// A larger input is data, and a shape that follows from it would need a plan for every run.
+constexpr int64_t kMaxDecidingElements = 1024;
 
-std::string_view DomainOf(const std::string& domain) {
-  return domain == "ai.onnx" ? std::string_view() : domain;
-}
-
-bool IsConstant(const onnx::NodeProto& node) {
-  return node.op_type() == "Constant" && DomainOf(node.domain()).empty();
-}
-
-void CheckOperators(const onnx::GraphProto& graph) {
-  std::set<std::string> unknown;
-  for (const onnx::NodeProto& node : graph.node()) {
-    const OpDef* op = FindOp(node.op_type());
-    const std::string_view domain = DomainOf(node.domain());
-    if (IsConstant(node) || (op != nullptr && op->domain == domain)) continue;
-    unknown.insert(fmt::format("{}{}{}{}", domain, domain.empty() ? "" : ".", node.op_type(),
-                               op == nullptr || op->domain.empty()
-                                   ? ""
-                                   : fmt::format(" (it is in the domain \"{}\")", op->domain)));
-  }
-  if (!unknown.empty()) {
-    throw InputError(
-        "the model uses operators that Partita does not have: {}; `partita ops` lists "
-        "those that it has",
-        fmt::join(unknown, ", "));
-  }
-}
-
-int64_t OpsetOf(const onnx::ModelProto& model) {
-  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
-    if (DomainOf(opset.domain()).empty()) return opset.version();
-  }
-  return INT64_MAX;
-}
-
-Attribute ImportAttribute(const AttributeProto& attribute) {
-  switch (attribute.type()) {
-    case AttributeProto::INT:
-      return attribute.i();
-    case AttributeProto::FLOAT:
-      return attribute.f();
-    case AttributeProto::STRING:
-      return attribute.s();
-    case AttributeProto::INTS:
-      return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
-    case AttributeProto::FLOATS:
-      return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
-    default:
-      throw InputError("Partita does not read the type of its attribute \"{}\"", attribute.name());
+template <typename Action>
+void About(std::string_view kind, const std::string& name, Action action) {
+  try {
+    action();
+  } catch (const InputError& error) {
+    throw InputError("{} \"{}\": {}", kind, name, error.what());
   }
 }
 
 class Importer {
  public:
-  Importer(const onnx::ModelProto& model, std::filesystem::path folder, const Evaluator& evaluator,
-           std::span<const std::string> allow_custom = {})
+  Importer(const onnx::ModelProto& model, const InputShapes& shapes, std::filesystem::path folder,
+           const Evaluator& evaluator, std::span<const std::string> allow_custom = {})
       : model_(model),
+        shapes_(shapes),
         folder_(std::move(folder)),
         evaluator_(evaluator),
         allow_custom_(allow_custom),
         opset_(OpsetOf(model)) {}
 
-  Graph Import(const InputShapes& shapes) && {
+  Graph Import() && {
     const onnx::GraphProto& source = model_.graph();
     CheckOperators(source);
-    for (const auto& [name, type] : InputTypes(source, shapes)) {
+    for (const auto& [name, type] : InputTypes(source, shapes_)) {
       Define(name, graph_.AddInput(name, type));
     }
-    for (const onnx::TensorProto& tensor : source.initializer()) {
-      if (shapes.inputs.contains(tensor.name())) continue;
-      About("initializer", tensor.name(), [&] {
-        Define(tensor.name(), graph_.AddConstant(tensor.name(), ImportTensor(tensor, folder_)));
-      });
-    }
-    for (const onnx::NodeProto& node : source.node()) AddNode(node);
+    AddBody(source);
     if (source.output().empty()) throw InputError("the model has no outputs");
     for (const onnx::ValueInfoProto& output : source.output()) {
       About("output", output.name(), [&] { graph_.AddOutput(output.name(), Find(output.name())); });
@@ -101,17 +56,9 @@ class Importer {
   }
 
  private:
-  template <typename Action>
-  static void About(std::string_view kind, const std::string& name, Action action) {
-    try {
-      action();
-    } catch (const InputError& error) {
-      throw InputError("{} \"{}\": {}", kind, name, error.what());
-    }
-  }
-
   void Define(const std::string& name, ValueId value) {
-    if (!names_.emplace(name, value).second) throw InputError("\"{}\" is defined twice", name);
+    if (!name.empty() && !names_.emplace(name, value).second)
+      throw InputError("\"{}\" is defined twice", name);
   }
 
   ValueId Find(const std::string& name) const {
@@ -120,99 +67,159 @@ class Importer {
     return found->second;
   }
 
+  void AddBody(const onnx::GraphProto& source) {
+    for (const onnx::TensorProto& tensor : source.initializer()) {
+      if (scope_.empty() && shapes_.inputs.contains(tensor.name())) continue;
+      About("initializer", tensor.name(), [&] {
+        Define(tensor.name(),
+               graph_.AddConstant(scope_ + tensor.name(), ImportTensor(tensor, folder_)));
+      });
+    }
+    for (const onnx::NodeProto& node : source.node()) AddNode(node);
+  }
+
   void AddNode(const onnx::NodeProto& node) {
     if (node.output().empty()) throw InputError("a {} node has no output", node.op_type());
-    const std::string& name = node.name().empty() ? node.output(0) : node.name();
-    if (IsConstant(node)) {
+    const std::string name = scope_ + (node.name().empty() ? node.output(0) : node.name());
+    std::vector<ValueId> outputs;
+    if (IsStandard(node, "Constant")) {
       About("Constant", name, [&] {
-        Define(node.output(0), graph_.AddConstant(node.output(0), ConstantValue(node)));
+        outputs = {graph_.AddConstant(scope_ + node.output(0), ConstantValue(node, folder_))};
       });
-      return;
+    } else if (IsStandard(node, "If")) {
+      About("If", name, [&] { outputs = AddBranch(node, name); });
+    } else {
+      outputs = AddOperator(node, name);
     }
-    const OpDef& op = *FindOp(node.op_type());
-    std::vector<ValueId> inputs;
-    Attributes attributes;
-    About(op.name, name, [&] { ReadArguments(node, op, inputs, attributes); });
-    const std::vector<std::string> names(node.output().begin(), node.output().end());
-    const std::vector<ValueId> outputs = graph_.AddNode(op, name, inputs, attributes, names);
-    About(op.name, name, [&] {
-      if (names.size() > outputs.size()) throw InputError("it has too many outputs");
-      for (size_t i = 0; i < names.size(); ++i) Define(names[i], outputs[i]);
+    About(node.op_type(), name, [&] {
+      const size_t wanted = WantedOutputs(node);
+      if (wanted > outputs.size()) throw InputError("it has too many outputs");
+      for (size_t i = 0; i < wanted; ++i) Define(node.output(static_cast<int>(i)), outputs[i]);
     });
   }
 
-  void ReadArguments(const onnx::NodeProto& node, const OpDef& op, std::vector<ValueId>& inputs,
-                     Attributes& attributes) const {
-    for (const AttributeProto& attribute : node.attribute()) {
-      attributes[attribute.name()] = ImportAttribute(attribute);
+  static int WantedOutputs(const onnx::NodeProto& node) {
+    int count = node.output_size();
+    while (count > 1 && node.output(count - 1).empty()) --count;
+    return count;
+  }
+
+  // Only the branch that is taken is read. What it defines is not seen outside.
+  std::vector<ValueId> AddBranch(const onnx::NodeProto& node, const std::string& name) {
+    if (node.input_size() != 1) throw InputError("it takes one condition");
+    const std::vector<int64_t> truth = Deciding(node.input(0), "a branch").ToVector<int64_t>();
+    if (truth.size() != 1) throw InputError("its condition has {} elements", truth.size());
+    const std::string taken = truth[0] != 0 ? "then_branch" : "else_branch";
+    const auto branch = std::ranges::find(node.attribute(), taken, &onnx::AttributeProto::name);
+    if (branch == node.attribute().end() || !branch->has_g())
+      throw InputError("it has no {}", taken);
+    const onnx::GraphProto& body = branch->g();
+    CheckOperators(body);
+    const std::string outer = std::exchange(scope_, name + '/');
+    AddBody(body);
+    scope_ = outer;
+    std::vector<ValueId> outputs;
+    for (const onnx::ValueInfoProto& output : body.output()) outputs.push_back(Find(output.name()));
+    for (const onnx::TensorProto& tensor : body.initializer()) names_.erase(tensor.name());
+    for (const onnx::NodeProto& inner : body.node()) {
+      for (const std::string& output : inner.output()) names_.erase(output);
     }
-    size_t position = 0;
-    for (const std::string& input : node.input()) {
-      const size_t i = position++;
-      if (input.empty() && i < op.min_inputs) throw InputError("its input {} is left out", i);
-      if (input.empty()) continue;
-      if (i >= op.max_inputs && i - op.max_inputs < op.settings.size()) {
-        attributes[std::string(op.settings[i - op.max_inputs])] = Setting(input);
-      } else {
-        inputs.push_back(Find(input));
+    return outputs;
+  }
+
+  std::vector<ValueId> AddOperator(const onnx::NodeProto& node, const std::string& name) {
+    const OpDef& op = *FindOp(node.op_type());
+    std::vector<ValueId> inputs;
+    Attributes attributes;
+    About(op.name, name, [&] {
+      if (opset_ < op.oldest_opset)
+        throw InputError("Partita has it from opset {} on, and the model's is {}", op.oldest_opset,
+                         opset_);
+      attributes = AttributesOf(node, op, folder_);
+      inputs = ReadInputs(node, op, attributes);
+      if (op.Knows("num_outputs")) attributes.try_emplace("num_outputs", WantedOutputs(node));
+      // Without seeds, no two nodes draw the same numbers.
+      if (op.Knows("seed")) attributes.try_emplace("seed", -std::ssize(graph_.values) - 1);
+      if (op.upgrade != nullptr) op.upgrade(opset_, attributes);
+      if (op.foreign) AdmitFromModel(attributes, folder_, allow_custom_);
+    });
+    std::vector<std::string> names;
+    for (const std::string& output : node.output())
+      names.push_back(output.empty() ? output : scope_ + output);
+    return graph_.AddNode(op, name, inputs, attributes, names);
+  }
+
+  // Returns the data inputs.
+  std::vector<ValueId> ReadInputs(const onnx::NodeProto& node, const OpDef& op,
+                                  Attributes& attributes) const {
+    std::vector<std::string> data;
+    const int first_setting = op.max_inputs > 0 ? 1 : 0;
+    for (int i = 0; i < node.input_size(); ++i) {
+      const bool listed = i >= first_setting && i - first_setting < std::ssize(op.settings);
+      const std::string_view setting = listed ? op.settings[i - first_setting] : "";
+      if (setting.empty()) {
+        data.push_back(node.input(i));
+      } else if (!node.input(i).empty()) {
+        SetAttribute(op, setting, Deciding(node.input(i), fmt::format("its {}", setting)),
+                     attributes);
       }
     }
-    if (op.upgrade != nullptr) op.upgrade(opset_, attributes);
-    if (op.foreign) AdmitFromModel(attributes, folder_, allow_custom_);
+    while (data.size() > op.min_inputs && data.back().empty()) data.pop_back();
+    std::vector<ValueId> inputs;
+    Shape left_out;
+    for (size_t place = 0; place < data.size(); ++place) {
+      if (!data[place].empty()) {
+        inputs.push_back(Find(data[place]));
+      } else if (place < op.min_inputs || op.infer != nullptr) {
+        throw InputError("its input {} is left out", place);
+      } else {
+        left_out.push_back(static_cast<int64_t>(place));
+      }
+    }
+    if (!left_out.empty()) attributes[std::string(kLeftOut)] = left_out;
+    return inputs;
   }
 
-  Attribute Setting(const std::string& name) const {
-    const std::optional<Tensor> value = EvaluateConstant(graph_, Find(name), evaluator_);
-    if (!value) {
-      throw InputError(
-          "\"{}\" decides a shape, so it must follow from constants and shapes, not "
-          "from the values of the model's inputs",
-          name);
-    }
-    if (IsFloat(value->type().dtype)) return value->ToVector<double>();
-    return value->ToVector<int64_t>();
-  }
-
-  Source ConstantValue(const onnx::NodeProto& node) const {
-    if (node.attribute_size() != 1) throw InputError("it must have exactly one attribute");
-    const AttributeProto& value = node.attribute(0);
-    if (value.has_t()) return ImportTensor(value.t(), folder_);
-    std::vector<double> floats(value.floats().begin(), value.floats().end());
-    floats.insert(floats.end(), value.ints().begin(), value.ints().end());  // Text may say [1, 2].
-    if (value.name() == "value_float") {
-      const Attributes attributes = {{value.name(), ImportAttribute(value)}};
-      return InMemory(Scalar(DType::kFloat32, FloatAttribute(attributes, value.name())));
-    }
-    if (value.name() == "value_floats") {
-      return InMemory(Tensor::Of({DType::kFloat32, {std::ssize(floats)}}, floats));
-    }
-    if (value.name() == "value_int" && value.type() == AttributeProto::INT) {
-      return InMemory(Tensor::Of({DType::kInt64, {}}, Shape{value.i()}));
-    }
-    if (value.name() == "value_ints" && value.type() == AttributeProto::INTS) {
-      return InMemory(Tensor::Of({DType::kInt64, {value.ints_size()}}, value.ints()));
-    }
-    throw InputError("Partita does not read its attribute \"{}\"", value.name());
+  // The value of a tensor that the plan depends on.
+  Tensor Deciding(const std::string& name, std::string_view what) const {
+    const auto read = [&](ValueId id) {
+      const Value& input = graph_.values[id];
+      if (NumElements(input.type.shape) > kMaxDecidingElements || !shapes_.value_of) {
+        throw InputError(
+            R"("{}" decides {}, so it must follow from constants, shapes and inputs of at most {} elements, not from the values of "{}", {})",
+            name, what, kMaxDecidingElements, input.name, ToString(input.type));
+      }
+      try {
+        return shapes_.value_of(input.name, input.type);
+      } catch (const InputError& error) {
+        throw InputError("input \"{}\" decides {}: {}", input.name, what, error.what());
+      }
+    };
+    const std::optional<Tensor> value = EvaluateConstant(graph_, Find(name), evaluator_, read);
+    if (!value)
+      throw InputError("\"{}\" decides {}, so no custom operator may compute it", name, what);
+    return *value;
   }
 
   const onnx::ModelProto& model_;
+  const InputShapes& shapes_;
   std::filesystem::path folder_;
   const Evaluator& evaluator_;
   std::span<const std::string> allow_custom_;
   int64_t opset_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> names_;
+  std::string scope_;  // Before the names inside a branch.
 };
 
 onnx::ModelProto ReadModel(const std::string& path) {
-  const std::string extension = std::filesystem::path(path).extension();
-  const bool text = strcasecmp(extension.c_str(), ".onnxtxt") == 0 ||
-                    strcasecmp(extension.c_str(), ".onnxtext") == 0;
+  const bool text = HasExtension(path, ".onnxtxt") || HasExtension(path, ".onnxtext");
   onnx::ModelProto model = text ? ParseTextModel(ReadText(path), path) : ReadBinaryModel(path);
   // Every operator of the standard domain needs its opset, which exporters write last.
   if (!text && model.opset_import().empty()) {
     throw InputError("{} is truncated or damaged: it names no opset", path);
   }
+  InlineFunctions(model);
   return model;
 }
 
@@ -221,13 +228,15 @@ onnx::ModelProto ReadModel(const std::string& path) {
 Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator,
                  const std::vector<std::string>& allow_custom) {
   const onnx::ModelProto model = ReadModel(path);
-  return Importer(model, std::filesystem::absolute(path).parent_path(), evaluator, allow_custom)
-      .Import(shapes);
+  return Importer(model, shapes, std::filesystem::absolute(path).parent_path(), evaluator,
+                  allow_custom)
+      .Import();
 }
 
 InputNames InputNamesOf(const std::string& path) {
   const onnx::ModelProto model = ReadModel(path);
   CheckOperators(model.graph());
+  CheckDeclaredInputs(model.graph());
   std::set<std::string> initialized;
   for (const onnx::TensorProto& tensor : model.graph().initializer())
     initialized.insert(tensor.name());
@@ -238,10 +247,20 @@ InputNames InputNamesOf(const std::string& path) {
   return names;
 }
 
+Source ImportTensorFile(const std::string& path) {
+  const onnx::TensorProto tensor = ReadBinaryTensor(path);
+  try {
+    return ImportTensor(tensor, std::filesystem::absolute(path).parent_path());
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", path, error.what());
+  }
+}
+
 Graph ImportOnnxText(const std::string& text, const InputShapes& shapes,
                      const Evaluator& evaluator) {
-  const onnx::ModelProto model = ParseTextModel(text, "model");
-  return Importer(model, std::filesystem::current_path(), evaluator).Import(shapes);
+  onnx::ModelProto model = ParseTextModel(text, "model");
+  InlineFunctions(model);
+  return Importer(model, shapes, std::filesystem::current_path(), evaluator).Import();
 }
 
 }  // namespace partita

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,6 +16,10 @@ namespace partita {
 struct InputShapes {
   std::map<std::string, TensorType> inputs;  // By input name.
   std::map<std::string, int64_t> dims;       // By dimension name.
+  // Whether the caller converts each input to the dtype that the model declares.
+  bool converts = false;
+  // Asked for the inputs that decide a shape or a branch. The graph holds for these values alone.
+  std::function<Tensor(const std::string& name, const TensorType& type)> value_of;
 };
 
 // Imports a binary .onnx file or, by its extension, .onnxtxt. No weight is read. Throws InputError.
@@ -33,5 +38,8 @@ InputNames InputNamesOf(const std::string& path);
 // The same for a model in ONNX's text syntax that is not in a file.
 Graph ImportOnnxText(const std::string& text, const InputShapes& shapes,
                      const Evaluator& evaluator);
+
+// A file of one TensorProto, as in ONNX's test data. Its elements are not read.
+Source ImportTensorFile(const std::string& path);
 
 }  // namespace partita

@@ -32,9 +32,10 @@ std::string DeclaredShape(const Declared& declared) {
   return fmt::format("[{}]", fmt::join(sizes, ","));
 }
 
-void Bind(const onnx::ValueInfoProto& input, const TensorType& given, Bindings& bindings) {
+void Bind(const onnx::ValueInfoProto& input, const TensorType& given, bool converts,
+          Bindings& bindings) {
   const Declared& declared = input.type().tensor_type();
-  if (const DType dtype = ImportDType(declared.elem_type()); dtype != given.dtype) {
+  if (const DType dtype = ImportDType(declared.elem_type()); dtype != given.dtype && !converts) {
     throw InputError("the model takes {} but was given {}", Name(dtype), Name(given.dtype));
   }
   if (!declared.has_shape()) return;
@@ -102,7 +103,9 @@ void CheckNames(const onnx::GraphProto& graph, const InputShapes& shapes) {
 template <typename Action>
 void AboutInput(const onnx::ValueInfoProto& input, Action action) {
   try {
-    if (!input.type().has_tensor_type()) throw InputError("it is not declared as a tensor");
+    if (!input.type().has_tensor_type())
+      throw InputError(
+          "it is not declared as a tensor, and Partita has no sequences, maps or optionals");
     action();
   } catch (const InputError& error) {
     throw InputError("input \"{}\": {}", input.name(), error.what());
@@ -110,6 +113,12 @@ void AboutInput(const onnx::ValueInfoProto& input, Action action) {
 }
 
 }  // namespace
+
+void CheckDeclaredInputs(const onnx::GraphProto& graph) {
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    AboutInput(input, [&] { ImportDType(input.type().tensor_type().elem_type()); });
+  }
+}
 
 std::vector<std::pair<std::string, TensorType>> InputTypes(const onnx::GraphProto& graph,
                                                            const InputShapes& shapes) {
@@ -119,7 +128,7 @@ std::vector<std::pair<std::string, TensorType>> InputTypes(const onnx::GraphProt
   for (const onnx::ValueInfoProto& input : graph.input()) {
     const auto given = shapes.inputs.find(input.name());
     if (given != shapes.inputs.end())
-      AboutInput(input, [&] { Bind(input, given->second, bindings); });
+      AboutInput(input, [&] { Bind(input, given->second, shapes.converts, bindings); });
   }
   std::set<std::string> initialized;
   for (const onnx::TensorProto& tensor : graph.initializer()) initialized.insert(tensor.name());
@@ -127,7 +136,7 @@ std::vector<std::pair<std::string, TensorType>> InputTypes(const onnx::GraphProt
   std::vector<std::pair<std::string, TensorType>> types;
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (const auto given = shapes.inputs.find(input.name()); given != shapes.inputs.end()) {
-      types.emplace_back(*given);
+      types.emplace_back(*given).second.dtype = ImportDType(input.type().tensor_type().elem_type());
     } else if (!initialized.contains(input.name())) {
       AboutInput(input, [&] { types.emplace_back(input.name(), Resolve(input, bindings)); });
     }

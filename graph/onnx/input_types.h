@@ -16,4 +16,7 @@ namespace partita {
 std::vector<std::pair<std::string, TensorType>> InputTypes(const onnx::GraphProto& graph,
                                                            const InputShapes& shapes);
 
+// Throws InputError for an input that is not a tensor of one of Partita's dtypes.
+void CheckDeclaredInputs(const onnx::GraphProto& graph);
+
 }  // namespace partita

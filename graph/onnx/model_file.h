@@ -10,6 +10,7 @@ namespace partita {
 // Reads a binary model. Each large tensor inside it is stepped over, and comes back as external
 // data whose location is the model's own file.
 onnx::ModelProto ReadBinaryModel(const std::string& path);
+onnx::TensorProto ReadBinaryTensor(const std::string& path);
 
 // Parses ONNX's text syntax, as `onnx.printer` writes it. `path` is for messages. The parser of
 // libonnx 1.12 knows neither node names nor quoted names, so it cannot read what users have.

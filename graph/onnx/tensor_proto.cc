@@ -68,8 +68,8 @@ Source FromValues(const TensorType& type, const Values& values) {
 DType ImportDType(int onnx_type) {
   if (const std::optional<DType> dtype = DTypeFromNumber(onnx_type)) return *dtype;
   const std::string& name = onnx::TensorProto::DataType_Name(onnx_type);
-  throw InputError("its type is {}; Partita has float32, float64, the integers and bool",
-                   name.empty() ? fmt::format("number {}", onnx_type) : name);
+  throw InputError("its type is {}; Partita has {}",
+                   name.empty() ? fmt::format("number {}", onnx_type) : name, kDTypesText);
 }
 
 Source ImportTensor(const onnx::TensorProto& tensor, const std::filesystem::path& folder) {
@@ -93,6 +93,12 @@ Source ImportTensor(const onnx::TensorProto& tensor, const std::filesystem::path
     case DType::kUInt32:
     case DType::kUInt64:
       return FromValues(type, tensor.uint64_data());
+    case DType::kFloat16:
+    case DType::kBFloat16: {  // These are stored as their bits.
+      Source bits = FromValues({DType::kUInt16, type.shape}, tensor.int32_data());
+      bits.dtype = type.dtype;
+      return bits;
+    }
     default:
       return FromValues(type, tensor.int32_data());
   }

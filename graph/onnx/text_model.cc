@@ -1,8 +1,10 @@
 // The grammar of ONNX's text syntax, one method for each of its rules.
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <optional>
 
+#include "graph/onnx/functions.h"
 #include "graph/onnx/model_file.h"
 #include "graph/onnx/text_scanner.h"
 
@@ -23,42 +25,74 @@ class TextParser {
 
   onnx::ModelProto Model() {
     onnx::ModelProto model;
-    if (in_.At("<")) in_.List("<", ">", [&] { HeaderField(model); });
+    Header(*model.mutable_opset_import());
+    model.mutable_graph()->set_name(in_.Name());
     Graph(*model.mutable_graph());
-    // Only function definitions may follow. A call of one is reported as an unknown operator.
-    if (!in_.AtEnd() && !in_.At("<")) in_.Fail("the end of the model");
+    while (in_.At("<")) Function(*model.add_functions());
+    if (!in_.AtEnd()) in_.Fail("the end of the model");
     return model;
   }
 
  private:
-  void HeaderField(onnx::ModelProto& model) {
-    const std::string key = in_.Name();
-    in_.Expect(":");
-    if (key == "opset_import") {
-      in_.List("[", "]", [&] {
-        onnx::OperatorSetIdProto& opset = *model.add_opset_import();
-        opset.set_domain(in_.Name());
-        in_.Expect(":");
-        opset.set_version(in_.Integer());
-      });
-    } else if (in_.At("[")) {
-      in_.SkipBrackets("[", "]");
-    } else if (in_.AtString()) {
-      in_.Name();
-    } else {
-      in_.Number();
-    }
+  // Returns the fields that are strings.
+  std::map<std::string, std::string> Header(
+      google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& opsets) {
+    std::map<std::string, std::string> strings;
+    OptionalList([&] {
+      const std::string key = in_.Name();
+      in_.Expect(":");
+      if (key == "opset_import") {
+        in_.List("[", "]", [&] {
+          opsets.Add()->set_domain(in_.Name());
+          in_.Expect(":");
+          opsets.rbegin()->set_version(in_.Integer());
+        });
+      } else if (in_.At("[")) {
+        in_.SkipBrackets("[", "]");
+      } else if (in_.AtString()) {
+        strings[key] = in_.Name();
+      } else {
+        in_.Number();
+      }
+    });
+    return strings;
   }
 
+  void OptionalList(const std::function<void()>& item) {
+    if (in_.At("<")) in_.List("<", ">", item);
+  }
+
+  // All after its name.
   void Graph(onnx::GraphProto& graph) {
-    graph.set_name(in_.Name());
-    in_.List("(", ")", [&] { Declaration(graph, *graph.add_input()); });
+    if (++depth_ > kMaxNesting) in_.Fail("graphs that nest less deeply");
+    if (in_.At("(")) in_.List("(", ")", [&] { Declaration(graph, *graph.add_input()); });
     in_.Expect("=");
     in_.Expect(">");
     in_.List("(", ")", [&] { Declaration(graph, *graph.add_output()); });
-    if (in_.At("<")) in_.List("<", ">", [&] { Declaration(graph, *graph.add_value_info()); });
+    OptionalList([&] { Declaration(graph, *graph.add_value_info()); });
     in_.Expect("{");
     while (!in_.Accept("}")) Node(*graph.add_node());
+    --depth_;
+  }
+
+  // `<header> name <attributes> (inputs) => (outputs) {nodes}`
+  void Function(onnx::FunctionProto& function) {
+    std::map<std::string, std::string> header = Header(*function.mutable_opset_import());
+    function.set_domain(header["domain"]);
+    AddField(function, kFunctionOverloadField, header["overload"]);
+    function.set_name(in_.Name());
+    OptionalList([&] {
+      AttributeProto fallback;
+      fallback.set_name(in_.Name());
+      if (!in_.At(":") && !in_.At("=")) return;
+      AttributeValue(fallback);
+      AddField(function, kFunctionDefaultsField, fallback.SerializeAsString());
+    });
+    onnx::GraphProto body;
+    Graph(body);
+    for (const onnx::ValueInfoProto& input : body.input()) function.add_input(input.name());
+    for (const onnx::ValueInfoProto& output : body.output()) function.add_output(output.name());
+    function.mutable_node()->Swap(body.mutable_node());
   }
 
   // `float[N,4] x`, or with `= {...}` an initializer.
@@ -150,20 +184,25 @@ class TextParser {
       node.set_domain(node.domain() + (node.domain().empty() ? "" : ".") + node.op_type());
       node.set_op_type(in_.Name());
     }
-    const auto attribute = [&] { Attribute(*node.add_attribute()); };
-    if (in_.At("<")) in_.List("<", ">", attribute);
+    if (in_.Accept(":")) AddField(node, kNodeOverloadField, in_.Name());
+    const auto attribute = [&] {
+      node.add_attribute()->set_name(in_.Name());
+      AttributeValue(*node.mutable_attribute()->rbegin());
+    };
+    OptionalList(attribute);
     in_.List("(", ")", [&] { node.add_input(OptionalName()); });
-    if (in_.At("<")) in_.List("<", ">", attribute);
+    OptionalList(attribute);
   }
 
   std::string OptionalName() { return in_.AtName() ? in_.Name() : ""; }
 
-  // `name = value` or `name: type = value`.
-  void Attribute(AttributeProto& attribute) {
-    attribute.set_name(in_.Name());
+  // `= value` or `: type = value`. In a function, the value may be `@name`.
+  void AttributeValue(AttributeProto& attribute) {
     const bool floats = in_.Accept(":") && in_.Name().starts_with("float");
     in_.Expect("=");
-    if (ElementType()) {
+    if (in_.Accept("@")) {
+      attribute.set_ref_attr_name(in_.Name());
+    } else if (ElementType()) {
       attribute.set_type(AttributeProto::TENSOR);
       onnx::TypeProto::Tensor type;
       Type(type);
@@ -175,7 +214,7 @@ class TextParser {
     } else if (in_.AtName() && !in_.At("inf") && !in_.At("nan")) {
       attribute.set_s(in_.Name());
       attribute.set_type(in_.At("(") ? AttributeProto::GRAPH : AttributeProto::STRING);
-      if (in_.At("(")) SkipSubgraph();
+      if (in_.At("(")) Graph(*attribute.mutable_g());
     } else if (const std::string number = in_.Number(); floats || IsFractional(number)) {
       attribute.set_type(AttributeProto::FLOAT);
       attribute.set_f(static_cast<float>(in_.Convert<double>(number)));
@@ -206,21 +245,12 @@ class TextParser {
     }
   }
 
-  // No operator takes a graph; stepping over it lets the importer name the operator that has one.
-  void SkipSubgraph() {
-    in_.SkipBrackets("(", ")");
-    in_.Expect("=");
-    in_.Expect(">");
-    in_.SkipBrackets("(", ")");
-    if (in_.At("<")) in_.SkipBrackets("<", ">");
-    in_.SkipBrackets("{", "}");
-  }
-
   static bool IsFractional(const std::string& number) {
     return number.find_first_not_of("-0123456789") != std::string::npos;
   }
 
   TextScanner in_;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -140,6 +140,7 @@ std::vector<OpDef> CustomOps() {
        .work = CustomWork,
        .ops_per_element = kOpsPerTurn,
        .foreign = true,
+       .takes_half = true,
        .example = {{F32({6, 5}), F32({5, 4})}, AttributesOf(example)}}};
 }
 

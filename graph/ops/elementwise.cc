@@ -1,6 +1,5 @@
 // Operators whose every output element depends on the input elements at its position.
 #include "graph/error.h"
-#include "graph/graph.h"
 #include "graph/ops/families.h"
 
 namespace partita {
@@ -26,10 +25,19 @@ Signature InferPopulationCount(const Types& inputs, Attributes& /*attributes*/) 
 }
 
 Signature InferCast(const Types& inputs, Attributes& attributes) {
-  const int64_t to = IntAttribute(attributes, "to");
-  const std::optional<DType> dtype = DTypeFromNumber(to);
-  if (!dtype) throw InputError("it casts to ONNX type {}, which Partita does not have", to);
-  return Broadcast(inputs, *dtype);
+  if (IntAttribute(attributes, "to") == 0) throw InputError("it casts to no type");
+  return Broadcast(inputs, DTypeAttribute(attributes, "to", {}));
+}
+
+Signature InferWhere(const Types& inputs, Attributes& /*attributes*/) {
+  CommonDType({inputs[0]}, IsBool);
+  return Broadcast(inputs, CommonDType({inputs[1], inputs[2]}));
+}
+
+Signature InferBitShift(const Types& inputs, Attributes& attributes) {
+  if (!attributes.contains("direction")) throw InputError("it needs \"direction\"");
+  ChoiceAttribute(attributes, "direction", {"LEFT", "RIGHT"});
+  return InferSameDType<IsInteger>(inputs, attributes);
 }
 
 Signature InferPow(const Types& inputs, Attributes& /*attributes*/) {
@@ -38,18 +46,26 @@ Signature InferPow(const Types& inputs, Attributes& /*attributes*/) {
 }
 
 // The exponent's type may differ from the base's. The power is taken in a type that holds both.
-std::vector<ValueId> ExpandPow(Graph& body, const std::vector<ValueId>& inputs,
-                               const Attributes& /*attributes*/) {
-  const auto cast = [&](const std::string& name, ValueId value, DType to) {
-    if (body.type(value).dtype == to) return value;
-    return body.Apply("Cast", name, {value}, {{"to", static_cast<int64_t>(to)}});
-  };
-  const DType result = body.type(inputs[0]).dtype;
-  const bool whole = IsInteger(result) && IsInteger(body.type(inputs[1]).dtype);
+Terms ExpandPow(const Call& call) {
+  const bool whole = IsInteger(call[0].dtype()) && IsInteger(call[1].dtype());
   const DType working = whole ? DType::kInt64 : DType::kFloat64;
-  const ValueId power = body.Apply(
-      "Pow", "pow", {cast("base", inputs[0], working), cast("exponent", inputs[1], working)});
-  return {cast("result", power, result)};
+  return {Binary("Pow", call[0].Cast(working), call[1].Cast(working)).Cast(call[0].dtype())};
+}
+
+Terms Fold(std::string_view op, const Call& call) {
+  Term result = call[0];
+  for (size_t i = 1; i < call.inputs.size(); ++i) result = Binary(op, result, call[i]);
+  return {result};
+}
+
+OpDef Variadic(OpDef op, decltype(OpDef::expand) expand) {
+  op.min_inputs = 1;
+  op.max_inputs = kAnyNumber;
+  op.expand = expand;
+  op.has_kernel = [](const Types& inputs, const Attributes& /*attributes*/) {
+    return inputs.size() == 2;
+  };
+  return op;
 }
 
 OpDef Elementwise(std::string_view name, decltype(OpDef::infer) infer, Types example,
@@ -71,13 +87,10 @@ std::vector<OpDef> ElementwiseOps() {
   const Types bits = {{DType::kInt16, {6, 5}}};
   const Types two_bits = {bits[0], {DType::kInt16, {5}}};
   const Types truths = {{DType::kBool, {6, 5}}, {DType::kBool, {5}}};
-  const auto own = [](OpDef op) {
-    op.domain = "partita";
-    return op;
-  };
 
   OpDef cast = Elementwise("Cast", InferCast, one);
   cast.attributes = {"to", "saturate", "round_mode"};  // The last two concern 8-bit floats only.
+  cast.takes_half = true;
   cast.example.attributes = {{"to", static_cast<int64_t>(DType::kInt32)}};
 
   OpDef pow = Elementwise("Pow", InferPow, two, 4);
@@ -86,34 +99,68 @@ std::vector<OpDef> ElementwiseOps() {
     return inputs[0].dtype == inputs[1].dtype;
   };
 
-  return {Elementwise("Add", InferSameDType<IsNumber>, two),
-          Elementwise("Sub", InferSameDType<IsNumber>, two),
-          Elementwise("Mul", InferSameDType<IsNumber>, two),
-          Elementwise("Div", InferSameDType<IsNumber>, two, 4),
-          Elementwise("Relu", InferSameDType<IsNumber>, one),
-          Elementwise("Sqrt", InferSameDType<IsFloat>, one, 4),
-          Elementwise("Exp", InferSameDType<IsFloat>, one, 20),
-          Elementwise("Erf", InferSameDType<IsFloat>, one, 20),
-          Elementwise("BitwiseNot", InferSameDType<IsInteger>, bits),
-          Elementwise("BitwiseAnd", InferSameDType<IsInteger>, two_bits),
-          Elementwise("BitwiseOr", InferSameDType<IsInteger>, two_bits),
-          Elementwise("BitwiseXor", InferSameDType<IsInteger>, two_bits),
-          Elementwise("Neg", InferSameDType<IsNumber>, one),
-          Elementwise("Abs", InferSameDType<IsNumber>, one),
-          Elementwise("Equal", InferComparison<IsAny>, two),
-          Elementwise("Less", InferComparison<IsNumber>, two),
-          Elementwise("LessOrEqual", InferComparison<IsNumber>, two),
-          Elementwise("Greater", InferComparison<IsNumber>, two),
-          Elementwise("GreaterOrEqual", InferComparison<IsNumber>, two),
-          Elementwise("Not", InferSameDType<IsBool>, {truths[0]}),
-          Elementwise("And", InferSameDType<IsBool>, truths),
-          Elementwise("Or", InferSameDType<IsBool>, truths),
-          Elementwise("Xor", InferSameDType<IsBool>, truths),
-          own(Elementwise("FloorDiv", InferSameDType<IsNumber>, two, 40)),
-          own(Elementwise("FloorMod", InferSameDType<IsNumber>, two, 40)),
-          own(Elementwise("PopulationCount", InferPopulationCount, bits, 4)),
-          cast,
-          pow};
+  OpDef where = Elementwise("Where", InferWhere, {truths[0], two[0], two[1]});
+  where.takes_half = true;
+
+  OpDef mod = Elementwise("Mod", InferSameDType<IsNumber>, two, 40);
+  mod.attributes = {"fmod"};
+
+  OpDef shift = Elementwise("BitShift", InferBitShift, two_bits);
+  shift.attributes = {"direction"};
+  shift.example.attributes = {{"direction", "RIGHT"}};
+
+  std::vector<OpDef> ops = {
+      Elementwise("Add", InferSameDType<IsNumber>, two),
+      Elementwise("Sub", InferSameDType<IsNumber>, two),
+      Elementwise("Mul", InferSameDType<IsNumber>, two),
+      Elementwise("Div", InferSameDType<IsNumber>, two, 4),
+      Elementwise("Relu", InferSameDType<IsNumber>, one),
+      Elementwise("Sqrt", InferSameDType<IsFloat>, one, 4),
+      Elementwise("Exp", InferSameDType<IsFloat>, one, 20),
+      Elementwise("Erf", InferSameDType<IsFloat>, one, 20),
+      Elementwise("BitwiseNot", InferSameDType<IsInteger>, bits),
+      Elementwise("BitwiseAnd", InferSameDType<IsInteger>, two_bits),
+      Elementwise("BitwiseOr", InferSameDType<IsInteger>, two_bits),
+      Elementwise("BitwiseXor", InferSameDType<IsInteger>, two_bits),
+      Elementwise("Neg", InferSameDType<IsNumber>, one),
+      Elementwise("Abs", InferSameDType<IsNumber>, one),
+      Elementwise("Equal", InferComparison<IsAny>, two),
+      Elementwise("Less", InferComparison<IsNumber>, two),
+      Elementwise("LessOrEqual", InferComparison<IsNumber>, two),
+      Elementwise("Greater", InferComparison<IsNumber>, two),
+      Elementwise("GreaterOrEqual", InferComparison<IsNumber>, two),
+      Elementwise("Not", InferSameDType<IsBool>, {truths[0]}),
+      Elementwise("And", InferSameDType<IsBool>, truths),
+      Elementwise("Or", InferSameDType<IsBool>, truths),
+      Elementwise("Xor", InferSameDType<IsBool>, truths),
+      Own(Elementwise("FloorDiv", InferSameDType<IsNumber>, two, 40)),
+      Own(Elementwise("FloorMod", InferSameDType<IsNumber>, two, 40)),
+      Own(Elementwise("PopulationCount", InferPopulationCount, bits, 4)),
+      Elementwise("Sign", InferSameDType<IsNumber>, one),
+      Elementwise("Tanh", InferSameDType<IsFloat>, one, 30),
+      Elementwise("Sigmoid", InferSameDType<IsFloat>, one, 25),
+      Variadic(Elementwise("Max", InferSameDType<IsNumber>, two),
+               [](const Call& call) { return Fold("Max", call); }),
+      Variadic(Elementwise("Min", InferSameDType<IsNumber>, two),
+               [](const Call& call) { return Fold("Min", call); }),
+      Variadic(Composed("Sum", nullptr, {two}), [](const Call& call) { return Fold("Add", call); }),
+      Variadic(Composed("Mean", nullptr, {two}),
+               [](const Call& call) {
+                 return Terms{Fold("Add", call)[0] / static_cast<double>(call.inputs.size())};
+               }),
+      cast,
+      pow,
+      where,
+      mod,
+      shift};
+  for (const std::string_view name : {"Floor", "Ceil", "Round"}) {
+    ops.push_back(Elementwise(name, InferSameDType<IsFloat>, one));
+  }
+  for (const std::string_view name : {"Log", "Log1p", "Expm1", "Sin", "Cos", "Tan", "Asin", "Acos",
+                                      "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}) {
+    ops.push_back(Elementwise(name, InferSameDType<IsFloat>, one, 100));
+  }
+  return ops;
 }
 
 }  // namespace partita

@@ -7,6 +7,21 @@
 
 namespace partita {
 
+OpDef Composed(std::string_view name, decltype(OpDef::expand) expand, Example example,
+               std::vector<std::string_view> attributes, size_t optional) {
+  return {.name = name,
+          .min_inputs = example.inputs.size() - optional,
+          .max_inputs = example.inputs.size(),
+          .attributes = std::move(attributes),
+          .expand = expand,
+          .example = std::move(example)};
+}
+
+OpDef Own(OpDef op) {
+  op.domain = "partita";
+  return op;
+}
+
 DType CommonDType(const Types& inputs, bool (*allowed)(DType)) {
   const DType dtype = inputs.front().dtype;
   for (const TensorType& input : inputs) {
@@ -85,6 +100,15 @@ Signature AlongAxes(const TensorType& input, const std::vector<int64_t>& axes, F
   rule.inputs = {map};
   rule.outputs = {map};
   return {{input}, rule};
+}
+
+Signature Along(const TensorType& input, Attributes& attributes, const Reach& reach) {
+  const size_t axis = NormalizeAxis(IntAttribute(attributes, "axis"), input.shape.size());
+  attributes["axis"] = static_cast<int64_t>(axis);
+  Signature signature = AlongAxes(input, {}, Factor::Kind::kParallel);
+  signature.rule.SetReach(0, axis, input.shape[axis], reach);
+  signature.outputs[0].shape[axis] = reach.size;
+  return signature;
 }
 
 }  // namespace partita

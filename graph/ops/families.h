@@ -10,14 +10,37 @@
 namespace partita {
 
 std::vector<OpDef> ElementwiseOps();
+std::vector<OpDef> ActivationOps();
 std::vector<OpDef> ReduceOps();
+std::vector<OpDef> OrderOps();
 std::vector<OpDef> NormalizeOps();
+std::vector<OpDef> LossOps();
 std::vector<OpDef> MatMulOps();
+std::vector<OpDef> EinsumOps();
+std::vector<OpDef> AttentionOps();
 std::vector<OpDef> ShapeOps();
+std::vector<OpDef> RearrangeOps();
+std::vector<OpDef> GenerateOps();
 std::vector<OpDef> IndexOps();
+std::vector<OpDef> ConvOps();
+std::vector<OpDef> PoolOps();
+std::vector<OpDef> ResizeOps();
+std::vector<OpDef> QuantizeOps();
 std::vector<OpDef> CustomOps();
 
 inline TensorType F32(Shape shape) { return {DType::kFloat32, std::move(shape)}; }
+
+inline TensorType I64(Shape shape) { return {DType::kInt64, std::move(shape)}; }
+
+// An operator that is only its parts, and takes as many inputs as its example has, or up to
+// `optional` fewer.
+OpDef Composed(std::string_view name, decltype(OpDef::expand) expand, Example example,
+               std::vector<std::string_view> attributes = {}, size_t optional = 0);
+// The same operator in the domain "partita".
+OpDef Own(OpDef op);
+
+// A has_kernel for an operator that states its own rule but always runs as its parts.
+inline bool NoKernel(const Types& /*inputs*/, const Attributes& /*attributes*/) { return false; }
 
 // The dtype that all inputs share. Throws unless there is one and it is `allowed`.
 DType CommonDType(const Types& inputs, bool (*allowed)(DType) = nullptr);
@@ -34,5 +57,8 @@ Signature Broadcast(const Types& inputs, DType dtype);
 
 // One input and one output like it, with a factor for each dimension. Those of `axes` get `kind`.
 Signature AlongAxes(const TensorType& input, const std::vector<int64_t>& axes, Factor::Kind kind);
+
+// The same, where the attribute "axis", which it normalises, is read with a reach.
+Signature Along(const TensorType& input, Attributes& attributes, const Reach& reach);
 
 }  // namespace partita

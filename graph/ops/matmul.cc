@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "graph/error.h"
-#include "graph/graph.h"
 #include "graph/ops/families.h"
 
 namespace partita {
@@ -53,38 +52,29 @@ void MatMulWork(const Types& inputs, const Types& outputs, const Attributes& /*a
   }
 }
 
-ValueId Scale(Graph& body, const std::string& name, ValueId value, const Attributes& attributes) {
-  const double scale = FloatAttribute(attributes, name, 1);
-  if (scale == 1) return value;
-  const DType dtype = body.type(value).dtype;
-  if (IsFloat(dtype)) {
-    return body.Apply("Mul", name, {value, body.AddConstant(name, InMemory(Scalar(dtype, scale)))});
-  }
+Term Scale(const Call& call, const std::string& name, const Term& x) {
+  const double scale = call.Float(name, 1);
+  if (scale == 1) return x;
+  if (IsFloat(x.dtype())) return (x * scale).Named(name);
   if (scale != std::trunc(scale) || std::abs(scale) > INT32_MAX) {
-    throw InputError("{} must be a whole number for {}, not {}", name, Name(dtype), scale);
+    throw InputError("{} must be a whole number for {}, not {}", name, Name(x.dtype()), scale);
   }
-  const Tensor whole = Tensor::Of({dtype, {}}, Shape{static_cast<int64_t>(scale)});
-  return body.Apply("Mul", name, {value, body.AddConstant(name, InMemory(whole))});
+  return (x * Constant(call.body, x.dtype(), {}, static_cast<int64_t>(scale))).Named(name);
 }
 
 // The bias is a part of its own, so it is added once, after any partial products are summed.
-std::vector<ValueId> ExpandGemm(Graph& body, const std::vector<ValueId>& inputs,
-                                const Attributes& attributes) {
-  const auto operand = [&](ValueId value, const std::string& flag) {
-    if (body.type(value).shape.size() != 2) {
-      throw InputError("it multiplies matrices, not {}", ToString(body.type(value)));
-    }
-    return IntAttribute(attributes, flag, 0) != 0 ? body.Apply("Transpose", flag, {value}) : value;
+Terms ExpandGemm(const Call& call) {
+  const auto operand = [&](const Term& x, const std::string& flag) {
+    if (x.dims() != 2) throw InputError("it multiplies matrices, not {}", ToString(x.shape()));
+    return call.Flag(flag) ? x.Transpose({1, 0}).Named(flag) : x;
   };
-  ValueId product =
-      body.Apply("MatMul", "matmul", {operand(inputs[0], "transA"), operand(inputs[1], "transB")});
-  product = Scale(body, "alpha", product, attributes);
-  if (inputs.size() == 2 || FloatAttribute(attributes, "beta", 1) == 0) return {product};
-  const ValueId sum =
-      body.Apply("Add", "bias", {product, Scale(body, "beta", inputs[2], attributes)});
-  if (body.type(sum) != body.type(product)) {
-    throw InputError("the bias {} is larger than the product {}", ToString(body.type(inputs[2])),
-                     ToString(body.type(product)));
+  const Term product = Scale(
+      call, "alpha", Binary("MatMul", operand(call[0], "transA"), operand(call[1], "transB")));
+  if (!call.Has(2) || call.Float("beta", 1) == 0) return {product};
+  const Term sum = (product + Scale(call, "beta", call[2])).Named("bias");
+  if (sum.shape() != product.shape()) {
+    throw InputError("the bias {} is larger than the product {}", ToString(call[2].shape()),
+                     ToString(product.shape()));
   }
   return {sum};
 }

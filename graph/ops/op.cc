@@ -10,7 +10,9 @@ std::span<const OpDef> AllOps() {
   static const std::vector<OpDef> kOps = [] {
     std::vector<OpDef> ops;
     for (const auto family :
-         {ElementwiseOps, ReduceOps, NormalizeOps, MatMulOps, ShapeOps, IndexOps, CustomOps}) {
+         {ElementwiseOps, ActivationOps, ReduceOps, OrderOps, NormalizeOps, LossOps, MatMulOps,
+          EinsumOps, AttentionOps, ShapeOps, RearrangeOps, GenerateOps, IndexOps, ConvOps, PoolOps,
+          ResizeOps, QuantizeOps, CustomOps}) {
       for (OpDef& op : family()) ops.push_back(std::move(op));
     }
     std::ranges::sort(ops, {}, &OpDef::name);
@@ -25,8 +27,18 @@ const OpDef* FindOp(std::string_view name) {
   return found != ops.end() && found->name == name ? &*found : nullptr;
 }
 
+bool OpDef::Knows(std::string_view attribute) const {
+  return std::ranges::count(attributes, attribute) + std::ranges::count(settings, attribute) > 0;
+}
+
+bool IsWidened(const OpDef& op, const Types& inputs) {
+  return !op.takes_half && op.view == nullptr &&
+         std::ranges::any_of(inputs, IsHalf, &TensorType::dtype);
+}
+
 bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attributes) {
-  return op.infer == nullptr || (op.has_kernel != nullptr && !op.has_kernel(inputs, attributes));
+  return op.infer == nullptr || IsWidened(op, inputs) ||
+         (op.has_kernel != nullptr && !op.has_kernel(inputs, attributes));
 }
 
 Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,

@@ -8,13 +8,12 @@
 #include <vector>
 
 #include "graph/attributes.h"
+#include "graph/ops/term.h"
 #include "graph/sharding/rule.h"
 #include "graph/tensor/view.h"
 
 namespace partita {
 
-class Graph;
-using ValueId = size_t;
 using Types = std::vector<TensorType>;
 
 // An operator's shape rule and sharding rule, applied to given inputs.
@@ -39,6 +38,9 @@ struct Example {
 
 inline constexpr size_t kAnyNumber = SIZE_MAX;
 
+// Any call may have this attribute: the places of optional inputs that are left out before others.
+inline constexpr std::string_view kLeftOut = "left_out";
+
 // An operator is computed in one of three ways: by the kernel of its name, as a `view` of its
 // input, or by its expansion into other operators. One with a kernel may also `expand`, for the
 // calls and the cuts that the kernel does not serve.
@@ -47,16 +49,18 @@ struct OpDef {
   std::string_view domain;  // ONNX's; empty for the standard one.
   size_t min_inputs = 1;
   size_t max_inputs = 1;
-  // ONNX inputs after the data inputs that only configure it. They become attributes.
+  // ONNX inputs after the first data input, if there is one, that only configure the operator. They
+  // become attributes. An empty name stands for a data input among them.
   std::vector<std::string_view> settings;
+  // Import fills in three kinds if they are listed: "num_outputs", a missing "seed", and for a
+  // setting or a tensor attribute X its dtype, "X_dtype".
   std::vector<std::string_view> attributes;
 
   // Checks a call, throwing InputError, and rewrites its attributes into the one form that `view`,
   // `expand` and the kernel read. If null, the signature is derived from the expansion.
   Signature (*infer)(const Types& inputs, Attributes& attributes) = nullptr;
-  // Adds the operator's parts to `body`, and returns the outputs.
-  std::vector<ValueId> (*expand)(Graph& body, const std::vector<ValueId>& inputs,
-                                 const Attributes& attributes) = nullptr;
+  // Adds the operator's parts to the call's body, and returns the outputs.
+  Terms (*expand)(const Call& call) = nullptr;
   // For an operator with both `infer` and `expand`: whether the kernel serves this call.
   bool (*has_kernel)(const Types& inputs, const Attributes& attributes) = nullptr;
   // The output's window on the input's memory, for a whole tensor or a shard. It may decline
@@ -65,6 +69,7 @@ struct OpDef {
                                 const Attributes& attributes) = nullptr;
   // Rewrites the attributes of a node of an older opset so that they mean what they meant there.
   void (*upgrade)(int64_t opset, Attributes& attributes) = nullptr;
+  int64_t oldest_opset = 1;
 
   // Amends the usual work: each input read once, and `ops_per_element` on the largest operand.
   void (*work)(const Types& inputs, const Types& outputs, const Attributes& attributes,
@@ -76,14 +81,25 @@ struct OpDef {
   bool identity = false;
   // The kernel is the user's code. It takes dense inputs, and never runs while a plan is made.
   bool foreign = false;
+  // It deals with 16-bit floats itself, as a view does. Others run in float32, between casts.
+  bool takes_half = false;
+  // Its parts can be cut where its kernel cannot. The attribute "pieces" tells them how many ways.
+  bool cuts_in_parts = false;
+  // Of any inputs after these, only the types matter.
+  size_t value_inputs = kAnyNumber;
   // How many rows input 1 can choose among, if it holds indices.
   int64_t (*index_limit)(const Types& inputs, const Attributes& attributes) = nullptr;
 
   Example example;
+
+  // Whether it is among the attributes or the settings.
+  bool Knows(std::string_view attribute) const;
 };
 
 std::span<const OpDef> AllOps();  // By name.
 const OpDef* FindOp(std::string_view name);
+
+bool IsWidened(const OpDef& op, const Types& inputs);
 
 // Whether this call has neither kernel nor view, and must be replaced by its parts.
 bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attributes);

@@ -1,5 +1,5 @@
 // Reductions over a list of axes. After inference, "axes" lists exactly the reduced ones.
-#include "graph/graph.h"
+#include "graph/error.h"
 #include "graph/ops/families.h"
 
 namespace partita {
@@ -35,17 +35,70 @@ Signature InferReduce(const Types& inputs, Attributes& attributes) {
 }
 
 // The kernel divides each partial sum by the global count, which would round integers too early.
-std::vector<ValueId> ExpandIntegerMean(Graph& body, const std::vector<ValueId>& inputs,
-                                       const Attributes& attributes) {
-  const TensorType input = body.type(inputs[0]);
+Terms ExpandIntegerMean(const Call& call) {
+  const Term& x = call[0];
   int64_t count = 1;
-  for (const int64_t axis : IntsAttribute(attributes, "axes")) count *= input.shape[axis];
-  const DType wide = input.dtype == DType::kUInt64 ? DType::kUInt64 : DType::kInt64;
-  const ValueId divisor = body.AddConstant("count", InMemory(Tensor::Of({wide, {}}, Shape{count})));
-  ValueId value = body.Apply("Cast", "widen", inputs, {{"to", static_cast<int64_t>(wide)}});
-  value = body.Apply("ReduceSum", "sum", {value}, attributes);
-  value = body.Apply("Div", "divide", {value, divisor});
-  return {body.Apply("Cast", "narrow", {value}, {{"to", static_cast<int64_t>(input.dtype)}})};
+  for (const int64_t axis : call.Ints("axes")) count *= x.Size(axis);
+  const Term wide = x.Cast(x.dtype() == DType::kUInt64 ? DType::kUInt64 : DType::kInt64);
+  return {
+      (Apply("ReduceSum", {wide}, call.attributes) / static_cast<double>(count)).Cast(x.dtype())};
+}
+
+Term Sum(const Call& call, const Term& x) { return Apply("ReduceSum", {x}, call.attributes); }
+
+Term AsFloat(const Term& x) { return IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat64); }
+
+Terms ExpandL1(const Call& call) { return {Sum(call, call[0].Map("Abs"))}; }
+
+Terms ExpandSumSquare(const Call& call) { return {Sum(call, call[0] * call[0])}; }
+
+Terms ExpandL2(const Call& call) {
+  const Term x = AsFloat(call[0]);
+  return {Sum(call, x * x).Map("Sqrt").Cast(call[0].dtype())};
+}
+
+Terms ExpandLogSum(const Call& call) {
+  return {Sum(call, AsFloat(call[0])).Map("Log").Cast(call[0].dtype())};
+}
+
+// Shifted by the largest element, unless that is infinite.
+Terms ExpandLogSumExp(const Call& call) {
+  const Term x = AsFloat(call[0]);
+  Attributes keeping = call.attributes;
+  keeping["keepdims"] = 1;
+  const Term largest = Apply("ReduceMax", {x}, keeping);
+  const Term shift = Where(largest.Map("IsInf"), 0.0, largest);
+  const Term logarithm = Sum(call, (x - shift).Map("Exp")).Map("Log");
+  return {(logarithm + shift.Reshape(logarithm.shape())).Cast(call[0].dtype())};
+}
+
+OpDef ComposedReduce(std::string_view name, decltype(OpDef::expand) expand) {
+  OpDef op = Composed(name, expand, {{F32({6, 5})}, {{"axes", Shape{1}}, {"keepdims", 0}}},
+                      {"keepdims", "noop_with_empty_axes"});
+  op.settings = {"axes"};
+  return op;
+}
+
+// The first or last position that has the extreme value, so a cut axis costs two small all-reduces.
+// As in NumPy, NaN is the most extreme.
+template <Reduction R>
+Terms ExpandArgExtreme(const Call& call) {
+  const Term& x = call[0];
+  const int64_t axis = call.Int("axis", 0);
+  if (x.Size(axis) == 0) throw InputError("its axis is empty");
+  Term found = Equal(x, x.Reduce(R == Reduction::kMax ? "ReduceMax" : "ReduceMin", {axis}));
+  if (IsFloat(x.dtype())) found = Binary("Or", found, x.Map("IsNaN"));
+  const bool last = call.Flag("select_last_index");
+  const Term positions =
+      Where(found, x.Positions(axis), last ? -1.0 : static_cast<double>(x.Size(axis)));
+  return {positions.Reduce(last ? "ReduceMax" : "ReduceMin", {axis}, call.Flag("keepdims", true))};
+}
+
+template <Reduction R>
+Terms ExpandArgWithValue(const Call& call) {
+  const std::string_view reduce = R == Reduction::kMax ? "ReduceMax" : "ReduceMin";
+  return {ExpandArgExtreme<R>(call)[0],
+          call[0].Reduce(reduce, {call.Int("axis", 0)}, call.Flag("keepdims", true))};
 }
 
 template <Reduction R>
@@ -66,8 +119,22 @@ std::vector<OpDef> ReduceOps() {
   mean.has_kernel = [](const Types& inputs, const Attributes& /*attributes*/) {
     return IsFloat(inputs[0].dtype);
   };
-  return {Reduce<Reduction::kSum>("ReduceSum"), Reduce<Reduction::kMax>("ReduceMax"),
-          Reduce<Reduction::kMin>("ReduceMin"), Reduce<Reduction::kProduct>("ReduceProd"), mean};
+  const Example along_rows = {{F32({6, 5})}, {{"axis", 1}, {"keepdims", 0}}};
+  const std::vector<std::string_view> of_arg = {"axis", "keepdims", "select_last_index"};
+  return {Reduce<Reduction::kSum>("ReduceSum"),
+          Reduce<Reduction::kMax>("ReduceMax"),
+          Reduce<Reduction::kMin>("ReduceMin"),
+          Reduce<Reduction::kProduct>("ReduceProd"),
+          mean,
+          ComposedReduce("ReduceL1", ExpandL1),
+          ComposedReduce("ReduceL2", ExpandL2),
+          ComposedReduce("ReduceLogSum", ExpandLogSum),
+          ComposedReduce("ReduceLogSumExp", ExpandLogSumExp),
+          ComposedReduce("ReduceSumSquare", ExpandSumSquare),
+          Own(Composed("ArgMaxWithValue", ExpandArgWithValue<Reduction::kMax>, along_rows, of_arg)),
+          Own(Composed("ArgMinWithValue", ExpandArgWithValue<Reduction::kMin>, along_rows, of_arg)),
+          Composed("ArgMax", ExpandArgExtreme<Reduction::kMax>, along_rows, of_arg),
+          Composed("ArgMin", ExpandArgExtreme<Reduction::kMin>, along_rows, of_arg)};
 }
 
 }  // namespace partita

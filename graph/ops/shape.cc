@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "graph/error.h"
-#include "graph/graph.h"
 #include "graph/ops/families.h"
 
 namespace partita {
@@ -154,7 +153,8 @@ std::optional<Window> TransposeView(const Window& input, const Shape& output,
   return window;
 }
 
-// After inference, "starts" and "steps" are in range, and "axes" has only those that change.
+// After inference, "starts" and "steps" are in range, and "axes" has only those that change, whose
+// "sizes" are the input's.
 Signature InferSlice(const Types& inputs, Attributes& attributes) {
   const Shape starts = IntsAttribute(attributes, "starts");
   const Shape ends = IntsAttribute(attributes, "ends");
@@ -185,9 +185,16 @@ Signature InferSlice(const Types& inputs, Attributes& attributes) {
     firsts.push_back(count == 0 ? 0 : first);
     strides.push_back(step);
   }
-  attributes = {{"axes", changed}, {"starts", firsts}, {"steps", strides}};
-  Signature signature = AlongAxes(inputs[0], changed, Factor::Kind::kWhole);
+  Signature signature = InferIdentity(inputs, attributes);
   signature.outputs[0].shape = shape;
+  Shape sizes;
+  for (size_t i = 0; i < changed.size(); ++i) {
+    const auto first = static_cast<double>(firsts[i]);
+    sizes.push_back(inputs[0].shape[changed[i]]);
+    signature.rule.SetReach(0, changed[i], sizes[i],
+                            {shape[changed[i]], static_cast<double>(strides[i]), first, first});
+  }
+  attributes = {{"axes", changed}, {"starts", firsts}, {"steps", strides}, {"sizes", sizes}};
   return signature;
 }
 
@@ -196,10 +203,14 @@ std::optional<Window> SliceView(const Window& input, const Shape& output,
   const Shape axes = IntsAttribute(attributes, "axes");
   const Shape starts = IntsAttribute(attributes, "starts");
   const Shape steps = IntsAttribute(attributes, "steps");
+  const Shape sizes = IntsAttribute(attributes, "sizes");
   Window window{output, input.strides, input.offset};
   if (NumElements(output) == 0) return window;
   for (size_t i = 0; i < axes.size(); ++i) {
-    window.offset += starts[i] * input.strides[axes[i]];
+    // Along a cut axis, the shard runs from the first element that is wanted to the last.
+    const int64_t held = input.shape[axes[i]];
+    const int64_t end = steps[i] > 0 ? 0 : held - 1;
+    window.offset += (held == sizes[i] ? starts[i] : end) * input.strides[axes[i]];
     window.strides[axes[i]] *= steps[i];
   }
   return window;
@@ -219,23 +230,34 @@ Signature InferConcat(const Types& inputs, Attributes& attributes) {
     }
     output.shape[axis] += input.shape[axis];
   }
-  Signature signature = AlongAxes(output, {static_cast<int64_t>(axis)}, Factor::Kind::kWhole);
+  Signature signature = AlongAxes(output, {}, Factor::Kind::kParallel);
   signature.rule.inputs.assign(inputs.size(), signature.rule.outputs[0]);
+  double shift = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    signature.rule.SetReach(i, axis, inputs[i].shape[axis], {output.shape[axis], 1, shift, shift});
+    shift -= static_cast<double>(inputs[i].shape[axis]);
+  }
   return signature;
 }
 
-// Shapes are static, so this is a constant, and the arithmetic on it folds away.
-std::vector<ValueId> ExpandShape(Graph& body, const std::vector<ValueId>& inputs,
-                                 const Attributes& attributes) {
-  const Shape shape = body.type(inputs[0]).shape;
-  const auto dims = static_cast<int64_t>(shape.size());
-  const auto bound = [&](std::string_view name, int64_t fallback) {
-    const int64_t index = IntAttribute(attributes, name, fallback);
-    return shape.begin() + std::clamp<int64_t>(index < 0 ? index + dims : index, 0, dims);
-  };
-  const Shape sizes(bound("start", 0), std::max(bound("start", 0), bound("end", dims)));
-  const TensorType type = {DType::kInt64, {static_cast<int64_t>(sizes.size())}};
-  return {body.AddConstant("shape", InMemory(Tensor::Of(type, sizes)))};
+// Each rank copies only the part of the inputs that falls into its own of the output.
+void ConcatWork(const Types& inputs, const Types& outputs, const Attributes& /*attributes*/,
+                Work& work) {
+  work.bytes_read.assign(
+      inputs.size(), static_cast<double>(outputs[0].bytes()) / static_cast<double>(inputs.size()));
+}
+
+Signature InferExpand(const Types& inputs, Attributes& attributes) {
+  const Shape target = IntsAttribute(attributes, "shape");
+  CheckShape(target);
+  Signature signature = Broadcast({inputs[0], F32(target)}, inputs[0].dtype);
+  signature.rule.inputs.pop_back();
+  return signature;
+}
+
+std::optional<Window> ExpandView(const Window& input, const Shape& output,
+                                 const Attributes& /*attributes*/) {
+  return Window{output, BroadcastStrides(input.shape, input.strides, output.size()), input.offset};
 }
 
 }  // namespace
@@ -277,11 +299,14 @@ std::vector<OpDef> ShapeOps() {
        .max_inputs = kAnyNumber,
        .attributes = {"axis"},
        .infer = InferConcat,
+       .work = ConcatWork,
+       .takes_half = true,
        .example = {{F32({6, 5}), F32({6, 3})}, {{"axis", 1}}}},
-      {.name = "Shape",
-       .attributes = {"start", "end"},
-       .expand = ExpandShape,
-       .example = {{F32({6, 5})}}},
+      {.name = "Expand",
+       .settings = {"shape"},
+       .infer = InferExpand,
+       .view = ExpandView,
+       .example = {{F32({6, 1})}, {{"shape", Shape{6, 5}}}}},
   };
 }
 

@@ -22,7 +22,10 @@ std::string OperandsText(const ShardingRule& rule, const std::vector<FactorMap>&
   std::vector<std::string> texts;
   for (const FactorMap& operand : operands) {
     std::vector<std::string> names;
-    for (const std::optional<size_t> factor : operand) names.push_back(FactorName(rule, factor));
+    for (const std::optional<size_t> factor : operand) {
+      const bool halo = &operands == &rule.inputs && rule.Reaches(texts.size(), names.size());
+      names.push_back((halo ? "~" : "") + FactorName(rule, factor));
+    }
     texts.push_back(fmt::format("({})", fmt::join(names, ",")));
   }
   return fmt::format("{}", fmt::join(texts, ","));
@@ -48,6 +51,23 @@ size_t ShardingRule::AddFactor(int64_t size, Factor::Kind kind) {
   return factors.size() - 1;
 }
 
+void ShardingRule::SetReach(size_t input, size_t dim, int64_t size, const Reach& reach) {
+  factors[inputs[input][dim].value()].size = reach.size;
+  if (reach != Reach{size}) reaches[{input, dim}] = reach;
+}
+
+Shape ShardingRule::LoopSizes(size_t input, Shape shape) const {
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (Reaches(input, d)) shape[d] = reaches.at({input, d}).size;
+  }
+  return shape;
+}
+
+bool ShardingRule::InInputs(size_t factor) const {
+  return std::ranges::any_of(
+      inputs, [&](const FactorMap& map) { return std::ranges::count(map, factor) > 0; });
+}
+
 std::string ToString(const ShardingRule& rule) {
   std::string text = OperandsText(rule, rule.inputs) + " -> " + OperandsText(rule, rule.outputs);
   for (const Factor::Kind kind : {Factor::Kind::kReduced, Factor::Kind::kWhole}) {
@@ -69,7 +89,12 @@ Cut CutOf(int64_t size, const FactorCut& cut) {
 
 Layout InputLayout(const ShardingRule& rule, const Sharding& sharding, size_t input,
                    const Shape& shape) {
-  return LayoutOf(rule, sharding, rule.inputs[input], shape);
+  Layout layout = LayoutOf(rule, sharding, rule.inputs[input], rule.LoopSizes(input, shape));
+  for (size_t d = 0; d < shape.size(); ++d) {
+    Cut& cut = layout.dims[d];
+    if (!cut.axes.empty() && rule.Reaches(input, d)) cut.halo = rule.reaches.at({input, d});
+  }
+  return layout;
 }
 
 Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t output,

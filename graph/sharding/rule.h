@@ -3,8 +3,10 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/sharding/layout.h"
@@ -35,11 +37,21 @@ struct ShardingRule {
   std::vector<FactorMap> inputs;
   std::vector<FactorMap> outputs;
   Reduction reduction = Reduction::kSum;  // Of the kReduced factors.
+  // By input and dimension, where a factor's positions read other elements than their own, as in a
+  // convolution or a slice. Such a dimension can have any size.
+  std::map<std::pair<size_t, size_t>, Reach> reaches;
 
   size_t AddFactor(int64_t size, Factor::Kind kind = Factor::Kind::kParallel);
+  // Says how the factor of an input's dimension of `size` reads it, and gives the factor its size.
+  void SetReach(size_t input, size_t dim, int64_t size, const Reach& reach);
+  bool Reaches(size_t input, size_t dim) const { return reaches.contains({input, dim}); }
+  // An input's shape, with the loop's size for each dimension that has a reach.
+  Shape LoopSizes(size_t input, Shape shape) const;
+  bool InInputs(size_t factor) const;
 };
 
-std::string ToString(const ShardingRule& rule);  // "(i,j),(j,k) -> (i,k); sum j"
+// "(i,j),(j,k) -> (i,k); sum j". A dimension that is read with a halo is written "~i".
+std::string ToString(const ShardingRule& rule);
 
 // The cut of one factor. It is stated in blocks rather than units, because a number of blocks
 // means the same for every dimension of the factor.

@@ -25,6 +25,8 @@ constexpr std::array<Spelling, kAllDTypes.size()> kSpellings = {{
     {DType::kUInt32, "uint32", "u32"},
     {DType::kUInt64, "uint64", "u64"},
     {DType::kBool, "bool", "bool"},
+    {DType::kFloat16, "float16", "f16"},
+    {DType::kBFloat16, "bfloat16", "bf16"},
 }};
 
 const Spelling& SpellingOf(DType dtype) {
@@ -39,8 +41,11 @@ int64_t SizeOf(DType dtype) {
 
 std::string_view Name(DType dtype) { return SpellingOf(dtype).name; }
 std::string_view ShortName(DType dtype) { return SpellingOf(dtype).short_name; }
-char NumpyKind(DType dtype) { return Name(dtype).front(); }
-bool IsFloat(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat64; }
+char NumpyKind(DType dtype) { return dtype == DType::kBFloat16 ? 'V' : Name(dtype).front(); }
+bool IsFloat(DType dtype) {
+  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || IsHalf(dtype);
+}
+bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 bool IsInteger(DType dtype) { return IsNumber(dtype) && !IsFloat(dtype); }
 bool IsNumber(DType dtype) { return dtype != DType::kBool; }
 
@@ -54,8 +59,7 @@ std::optional<DType> DTypeFromNumber(int64_t number) {
 DType DTypeNamed(std::string_view name) {
   const auto* found = std::ranges::find(kSpellings, name, &Spelling::name);
   if (found != kSpellings.end()) return found->dtype;
-  throw InputError("Partita has no dtype {}; it has float32, float64, int8 to uint64, and bool",
-                   name);
+  throw InputError("Partita has no dtype {}; it has {}", name, kDTypesText);
 }
 
 }  // namespace partita

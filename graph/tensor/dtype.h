@@ -8,6 +8,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "graph/tensor/half.h"
+
 namespace partita {
 
 // The numbers are those of ONNX's TensorProto.DataType.
@@ -20,20 +22,27 @@ enum class DType : uint8_t {
   kInt32 = 6,
   kInt64 = 7,
   kBool = 9,
+  kFloat16 = 10,
   kFloat64 = 11,
   kUInt32 = 12,
   kUInt64 = 13,
+  kBFloat16 = 16,
 };
 
 inline constexpr std::array kAllDTypes = {
-    DType::kFloat32, DType::kFloat64, DType::kInt8,   DType::kInt16,  DType::kInt32, DType::kInt64,
-    DType::kUInt8,   DType::kUInt16,  DType::kUInt32, DType::kUInt64, DType::kBool};
+    DType::kFloat32, DType::kFloat64, DType::kInt8,    DType::kInt16,  DType::kInt32,
+    DType::kInt64,   DType::kUInt8,   DType::kUInt16,  DType::kUInt32, DType::kUInt64,
+    DType::kBool,    DType::kFloat16, DType::kBFloat16};
+
+inline constexpr std::string_view kDTypesText =
+    "float16, bfloat16, float32, float64, int8 to uint64, and bool";
 
 int64_t SizeOf(DType dtype);
 std::string_view Name(DType dtype);       // "float32"
 std::string_view ShortName(DType dtype);  // "f32"
-char NumpyKind(DType dtype);              // 'f', 'i', 'u' or 'b'
+char NumpyKind(DType dtype);              // 'f', 'i', 'u' or 'b', and 'V' for bfloat16
 bool IsFloat(DType dtype);
+bool IsHalf(DType dtype);  // One of the 16-bit floats.
 bool IsInteger(DType dtype);
 bool IsNumber(DType dtype);
 std::optional<DType> DTypeFromNumber(int64_t number);
@@ -65,6 +74,10 @@ decltype(auto) VisitDType(DType dtype, Visit visit) {
       return visit(std::type_identity<uint64_t>());
     case DType::kBool:
       return visit(std::type_identity<bool>());
+    case DType::kFloat16:
+      return visit(std::type_identity<Float16>());
+    case DType::kBFloat16:
+      return visit(std::type_identity<BFloat16>());
   }
   throw std::logic_error("not a dtype");
 }

@@ -1,8 +1,11 @@
 #include "graph/tensor/file.h"
 
 #include <fcntl.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include <cerrno>
 #include <system_error>
@@ -59,6 +62,10 @@ void CheckUnchanged(const std::string& path, const std::string& stamp) {
   if (InputFile(path).stamp() == stamp) return;
   throw InputError(
       "{} has changed since it was opened, and is read only when needed; open it again", path);
+}
+
+bool HasExtension(const std::string& path, const char* extension) {
+  return strcasecmp(std::filesystem::path(path).extension().c_str(), extension) == 0;
 }
 
 std::string ReadText(const std::string& path) {

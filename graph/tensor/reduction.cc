@@ -9,8 +9,6 @@
 namespace partita {
 namespace {
 
-using AccumulateRow = void (*)(const std::byte*, int64_t, std::byte*, int64_t, int64_t);
-
 template <Reduction R, typename T>
 void AccumulateRowOf(const std::byte* more, int64_t more_step, std::byte* total, int64_t total_step,
                      int64_t count) {
@@ -32,12 +30,16 @@ std::string_view Name(Reduction reduction) {
   return kNames.at(static_cast<size_t>(reduction));
 }
 
-void Accumulate(Reduction reduction, const View& more, const View& total) {
-  const AccumulateRow row = VisitReduction(reduction, [&]<Reduction R>(ReductionTag<R>) {
-    return VisitDType(more.dtype, []<typename T>(std::type_identity<T>) -> AccumulateRow {
+AccumulateRow AccumulateRowFor(Reduction reduction, DType dtype) {
+  return VisitReduction(reduction, [&]<Reduction R>(ReductionTag<R>) {
+    return VisitDType(dtype, []<typename T>(std::type_identity<T>) -> AccumulateRow {
       return AccumulateRowOf<R, T>;
     });
   });
+}
+
+void Accumulate(Reduction reduction, const View& more, const View& total) {
+  const AccumulateRow row = AccumulateRowFor(reduction, more.dtype);
   const int64_t size = SizeOf(more.dtype);
   const RowWalk walk(more.window.shape, {more.window.strides, total.window.strides});
   walk.ForEach([&](const RowWalk::Offsets& at) {

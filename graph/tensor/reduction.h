@@ -19,14 +19,14 @@ std::string_view Name(Reduction reduction);
 
 // The value that changes nothing: what an empty shard contributes.
 template <Reduction R, typename T>
-constexpr T Neutral() {
-  using Limits = std::numeric_limits<T>;
+T Neutral() {
+  using Limits = std::numeric_limits<std::conditional_t<kIsHalf<T>, float, T>>;
   if constexpr (R == Reduction::kSum) return T{0};
   if constexpr (R == Reduction::kProduct) return T{1};
   if constexpr (Limits::has_infinity) {
-    return R == Reduction::kMax ? -Limits::infinity() : Limits::infinity();
+    return static_cast<T>(R == Reduction::kMax ? -Limits::infinity() : Limits::infinity());
   }
-  return R == Reduction::kMax ? Limits::lowest() : Limits::max();
+  return static_cast<T>(R == Reduction::kMax ? Limits::lowest() : Limits::max());
 }
 
 // A NaN on either side gives NaN, so that the result does not depend on where the cuts fall.
@@ -40,7 +40,7 @@ inline T Combine(T a, T b) {
     return static_cast<T>(a * b);
   } else {
     const T best = (R == Reduction::kMax ? b > a : b < a) ? b : a;
-    if constexpr (std::is_floating_point_v<T>) return std::isnan(b) ? b : best;
+    if constexpr (kIsFloat<T>) return std::isnan(+b) ? b : best;
     return best;
   }
 }
@@ -62,6 +62,11 @@ decltype(auto) VisitReduction(Reduction reduction, Visit visit) {
   }
   throw std::logic_error("not a reduction");
 }
+
+// Combines `count` elements of `more` into those of `total`. Steps count elements.
+using AccumulateRow = void (*)(const std::byte* more, int64_t more_step, std::byte* total,
+                               int64_t total_step, int64_t count);
+AccumulateRow AccumulateRowFor(Reduction reduction, DType dtype);
 
 // Combines each element of `more` into `total`, which has the same shape and dtype.
 void Accumulate(Reduction reduction, const View& more, const View& total);

@@ -33,6 +33,12 @@ Window DenseWindow(const Shape& shape) {
   return window;
 }
 
+Shape BroadcastStrides(const Shape& shape, const Shape& strides, size_t dims) {
+  Shape broadcast(dims - shape.size(), 0);
+  for (size_t d = 0; d < shape.size(); ++d) broadcast.push_back(shape[d] == 1 ? 0 : strides[d]);
+  return broadcast;
+}
+
 bool IsDense(const Window& window) {
   if (NumElements(window.shape) == 0) return true;
   int64_t stride = 1;

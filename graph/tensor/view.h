@@ -20,6 +20,8 @@ struct Window {
 Window DenseWindow(const Shape& shape);  // Row-major, without gaps.
 bool IsDense(const Window& window);
 Window Crop(const Window& window, const Box& box);
+// The strides with which dimensions of `shape` and `strides` are broadcast to `dims` dimensions.
+Shape BroadcastStrides(const Shape& shape, const Shape& strides, size_t dims);
 
 struct View {
   DType dtype = DType::kFloat32;

@@ -60,14 +60,15 @@ GlobalTensor::GlobalTensor(const SharedRanks& ranks, std::vector<ShardedTensor> 
   if (ranks->spans_processes()) state_->digest = digest;
 }
 
-GlobalTensor GlobalTensor::FromNpy(const std::filesystem::path& path) {
+GlobalTensor GlobalTensor::FromFile(const std::filesystem::path& path, const std::string& name) {
   const std::string file = std::filesystem::absolute(path);
-  const NpyFile npy = OpenNpy(file);
-  const auto feed = [npy, file, stamp = InputFile(file).stamp()](const Box& box, const View& into) {
+  const TensorFile opened = OpenTensorFile(file, name);
+  const auto feed = [opened, file, stamp = InputFile(file).stamp()](const Box& box,
+                                                                    const View& into) {
     CheckUnchanged(file, stamp);
-    npy.feed(box, into);
+    opened.feed(box, into);
   };
-  return {npy.type, feed, Fingerprint(file)};
+  return {opened.type, feed, Hash(name, Fingerprint(file))};
 }
 
 // A tensor that is sharded over threads is hashed by its shards, which will do: processes that
@@ -165,7 +166,8 @@ GlobalTensor GlobalTensor::Place(const SharedRanks& ranks, const Layout& layout,
     });
     if (unread()) CheckRepeats(runtime.comm(), placed[0], name);
   });
-  return {ranks, std::move(placed), digest()};
+  // The digest of a function says nothing about its values.
+  return {ranks, std::move(placed), unread() ? Mix(digest(), ranks->NextSerial()) : digest()};
 }
 
 GlobalTensor GlobalTensor::JoinRows(const SharedRanks& ranks) const {
@@ -180,7 +182,7 @@ GlobalTensor GlobalTensor::JoinRows(const SharedRanks& ranks) const {
   ranks->Each([&](const Runtime& runtime, size_t /*slot*/) {
     joined[0] = partita::JoinRows(runtime.comm(), own);
   });
-  return {ranks, std::move(joined), 0};
+  return {ranks, std::move(joined), Mix(0, ranks->NextSerial())};
 }
 
 Tensor GlobalTensor::Read(const Box& box) const {

@@ -26,7 +26,7 @@ class GlobalTensor {
   GlobalTensor(const SharedRanks& ranks, std::vector<ShardedTensor> shards, uint64_t digest);
 
   // Reads only the header. The file must not change until it has been read.
-  static GlobalTensor FromNpy(const std::filesystem::path& path);
+  static GlobalTensor FromFile(const std::filesystem::path& path, const std::string& name = "");
 
   const TensorType& type() const { return state_->type; }
   bool unread() const { return state_->shards.empty(); }

@@ -82,9 +82,7 @@ void LocalRanks::Agree(const std::string& does, uint64_t digest,
         claims.insert(claims.begin(), InStep(does));
         return claims;
       });
-    } catch (const Interrupted&) {
-      throw;
-    } catch (const TransportError& error) {
+    } catch (const Timeout& error) {
       throw TransportError(
           fmt::format("{} to join it as it {}; {}", error.what(), does, InStep(does).advice));
     }

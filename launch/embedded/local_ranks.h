@@ -1,6 +1,7 @@
 // The ranks that live inside a user's program: one of an MPI job's, or all, as threads.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -44,6 +45,9 @@ class LocalRanks {
   void Agree(const std::string& does, uint64_t digest = 0,
              const std::function<std::vector<Claim>()>& details = nullptr);
 
+  // A number that no earlier call gave. Processes that are in step get the same.
+  uint64_t NextSerial() { return ++serial_; }
+
   // Waits until every process has come to its end. Those that are still at a collective get an
   // error. If a peer was late or a run was interrupted, it returns why the job can only be aborted.
   std::optional<std::string> Leave();
@@ -53,6 +57,7 @@ class LocalRanks {
   std::optional<ThreadWorld> threads_;
   std::vector<std::unique_ptr<Runtime>> runtimes_;
   std::mutex turn_;
+  std::atomic<uint64_t> serial_ = 0;
   std::optional<std::string> broken_;  // Why an MPI job cannot go on.
 };
 

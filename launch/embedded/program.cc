@@ -60,7 +60,9 @@ uint64_t Program::Agree(const char* stage, std::span<const GlobalTensor> inputs)
   draft_.ranks()->Agree("calls " + draft_.name(), digest, [&] {
     std::vector<Claim> claims = GraphClaims(draft_, request_);
     for (Claim& claim : InputClaims(draft_, inputs)) claims.push_back(std::move(claim));
-    claims.push_back(InStep(stage));
+    claims.push_back(
+        {"only some processes plan " + draft_.name() + " anew", stage,
+         "setting an attribute of a Cell drops its plans, so set it on every process or on none"});
     return claims;
   });
   return digest;

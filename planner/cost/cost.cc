@@ -28,6 +28,22 @@ int MembersOnHost(const Axes& group, int ranks_per_host) {
   return members;
 }
 
+bool OnlyAddsHalo(const Hop& hop) {
+  return HasHalo(hop.to) &&
+         std::ranges::equal(hop.from.dims, hop.to.dims, {}, &Cut::axes, &Cut::axes);
+}
+
+// What a rank lacks changes linearly with its place, so the ends and the middle tell the most.
+double HaloBytes(const TensorType& type, const Hop& hop) {
+  int64_t most = 0;
+  for (const int halves : {0, 1, 2}) {
+    int rank = 0;
+    for (const Axis& axis : CutAxes(hop.to)) rank += (axis.size - 1) * halves / 2 * axis.stride;
+    most = std::max(most, ElementsReceived(type.shape, hop, rank));
+  }
+  return static_cast<double>(most * SizeOf(type.dtype));
+}
+
 }  // namespace
 
 Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement) {
@@ -99,6 +115,9 @@ double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop
     rounds = 2;
   } else if (hop.pattern == Pattern::kPermute) {
     peers = 1;
+  } else if (OnlyAddsHalo(hop)) {
+    received = HaloBytes(type, hop);
+    peers = std::min(peers, 2.0);
   }
   const double far = (members - MembersOnHost(hop.group, machine.ranks_per_host)) / (members - 1);
   const auto over = [&](const Link& link) {

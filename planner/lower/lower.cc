@@ -70,6 +70,7 @@ class Lowering {
 
   // The tensor that holds `value` in `layout`.
   int Obtain(ValueId value, const Layout& layout) {
+    if (kept_[value] && !homes_[value] && HasHalo(layout)) Obtain(value, WithoutHalo(layout));
     const std::optional<int> home = homes_[value];
     if (!home) {
       const auto [loaded, added] = versions_.try_emplace({value, layout});

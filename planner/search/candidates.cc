@@ -83,7 +83,7 @@ std::vector<std::vector<Sharding>> CandidatesFromPins(const Graph& graph) {
     const Placement placement = Place(graph, classes, n, sharding);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (!graph.values[node.inputs[i]].loaded()) {
-        spreading.emplace_back(node.inputs[i], placement.inputs[i]);
+        spreading.emplace_back(node.inputs[i], WithoutHalo(placement.inputs[i]));
       }
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {

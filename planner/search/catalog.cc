@@ -34,7 +34,9 @@ int LayoutTable::Add(const Layout& layout) {
 
 double LayoutTable::Price(int from, int to) {
   seconds_[from].resize(layouts_.size(), -1);
-  return seconds_[from][to] = RouteSeconds(machine_, type_, layouts_[from], layouts_[to]);
+  // A kept input starts from its first consumer's layout, less any halo.
+  return seconds_[from][to] =
+             RouteSeconds(machine_, type_, WithoutHalo(layouts_[from]), layouts_[to]);
 }
 
 Catalog::Catalog(const Graph& graph, const Machine& machine)
@@ -56,6 +58,9 @@ std::string Catalog::Likeness(size_t node) const {
   for (size_t f = 0; f < of.rule.factors.size(); ++f) {
     text +=
         fmt::format(" {}/{}", of.rule.factors[f].size, classes_.Blocks(classes_.OfFactor(node, f)));
+  }
+  for (const auto& [place, reach] : of.rule.reaches) {
+    text += fmt::format(" {}p+{}..{}", reach.stride, reach.first, reach.last);
   }
   for (const ValueId input : of.inputs) {
     text += ToString(graph_.type(input)) + (graph_.values[input].loaded() ? "L" : "");

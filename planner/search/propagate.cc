@@ -45,7 +45,8 @@ class Propagation {
       const Layout& given = flow.table->layout(flow.source->LayoutIn(choice_));
       for (const End& use : flow.uses) {
         if (choice_[use.node] < 0 || (use.node != node && flow.source->node != node)) continue;
-        changes += flow.table->layout(use.LayoutIn(choice_)).dims != given.dims ? 1 : 0;
+        changes +=
+            WithoutHalo(flow.table->layout(use.LayoutIn(choice_))).dims != given.dims ? 1 : 0;
       }
     }
     return changes;

@@ -23,6 +23,14 @@ bool Cuts(const ShardingRule& rule, const Sharding& sharding, Factor::Kind kind)
   return false;
 }
 
+int64_t WholePieces(const ShardingRule& rule, const Sharding& sharding) {
+  int64_t pieces = 1;
+  for (size_t f = 0; f < rule.factors.size(); ++f) {
+    if (!rule.factors[f].cuttable()) pieces *= CountOf(sharding[f].axes);
+  }
+  return pieces;
+}
+
 // The cuts of an operand's dimensions.
 Sharding DimCuts(const FactorMap& operand, const Sharding& sharding) {
   Sharding cuts;
@@ -33,7 +41,7 @@ Sharding DimCuts(const FactorMap& operand, const Sharding& sharding) {
 // Each part is cut like the inputs' dimensions that share its factors' classes. Parts that follow
 // a cut sum are cut like the delivered result instead, which makes that sum a reduce-scatter.
 void PinParts(const Node& node, const Pin& pin, Graph& body) {
-  const FactorClasses classes(body);
+  const FactorClasses classes(body, FactorClasses::kAsPinsSpread);
   using ClassCuts = std::map<size_t, FactorCut>;
   const auto note = [&](ClassCuts& cuts, ValueId value, const Sharding& dims) {
     for (size_t d = 0; d < dims.size(); ++d) cuts.emplace(classes.OfDim(value, d), dims[d]);
@@ -42,6 +50,9 @@ void PinParts(const Node& node, const Pin& pin, Graph& body) {
   ClassCuts after;
   for (size_t i = 0; i < body.inputs.size(); ++i) {
     note(before, body.inputs[i].value, DimCuts(node.rule.inputs[i], pin.sharding));
+  }
+  for (size_t i = 0; i < body.outputs.size(); ++i) {
+    note(before, body.outputs[i].value, DimCuts(node.rule.outputs[i], pin.sharding));
   }
   for (size_t i = 0; i < pin.outputs.size(); ++i)
     note(after, body.outputs[i].value, pin.outputs[i]);
@@ -57,6 +68,9 @@ void PinParts(const Node& node, const Pin& pin, Graph& body) {
     for (size_t f = 0; f < part.rule.factors.size(); ++f) {
       FactorCut cut = (late ? after : before)[classes.OfFactor(n, f)];
       if (cut.blocks != 0) cut.blocks = std::gcd(cut.blocks, part.rule.factors[f].size);
+      // Two loops of one part can be in one class, as those of x times its transpose are.
+      const Axes used = UsedAxes(part_pin.sharding);
+      if (std::ranges::find_first_of(used, cut.axes) != used.end()) cut = {};
       part_pin.sharding.push_back(cut);
     }
     if (late || (scatters && Cuts(part.rule, part_pin.sharding, Factor::Kind::kReduced))) {
@@ -77,14 +91,15 @@ class Applier {
 
   StrategyRecord Apply() && {
     for (const Node& node : graph_.nodes) record_.NoteNode(graph_, node);
-    for (Node& node : std::exchange(graph_.nodes, {})) Place(std::move(node), entries_.size());
+    for (Node& node : std::exchange(graph_.nodes, {}))
+      Place(std::move(node), entries_.size(), /*may_spread=*/true);
     matcher_.CheckAllMatched();
     return std::move(record_);
   }
 
  private:
   // `deciding` is the entry from which the node inherits a pin. Only an earlier one overrides it.
-  void Place(Node node, size_t deciding) {
+  void Place(Node node, size_t deciding, bool may_spread) {
     const std::optional<size_t> entry =
         matcher_.Match(node.name, graph_.values[node.outputs[0]].name);
     const bool own_pin = entry && *entry < deciding;
@@ -93,18 +108,31 @@ class Applier {
       node.pin = PinOf(node, entries_[deciding]);
     }
     const bool cuts_whole = node.pin && Cuts(node.rule, node.pin->sharding, Factor::Kind::kWhole);
-    if (IsComposition(graph_, node) || (cuts_whole && node.op->expand != nullptr)) {
+    const bool spreads = node.op->cuts_in_parts &&
+                         !IsWidened(*node.op, graph_.types(node.inputs)) &&
+                         (node.pin ? cuts_whole : may_spread && HasFewLongRows(node));
+    if (spreads)
+      node.attributes["pieces"] = node.pin ? WholePieces(node.rule, node.pin->sharding) : ranks_;
+    if (spreads || IsComposition(graph_, node)) {
       Graph body = Expand(graph_, node);
       if (node.pin) PinParts(node, *node.pin, body);
       for (Node& part : Splice(graph_, node, body, record_.UniqueName(graph_, node))) {
         record_.NotePart(part);
-        Place(std::move(part), deciding);
+        Place(std::move(part), deciding, may_spread && !spreads);
       }
     } else {
       if (node.pin && cuts_whole) GatherInputs(node, node.pin->sharding);
       graph_.nodes.push_back(node);
     }
     if (own_pin) record_.NotePin(graph_, node, entries_[deciding].strategy);
+  }
+
+  // Whether the factors that the kernel lets be cut are too small to go round the ranks.
+  bool HasFewLongRows(const Node& node) const {
+    constexpr int64_t kWorthCutting = 1 << 15;
+    int64_t rows = 1;
+    for (const Factor& factor : node.rule.factors) rows *= factor.cuttable() ? factor.size : 1;
+    return rows < ranks_ && NumElements(graph_.type(node.inputs[0]).shape) >= kWorthCutting;
   }
 
   Pin PinOf(const Node& node, const StrategyEntry& entry) const {

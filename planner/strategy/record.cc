@@ -12,7 +12,7 @@ namespace partita {
 namespace {
 
 // With named axes, any order of axes and repeats can be said.
-void NameAxes(const ShardingRule& rule, const Sharding& sharding, int ranks, Strategy& strategy) {
+std::vector<DimStrategy> NameAxes(const Sharding& sharding, int ranks, Strategy& strategy) {
   Axes matrix = UsedAxes(sharding);
   for (const Axis& axis : Complement(matrix, ranks)) matrix.push_back(axis);
   std::ranges::sort(matrix, std::greater(), &Axis::stride);
@@ -20,32 +20,35 @@ void NameAxes(const ShardingRule& rule, const Sharding& sharding, int ranks, Str
     strategy.alias_name.push_back(fmt::format("axis{}", strategy.alias_name.size()));
     strategy.device_matrix.push_back(axis.size);
   }
-  for (const FactorMap& input : rule.inputs) {
-    std::vector<DimStrategy>& dims = strategy.inputs.emplace_back();
-    for (const std::optional<size_t> f : input) {
-      DimStrategy& dim = dims.emplace_back();
-      for (const Axis& axis : f ? sharding[*f].axes : Axes()) {
-        dim.axes.push_back(strategy.alias_name[std::ranges::find(matrix, axis) - matrix.begin()]);
-      }
+  std::vector<DimStrategy> factors(sharding.size());
+  for (size_t f = 0; f < factors.size(); ++f) {
+    for (const Axis& axis : sharding[f].axes) {
+      factors[f].axes.push_back(
+          strategy.alias_name[std::ranges::find(matrix, axis) - matrix.begin()]);
     }
   }
+  return factors;
 }
 
 Strategy StrategyOf(const Graph& graph, const FactorClasses& classes, size_t node,
                     const Placement& placement, int ranks) {
   const Node& of = graph.nodes[node];
   Strategy strategy;
-  if (FillsInOrder(placement.sharding, ranks)) {
-    strategy.inputs = InPieces(InputPieces(of.rule, PiecesOf(placement.sharding)));
-  } else {
-    NameAxes(of.rule, placement.sharding, ranks, strategy);
+  const std::vector<DimStrategy> factors = FillsInOrder(placement.sharding, ranks)
+                                               ? InPieces({PiecesOf(placement.sharding)})[0]
+                                               : NameAxes(placement.sharding, ranks, strategy);
+  strategy.inputs = StrategiesOf(of.rule.inputs, factors);
+  for (size_t f = 0; f < factors.size(); ++f) {
+    if (factors[f] != DimStrategy() && !of.rule.InInputs(f))
+      strategy.outputs = StrategiesOf(of.rule.outputs, factors);
   }
   // Units are written only where the planner would not find them by itself.
   Sharding open = placement.sharding;
   for (FactorCut& cut : open) cut.blocks = 0;
   if (Place(graph, classes, node, open).sharding == placement.sharding) return strategy;
   for (size_t i = 0; i < of.inputs.size(); ++i) {
-    Shape& units = strategy.units.emplace_back(graph.type(of.inputs[i]).shape);
+    Shape& units =
+        strategy.units.emplace_back(of.rule.LoopSizes(i, graph.type(of.inputs[i]).shape));
     for (size_t d = 0; d < units.size(); ++d) {
       const std::optional<size_t> f = of.rule.inputs[i][d];
       const bool cut = f && !placement.sharding[*f].axes.empty() && units[d] > 0;

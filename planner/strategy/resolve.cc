@@ -41,10 +41,14 @@ class Resolver {
   Pin Resolve() {
     NameAxes();
     CheckForm("strategy", "input", strategy_.inputs, node_.inputs);
-    Pin pin{AssignAxes("strategy", strategy_.inputs, FactorStrategies())};
+    std::vector<DimStrategy> factors = FactorStrategies();
+    if (!strategy_.outputs.empty()) {
+      CheckForm("out_strategy", "output", strategy_.outputs, node_.outputs);
+      CutFactorsOfOutputs(factors);
+    }
+    Pin pin{AssignAxes("strategy", strategy_.inputs, factors)};
     ApplyUnits(pin.sharding);
     if (strategy_.outputs.empty()) return pin;
-    CheckForm("out_strategy", "output", strategy_.outputs, node_.outputs);
     for (size_t i = 0; i < node_.outputs.size(); ++i) {
       std::optional<Sharding> cuts = Refine(pin.sharding, i);
       if (!cuts) cuts = AssignAxes("out_strategy", strategy_.outputs, strategy_.outputs[i]);
@@ -129,13 +133,19 @@ class Resolver {
       }
     }
     if (conflict.empty()) return factors;
-    OperandStrategies mended;
-    for (const FactorMap& input : rule_.inputs) {
-      std::vector<DimStrategy>& dims = mended.emplace_back();
-      for (const std::optional<size_t> f : input) dims.push_back(f ? factors[*f] : DimStrategy());
-    }
     Fail("strategy {} cuts the shared dimension {}; make them equal, as in {}",
-         ToString(strategy_.inputs), conflict, ToString(mended));
+         ToString(strategy_.inputs), conflict, ToString(StrategiesOf(rule_.inputs, factors)));
+  }
+
+  // A factor that no input has, as in Range or Expand, is cut as the out_strategy says.
+  void CutFactorsOfOutputs(std::vector<DimStrategy>& factors) const {
+    for (size_t i = 0; i < rule_.outputs.size(); ++i) {
+      for (size_t d = 0; d < rule_.outputs[i].size(); ++d) {
+        const std::optional<size_t> f = rule_.outputs[i][d];
+        if (f && rule_.factors[*f].cuttable() && !rule_.InInputs(*f))
+          factors[*f] = strategy_.outputs[i][d];
+      }
+    }
   }
 
   [[noreturn]] void FailOnSizeOne(size_t input, size_t dim) const {
@@ -191,7 +201,7 @@ class Resolver {
       Fail("units must be shaped like the strategy {}", ToString(strategy_.inputs));
     }
     for (size_t i = 0; i < units.size(); ++i) {
-      const Shape& shape = graph_.type(node_.inputs[i]).shape;
+      const Shape shape = rule_.LoopSizes(i, graph_.type(node_.inputs[i]).shape);
       for (size_t d = 0; d < shape.size(); ++d) {
         if (shape[d] % units[i][d] != 0) {
           Fail("unit {} does not divide dimension {} of input {}, {}", units[i][d], d, i,
@@ -239,6 +249,16 @@ class Resolver {
 
 Pin Resolve(const Graph& graph, const Node& node, const Strategy& strategy, int ranks) {
   return Resolver(graph, node, strategy, ranks).Resolve();
+}
+
+OperandStrategies StrategiesOf(const std::vector<FactorMap>& operands,
+                               const std::vector<DimStrategy>& factors) {
+  OperandStrategies strategies;
+  for (const FactorMap& operand : operands) {
+    std::vector<DimStrategy>& dims = strategies.emplace_back();
+    for (const std::optional<size_t> f : operand) dims.push_back(f ? factors[*f] : DimStrategy());
+  }
+  return strategies;
 }
 
 std::vector<Shape> InputPieces(const ShardingRule& rule, const Shape& factor_pieces) {

@@ -13,4 +13,8 @@ Pin Resolve(const Graph& graph, const Node& node, const Strategy& strategy, int 
 // The strategy in its usual form: the pieces of each dimension of each input.
 std::vector<Shape> InputPieces(const ShardingRule& rule, const Shape& factor_pieces);
 
+// Each dimension gets the strategy of its factor.
+OperandStrategies StrategiesOf(const std::vector<FactorMap>& operands,
+                               const std::vector<DimStrategy>& factors);
+
 }  // namespace partita

@@ -20,12 +20,15 @@ namespace partita {
 
 namespace nb = nanobind;
 
-using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-using NumpyArray = nb::ndarray<nb::numpy>;
+// Any dense array. nanobind's own type cannot carry a bfloat16 one to or from NumPy.
+class NumpyArray : public nb::object {
+  static bool Check(nb::handle object) { return nb::hasattr(object, "dtype"); }
+  NB_OBJECT_DEFAULT(NumpyArray, object, "numpy.typing.NDArray", Check)
+};
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 // Both share the elements.
-Tensor FromNumpy(const DenseArray& array);
+Tensor FromNumpy(nb::handle given);
 NumpyArray ToNumpy(const Tensor& tensor);
 
 // Copies an array that Python code has returned. The package has seen to its dtype and shape.

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/evaluate.h"
+#include "graph/error.h"
 #include "graph/onnx/import.h"
 #include "launch/embedded/program.h"
 #include "planner/show/page.h"
@@ -56,11 +57,23 @@ Callback CallbackOf(nb::callable function) {
   };
 }
 
+// `read_input` returns the values of one of the draft's inputs, on which the plan then depends.
 std::vector<ValueId> AddModel(Draft& draft, const std::string& path, const std::string& prefix,
                               const std::map<std::string, ValueId>& operands,
                               const std::string& strategy_file,
-                              const std::vector<std::string>& allow_custom) {
+                              const std::vector<std::string>& allow_custom,
+                              const nb::callable& read_input) {
+  const auto read = [&](ValueId input) {
+    const nb::gil_scoped_acquire gil;
+    return DenseCopy(FromNumpy(read_input(input)).view());
+  };
   InputShapes shapes;
+  shapes.value_of = [&](const std::string& name, const TensorType& /*type*/) {
+    const std::optional<Tensor> value =
+        EvaluateConstant(draft.graph(), operands.at(name), EvaluateNode, read);
+    if (!value) throw InputError("no custom operator may compute it");
+    return *value;
+  };
   for (const auto& [name, value] : operands) shapes.inputs[name] = draft.graph().type(value);
   std::vector<StrategyEntry> strategies;
   if (!strategy_file.empty()) strategies = ReadStrategyFile(strategy_file);
@@ -79,11 +92,11 @@ void BindDraft(nb::module_& module) {
       .def("add_input", &Draft::AddInput, "name"_a, "example"_a, "role"_a, "movable"_a)
       .def(
           "add_constant",
-          [](Draft& draft, const DenseArray& array) { return draft.AddConstant(FromNumpy(array)); },
+          [](Draft& draft, const NumpyArray& array) { return draft.AddConstant(FromNumpy(array)); },
           "array"_a)
       .def("add_node", &Draft::AddNode, "op"_a, "name"_a, "operands"_a, "attributes"_a)
       .def("add_model", AddModel, "path"_a, "prefix"_a, "operands"_a, "strategy_file"_a,
-           "allow_custom"_a, WithoutGil())
+           "allow_custom"_a, "read_input"_a, WithoutGil())
       .def(
           "add_callback",
           [](Draft& draft, const std::string& name, nb::callable function) {

@@ -10,8 +10,14 @@
 namespace partita {
 namespace {
 
+using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+// A bfloat16 crosses as its bits.
 nb::dlpack::dtype DlpackOf(DType dtype) {
-  return VisitDType(dtype, []<typename T>(std::type_identity<T>) { return nb::dtype<T>(); });
+  if (dtype == DType::kFloat16) return {static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
+  return VisitDType(dtype, []<typename T>(std::type_identity<T>) {
+    return nb::dtype<std::conditional_t<kIsHalf<T>, uint16_t, T>>();
+  });
 }
 
 nb::typed<nb::tuple, int, nb::ellipsis> TupleOf(const Shape& shape) {
@@ -36,7 +42,7 @@ GlobalTensor Random(const TensorType& type, const std::string& seed, double a, d
   return {type, MakeFeed(type, Hash(seed), a, b), Hash(fmt::format("{} {} {}", seed, a, b))};
 }
 
-GlobalTensor Filled(const Shape& shape, const DenseArray& value) {
+GlobalTensor Filled(const Shape& shape, const NumpyArray& value) {
   Source source = InMemory(FromNumpy(value));
   const uint64_t digest = Hash(BytesOf(ReadWhole(source).view()));
   source.window = {shape, Shape(shape.size(), 0)};
@@ -63,11 +69,16 @@ NumpyArray MadeWithoutGil(Make make) {
 
 }  // namespace
 
-Tensor FromNumpy(const DenseArray& array) {
+Tensor FromNumpy(nb::handle given) {
+  const bool as_bits =
+      nb::cast<char>(given.attr("dtype").attr("kind")) == NumpyKind(DType::kBFloat16);
+  const auto array =
+      nb::cast<DenseArray>(as_bits ? given.attr("view")("uint16") : nb::borrow(given));
   const auto* dtype = std::ranges::find(kAllDTypes, array.dtype(), DlpackOf);
   if (dtype == kAllDTypes.end()) throw nb::type_error("Partita does not have the array's dtype");
   auto* elements = static_cast<std::byte*>(const_cast<void*>(array.data()));
-  return {{*dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim())},
+  return {{as_bits ? DType::kBFloat16 : *dtype,
+           Shape(array.shape_ptr(), array.shape_ptr() + array.ndim())},
           Buffer(std::make_shared<DenseArray>(array), elements)};
 }
 
@@ -75,12 +86,16 @@ NumpyArray ToNumpy(const Tensor& tensor) {
   const std::vector<size_t> shape(tensor.type().shape.begin(), tensor.type().shape.end());
   const nb::capsule owner(new Buffer(tensor.buffer()),
                           [](void* buffer) noexcept { delete static_cast<Buffer*>(buffer); });
-  return {tensor.buffer().get(),        shape.size(), shape.data(), owner, nullptr,
-          DlpackOf(tensor.type().dtype)};
+  const DType dtype = tensor.type().dtype;
+  nb::object array = nb::cast(nb::ndarray<nb::numpy>(tensor.buffer().get(), shape.size(),
+                                                     shape.data(), owner, nullptr, DlpackOf(dtype)),
+                              nb::rv_policy::reference);
+  if (dtype == DType::kBFloat16) array = array.attr("view")(Name(dtype));
+  return nb::borrow<NumpyArray>(array);
 }
 
 void CopyInto(const View& into, nb::handle array) {
-  const Tensor block = FromNumpy(nb::cast<DenseArray>(array));
+  const Tensor block = FromNumpy(array);
   if (block.type() != TensorType{into.dtype, into.window.shape})
     throw nb::value_error("a block has another type");
   Copy(block.view(), into);
@@ -109,9 +124,13 @@ void BindTensors(nb::module_& module) {
   using Self = const GlobalTensor&;
   nb::class_<GlobalTensor>(module, "GlobalTensor")
       .def_static(
-          "of", [](const DenseArray& array) { return GlobalTensor(FromNumpy(array)); }, "array"_a)
+          "of", [](const NumpyArray& array) { return GlobalTensor(FromNumpy(array)); }, "array"_a)
       .def_static(
-          "from_npy", [](const std::string& path) { return GlobalTensor::FromNpy(path); }, "path"_a)
+          "from_file",
+          [](const std::string& path, const std::string& name) {
+            return GlobalTensor::FromFile(path, name);
+          },
+          "path"_a, "name"_a)
       .def_static("from_function", FromFunction, "type"_a, "function"_a)
       .def_static("uniform", Random<UniformFeed>, "type"_a, "seed"_a, "low"_a, "high"_a)
       .def_static("normal", Random<NormalFeed>, "type"_a, "seed"_a, "mean"_a, "sigma"_a)

@@ -20,7 +20,9 @@ from partita.context import (
     set_context,
 )
 from partita.dtype import (
+    bfloat16,
     bool_,
+    float16,
     float32,
     float64,
     int8,
@@ -40,9 +42,9 @@ __version__ = VERSION
 
 __all__ = [
     "GRAPH_MODE", "PYNATIVE_MODE", "Layout", "Model", "ParallelMode", "Parameter", "Plan",
-    "StrategyError", "Tensor", "bool_", "common", "communication", "context", "dtype", "float32",
-    "float64", "get_auto_parallel_context", "get_context", "int8", "int16", "int32", "int64",
-    "load", "load_onnx", "nn", "ops", "reset_auto_parallel_context", "save",
+    "StrategyError", "Tensor", "bfloat16", "bool_", "common", "communication", "context", "dtype",
+    "float16", "float32", "float64", "get_auto_parallel_context", "get_context", "int8", "int16",
+    "int32", "int64", "load", "load_onnx", "nn", "ops", "reset_auto_parallel_context", "save",
     "set_auto_parallel_context", "set_context", "set_seed", "shard", "train", "uint8", "uint16",
     "uint32", "uint64",
 ]  # fmt: skip

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from partita import _indexing, ops
-from partita._types import Ints
+from partita._types import Ints, ints_of, is_float
 
 if TYPE_CHECKING:
     from partita._tensor import Tensor
 
 _Method = Callable[["Arithmetic", ArrayLike], "Tensor"]
+_Reduce = Callable[["Tensor", Ints | None, bool], "Tensor"]
 
 
 def _binary(name: str, for_bool: str | None = None) -> tuple[_Method, _Method]:
@@ -34,12 +35,17 @@ def _spread(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+def _is_empty(axis: Ints | None) -> bool:
+    """To NumPy that means no axis, and to the operators all."""
+    return axis is not None and not ints_of(axis)
+
+
 class Arithmetic:
     __slots__ = ()
 
-    __add__, __radd__ = _binary("add")
+    __add__, __radd__ = _binary("add", "logical_or")
     __sub__, __rsub__ = _binary("sub")
-    __mul__, __rmul__ = _binary("mul")
+    __mul__, __rmul__ = _binary("mul", "logical_and")
     __truediv__, __rtruediv__ = _binary("true_divide")
     __floordiv__, __rfloordiv__ = _binary("floor_div")
     __mod__, __rmod__ = _binary("floor_mod")
@@ -48,6 +54,8 @@ class Arithmetic:
     __and__, __rand__ = _binary("bitwise_and", "logical_and")
     __or__, __ror__ = _binary("bitwise_or", "logical_or")
     __xor__, __rxor__ = _binary("bitwise_xor", "logical_xor")
+    __lshift__, __rlshift__ = _binary("bitwise_left_shift")
+    __rshift__, __rrshift__ = _binary("bitwise_right_shift")
     __lt__, __gt__ = _binary("less")[0], _binary("greater")[0]
     __le__, __ge__ = _binary("less_equal")[0], _binary("greater_equal")[0]
     __eq__ = _binary("equal")[0]  # type: ignore[assignment]
@@ -96,32 +104,50 @@ class Arithmetic:
         return self.transpose()
 
     def squeeze(self, axis: Ints | None = None) -> "Tensor":
-        return ops.squeeze(self._self, axis)
+        return self._self if _is_empty(axis) else ops.squeeze(self._self, axis)
 
     def _widened(self) -> "Tensor":
         dtype = self._self.dtype
-        if dtype.kind == "f" or dtype.itemsize == 8:
+        if is_float(dtype) or dtype.itemsize == 8:
             return self._self
         return self.astype(np.uint64 if dtype.kind == "u" else np.int64)
 
+    def _reduced(self, reduce: _Reduce, axis: Ints | None, keepdims: bool) -> "Tensor":
+        return self._self if _is_empty(axis) else reduce(self._self, axis, keepdims)
+
+    def _extreme(self, reduce: _Reduce, axis: Ints | None, keepdims: bool) -> "Tensor":
+        result = self._reduced(reduce, axis, keepdims)
+        if result.size and not self._self.size:
+            raise ValueError(f"a tensor of the shape {self._self.shape} has no extreme there")
+        return result
+
     def sum(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return ops.reduce_sum(self._widened(), axis, keepdims)
+        return self._widened()._reduced(ops.reduce_sum, axis, keepdims)
 
     def prod(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return ops.reduce_prod(self._widened(), axis, keepdims)
+        return self._widened()._reduced(ops.reduce_prod, axis, keepdims)
 
     def mean(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        floats = self._self if self._self.dtype.kind == "f" else self.astype(np.float64)
-        return ops.reduce_mean(floats, axis, keepdims)
+        floats = self._self if is_float(self._self.dtype) else self.astype(np.float64)
+        return floats._reduced(ops.reduce_mean, axis, keepdims)
 
     def max(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return ops.reduce_max(self._self, axis, keepdims)
+        return self._extreme(ops.reduce_max, axis, keepdims)
 
     def min(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return ops.reduce_min(self._self, axis, keepdims)
+        return self._extreme(ops.reduce_min, axis, keepdims)
 
     def any(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return self.astype(bool).max(axis, keepdims=keepdims)
+        return self.astype(bool)._reduced(ops.reduce_max, axis, keepdims)
 
     def all(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return self.astype(bool).min(axis, keepdims=keepdims)
+        return self.astype(bool)._reduced(ops.reduce_min, axis, keepdims)
+
+    def argmax(self, axis: int | None = None) -> "Tensor":
+        return ops.argmax(self.flatten() if axis is None else self._self, axis or 0)
+
+    def argmin(self, axis: int | None = None) -> "Tensor":
+        return ops.argmin(self.flatten() if axis is None else self._self, axis or 0)
+
+    def cumsum(self, axis: int | None = None) -> "Tensor":
+        return ops.cumsum((self.flatten() if axis is None else self)._widened(), axis or 0)

@@ -1,4 +1,4 @@
-"""Tensors in .npy files, which no rank needs to hold whole."""
+"""Tensors in files, which no rank needs to hold whole."""
 
 import os
 
@@ -10,12 +10,14 @@ from partita._tensor import Tensor
 PathLike = str | os.PathLike[str]
 
 
-def load(path: PathLike) -> Tensor:
-    """Reads the header now. Each rank reads its shard when the tensor is first planned for, and the
-    file must not change until then."""
-    return Tensor._of(_core.GlobalTensor.from_npy(os.fspath(path)))
+def load(path: PathLike, name: str = "") -> Tensor:
+    """Reads the header of a .npy, .safetensors or .pb file now; `name` chooses among several
+    tensors. Each rank reads its shard when the tensor is first planned for, and the file must not
+    change until then."""
+    return Tensor._of(_core.GlobalTensor.from_file(os.fspath(path), name))
 
 
 def save(path: PathLike, tensor: Tensor | ArrayLike) -> None:
-    """Writes a few megabytes at a time. In a sharded mode this is collective, and rank 0 writes."""
+    """Writes a .npy file, a few megabytes at a time. In a sharded mode this is collective, and rank
+    0 writes."""
     Tensor(tensor)._read_now().save(os.fspath(path), _settings.current.target.ranks)

@@ -67,11 +67,18 @@ class Compiled:
         )
         self.is_large = self.program.peak_memory_bytes > _SMALL_BYTES
         self.validity = trace.validity
+        self.decided = tuple(trace.decided.items())
+        self.weak_results = [result._weak for result in results]
         self._moves_parameters = subject.moves_parameters
         self._captured = trace.captured
         self._callbacks = trace.callbacks
         for warning in self.program.warnings():
             warn(warning)
+
+    def deciding(self, arguments: list[Tensor]) -> tuple[tuple[int, bytes], ...]:
+        """What `decided` would be for this call."""
+        tensors = arguments + self._captured
+        return tuple([(at, tensors[at]._values().read().tobytes()) for at, _ in self.decided])
 
     def inputs(self, arguments: list[Tensor]) -> tuple[list[_core.GlobalTensor], bool]:
         """The program's inputs, and whether some had to be put in their shards first."""
@@ -96,11 +103,18 @@ class _Recent:
         self._loaded: list[Compiled] = []
         self._most_loaded = loaded
 
+    def find(self, key: Hashable, arguments: list[Tensor]) -> Compiled | None:
+        compiled = self.plans.get(key)
+        if compiled is not None and compiled.decided:
+            compiled = self.plans.get((key, compiled.deciding(arguments)))
+        return compiled if compiled is not None and compiled.validity.valid else None
+
     def add(self, key: Hashable, compiled: Compiled) -> None:
-        self.plans[key] = compiled
-        self.plans.move_to_end(key)
-        if len(self.plans) > _PLANS:
-            self.plans.popitem(last=False)
+        for entry in (key, (key, compiled.decided)) if compiled.decided else (key,):
+            self.plans[entry] = compiled
+            self.plans.move_to_end(entry)
+            if len(self.plans) > _PLANS:
+                self.plans.popitem(last=False)
 
     def note_run(self, compiled: Compiled) -> None:
         others = [other for other in self._loaded if other is not compiled]
@@ -144,12 +158,12 @@ class Programs:
         call = (target, static, positional, named)
         key = (call, _signatures(tensors, ranks))
         try:
-            compiled = recent.plans.get(key)
+            compiled = recent.find(key, tensors)
         except TypeError as error:
             raise TypeError(
                 f"an argument of {describe().name} can be neither traced nor compared: {error}"
             ) from None
-        if compiled is None or not compiled.validity.valid:
+        if compiled is None:
             compiled = Compiled(describe(), target, args, kwargs)
         recent.add(key, compiled)
         inputs, moved = compiled.inputs(tensors)
@@ -169,4 +183,4 @@ class Programs:
         outputs = compiled.program.run(inputs)
         if compiled.is_large:
             self._recent[target.ranks.spans_processes].note_run(compiled)
-        return put_together(compiled.result, map(Tensor._of, outputs))
+        return put_together(compiled.result, map(Tensor._of, outputs, compiled.weak_results))

@@ -19,9 +19,11 @@ class Validity:
 class Revision:
     watchers: weakref.WeakSet[Validity] = field(default_factory=weakref.WeakSet)
 
-    def advance(self) -> None:
-        while self.watchers:
-            self.watchers.pop().valid = False
+    def advance(self, spare: Validity | None = None) -> None:
+        for watcher in list(self.watchers):
+            if watcher is not spare:
+                watcher.valid = False
+                self.watchers.discard(watcher)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Revision, ()  # No plan has been made from a copy.

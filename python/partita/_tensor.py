@@ -63,6 +63,8 @@ class Tensor(Arithmetic):
         elif input_data is None or shape is not None or init is not None:
             raise TypeError("Tensor takes either input_data, or shape and init")
         elif isinstance(input_data, Tensor):
+            if dtype is None and input_data._weak:
+                dtype = np.float32
             if dtype is not None and dtype_of(dtype) != input_data.dtype:
                 input_data = ops.cast(input_data, dtype)
             self._data = input_data._snapshot()

@@ -15,7 +15,8 @@ from partita._types import Array
 if TYPE_CHECKING:
     from partita._tensor import Tensor
 
-Attributes = Mapping[str, int | float | str | tuple[int, ...]]
+Attribute = int | float | str | tuple[int, ...] | tuple[float, ...]
+Attributes = Mapping[str, Attribute]
 
 
 class Symbol(NamedTuple):
@@ -53,6 +54,10 @@ class Trace:
         self.captured: list[Tensor] = []  # The graph's inputs after its arguments.
         self.values: dict[int, int] = {}  # Of the captured tensors, by their ids.
         self.callbacks: list[object] = []  # The library refers to them weakly.
+        self.running: set[int] = set()  # The ids of the Cells whose construct is running.
+        # The values of the inputs that decide a shape, by their places among the inputs.
+        self.decided: dict[int, bytes] = {}
+        self._inputs: dict[int, tuple[int, Tensor]] = {}  # Each one's place and tensor.
 
     def depend_on(self, revision: Revision) -> None:
         revision.watchers.add(self.validity)
@@ -64,10 +69,20 @@ class Trace:
         return f"{self.scope}/{name}" if self.scope else name
 
     def add_input(self, name: str, tensor: "Tensor", role: _core.Role) -> int:
-        if not tensor._is_parameter:
-            return self.draft.add_input(name, tensor._values(), role, movable=False)
-        movable = self.moves_parameters and not tensor._is_held_for(self.target)
-        return self.draft.add_input(name, tensor._values(), _core.Role.PARAMETER, movable)
+        movable = False
+        if tensor._is_parameter:
+            role = _core.Role.PARAMETER
+            movable = self.moves_parameters and not tensor._is_held_for(self.target)
+        value = self.draft.add_input(name, tensor._values(), role, movable)
+        self._inputs[value] = len(self._inputs), tensor
+        return value
+
+    def read_input(self, value: int) -> Array:
+        """The plan then holds for these values alone."""
+        place, tensor = self._inputs[value]
+        array = tensor._values().read()
+        self.decided[place] = array.tobytes()
+        return array
 
     def value_of(self, operand: "Tensor | Array") -> int:
         if isinstance(operand, np.ndarray):

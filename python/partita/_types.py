@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
+import ml_dtypes  # noqa: F401  It gives NumPy bfloat16.
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -25,6 +26,10 @@ def dtype_of(given: DTypeLike) -> DType:
     return DTYPES[name]
 
 
+def is_float(dtype: DType) -> bool:
+    return dtype.kind in "fV"  # V is the kind of bfloat16.
+
+
 def ints_of(given: Ints) -> Shape:
     items = given if np.iterable(given) else [given]
     ints = tuple(map(operator.index, items))
@@ -40,7 +45,8 @@ def type_of(shape: Ints, dtype: DTypeLike) -> _core.TensorType:
 def block_of(returned: ArrayLike, shape: Shape, dtype: DType, source: str) -> Array:
     """What a user's function has returned, as a dense array of the type that it owes."""
     array = np.asarray(returned)
-    if array.shape != shape or not np.can_cast(array.dtype, dtype, "same_kind"):
+    kind = np.float32 if is_float(dtype) else dtype
+    if array.shape != shape or not np.can_cast(array.dtype, kind, "same_kind"):
         got = "None" if returned is None else f"{array.dtype.name}{list(array.shape)}"
         raise ValueError(f"{source} returned {got} where {dtype.name}{list(shape)} is due")
     return np.require(array, dtype, ["C", "A"])

@@ -1,7 +1,10 @@
 """The element types. Each is a NumPy dtype, and anything that NumPy takes for it will do."""
 
+import ml_dtypes
 import numpy as np
 
+float16 = np.dtype(np.float16)
+bfloat16 = np.dtype(ml_dtypes.bfloat16)
 float32 = np.dtype(np.float32)
 float64 = np.dtype(np.float64)
 int8 = np.dtype(np.int8)

@@ -3,7 +3,7 @@ const rankColour = (rank) => `hsl(${(rank * 137.508 + 210) % 360} 62% ${66 + (ra
 
 // Where a rank's piece of a dimension starts and ends, as fractions of the dimension.
 function rangeOf(size, cut, rank) {
-  const units = size / Number(cut.unit);
+  const units = Number(cut.halo?.size ?? size) / Number(cut.unit);  // Halos are not drawn.
   const border = (piece) => Math.floor((piece * units) / countOf(cut.axes)) / Math.max(units, 1);
   return [border(indexOf(cut.axes, rank)), border(indexOf(cut.axes, rank) + 1)];
 }

@@ -13,22 +13,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from partita import _core
+from partita._seeds import next_seed, set_seed
 from partita._tensor import Tensor
 from partita._types import Ints
 
 __all__ = ["Constant", "Initializer", "Normal", "One", "Uniform", "Zero", "initializer", "set_seed"]
-
-_seed, _draws = 0, itertools.count()
-
-
-def set_seed(seed: int) -> None:
-    """Starts the random numbers anew. Until it is called the seed is 0, on every process."""
-    global _seed, _draws
-    _seed, _draws = operator.index(seed), itertools.count()
-
-
-def _next_seed() -> str:
-    return f"{_seed} {next(_draws)}"
 
 
 class Initializer(abc.ABC):
@@ -61,7 +50,7 @@ class Normal(Initializer):
     mean: float = 0.0
 
     def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        return _core.GlobalTensor.normal(type, _next_seed(), self.mean, self.sigma)
+        return _core.GlobalTensor.normal(type, next_seed(), self.mean, self.sigma)
 
 
 @dataclass
@@ -71,7 +60,7 @@ class Uniform(Initializer):
     scale: float = 0.07
 
     def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        return _core.GlobalTensor.uniform(type, _next_seed(), -self.scale, self.scale)
+        return _core.GlobalTensor.uniform(type, next_seed(), -self.scale, self.scale)
 
 
 _NAMED: dict[str, Initializer] = {

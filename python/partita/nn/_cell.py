@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from partita import _eager, _settings
+from partita._nest import map_tensors
 from partita._old_spellings import OldCellMethods
 from partita._plan import Plan
 from partita._programs import Args, Kwargs, Programs, Subject
@@ -70,6 +71,8 @@ class Cell(OldCellMethods):
             args, kwargs = _eager.join_rows(args, kwargs)
         if settings.graph_mode or self._cell_is_one_graph:
             return self._cell_programs.call(self._cell_subject, settings.target, args, kwargs)
+        if not _eager.INSIDE_CELL.get():
+            args, kwargs = map_tensors(lambda tensor: tensor, (args, kwargs))  # Arrays too.
         token = _eager.INSIDE_CELL.set(True)
         try:
             return self.construct(*args, **kwargs)
@@ -125,8 +128,9 @@ class Cell(OldCellMethods):
                 member.name = path
         # What construct itself sets, such as a count of its calls, is no reason to trace again.
         unchanged = old is value and isinstance(value, int | str)
-        if ACTIVE.get() is None and not unchanged:
-            self._cell_revision.advance()
+        trace = ACTIVE.get()
+        if not unchanged and not (trace and id(self) in trace.running):
+            self._cell_revision.advance(spare=trace.validity if trace else None)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
@@ -146,8 +150,11 @@ class Cell(OldCellMethods):
         return Subject(self._cell_name(), self._cell_trace, self._cell_input_names(), paths)
 
     def _cell_trace(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
-        trace.depend_on(self._cell_revision)
-        outer = trace.scope
+        # A Cell inside counts even if only its methods or attributes are used.
+        for _, cell in self.cells_and_names():
+            trace.depend_on(cell._cell_revision)
+        outer = trace.scope, trace.running
+        trace.running = trace.running | {id(self)}
         trace.scope = trace.paths.get(id(self), trace.name_in_scope(self._cell_name()))
         try:
             if self._cell_boundary is None:
@@ -162,7 +169,7 @@ class Cell(OldCellMethods):
             parameters = dict(self.parameters_and_names())
             return self._cell_boundary.apply(trace, construct, ordered, parameters)
         finally:
-            trace.scope = outer
+            trace.scope, trace.running = outer
 
 
 class _Function(Cell):
@@ -172,6 +179,10 @@ class _Function(Cell):
 
     def construct(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
+
+    def cells_and_names(self) -> Iterator[tuple[str, Cell]]:
+        inside = _members({"fn": getattr(self.fn, "__self__", self.fn)}, "", set())
+        return iter([("", self), *((path, x) for path, x in inside if isinstance(x, Cell))])
 
     def parameters_and_names(self) -> Iterator[tuple[str, Parameter]]:
         owner = getattr(self.fn, "__self__", self.fn)

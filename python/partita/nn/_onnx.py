@@ -53,7 +53,7 @@ class OnnxModel(Cell):
             for name, x in tensors.items()
         }
         values = trace.draft.add_model(
-            self._path, trace.scope, operands, self._strategy, self._allow_custom
+            self._path, trace.scope, operands, self._strategy, self._allow_custom, trace.read_input
         )
         outputs = tuple(Tensor._of(trace.symbol(value)) for value in values)
         return outputs[0] if len(outputs) == 1 else outputs

@@ -13,7 +13,7 @@ from partita._programs import Programs
 from partita._tensor import Tensor
 from partita._trace import ACTIVE, Trace
 from partita._types import Array, DType, Shape, block_of, dtype_of, ints_of
-from partita.ops._nodes import tensor_of
+from partita.ops._arguments import tensor_of
 from partita.ops._operator import Primitive, run_now
 
 

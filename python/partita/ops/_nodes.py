@@ -1,34 +1,15 @@
-"""How each operator's Python arguments become a node, under ONNX's names."""
+"""How each operator's Python arguments become a node, where they are not simply ONNX's."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from partita._tensor import Tensor
-from partita._types import ONNX_NUMBERS, Ints, dtype_of, ints_of
+from partita._types import ONNX_NUMBERS, Ints, dtype_of, ints_of, is_float
+from partita.ops._arguments import node_of, seed_or_next, tensor_of, wide_enough
 from partita.ops._operator import Node
-
-_Number = bool | int | float
-
-
-def tensor_of(x: ArrayLike) -> Tensor:
-    return x if isinstance(x, Tensor) else Tensor(np.asarray(x))
-
-
-def _operand(x: ArrayLike) -> Tensor | _Number:
-    if isinstance(x, np.generic):
-        x = x.item()
-    return x if isinstance(x, int | float) else tensor_of(x)
-
-
-def _node(op: str, *given: ArrayLike, **attributes: int | float | tuple[int, ...]) -> Node:
-    """The operands get one dtype, by NumPy's rules: a number takes the precision of a tensor."""
-    operands = [_operand(x) for x in given]
-    kinds = [(0.0 if x._weak else x.dtype) if isinstance(x, Tensor) else x for x in operands]
-    dtype = dtype_of(np.result_type(*kinds))
-    ready = [x if isinstance(x, Tensor) else np.array(x, dtype) for x in operands]
-    return Node(op, ready, attributes, dtype, not any(isinstance(k, np.dtype) for k in kinds))
 
 
 def _axes(axis: Ints | None) -> tuple[int, ...]:
@@ -42,33 +23,41 @@ def _axis(axis: Ints) -> int:
     return axes[0]
 
 
-def unary(op: str) -> Callable[[ArrayLike], Node]:
+def unary(op: str, **attributes: Any) -> Callable[[ArrayLike], Node]:
     def elementwise(x: ArrayLike) -> Node:
-        return _node(op, x)
+        return node_of(op, x, **attributes)
 
     elementwise.__doc__ = f"{op} of each element."
     return elementwise
 
 
-def binary(op: str) -> Callable[[ArrayLike, ArrayLike], Node]:
+def binary(op: str, **attributes: Any) -> Callable[[ArrayLike, ArrayLike], Node]:
     def elementwise(x: ArrayLike, y: ArrayLike) -> Node:
-        return _node(op, x, y)
+        return node_of(op, x, y, **attributes)
 
     elementwise.__doc__ = f"{op} of each pair of elements, after broadcasting."
     return elementwise
 
 
+def comparison(op: str) -> Callable[[ArrayLike, ArrayLike], Node]:
+    def compare(x: ArrayLike, y: ArrayLike) -> Node:
+        return node_of(op, *wide_enough(x, y))
+
+    compare.__doc__ = f"{op} of each pair of elements, after broadcasting."
+    return compare
+
+
 def true_divide(x: ArrayLike, y: ArrayLike) -> Node:
     """x / y. Integers give float64, where Div would truncate."""
-    node = _node("Div", x, y)
-    if node.dtype is not None and node.dtype.kind == "f":
+    node = node_of("Div", *wide_enough(x, y))
+    if node.dtypes[0] is not None and is_float(node.dtypes[0]):
         return node
-    return node._replace(dtype=dtype_of(np.float64))
+    return node._replace(dtypes=(dtype_of(np.float64),) * 2)
 
 
 def cast(x: ArrayLike, dtype: DTypeLike) -> Node:
     """Converts each element. To an integer, it truncates."""
-    return Node("Cast", [tensor_of(x)], {"to": ONNX_NUMBERS[dtype_of(dtype)]})
+    return node_of("Cast", x, own_dtype=[0], to=ONNX_NUMBERS[dtype_of(dtype)])
 
 
 def matmul(
@@ -77,7 +66,18 @@ def matmul(
     """NumPy's matmul. Matrices can be transposed first; a strategy describes them as given."""
     if transpose_a or transpose_b:
         return gemm(x, y, transpose_a=transpose_a, transpose_b=transpose_b)
-    return _node("MatMul", x, y)
+    return node_of("MatMul", x, y)
+
+
+def batch_matmul(
+    x: ArrayLike, y: ArrayLike, transpose_a: bool = False, transpose_b: bool = False
+) -> Node:
+    """Products of the last two dimensions, which can be transposed first."""
+    if not (transpose_a or transpose_b):
+        return node_of("MatMul", x, y)
+    return einsum(
+        f"...{'ji' if transpose_a else 'ij'},...{'kj' if transpose_b else 'jk'}->...ik", x, y
+    )
 
 
 def gemm(
@@ -90,9 +90,7 @@ def gemm(
     transpose_b: bool = False,
 ) -> Node:
     """alpha * a @ b + beta * c, of matrices."""
-    operands = (a, b) if c is None else (a, b, c)
-    flags = {"transA": int(transpose_a), "transB": int(transpose_b)}
-    return _node("Gemm", *operands, alpha=float(alpha), beta=float(beta), **flags)
+    return node_of("Gemm", a, b, c, alpha=alpha, beta=beta, transA=transpose_a, transB=transpose_b)
 
 
 class Reduction:
@@ -101,39 +99,34 @@ class Reduction:
         self.__doc__ = f"{op} over the given axes, or over all if there are none."
 
     def __call__(self, x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Node:
-        return _node(self._op, x, axes=_axes(axis), keepdims=int(keep_dims))
-
-
-def softmax(x: ArrayLike, axis: Ints = -1) -> Node:
-    """Exponentials that sum to 1 along an axis."""
-    return _node("Softmax", x, axis=_axis(axis))
+        return node_of(self._op, x, axes=_axes(axis), keepdims=int(keep_dims))
 
 
 def reshape(x: ArrayLike, shape: Ints) -> Node:
     """The same elements in another shape, of which one size may be -1."""
-    return _node("Reshape", x, shape=ints_of(shape), allowzero=1)
+    return node_of("Reshape", x, shape=ints_of(shape), allowzero=1)
 
 
 def squeeze(x: ArrayLike, axis: Ints | None = ()) -> Node:
     """Drops the given dimensions of size 1, or all of them if there are none."""
-    return _node("Squeeze", x, axes=_axes(axis))
+    return node_of("Squeeze", x, axes=_axes(axis))
 
 
 def expand_dims(x: ArrayLike, axis: Ints) -> Node:
     """Inserts dimensions of size 1."""
-    return _node("Unsqueeze", x, axes=ints_of(axis))
+    return node_of("Unsqueeze", x, axes=ints_of(axis))
 
 
 def transpose(x: ArrayLike, input_perm: Ints | None = None) -> Node:
     """Reorders the dimensions, or reverses them."""
     if input_perm is None:
-        return _node("Transpose", x)
-    return _node("Transpose", x, perm=ints_of(input_perm))
+        return node_of("Transpose", x)
+    return node_of("Transpose", x, perm=ints_of(input_perm))
 
 
 def strided_slice(x: ArrayLike, begin: Ints, end: Ints, strides: Ints) -> Node:
     """x[begin[0]:end[0]:strides[0], begin[1]:end[1]:strides[1], ...]"""
-    return _node("Slice", x, starts=ints_of(begin), ends=ints_of(end), steps=ints_of(strides))
+    return node_of("Slice", x, starts=ints_of(begin), ends=ints_of(end), steps=ints_of(strides))
 
 
 def slice_of(x: ArrayLike, begin: Ints, size: Ints) -> Node:
@@ -143,16 +136,134 @@ def slice_of(x: ArrayLike, begin: Ints, size: Ints) -> Node:
         dims = list(zip(starts, sizes, x.shape, strict=True))
         ends = tuple(whole if n == -1 else start + n for start, n, whole in dims)
         if all(0 <= s <= e <= whole for s, e, whole in zip(starts, ends, x.shape, strict=True)):
-            return _node("Slice", x, starts=starts, ends=ends)
+            return node_of("Slice", x, starts=starts, ends=ends)
     raise ValueError(f"a block of {sizes} at {starts} does not lie in a tensor of {x.shape}")
 
 
 def concat(tensors: Sequence[ArrayLike], axis: int = 0) -> Node:
     """Joins tensors along an axis."""
-    return _node("Concat", *tensors, axis=_axis(axis))
+    return node_of("Concat", *tensors, axis=_axis(axis))
 
 
 def gather(x: ArrayLike, indices: ArrayLike, axis: int = 0) -> Node:
     """NumPy's take."""
-    chosen = np.array(indices) if isinstance(indices, int) else tensor_of(indices)
-    return Node("Gather", [tensor_of(x), chosen], {"axis": _axis(axis)})
+    return node_of("Gather", x, indices, own_dtype=[1], axis=_axis(axis))
+
+
+def gather_elements(x: ArrayLike, dim: int, index: ArrayLike) -> Node:
+    """NumPy's take_along_axis."""
+    return node_of("GatherElements", x, index, own_dtype=[1], axis=_axis(dim))
+
+
+def one_hot(
+    indices: ArrayLike, depth: int, on_value: float = 1, off_value: float = 0, axis: int = -1
+) -> Node:
+    """A negative index gives only `off_value`. Python's floats give float32."""
+    values = Tensor([off_value, on_value])
+    return node_of("OneHot", indices, values, own_dtype=[0], depth=depth, axis=axis, from_back=0)
+
+
+def variadic(op: str) -> Callable[[Sequence[ArrayLike]], Node]:
+    def combine(tensors: Sequence[ArrayLike]) -> Node:
+        return node_of(op, *tensors)
+
+    combine.__doc__ = f"{op} of the tensors, element by element."
+    return combine
+
+
+def einsum(equation: str, *operands: ArrayLike) -> Node:
+    """NumPy's einsum."""
+    return node_of("Einsum", *operands, equation=equation)
+
+
+def einsum_of_class(operands: Sequence[ArrayLike], equation: str) -> Node:
+    """NumPy's einsum, of a tuple of operands."""
+    return einsum(equation, *operands)
+
+
+def split(x: ArrayLike, split_size_or_sections: Ints, axis: int = 0) -> Node:
+    """Parts of the given sizes, or of one size and then the rest."""
+    x, sizes = tensor_of(x), ints_of(split_size_or_sections)
+    if not np.iterable(split_size_or_sections):
+        whole = x.shape[axis]
+        sizes = tuple(min(sizes[0], whole - start) for start in range(0, whole, sizes[0]))
+    return node_of("Split", x, axis=axis, split=sizes, num_outputs=max(len(sizes), 1))
+
+
+def split_of_class(x: ArrayLike, axis: int = 0, output_num: int = 1) -> Node:
+    """So many parts, of which only the last may be shorter."""
+    return node_of("Split", x, axis=axis, num_outputs=output_num)
+
+
+def pad(
+    x: ArrayLike, padding: Ints, mode: str = "constant", value: ArrayLike | None = None
+) -> Node:
+    """`padding` has the amounts before and after the last dimension, then the one before it..."""
+    amounts = ints_of(padding)
+    modes = {"replicate": "edge", "circular": "wrap"}
+    axes = range(-1, -1 - len(amounts) // 2, -1)
+    pads = amounts[::2] + amounts[1::2]
+    return node_of("Pad", x, value, pads=pads, axes=axes, mode=modes.get(mode, mode))
+
+
+def pad_of_class(x: ArrayLike, paddings: Sequence[tuple[int, int]]) -> Node:
+    """Zeros before and after each dimension."""
+    return pad(x, [amount for pair in reversed(paddings) for amount in pair])
+
+
+def broadcast_to(x: ArrayLike, shape: Ints) -> Node:
+    """A size of -1 keeps that of x."""
+    x, sizes = tensor_of(x), ints_of(shape)
+    own = (1,) * (len(sizes) - x.ndim) + x.shape
+    if len(own) != len(sizes) or any(
+        n != -1 and m not in (1, n) for m, n in zip(own, sizes, strict=True)
+    ):
+        raise ValueError(f"a tensor of {x.shape} does not broadcast to {sizes}")
+    return node_of("Expand", x, shape=[1 if n == -1 else n for n in sizes])
+
+
+def tile(x: ArrayLike, multiples: Ints) -> Node:
+    """NumPy's tile."""
+    x, repeats = tensor_of(x), ints_of(multiples)
+    if len(repeats) > x.ndim:
+        x = x.reshape((1,) * (len(repeats) - x.ndim) + x.shape)
+    return node_of("Tile", x, repeats=(1,) * (x.ndim - len(repeats)) + repeats)
+
+
+def prelu(x: ArrayLike, weight: ArrayLike) -> Node:
+    """`weight` has a slope for each channel, which is dimension 1, or one for all."""
+    x = tensor_of(x)
+    return node_of("PRelu", x, tensor_of(weight).reshape(-1, *[1] * (x.ndim - 2)))
+
+
+def softshrink(x: ArrayLike, lambd: float = 0.5) -> Node:
+    """Moves each element towards 0 by `lambd`, but not past it."""
+    return node_of("Shrink", x, lambd=lambd, bias=lambd)
+
+
+def _float32_or_int64(*numbers: Any) -> np.dtype[Any]:
+    return Tensor(numbers).dtype
+
+
+def fill(dtype: DTypeLike | None, shape: Ints, value: float) -> Node:
+    """A tensor of one value."""
+    dtype = _float32_or_int64(value) if dtype is None else dtype
+    return node_of("ConstantOfShape", shape=ints_of(shape), value=value, value_dtype=dtype)
+
+
+def arange(start: float, limit: float | None = None, delta: float = 1) -> Node:
+    """As Python's range. Floats give float32."""
+    start, limit = (0, start) if limit is None else (start, limit)
+    dtype = _float32_or_int64(start, limit, delta)
+    return node_of("Range", start=start, limit=limit, delta=delta, start_dtype=dtype)
+
+
+def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, seed: int | None = None) -> Node:
+    """Zeroes each element with the probability p, and scales the others by 1 / (1 - p)."""
+    seed = seed_or_next(seed)
+    return node_of("Dropout", x, ratio=p, training_mode=training, seed=seed, num_outputs=1)
+
+
+def dropout_of_class(x: ArrayLike, keep_prob: float = 0.5, seed: int | None = None) -> Node:
+    """Returns the result, and a mask of the elements that were kept."""
+    return node_of("Dropout", x, ratio=1 - keep_prob, training_mode=1, seed=seed_or_next(seed))

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, NamedTuple, ParamSpec, Self
+from typing import Any, ClassVar, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from partita._trace import ACTIVE, Attributes, Trace
 from partita._types import ONNX_NUMBERS, Array, DType
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Node(NamedTuple):
@@ -25,20 +26,20 @@ class Node(NamedTuple):
     op: str
     operands: Sequence[Tensor | Array]  # An array is a number, which a graph keeps as a constant.
     attributes: Attributes
-    dtype: DType | None = None  # The operands are first cast to it.
-    weak: bool = False  # All operands stand for Python numbers.
+    dtypes: tuple[DType | None, ...]  # Each operand is first cast to its own, if it has one.
+    weak: bool  # All operands stand for Python numbers.
 
 
-def _add(node: Node, trace: Trace, name: str, pin: Pin | None) -> Tensor:
+def _add(node: Node, trace: Trace, name: str, pin: Pin | None) -> tuple[Tensor, ...]:
     operands = []
-    for operand in node.operands:
+    for operand, dtype in zip(node.operands, node.dtypes, strict=True):
         value = trace.value_of(operand)
-        if node.dtype is not None and operand.dtype != node.dtype:
-            to = {"to": ONNX_NUMBERS[node.dtype]}
+        if dtype is not None and operand.dtype != dtype:
+            to = {"to": ONNX_NUMBERS[dtype]}
             value = trace.add_node("Cast", f"{name}/cast", [value], to, None)[0].value
         operands.append(value)
-    (result,) = trace.add_node(node.op, name, operands, node.attributes, pin)
-    return Tensor._of(result, node.weak and result.type.dtype == "float64")
+    results = trace.add_node(node.op, name, operands, node.attributes, pin)
+    return tuple([Tensor._of(x, node.weak and x.type.dtype == "float64") for x in results])
 
 
 _PROGRAMS = Programs(loaded=0)
@@ -62,16 +63,16 @@ def run_now(
     return programs.call(describe, _eager.target_for(tensors), tensors, {}, (static, pin))
 
 
-def _apply(node: Node, name: str, pin: Pin | None, trace: Trace | None) -> Tensor:
+def _apply(node: Node, name: str, pin: Pin | None, trace: Trace | None) -> tuple[Tensor, ...]:
     if trace is not None:
         return _add(node, trace, name, pin)
 
-    def add(trace: Trace, operands: Args) -> Tensor:
+    def add(trace: Trace, operands: Args) -> tuple[Tensor, ...]:
         return _add(node._replace(operands=operands), trace, name, pin)
 
-    static = (node.op, node.dtype, *node.attributes.items())
-    result: Tensor = run_now(_PROGRAMS, name, add, node.operands, static, pin)
-    return result
+    static = (node.op, node.dtypes, node.weak, repr(node.attributes))  # 1 == 1.0, and 0.0 == -0.0.
+    results: tuple[Tensor, ...] = run_now(_PROGRAMS, name, add, node.operands, static, pin)
+    return results
 
 
 class Primitive:
@@ -112,6 +113,7 @@ class Primitive:
 
 class Builtin(Primitive):
     _node: ClassVar[Callable[..., Node]]
+    _result: ClassVar[Callable[[tuple[Tensor, ...]], Any]]
     __signature__: ClassVar[inspect.Signature]
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -121,33 +123,52 @@ class Builtin(Primitive):
         except TypeError as error:
             raise TypeError(f"{type(self).__name__}{self.__signature__}: {error}") from None
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         trace = ACTIVE.get()
         node = type(self)._node(*args, **self._settings, **kwargs)
-        return _apply(node, self._name_in(trace), self._pin, trace)
+        return type(self)._result(_apply(node, self._name_in(trace), self._pin, trace))
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
         return f"{type(self).__name__}({settings})"
 
 
-def define(
-    name: str, node: Callable[P, Node], *settings: str
-) -> tuple[type[Builtin], Callable[P, Tensor]]:
-    """An operator's class and its function, which takes all the arguments of `node`. The class
-    takes those named in `settings` when it is made, and the others when it is called."""
+def _define(
+    name: str, node: Callable[P, Node], settings: str, result: Callable[[tuple[Tensor, ...]], R]
+) -> tuple[type[Builtin], Callable[P, R]]:
     parameters = inspect.signature(node).parameters
+    names = list(parameters)
+    chosen = settings.split()
+    if chosen[-1:] == ["..."]:
+        chosen[-2:] = names[names.index(chosen[-2]) :]
     members = {
         "_node": staticmethod(node),
-        "__signature__": inspect.Signature([parameters[setting] for setting in settings]),
+        "_result": staticmethod(result),
+        "__signature__": inspect.Signature([parameters[setting] for setting in chosen]),
         "__doc__": node.__doc__,
         "__module__": "partita.ops",
     }
 
     @functools.wraps(node)
-    def function(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+    def function(*args: P.args, **kwargs: P.kwargs) -> R:
         trace = ACTIVE.get()
         label = trace.name_in_scope(name) if trace else name
-        return _apply(node(*args, **kwargs), label, None, trace)
+        return result(_apply(node(*args, **kwargs), label, None, trace))
 
     return type(name, (Builtin,), members), function
+
+
+def define(
+    name: str, node: Callable[P, Node], settings: str = ""
+) -> tuple[type[Builtin], Callable[P, Tensor]]:
+    """An operator's class and its function, which takes all the arguments of `node`. The class
+    takes those named in `settings` when it is made, and the others when it is called. "axis ..."
+    names that argument and all after it."""
+    return _define(name, node, settings, lambda results: results[0])
+
+
+def define_several(
+    name: str, node: Callable[P, Node], settings: str = ""
+) -> tuple[type[Builtin], Callable[P, tuple[Tensor, ...]]]:
+    """The same, for an operator that returns a tuple."""
+    return _define(name, node, settings, lambda results: results)

@@ -1,0 +1,82 @@
+// Running totals and the largest k, along an axis that the rank has whole.
+#include <algorithm>
+#include <numeric>
+
+#include "engine/kernels/lines.h"
+#include "graph/tensor/reduction.h"
+
+namespace partita {
+namespace {
+
+// Floats accumulate in float64, so that where the cuts fall hardly shows in the result.
+template <Reduction R, typename T>
+Kernel MakeScan(const KernelSpec& spec) {
+  using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  const bool exclusive = IntAttribute(spec.attributes, "exclusive", 0) != 0;
+  const bool reverse = IntAttribute(spec.attributes, "reverse", 0) != 0;
+  return [=, lines = Lines(spec)](std::span<std::byte* const> data) {
+    lines.starts.ForEachElement([&](const RowWalk::Offsets& at) {
+      const T* x = reinterpret_cast<const T*>(data[0]) + at[0];
+      T* y = reinterpret_cast<T*>(data[1]) + at[1];
+      Total total = Neutral<R, Total>();
+      for (int64_t n = 0; n < lines.count; ++n) {
+        const int64_t i = reverse ? lines.count - 1 - n : n;
+        const Total next = Combine<R, Total>(total, x[i * lines.in_step]);
+        y[i * lines.out_step] = static_cast<T>(exclusive ? total : next);
+        total = next;
+      }
+    });
+  };
+}
+
+// NaN is above every number, as in NumPy's sort.
+template <typename T>
+bool Below(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
+  return a < b;
+}
+
+template <typename T>
+Kernel MakeTopK(const KernelSpec& spec) {
+  const Lines lines(spec);
+  const bool largest = IntAttribute(spec.attributes, "largest", 1) != 0;
+  return [=, size = spec.inputs[0].box.shape[lines.axis]](std::span<std::byte* const> data) {
+    std::vector<int64_t> best;  // A heap, with the worst on top.
+    lines.starts.ForEachElement([&](const RowWalk::Offsets& at) {
+      const auto x = [&](int64_t i) {
+        return reinterpret_cast<const T*>(data[0])[at[0] + (i * lines.in_step)];
+      };
+      const auto better = [&](int64_t i, int64_t j) {
+        if (Below(x(i), x(j))) return !largest;
+        return Below(x(j), x(i)) ? largest : i < j;
+      };
+      best.resize(lines.count);
+      std::iota(best.begin(), best.end(), 0);
+      std::ranges::make_heap(best, better);
+      for (int64_t i = lines.count; i < size; ++i) {
+        if (!better(i, best.front())) continue;
+        std::ranges::pop_heap(best, better);
+        best.back() = i;
+        std::ranges::push_heap(best, better);
+      }
+      std::ranges::sort_heap(best, better);
+      for (int64_t n = 0; n < lines.count; ++n) {
+        reinterpret_cast<T*>(data[1])[at[1] + (n * lines.out_step)] = x(best[n]);
+        reinterpret_cast<int64_t*>(data[2])[at[1] + (n * lines.out_step)] = best[n];
+      }
+    });
+  };
+}
+
+}  // namespace
+
+Kernel MakeOrderKernel(const KernelSpec& spec) {
+  return ForComputedDType(spec.outputs[0].whole.dtype,
+                          [&]<typename T>(std::type_identity<T>) -> Kernel {
+                            if (spec.op == "CumSum") return MakeScan<Reduction::kSum, T>(spec);
+                            if (spec.op == "CumProd") return MakeScan<Reduction::kProduct, T>(spec);
+                            return spec.op == "TopK" ? MakeTopK<T>(spec) : nullptr;
+                          });
+}
+
+}  // namespace partita

@@ -1,0 +1,88 @@
+// Pooling along one axis, from a shard with its halo.
+#include <algorithm>
+
+#include "engine/kernels/lines.h"
+#include "graph/ops/sliding.h"
+#include "graph/tensor/reduction.h"
+
+namespace partita {
+namespace {
+
+// The taps of one window that meet the input.
+struct Taps {
+  int64_t first;  // Its position in the shard.
+  int64_t count;
+  int64_t divisor;
+};
+
+// The taps of the window at `start` that fall before `end`.
+int64_t TapsBefore(const Sliding& sliding, int64_t start, int64_t end) {
+  return std::clamp<int64_t>((end - start + sliding.dilation - 1) / sliding.dilation, 0,
+                             sliding.window);
+}
+
+std::vector<Taps> WindowsOf(const KernelSpec& spec, const Lines& lines, const Sliding& sliding,
+                            const std::string& mode) {
+  const Operand& input = spec.inputs[0];
+  const int64_t size = input.whole.shape[lines.axis];
+  std::vector<Taps> windows;
+  for (int64_t i = 0; i < lines.count; ++i) {
+    const int64_t start = sliding.Source(spec.outputs[0].box.offset[lines.axis] + i, 0).value();
+    const int64_t skipped = TapsBefore(sliding, start, 0);
+    const int64_t count = TapsBefore(sliding, start, size) - skipped;
+    const int64_t counted =
+        mode == "mean" ? count : TapsBefore(sliding, start, size + sliding.after);
+    windows.push_back({start + (skipped * sliding.dilation) - input.box.offset[lines.axis], count,
+                       mode == "sum" ? 1 : counted});
+  }
+  return windows;
+}
+
+template <typename T>
+Kernel MakePool(const KernelSpec& spec) {
+  const Lines lines(spec);
+  const Sliding sliding = PoolSliding(spec.attributes);
+  const std::string mode = TextAttribute(spec.attributes, "mode", "max");
+  const int64_t step = sliding.dilation * lines.in_step;
+  const auto pooling = [&](auto pool) -> Kernel {
+    return [=, windows = WindowsOf(spec, lines, sliding, mode)](std::span<std::byte* const> data) {
+      const T* x = reinterpret_cast<const T*>(data[0]);
+      auto* y = reinterpret_cast<decltype(pool(x, Taps()))*>(data[1]);
+      lines.ForEachOutput([&](int64_t line, int64_t out, int64_t position) {
+        y[out] = pool(x + line + (windows[position].first * lines.in_step), windows[position]);
+      });
+    };
+  };
+  if (mode == "max") {
+    return pooling([=](const T* x, const Taps& taps) {
+      T best = Neutral<Reduction::kMax, T>();
+      for (int64_t t = 0; t < taps.count; ++t) best = Combine<Reduction::kMax>(best, x[t * step]);
+      return best;
+    });
+  }
+  if (mode == "argmax") {
+    return pooling(
+        [=, offset = spec.inputs[0].box.offset[lines.axis]](const T* x, const Taps& taps) {
+          int64_t best = 0;
+          for (int64_t t = 1; t < taps.count && !std::isnan(x[best * step]); ++t) {
+            if (!(x[t * step] <= x[best * step])) best = t;
+          }
+          return taps.count == 0 ? 0 : offset + taps.first + (best * sliding.dilation);
+        });
+  }
+  return pooling([=](const T* x, const Taps& taps) {
+    double total = 0;
+    for (int64_t t = 0; t < taps.count; ++t) total += static_cast<double>(x[t * step]);
+    return static_cast<T>(total / static_cast<double>(taps.divisor));
+  });
+}
+
+}  // namespace
+
+Kernel MakePoolKernel(const KernelSpec& spec) {
+  if (spec.op != "Pool") return nullptr;
+  return ForComputedDType(spec.inputs[0].whole.dtype,
+                          [&]<typename T>(std::type_identity<T>) { return MakePool<T>(spec); });
+}
+
+}  // namespace partita

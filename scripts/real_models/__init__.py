@@ -1,0 +1,1 @@
+"""Well-known models, as torch.onnx exports them, against ONNX Runtime."""
