@@ -274,6 +274,7 @@ RowFunction FindForFloats(std::string_view op) {
   if constexpr (std::is_same_v<T, float>) {
     if (op == "Exp") return InVectors<VectorExp>;
     if (op == "Erf") return InVectors<VectorErf>;
+    if (op == "Erfc") return InVectors<VectorErfc>;
     if (op == "Tanh") return InVectors<VectorTanh>;
     if (op == "Sigmoid") return InVectors<VectorSigmoid>;
     return FindLibraryRow(op, DType::kFloat32);

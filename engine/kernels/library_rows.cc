@@ -22,7 +22,7 @@ RowFunction Find(std::string_view op) {
       {"Asin", Row<T, std::asin>},   {"Acos", Row<T, std::acos>},   {"Atan", Row<T, std::atan>},
       {"Sinh", Row<T, std::sinh>},   {"Cosh", Row<T, std::cosh>},   {"Tanh", Row<T, std::tanh>},
       {"Asinh", Row<T, std::asinh>}, {"Acosh", Row<T, std::acosh>}, {"Atanh", Row<T, std::atanh>},
-      {"Exp", Row<T, std::exp>},     {"Erf", Row<T, std::erf>}};
+      {"Exp", Row<T, std::exp>},     {"Erf", Row<T, std::erf>},     {"Erfc", Row<T, std::erfc>}};
   const auto found = kRows.find(op);
   return found == kRows.end() ? nullptr : found->second;
 }

@@ -75,6 +75,18 @@ HWY_INLINE Vector VectorErf(Vector x) {
   return hn::CopySignToAbs(hn::IfThenElse(saturated, Splat(1), fit), x);
 }
 
+// exp(-x^2) t P(t - 1/2) with t = 2 / (2 + x), a minimax fit of the relative error (5e-8) on [0,
+// 10]; beyond that erfc underflows.
+HWY_INLINE Vector VectorErfc(Vector x) {
+  constexpr std::array kP = {-0.059095718F, 0.0483235233F, 0.0953285769F,
+                             -0.10300041F,  -0.171868071F, 0.145740896F,
+                             0.558939219F,  0.687160969F,  0.510791361F};
+  const Vector t = hn::Div(Splat(2), hn::Add(Splat(2), hn::Abs(x)));
+  const Vector fit = hn::Mul(t, Polynomial(hn::Sub(t, Splat(0.5)), kP));
+  const Vector tail = hn::Mul(VectorExp(hn::Neg(hn::Mul(x, x))), fit);
+  return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Sub(Splat(2), tail), tail);
+}
+
 }  // namespace partita::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -27,13 +27,13 @@ Term Swish(const Call& call) {
   return call[0] * (alpha == 1 ? call[0] : call[0] * alpha).Map("Sigmoid");
 }
 
+// Not by 1 + erf or 1 + tanh, which lose all digits far below 0.
 Term Gelu(const Call& call) {
   const Term& x = call[0];
-  const Term odd =
-      call.Choice("approximate", {"none", "tanh"}) == "none"
-          ? (x * (1 / std::numbers::sqrt2)).Map("Erf")
-          : ((x * x * 0.044715 + 1.0) * x * std::sqrt(2 / std::numbers::pi)).Map("Tanh");
-  return (odd + 1.0) * x * 0.5;
+  if (call.Choice("approximate", {"none", "tanh"}) == "none")
+    return (x * (-1 / std::numbers::sqrt2)).Map("Erfc") * x * 0.5;
+  const double slope = std::sqrt(8 / std::numbers::pi);
+  return ((x * x * (0.044715 * slope) + slope) * x).Map("Sigmoid") * x;
 }
 
 template <Term (*Gate)(const Call&)>

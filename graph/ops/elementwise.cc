@@ -118,6 +118,7 @@ std::vector<OpDef> ElementwiseOps() {
       Elementwise("Sqrt", InferSameDType<IsFloat>, one, 4),
       Elementwise("Exp", InferSameDType<IsFloat>, one, 20),
       Elementwise("Erf", InferSameDType<IsFloat>, one, 20),
+      Own(Elementwise("Erfc", InferSameDType<IsFloat>, one, 35)),
       Elementwise("BitwiseNot", InferSameDType<IsInteger>, bits),
       Elementwise("BitwiseAnd", InferSameDType<IsInteger>, two_bits),
       Elementwise("BitwiseOr", InferSameDType<IsInteger>, two_bits),

@@ -65,9 +65,13 @@ Term Scale(const Call& call, const std::string& name, const Term& x) {
 // The bias is a part of its own, so it is added once, after any partial products are summed.
 Terms ExpandGemm(const Call& call) {
   const auto operand = [&](const Term& x, const std::string& flag) {
-    if (x.dims() != 2) throw InputError("it multiplies matrices, not {}", ToString(x.shape()));
-    return call.Flag(flag) ? x.Transpose({1, 0}).Named(flag) : x;
+    if (!call.Flag(flag) || x.dims() < 2) return x;
+    Shape order = x.AxesFrom(0);
+    std::iter_swap(order.end() - 2, order.end() - 1);
+    return x.Transpose(order).Named(flag);
   };
+  if (call[1].dims() != 2)
+    throw InputError("it multiplies by a matrix, not by {}", ToString(call[1].shape()));
   const Term product = Scale(
       call, "alpha", Binary("MatMul", operand(call[0], "transA"), operand(call[1], "transB")));
   if (!call.Has(2) || call.Float("beta", 1) == 0) return {product};

@@ -35,13 +35,24 @@ bool SoftmaxHasKernel(const Types& inputs, const Attributes& attributes) {
          SoftmaxAxes(shape, attributes) == Shape{std::ssize(shape) - 1};
 }
 
-template <bool Logarithm>
+Term Shifted(const Term& x, const Shape& axes) {
+  return (x - x.Reduce("ReduceMax", axes).Named("max")).Named("shift");
+}
+
 Terms ExpandSoftmax(const Call& call) {
   const Shape axes = SoftmaxAxes(call[0].shape(), call.attributes);
-  const Term shifted = (call[0] - call[0].Reduce("ReduceMax", axes).Named("max")).Named("shift");
+  const Term exp = Shifted(call[0], axes).Map("Exp");
+  return {(exp / exp.Reduce("ReduceSum", axes).Named("sum")).Named("divide")};
+}
+
+// The largest elements' terms are 1, and are summed apart so that the small ones keep their digits.
+Terms ExpandLogSoftmax(const Call& call) {
+  const Shape axes = SoftmaxAxes(call[0].shape(), call.attributes);
+  const Term shifted = Shifted(call[0], axes);
   const Term exp = shifted.Map("Exp");
-  const Term sum = exp.Reduce("ReduceSum", axes).Named("sum");
-  return {Logarithm ? shifted - sum.Map("Log") : (exp / sum).Named("divide")};
+  const Term ones = exp.Map("Floor");
+  const Term rest = (exp - ones).Reduce("ReduceSum", axes).Named("sum");
+  return {shifted - (rest + (ones.Reduce("ReduceSum", axes).Named("ties") - 1.0)).Map("Log1p")};
 }
 
 Terms ExpandHardmax(const Call& call) {
@@ -199,7 +210,7 @@ OpDef TakingHalf(OpDef op) {
 }  // namespace
 
 std::vector<OpDef> NormalizeOps() {
-  OpDef softmax = AlongAxis("Softmax", ExpandSoftmax<false>);
+  OpDef softmax = AlongAxis("Softmax", ExpandSoftmax);
   softmax.infer = InferSoftmax;
   softmax.has_kernel = SoftmaxHasKernel;
   softmax.ops_per_element = 30;
@@ -212,7 +223,7 @@ std::vector<OpDef> NormalizeOps() {
                          {"epsilon", "momentum", "training_mode", "spatial", "num_outputs"});
   batch.oldest_opset = 7;
   return {softmax,
-          AlongAxis("LogSoftmax", ExpandSoftmax<true>),
+          AlongAxis("LogSoftmax", ExpandLogSoftmax),
           AlongAxis("Hardmax", ExpandHardmax),
           TakingHalf(batch),
           Own(Composed("BiasAdd", ExpandBiasAdd, {{images, channels}})),

@@ -68,7 +68,20 @@ Terms ExpandMaxPool(const Call& call) {
                  (((x.Positions(0) * count(1, 2)) + x.Positions(1)) * count(2, x.dims()))};
 }
 
+// Where ceil_mode takes a window past the padding, ONNX's reference counts what is beyond, and
+// PyTorch and ONNX Runtime do not. Exported models mean the latter. Nothing settles it for dilated
+// windows.
 Terms ExpandAveragePool(const Call& call) {
+  int64_t axis = 2;
+  for (const Sliding& s : WindowsOf(call)) {
+    const bool beyond =
+        ((s.count - 1) * s.stride) + s.span() > s.before + call[0].Size(axis++) + s.after;
+    if (beyond && s.dilation > 1 && call.Flag("count_include_pad")) {
+      throw InputError(
+          "Partita does not have count_include_pad for a dilated window that ceil_mode takes past "
+          "the padding, where engines divide differently");
+    }
+  }
   return {Pooled(call, call[0], call.Flag("count_include_pad") ? "padded_mean" : "mean")};
 }
 

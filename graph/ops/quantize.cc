@@ -47,7 +47,7 @@ Terms ExpandDynamicQuantize(const Call& call) {
   const Term& x = call[0];
   const Term low = Min(x.Reduce("ReduceMin", x.AxesFrom(0), false), 0.0);
   const Term range = Max(x.Reduce("ReduceMax", x.AxesFrom(0), false), 0.0) - low;
-  const Term scale = Where(Equal(range, 0.0), 1.0, range) / 255.0;
+  const Term scale = Where(Equal(range, 0.0), 1.0, range / 255.0);
   const Term zero = (0.0 - (low / scale)).Map("Round").Cast(DType::kUInt8);
   return {Apply("QuantizeLinear", {x, scale, zero}), scale, zero};
 }

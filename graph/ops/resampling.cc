@@ -32,19 +32,18 @@ Resampling::Resampling(const Attributes& attributes, int64_t size)
 
 double Resampling::Coordinate(double position) const {
   const auto size = static_cast<double>(size_);
-  const double length = scale_ * size;  // Before it is rounded to the count.
+  const auto count = static_cast<double>(count_);
   if (transformation_ == "asymmetric") return position / scale_;
   if (transformation_ == "tf_half_pixel_for_nn") return (position + 0.5) / scale_;
   if (transformation_ == "align_corners")
-    return count_ == 1 ? 0 : position * (size - 1) / (length - 1);
+    return count_ == 1 ? 0 : position * (size - 1) / (count - 1);
   if (transformation_ == "tf_crop_and_resize") {
-    const double along = count_ == 1 ? 0.5 : position / (length - 1);
+    const double along = count_ == 1 ? 0.5 : position / (count - 1);
     return (region_[0] + (along * (region_[1] - region_[0]))) * (size - 1);
   }
   if (transformation_ == "pytorch_half_pixel" && count_ == 1) return 0;
-  const double centring = transformation_ == "half_pixel_symmetric"
-                              ? size / 2 * (1 - (static_cast<double>(count_) / length))
-                              : 0;
+  const double centring =
+      transformation_ == "half_pixel_symmetric" ? size / 2 * (1 - (count / (scale_ * size))) : 0;
   return centring + ((position + 0.5) / scale_) - 0.5;
 }
 

@@ -163,7 +163,8 @@ Terms Call::All() const {
 DType DTypeAttribute(const Attributes& attributes, std::string_view name, DType fallback) {
   const int64_t number = IntAttribute(attributes, name, 0);
   const std::optional<DType> dtype = number == 0 ? fallback : DTypeFromNumber(number);
-  if (!dtype) throw InputError("\"{}\" is ONNX type {}, which Partita does not have", name, number);
+  if (!dtype)
+    throw InputError("\"{}\" is ONNX's type number {}; Partita has {}", name, number, kDTypesText);
   return *dtype;
 }
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import partita as pt
 import pytest
 from networks import on_ranks
 from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
 from partita import _core, onnx_backend
 
 # No two engines draw the same numbers, so only types and shapes are compared.
@@ -51,36 +53,58 @@ def compare(case, actual, expected):
     np.testing.assert_allclose(*wide, rtol=max(case.rtol, steps), atol=case.atol)
 
 
+def check(case, run, expect):
+    for inputs, outputs in case.data_sets:
+        arrays = list(map(array, inputs))
+        for actual, expected in zip(run(arrays), expect(arrays, outputs), strict=True):
+            compare(case, actual, np.asarray(array(expected)))
+
+
 def is_refusal_by_name(error, model):
-    """Of an operator or a type that Partita does not have."""
+    """Of an operator, a type or a form of an operator that Partita does not have."""
     message = str(error)
-    if lacking := re.search(r"operators that Partita does not have: (.*);", message):
-        names = {name.split()[0].split(".")[-1] for name in re.split(r", (?=[A-Z]|ai)", lacking[1])}
+    if lacking := re.search(r"operators that Partita does not have: (.*); `", message):
+        names = {name.split(".")[-1] for name in re.sub(r" \(.*?\)", "", lacking[1]).split(", ")}
         return all(name in str(model) for name in names) and names.isdisjoint(_core.operators())
-    return re.search(r"its type is \w+|is type number \d+|not declared as a tensor", message)
+    return re.search(r'": .*(; Partita has float16|Partita has no seq|Partita does not have)', message)
 
 
-@pytest.mark.parametrize("cut", ["one rank", "automatic", "data parallel", 0, 1, -1])
+def outcome(case, cut):
+    try:
+        prepared = onnx_backend.prepare(case.model)
+        run = cut_along(cut, prepared) if isinstance(cut, int) else prepared.run
+        check(case, run, lambda _, outputs: outputs)
+    except ValueError as error:
+        if is_refusal_by_name(error, case.model):
+            return "refused"
+        raise
+    except AssertionError:
+        # Some spelled-out graphs add 1e-8 to 1, and expect to find it again.
+        names = [x.name for x in case.model.graph.input]
+        reference = ReferenceEvaluator(case.model)
+        evaluate = lambda arrays, _=None: reference.run(None, dict(zip(names, arrays, strict=True)))  # noqa: E731
+        check(case, run, evaluate)
+        with pytest.raises(AssertionError):
+            check(case, evaluate, lambda _, outputs: outputs)
+        return "missed just as ONNX's reference evaluator misses it"
+    return "passed"
+
+
+@pytest.mark.parametrize("cut", ["one rank", "auto_parallel", "data_parallel", 0, 1, -1])
 def test_each_case_passes_or_is_refused_by_name(cases, cut):
-    if cut in ("automatic", "data parallel"):
-        on_ranks(3, "auto_parallel" if cut == "automatic" else "data_parallel")
-    elif cut != "one rank":
+    if isinstance(cut, int):
         on_ranks(3, "auto_parallel", search_mode="sharding_propagation")
-    passed, faults = 0, []
+    elif cut != "one rank":
+        on_ranks(3, cut)
+    outcomes, faults = Counter(), []
     for case in cases:
         try:
-            prepared = onnx_backend.prepare(case.model)
-            run = cut_along(cut, prepared) if isinstance(cut, int) else prepared.run
-            for inputs, outputs in case.data_sets:
-                for actual, expected in zip(run(list(map(array, inputs))), outputs, strict=True):
-                    compare(case, actual, np.asarray(array(expected)))
-            passed += 1
+            outcomes[outcome(case, cut)] += 1
         except Exception as error:
-            if not (isinstance(error, ValueError) and is_refusal_by_name(error, case.model)):
-                faults.append(f"{case.name}: {' '.join(str(error).split())[:250]}")
-    print(f"{cut}: {passed} of {len(cases)} pass")
+            faults.append(f"{case.name}: {' '.join(str(error).split())[:250]}")
+    print(f"\n{cut}: {dict(outcomes)}")
     assert not faults, "\n".join(faults)
-    assert passed >= 0.7 * len(cases)
+    assert outcomes["passed"] >= 0.7 * len(cases)
 
 
 def test_the_backend_runs_one_node_and_names_its_outputs():
