@@ -1,6 +1,7 @@
 // Faults that sharding systems are prone to, each cut down to a small case with a known result.
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "tests/harness.h"
 
@@ -73,6 +74,41 @@ TEST(UnevenShards, MultiplyHeadByHead) {
     t = Transpose <perm = [0, 2, 1]> (k)  y = MatMul(q, t) })");
   for (const int ways : {8, 3}) {
     ExpectAsUnsharded(graph, PlanOf(graph, ways, {Pinned("y", {{ways, 1, 1}, {ways, 1, 1}})}));
+  }
+}
+
+TEST(CutAxis, ArgMaxGivesTheFirstGlobalIndex) {
+  EXPECT_THAT(Result("(float[3,4] x) => (y) { y = ArgMax <axis = 1> (x) }", 2,
+                     {Pinned("y", {{1, 2}})},
+                     {{"x", FloatTensor({3, 4}, {10, 5, 3, 8, 1, 2, 3, 9, 7, 1, 7, 0})}}),
+              ElementsAre(0, 3, 0));
+}
+
+TEST(CutAxis, CumSumCarriesOverFromShardToShard) {
+  const Floats y = Result("(int32[8,1024] x) => (y) <int64 a = {1}> { y = CumSum(x, a) }", 8,
+                          {Pinned("y", {{4, 2}})}, {{"x", Ones({8, 1024}, DType::kInt32)}});
+  ASSERT_EQ(y.size(), 8 * 1024);
+  for (size_t i = 0; i < y.size(); ++i) ASSERT_EQ(y[i], (i % 1024) + 1);
+}
+
+TEST(CutAxis, RangeCountsOnFromShardToShard) {
+  EXPECT_EQ(Result("() => (y) <int64 a = {0}, int64 b = {64}, int64 c = {1}> { y = Range(a, b, c) }",
+                   4, {Pinned("y", {}, {{4}})}, {}),
+            Arange({64}).ToVector<float>());
+}
+
+TEST(RandomNumbers, HaveTheBitsOfOneRank) {
+  const std::string text = R"((float[7,12] x) => (u, d) <float r = {0.5}, bool on = {1}> {
+    u = RandomUniform <shape = [7, 12], seed = 3.0> ()  d = Dropout <seed = 3> (x, r, on) })";
+  const Inputs inputs = {{"x", Arange({7, 12}, 1)}};
+  for (const size_t output : {0, 1}) {
+    const Floats whole = Result(text, 1, {}, inputs, output);
+    EXPECT_GT(std::set(whole.begin(), whole.end()).size(), 20);
+    for (const Shape& cut : std::vector<Shape>{{4, 1}, {1, 4}, {2, 2}, {3, 1}}) {
+      EXPECT_EQ(Result(text, static_cast<int>(NumElements(cut)),
+                       {Pinned("u", {}, {cut}), Pinned("d", {cut})}, inputs, output),
+                whole);
+    }
   }
 }
 

@@ -63,7 +63,8 @@ def test_truncated_external_data(job, run):
     ("array", "cause"),
     [
         (distinct((8, 31)), 'input "x": the model takes shape [8,32] but was given [8,31]'),
-        (distinct((8, 32), np.int32), "takes float32 but was given int32"),
+        (np.full((8, 32), 2**24 + 1), "takes float32, which cannot hold the file's int64 value"),
+        (np.full((8, 32), 1e300), "takes float32, which cannot hold the file's float64 value"),
         (distinct((8, 32), np.complex64), "its dtype is '<c8'"),
     ],
 )

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+import safetensors.numpy
 from job import distinct, parse
 
 X, W = distinct((5, 30)), distinct((30, 20), seed=1)
@@ -49,6 +50,50 @@ def test_text_as_onnx_prints_it_and_windows_saves_it(job, storage):
 @pytest.mark.parametrize("x", [np.asfortranarray(X), X.astype(">f4")], ids=["fortran", "big"])
 def test_input_in_another_order(job, x):
     check(job, layer(), x)
+
+
+def run_on(job, file):
+    words = [*job.arguments(layer()), "--input", f"x={file}", "--output", "out", "-n", 3]
+    return job.call("run", *words).stderr, np.load(job.folder / "out/y.npy")
+
+
+@pytest.mark.parametrize("name", ["several.safetensors", "one.safetensors", "x.pb"])
+def test_input_in_another_format(job, name):
+    safetensors.numpy.save_file({"w": W, "x": X}, job.folder / "several.safetensors", {"a": "b"})
+    safetensors.numpy.save_file({"any name": X}, job.folder / "one.safetensors")
+    onnx.save_tensor(onnx.numpy_helper.from_array(X), job.folder / "x.pb")
+    np.testing.assert_allclose(run_on(job, name)[1], X @ W, atol=1e-5)
+    (job.folder / name).write_bytes((job.folder / name).read_bytes()[:-9])
+    message = job.refusal("plan", "model.onnx", "--input", f"x={name}", "-n", 2)
+    assert name in message and "truncated" in message
+
+
+def test_a_safetensors_file_without_the_input_lists_what_it_has(job):
+    safetensors.numpy.save_file({"a": X, "b": X}, job.folder / "t.safetensors")
+    words = [*job.arguments(layer()), "--input", "x=t.safetensors", "-n", 2]
+    assert 'none of its 2 tensors (a, b) is named "x"' in job.refusal("run", *words)
+
+
+@pytest.mark.parametrize("dtype", ["float64", ">f8", "float16", "int64", "bool"])
+def test_input_of_another_dtype_is_converted_with_a_note_if_it_is_rounded(job, dtype):
+    x = np.asfortranarray(np.float64(X) * 3.1).astype(dtype)
+    np.save(job.folder / "x.npy", x)
+    notes, y = run_on(job, "x.npy")
+    np.testing.assert_allclose(y, np.float32(x) @ W, atol=1e-4, strict=True)
+    assert notes.count("x.npy is float64, and is rounded") == (x.dtype.name == "float64")
+
+
+def test_external_data_stays_inside_the_models_folder(job):
+    (job.folder / "m").mkdir()
+    (job.folder / "w.bin").write_bytes(W.tobytes())
+    for location in "../w.bin", str(job.folder / "w.bin"):
+        model = layer()
+        weight = model.graph.initializer[0]
+        weight.ClearField("raw_data")
+        weight.data_location = weight.EXTERNAL
+        weight.external_data.add(key="location", value=location)
+        (job.folder / "m/model.onnx").write_bytes(model.SerializeToString())
+        assert "folder" in job.refusal("plan", "m/model.onnx", "--dim", "N=2", "-n", 2)
 
 
 def test_output_names_stay_inside_the_folder(job):

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from job import distinct, parse
+from job import ROOT, distinct, parse
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES = ["float32", "float64", *INTEGERS, "bool"]
@@ -131,3 +131,8 @@ def test_dtype_matches_numpy(job, dtype):
     ).outputs
     for number, (case, expected) in enumerate(cases.items()):
         np.testing.assert_array_equal(outputs[f"y{number}"], expected, case, strict=True)
+
+
+def test_the_manual_lists_every_operator_with_its_rule(job):
+    listed = (ROOT / "docs/operators.md").read_text().split("```\n")[-2]
+    assert listed == job.call("ops").stdout

@@ -111,6 +111,10 @@ FAULTS = {
     "inputs": ("Mlp()(X + rank)", 'different inputs as input "x".*dataset_strategy'),
     "later inputs": ("net = Mlp()\nnet(X)\nnet(X + rank)", "different inputs.*dataset_strategy"),
     "shapes": ("net = Mlp()\nnet(X)\nnet(X[rank:])", r"different inputs.*f32\[6,10\]"),
+    "plans anew": (
+        "net = Mlp()\nnet(X)\nif rank: net.note = 1\nnet(X)",
+        "only some processes plan Mlp anew",
+    ),
     "parameters": ("net = Mlp()\nnet.up.set_data(UP + rank)\nnet(X)", 'Parameter "up" differs'),
     "blocks": (
         "w = pt.Tensor.from_function(3, pt.int64, lambda s: np.full(3, rank))\n"
@@ -166,6 +170,16 @@ def test_mpi_is_shared_with_mpi4py_whichever_starts_it(job, first):
         """,
         2,
     )
+
+
+@pytest.mark.parametrize("order", ["torch, partita", "partita, torch"])
+def test_torch_can_be_imported_in_any_order(order):
+    script = f"""import {order}
+x = torch.rand(200, 200)
+partita.set_auto_parallel_context(parallel_mode="data_parallel", device_num=3)
+ours = (partita.Tensor(x.numpy()) @ x.numpy()).asnumpy()
+torch.testing.assert_close(torch.from_numpy(ours), x @ x)"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(["partita", "onnx", "onnxruntime"])))

@@ -99,6 +99,29 @@ def test_changes_reach_the_next_call():
     assert inner.up.name == "layers.0.up"
 
 
+def test_a_change_reaches_a_cell_that_only_reads_its_member():
+    net = Of(lambda x: x * net.member.gain)
+    net.member = nn.Cell()
+    for gain in 2, 3:
+        net.member.gain = gain
+        expect(net(X), gain * X)
+
+
+def test_a_change_that_is_made_while_another_cell_is_traced_reaches_the_next_call():
+    inner = Of(lambda x: x * inner.gain)
+    inner.gain = 2
+    expect(inner(X), 2 * X)
+    Of(lambda x: setattr(inner, "gain", 3) or x + 1)(X)
+    expect(inner(X), 3 * X)
+
+
+@pytest.mark.parametrize("mode", [pt.GRAPH_MODE, pt.PYNATIVE_MODE])
+def test_float_arguments_and_lists_of_tensors_give_the_same_in_both_modes(mode):
+    pt.set_context(mode=mode)
+    expect(Of(lambda x, rate: x * ops.exp(-rate))(X, 0.5), X * np.exp(np.float32(-0.5)))
+    expect(Of(lambda x: ops.reduce_max([x, -x], 0))(X), np.abs(X))
+
+
 def test_a_value_that_was_read_while_tracing_is_read_again_when_it_changes():
     gain = pt.Parameter(2.0)
     net = Of(lambda x: x * float(gain))

@@ -1,85 +1,80 @@
-"""The table of operators: each one's class and function, against NumPy."""
+"""The table of operators: each one's class and function, against NumPy or PyTorch."""
 
 import math
 
 import numpy as np
 import partita as pt
 import pytest
-from job import distinct
 from networks import Of, expect, on_ranks
+from op_rows import DRAWS, ROWS, x, y
 from partita import _core, ops
 
-x, y = distinct((5, 6)), distinct((5, 6), seed=1) + np.float32(0.01)
-i, j = distinct((5, 6), np.int16) * 999, distinct((5, 6), np.int16, 1) * 2 + 1
-p, q = x > 0, y > 0
-cube = distinct((3, 1, 5, 1))
 
-# The class, its settings, the function, the arguments, and the result.
-ROWS = [
-    ("Abs", {}, "abs", (x,), np.abs(x)),
-    ("Add", {}, "add", (x, y), x + y),
-    ("BatchMatMul", {}, "bmm", (cube, cube.mT), cube @ cube.mT),
-    ("BitwiseAnd", {}, "bitwise_and", (i, j), i & j),
-    ("BitwiseOr", {}, "bitwise_or", (i, j), i | j),
-    ("BitwiseXor", {}, "bitwise_xor", (i, j), i ^ j),
-    ("Cast", {}, "cast", (x * 3, pt.int32), (x * 3).astype(np.int32)),
-    ("Concat", {"axis": 1}, "concat", ((x, i),), np.hstack([x, i])),
-    ("Div", {}, "div", (i, j), np.trunc(i / j).astype(np.int16)),
-    ("Equal", {}, "equal", (p, q), p == q),
-    ("Erf", {}, "erf", (x,), np.vectorize(math.erf, "f")(x)),
-    ("Exp", {}, "exp", (x,), np.exp(x)),
-    ("ExpandDims", {}, "expand_dims", (x, -1), x[..., None]),
-    ("FloorDiv", {}, "floor_div", (i, j), i // j),
-    ("FloorMod", {}, "floor_mod", (i, j), i % j),
-    ("Gather", {}, "gather", (x, j % 6, 1), x[:, j % 6]),
-    ("Gemm", {"alpha": 0.5, "transpose_a": True}, "gemm", (x, y, y[0]), x.T @ y / 2 + y[0]),
-    ("Greater", {}, "greater", (x, y), x > y),
-    ("GreaterEqual", {}, "greater_equal", (i, 0), i >= 0),
-    ("Identity", {}, "identity", (x,), x),
-    ("Invert", {}, "invert", (i,), ~i),
-    ("Less", {}, "less", (x, y), x < y),
-    ("LessEqual", {}, "less_equal", (i, 0), i <= 0),
-    ("LogicalAnd", {}, "logical_and", (p, q), p & q),
-    ("LogicalNot", {}, "logical_not", (p,), ~p),
-    ("LogicalOr", {}, "logical_or", (p, q), p | q),
-    ("LogicalXor", {}, "logical_xor", (p, q), p ^ q),
-    ("MatMul", {"transpose_b": True}, "matmul", (x, y), x @ y.T),
-    ("Mul", {}, "mul", (x, y), x * y),
-    ("Neg", {}, "neg", (x,), -x),
-    ("PopulationCount", {}, "population_count", (i,), np.bitwise_count(i.view(np.uint16))),
-    ("Pow", {}, "pow", (x, 3), x**3),
-    ("RealDiv", {}, "true_divide", (i, j), i / j),
-    ("ReLU", {}, "relu", (x,), np.maximum(x, 0)),
-    ("ReduceMax", {}, "reduce_max", (x, 0), x.max(0)),
-    ("ReduceMean", {"keep_dims": True}, "reduce_mean", (x, 0), x.mean(0, keepdims=True)),
-    ("ReduceMin", {}, "reduce_min", (x, (0, 1)), x.min()),
-    ("ReduceProd", {}, "reduce_prod", (y, -1), y.prod(-1)),
-    ("ReduceSum", {}, "reduce_sum", (y,), y.sum()),
-    ("Reshape", {}, "reshape", (x, (-1, 3)), x.reshape(-1, 3)),
-    ("Slice", {}, "slice", (x, (1, 2), (3, -1)), x[1:4, 2:]),
-    ("Softmax", {"axis": 0}, "softmax", (x,), np.exp(x) / np.exp(x).sum(0)),
-    ("Sqrt", {}, "sqrt", (x * x,), np.abs(x)),
-    ("Squeeze", {"axis": ()}, "squeeze", (cube,), cube.squeeze()),
-    ("StridedSlice", {}, "strided_slice", (x, (4, 0), (0, 6), (-2, 3)), x[4:0:-2, ::3]),
-    ("Sub", {}, "sub", (x, y), x - y),
-    ("Transpose", {}, "transpose", (cube, (2, 0, 3, 1)), cube.transpose(2, 0, 3, 1)),
-]
+def several(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def calls(row):
+    """The function at once, and the class in a graph."""
+    kind, settings, function, args, _ = row
+    at_once = function if callable(function) else lambda: getattr(ops, function)(*args, **settings)
+    return at_once, lambda: Of(lambda: getattr(ops, kind)(**settings)(*args))()
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0])
-def test_class_and_function_give_numpys_result(row):
-    kind, settings, function, args, expected = row
+def test_class_and_function_give_the_expected_result(row):
     on_ranks(3)
-    expect(getattr(ops, function)(*args, **settings), expected)
-    expect(Of(getattr(ops, kind)(**settings))(*args), expected)
+    for call in calls(row):
+        for result, expected in zip(several(call()), several(row[-1]), strict=True):
+            expect(result, expected)
+
+
+@pytest.mark.parametrize("row", DRAWS, ids=lambda row: row[0])
+def test_draws_have_their_distribution_and_follow_the_seed_alone(row):
+    def draw(call, ranks, seed):
+        on_ranks(ranks)
+        pt.set_seed(seed)
+        return several(call())[0].asnumpy()
+
+    for call in calls(row):
+        values = draw(call, 1, seed=1)
+        np.testing.assert_allclose((values.mean(), values.var()), row[-1], atol=0.02)
+        assert not np.array_equal(values, several(call())[0].asnumpy())
+        assert not np.array_equal(values, draw(call, 1, seed=2))
+        np.testing.assert_array_equal(values, draw(call, 7, seed=1))
 
 
 def test_the_table_has_every_operator_of_the_library_and_the_rows_every_class():
+    rows = ROWS + DRAWS
     classes = {name for name in vars(ops) if name[0].isupper()}
-    assert classes - {row[0] for row in ROWS} == {"Custom", "Primitive", "Shape"}
-    made = {getattr(ops, kind)._node(*args, **settings).op for kind, settings, _, args, _ in ROWS}
-    assert set(_core.operators()) - made == {"Custom", "Shape"}
+    assert classes - {row[0] for row in rows} == {"Custom", "Primitive", "Shape", "Size"}
+    made = {getattr(ops, kind)._node(*args, **settings).op for kind, settings, _, args, _ in rows}
+    parts_of_others, old_names = {"Pool", "Resample"}, {"Scatter", "Upsample"}
+    assert set(_core.operators()) - made - parts_of_others - old_names == {"Custom", "Shape", "Size"}
     assert Of(ops.Shape())(x) == ops.shape(x) == (5, 6)
+    assert Of(ops.Size())(x) == ops.size(x) == 30
+
+
+@pytest.mark.parametrize("dtype", [pt.float16, pt.bfloat16])
+def test_16_bit_floats_are_stored_as_such_and_computed_in_float32(dtype):
+    on_ranks(4)
+    ones = np.ones((2, 4096), dtype)
+    total = ops.MatMul().shard(((1, 4), (4, 1)))(ones, ones.T)
+    assert total.dtype == dtype and total.tolist() == [[4096] * 2] * 2
+    assert pt.Tensor(ones).sum().item() == 8192
+    a, b = x.astype(dtype), y.astype(dtype)
+    exact = (a.astype(np.float32) * b.astype(np.float32)).astype(dtype)
+    assert (pt.Tensor(a) * b).asnumpy().tobytes() == exact.tobytes()
+    assert (pt.Tensor(a) * 2.5).dtype == dtype
+
+
+def test_small_results_keep_their_relative_precision():
+    far = np.linspace(0, 9, 200, dtype=np.float32)
+    erfc = np.vectorize(math.erfc)
+    np.testing.assert_allclose(ops.erfc(far).asnumpy(), erfc(np.float64(far)), 2e-5)
+    gelu = -far * erfc(np.float64(far) / math.sqrt(2)) / 2
+    np.testing.assert_allclose(ops.gelu(-far).asnumpy(), gelu, 2e-5)
+    assert ops.log_softmax([0.0, -30.0])[0].item() == pytest.approx(-math.exp(-30), 1e-5, 0)
 
 
 def test_a_bad_call_names_the_operator_and_the_values():
