@@ -104,9 +104,35 @@ class GraphMaker {
     return Apply("MatMul", {x, Operand(other)});
   }
 
+  // Operators that read an element's neighbours along an axis, which is not empty.
+  ValueId AmongNeighbours(ValueId x, const Shape& shape, int64_t axis) {
+    const int64_t size = shape[axis];
+    switch (dice_.Roll(0, 3)) {
+      case 0:
+        return Apply(
+            "CumSum", {x},
+            {{"axis", axis}, {"reverse", dice_.Roll(0, 1)}, {"exclusive", dice_.Roll(0, 1)}});
+      case 1:
+        return Apply("TopK", {x}, {{"axis", axis}, {"k", dice_.Roll(1, size)}});
+      case 2:
+        if (IsFloat(dtype_) && shape.size() == 3 && NumElements(shape) > 0) {
+          return Apply(dice_.Pick<const char*>({"Conv", "ConvTranspose"}),
+                       {x, Operand({shape[1], shape[1], dice_.Roll(1, 4)})},
+                       {{"strides", Shape{dice_.Roll(1, 3)}}, {"auto_pad", "SAME_UPPER"}});
+        }
+        [[fallthrough]];
+      default:
+        return Apply("Pad", {x},
+                     {{"axes", Shape{axis}},
+                      {"pads", Shape{dice_.Roll(0, size - 1), dice_.Roll(0, size - 1)}},
+                      {"mode", dice_.Pick<std::string>({"constant", "reflect", "edge", "wrap"})}});
+    }
+  }
+
   ValueId AlongAxis(ValueId x, Shape shape) {
     const int64_t axis = dice_.Roll(0, std::ssize(shape) - 1);
     const int64_t size = shape[axis];
+    if (size > 0 && dice_.OneIn(4)) return AmongNeighbours(x, shape, axis);
     switch (dice_.Roll(0, 5)) {
       case 0:
         if (IsFloat(dtype_)) return Apply("Softmax", {x}, {{"axis", axis}});
@@ -209,14 +235,15 @@ Strategy RandomStrategy(Dice& dice, const Graph& graph, const Node& node, int ra
     std::vector<DimStrategy>& dims = strategy.inputs.emplace_back();
     for (const auto f : node.rule.inputs[i]) dims.push_back(f ? factors[*f] : DimStrategy());
     if (!units) continue;
-    for (int64_t& size : strategy.units.emplace_back(graph.type(node.inputs[i]).shape)) {
+    const Shape loops = node.rule.LoopSizes(i, graph.type(node.inputs[i]).shape);
+    for (int64_t& size : strategy.units.emplace_back(loops)) {
       size = std::gcd(size, dice.Roll(1, 4));
     }
   }
   if (dice.OneIn(4)) {
     std::vector<size_t> dims(graph.type(node.outputs[0]).shape.size());
     std::iota(dims.begin(), dims.end(), 0);
-    strategy.outputs = {Deal(dice, strategy, matrix, dims, dims.size())};
+    strategy.outputs.assign(node.outputs.size(), Deal(dice, strategy, matrix, dims, dims.size()));
   }
   return strategy;
 }

@@ -55,8 +55,10 @@ Row OperatorRow(const OpDef& op) {
   std::string how = op.view != nullptr ? "a view" : "a kernel";
   if (op.infer == nullptr) {
     std::vector<std::string_view> parts;
-    for (const Node& part : Expand(graph, node).nodes) parts.push_back(part.op->name);
-    how = fmt::format("{}", fmt::join(parts, " then "));
+    for (const Node& part : Expand(graph, node).nodes) {
+      if (std::ranges::count(parts, part.op->name) == 0) parts.push_back(part.op->name);
+    }
+    how = fmt::format("{}", fmt::join(parts, ", "));
   }
   return {name, ToString(node.rule), how};
 }

@@ -108,9 +108,11 @@ class Applier {
       node.pin = PinOf(node, entries_[deciding]);
     }
     const bool cuts_whole = node.pin && Cuts(node.rule, node.pin->sharding, Factor::Kind::kWhole);
-    const bool spreads = node.op->cuts_in_parts &&
+    // The parts of an operator that was spread over an axis gather a few numbers from each piece.
+    const bool gathers_pieces = !may_spread && !own_pin && node.op->cuts_in_parts;
+    const bool spreads = node.op->cuts_in_parts && !gathers_pieces &&
                          !IsWidened(*node.op, graph_.types(node.inputs)) &&
-                         (node.pin ? cuts_whole : may_spread && HasFewLongRows(node));
+                         (node.pin ? cuts_whole : HasFewLongRows(node));
     if (spreads)
       node.attributes["pieces"] = node.pin ? WholePieces(node.rule, node.pin->sharding) : ranks_;
     if (spreads || IsComposition(graph_, node)) {
@@ -121,7 +123,8 @@ class Applier {
         Place(std::move(part), deciding, may_spread && !spreads);
       }
     } else {
-      if (node.pin && cuts_whole) GatherInputs(node, node.pin->sharding);
+      if (cuts_whole && !gathers_pieces) GatherInputs(node, node.pin->sharding);
+      if (cuts_whole) DropWholeCuts(node.rule, node.pin->sharding);
       graph_.nodes.push_back(node);
     }
     if (own_pin) record_.NotePin(graph_, node, entries_[deciding].strategy);
@@ -144,7 +147,7 @@ class Applier {
     }
   }
 
-  void GatherInputs(Node& node, Sharding& sharding) {
+  void GatherInputs(Node& node, const Sharding& sharding) {
     warnings_.push_back(fmt::format(
         "{} cannot compute on all the cuts of {}, so its inputs arrive so and are then gathered",
         Describe(node), ToString(InPieces(InputPieces(node.rule, PiecesOf(sharding))))));
@@ -158,7 +161,6 @@ class Applier {
           graph_.Apply("Identity", fmt::format("{}/input{}", node.name, i), {node.inputs[i]});
       graph_.nodes.back().pin = Pin{cuts};
     }
-    DropWholeCuts(node.rule, sharding);
   }
 
   Graph& graph_;

@@ -10,7 +10,8 @@ StrategyEntry CutFactor(const Node& node, size_t factor, int64_t pieces) {
   std::vector<DimStrategy> factors(node.rule.factors.size());
   factors[factor].pieces = pieces;
   StrategyEntry entry = {node.name, {StrategiesOf(node.rule.inputs, factors)}};
-  if (!node.rule.InInputs(factor)) entry.strategy.outputs = StrategiesOf(node.rule.outputs, factors);
+  if (!node.rule.InInputs(factor))
+    entry.strategy.outputs = StrategiesOf(node.rule.outputs, factors);
   return entry;
 }
 
@@ -25,7 +26,9 @@ TEST(Operators, GiveTheSameWithEachFactorCutEvenlyUnevenlyAndWithEmptyShards) {
         for (const int64_t ranks : {size, size - 1, size + 3}) {
           SCOPED_TRACE(fmt::format("{}, factor {} in {} pieces", op.name, f, ranks));
           const pb::Plan plan = PlanOf(graph, static_cast<int>(ranks), {CutFactor(node, f, ranks)});
-          EXPECT_THAT(plan.ops(), testing::Contains(testing::Property(&pb::Op::repeat, 1)));
+          if (node.rule.factors[f].cuttable() || op.cuts_in_parts) {
+            EXPECT_GT(std::ranges::count(plan.ops(), 1, &pb::Op::repeat), 0) << "nothing is cut";
+          }
           ExpectAsUnsharded(graph, plan);
         }
       }

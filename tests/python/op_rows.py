@@ -188,12 +188,12 @@ SHAPES = [
     ("Triu", {}, "triu", (x,), np.triu(x)),
 ]  # fmt: skip
 
-_rows = np.array([[3], [0]])
+_rows, _hot = np.array([[3], [0]]), labels[:, None] == range(6)
 INDEXING = [
     ("Gather", {}, "gather", (x, j % 6, 1), x[:, j % 6]),
     ("GatherD", {}, "gather_elements", (x, 1, places), np.take_along_axis(x, places, 1)),
     ("GatherNd", {}, "gather_nd", (x, places[:, :2] % 5), x[tuple(places.T[:2] % 5)]),
-    ("OneHot", {}, "one_hot", (labels, 6, 2.0, 0.5), (labels[:, None] == range(6)) * 3 * half + half),
+    ("OneHot", {}, "one_hot", (labels, 6, 2.0, 0.5), np.where(_hot, 2, half)),
     ("TensorScatterElements", {"axis": 1}, "tensor_scatter_elements", (x, places, y[:, :3]),
      by_torch("scatter", x, 1, places, y[:, :3])),
     ("TensorScatterUpdate", {}, "tensor_scatter_update", (x, _rows, y[:2]),

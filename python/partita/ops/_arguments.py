@@ -70,7 +70,11 @@ def node_of(
 ) -> Node:
     """The operands get one dtype, but for those at the places `own_dtype`. An operand or an
     attribute that is None is left out."""
-    operands = {place: _operand(x) for place, x in enumerate(given) if x is not None}
+    operands = {
+        place: tensor_of(x) if place in own_dtype and isinstance(x, np.generic) else _operand(x)
+        for place, x in enumerate(given)
+        if x is not None
+    }
     shared = {place: x for place, x in operands.items() if place not in own_dtype}
     dtype = _common_dtype(list(shared.values())) if shared else None
     dtypes = tuple([dtype if place in shared else None for place in operands])
