@@ -3,6 +3,7 @@ project(partita VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PARTITA_TESTS "Build the tests" ON)
 option(PARTITA_PYTHON "Build the Python package" OFF)
+option(PARTITA_UNITY "Compile each folder as one file, which halves a clean build" ON)
 option(PARTITA_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -45,12 +46,26 @@ if(PARTITA_WERROR)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
+# Names in unnamed namespaces must therefore differ within a folder. CMake leaves out the files that
+# have options of their own.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PARTITA_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(path ${source} ABSOLUTE)
+    get_filename_component(folder ${path} DIRECTORY)
+    get_filename_component(name ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
+  endforeach()
+endfunction()
+
 # One library for each folder, made of every source file under it.
 function(partita_library folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/launch/cli/")
   add_library(partita_${folder} STATIC ${sources})
   target_link_libraries(partita_${folder} ${ARGN})
+  compile_by_folder(partita_${folder})
 endfunction()
 
 # Compiles files in, so that the command is one file. In the template, @page_js@ stands for page.js.

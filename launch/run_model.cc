@@ -84,9 +84,9 @@ class ModelRun {
     if (root) {
       for (const std::string& text : plan.warnings())
         warnings << "partita: warning: " << text << '\n';
-      warnings << notes_;
     }
     own_.set_load_seconds(Timed([&] { Load(plan); }));
+    if (root) warnings << notes_;
     for (int i = 0; i < request_.repeat; ++i) RunOnce();
     const std::string checked = request_.check ? Check() : "";
     const std::string results = DeliverOutputs(comm_, plan, outputs_, request_.output_dir);

@@ -20,7 +20,7 @@ namespace {
 using google::protobuf::Struct;
 using Json = google::protobuf::Value;
 
-constexpr int64_t kMaxHeaderBytes = 16 << 20;
+constexpr int64_t kMaxJsonBytes = 16 << 20;
 
 const Json& Member(const Json& object, const std::string& key) {
   const auto found = object.struct_value().fields().find(key);
@@ -66,8 +66,8 @@ Source Parse(const InputFile& file, const std::string& path, const std::string& 
   if (file.size() >= kPreamble) file.Read(0, &length, kPreamble);
   if (length < 0 || length > file.size() - kPreamble)
     throw InputError("it is truncated, or not a safetensors file");
-  if (length > kMaxHeaderBytes)
-    throw InputError("its header is past the limit of {}", FormatBytes(kMaxHeaderBytes));
+  if (length > kMaxJsonBytes)
+    throw InputError("its header is past the limit of {}", FormatBytes(kMaxJsonBytes));
   Struct header;
   if (!google::protobuf::util::JsonStringToMessage(file.Read(kPreamble, length), &header).ok()) {
     throw InputError("its header is not a JSON object");

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +63,7 @@ FAMILIES = {
 def load(name: str, small: bool) -> Any:
     family = FAMILIES[name]
     kind = getattr(transformers, family.kind)
-    transformers.logging.set_verbosity(transformers.logging.ERROR)
+    transformers.logging.set_verbosity(logging.ERROR)
     torch.manual_seed(0)
     if small:
         return kind(kind.config_class(**family.small)).eval()

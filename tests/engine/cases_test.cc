@@ -78,10 +78,10 @@ TEST(UnevenShards, MultiplyHeadByHead) {
 }
 
 TEST(CutAxis, ArgMaxGivesTheFirstGlobalIndex) {
-  EXPECT_THAT(Result("(float[3,4] x) => (y) { y = ArgMax <axis = 1> (x) }", 2,
-                     {Pinned("y", {{1, 2}})},
-                     {{"x", FloatTensor({3, 4}, {10, 5, 3, 8, 1, 2, 3, 9, 7, 1, 7, 0})}}),
-              ElementsAre(0, 3, 0));
+  EXPECT_THAT(
+      Result("(float[3,4] x) => (y) { y = ArgMax <axis = 1> (x) }", 2, {Pinned("y", {{1, 2}})},
+             {{"x", FloatTensor({3, 4}, {10, 5, 3, 8, 1, 2, 3, 9, 7, 1, 7, 0})}}),
+      ElementsAre(0, 3, 0));
 }
 
 TEST(CutAxis, CumSumCarriesOverFromShardToShard) {
@@ -92,9 +92,10 @@ TEST(CutAxis, CumSumCarriesOverFromShardToShard) {
 }
 
 TEST(CutAxis, RangeCountsOnFromShardToShard) {
-  EXPECT_EQ(Result("() => (y) <int64 a = {0}, int64 b = {64}, int64 c = {1}> { y = Range(a, b, c) }",
-                   4, {Pinned("y", {}, {{4}})}, {}),
-            Arange({64}).ToVector<float>());
+  EXPECT_EQ(
+      Result("() => (y) <int64 a = {0}, int64 b = {64}, int64 c = {1}> { y = Range(a, b, c) }", 4,
+             {Pinned("y", {}, {{4}})}, {}),
+      Arange({64}).ToVector<float>());
 }
 
 TEST(RandomNumbers, HaveTheBitsOfOneRank) {

@@ -38,8 +38,9 @@ def test_no_path_leads_out_of_the_allowed_folder(job, library):
         (job.folder / folder).mkdir()
     shutil.copy(library, job.folder / "code2/k.so")
     (job.folder / "code/link.so").symlink_to(library)
+    options = ["-n", 1, "--random-inputs", "--allow-custom", "code"]
     for path in ["code/../code2/k.so", "code2/k.so", "code/link.so", library]:
         words = job.arguments(product(f"{path}:Product", "aot"))
-        assert "if you trust that" in job.refusal("plan", *words, "--allow-custom", "code")
+        assert "if you trust that" in job.refusal("run", *words, *options)
     words = job.arguments(product("print", "pyfunc"))
-    assert "no Python function" in job.refusal("plan", *words, "--allow-custom", "code")
+    assert "no Python function" in job.refusal("run", *words, *options)

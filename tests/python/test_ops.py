@@ -50,7 +50,11 @@ def test_the_table_has_every_operator_of_the_library_and_the_rows_every_class():
     assert classes - {row[0] for row in rows} == {"Custom", "Primitive", "Shape", "Size"}
     made = {getattr(ops, kind)._node(*args, **settings).op for kind, settings, _, args, _ in rows}
     parts_of_others, old_names = {"Pool", "Resample"}, {"Scatter", "Upsample"}
-    assert set(_core.operators()) - made - parts_of_others - old_names == {"Custom", "Shape", "Size"}
+    assert set(_core.operators()) - made - parts_of_others - old_names == {
+        "Custom",
+        "Shape",
+        "Size",
+    }
     assert Of(ops.Shape())(x) == ops.shape(x) == (5, 6)
     assert Of(ops.Size())(x) == ops.size(x) == 30
 

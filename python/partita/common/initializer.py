@@ -5,8 +5,6 @@ the element's position. So it is the same for every number of ranks and every cu
 """
 
 import abc
-import itertools
-import operator
 from dataclasses import dataclass
 
 import numpy as np

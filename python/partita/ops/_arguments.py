@@ -119,7 +119,7 @@ def as_in_onnx(
     own_dtype = [place for place, word in enumerate(words) if word.startswith("#")]
 
     def node(*args: Any, **kwargs: Any) -> Node:
-        given = optional | defaults | signature.bind(*args, **kwargs).arguments
+        given: dict[str, Any] = optional | defaults | signature.bind(*args, **kwargs).arguments
         operands = [given.pop(name) for name in optional]
         if "seed" in given:
             given["seed"] = seed_or_next(given["seed"])

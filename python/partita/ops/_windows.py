@@ -42,7 +42,7 @@ def convolution(op: str) -> Callable[..., Node]:
         dilation: Ints = 1,
         groups: int = 1,
     ) -> Node:
-        """The weight is [out, in / groups, height, width]; if transposed, [in, out / groups, ...]."""
+        """The weight is [out, in / groups, h, w], or transposed [in, out / groups, ...]."""
         window = _sliding(stride, pad_mode, padding, dilation)
         return node_of(op, x, weight, bias, group=groups, **window)
 
@@ -65,8 +65,8 @@ def conv2d_of_class(
     weight, size = tensor_of(weight), _pair("kernel_size", kernel_size)
     if mode != 1 or weight.shape[:1] + weight.shape[2:] != (out_channel, *size):
         raise ValueError(
-            f"Conv2D takes mode 1 and {out_channel} filters of {size}, not mode {mode} and a weight "
-            f"of {weight.shape}"
+            f"Conv2D takes mode 1 and {out_channel} filters of {size}, not mode {mode} and a "
+            f"weight of {weight.shape}"
         )
     return convolution("Conv")(x, weight, None, stride, pad_mode, pad, dilation, group)
 
