@@ -88,7 +88,8 @@ Terms ExpandAttention(const Call& call) {
   const Term biased = bias ? capped + *bias : capped;
   if (biased.shape() != raw.shape())
     throw InputError("the mask does not fit the scores, {}", ToString(raw.shape()));
-  const bool wide = DTypeAttribute(call.attributes, "softmax_precision", {}) == DType::kFloat64;
+  const bool wide =
+      DTypeAttribute(call.attributes, "softmax_precision", DType::kFloat32) == DType::kFloat64;
   Term weights = (wide ? biased.Cast(DType::kFloat64) : biased).Map("Softmax").Cast(raw.dtype());
   // A query that may see no key gets zeros.
   if (bias) weights = Where(Equal(bias->Reduce("ReduceMax", {-1}), kNever), 0.0, weights);

@@ -26,7 +26,7 @@ Signature InferPopulationCount(const Types& inputs, Attributes& /*attributes*/) 
 
 Signature InferCast(const Types& inputs, Attributes& attributes) {
   if (IntAttribute(attributes, "to") == 0) throw InputError("it casts to no type");
-  return Broadcast(inputs, DTypeAttribute(attributes, "to", {}));
+  return Broadcast(inputs, DTypeAttribute(attributes, "to", inputs[0].dtype));
 }
 
 Signature InferWhere(const Types& inputs, Attributes& /*attributes*/) {
@@ -79,14 +79,38 @@ OpDef Elementwise(std::string_view name, decltype(OpDef::infer) infer, Types exa
           .example = {std::move(example)}};
 }
 
+std::vector<OpDef> BitAndTruthOps() {
+  const Types two = {F32({6, 5}), F32({5})};
+  const Types bits = {{DType::kInt16, {6, 5}}};
+  const Types two_bits = {bits[0], {DType::kInt16, {5}}};
+  const Types truths = {{DType::kBool, {6, 5}}, {DType::kBool, {5}}};
+
+  OpDef shift = Elementwise("BitShift", InferBitShift, two_bits);
+  shift.attributes = {"direction"};
+  shift.example.attributes = {{"direction", "RIGHT"}};
+
+  return {Elementwise("BitwiseNot", InferSameDType<IsInteger>, bits),
+          Elementwise("BitwiseAnd", InferSameDType<IsInteger>, two_bits),
+          Elementwise("BitwiseOr", InferSameDType<IsInteger>, two_bits),
+          Elementwise("BitwiseXor", InferSameDType<IsInteger>, two_bits),
+          Own(Elementwise("PopulationCount", InferPopulationCount, bits, 4)),
+          Elementwise("Equal", InferComparison<IsAny>, two),
+          Elementwise("Less", InferComparison<IsNumber>, two),
+          Elementwise("LessOrEqual", InferComparison<IsNumber>, two),
+          Elementwise("Greater", InferComparison<IsNumber>, two),
+          Elementwise("GreaterOrEqual", InferComparison<IsNumber>, two),
+          Elementwise("Not", InferSameDType<IsBool>, {truths[0]}),
+          Elementwise("And", InferSameDType<IsBool>, truths),
+          Elementwise("Or", InferSameDType<IsBool>, truths),
+          Elementwise("Xor", InferSameDType<IsBool>, truths),
+          shift};
+}
+
 }  // namespace
 
 std::vector<OpDef> ElementwiseOps() {
   const Types one = {F32({6, 5})};
   const Types two = {F32({6, 5}), F32({5})};
-  const Types bits = {{DType::kInt16, {6, 5}}};
-  const Types two_bits = {bits[0], {DType::kInt16, {5}}};
-  const Types truths = {{DType::kBool, {6, 5}}, {DType::kBool, {5}}};
 
   OpDef cast = Elementwise("Cast", InferCast, one);
   cast.attributes = {"to", "saturate", "round_mode"};  // The last two concern 8-bit floats only.
@@ -99,15 +123,11 @@ std::vector<OpDef> ElementwiseOps() {
     return inputs[0].dtype == inputs[1].dtype;
   };
 
-  OpDef where = Elementwise("Where", InferWhere, {truths[0], two[0], two[1]});
+  OpDef where = Elementwise("Where", InferWhere, {{DType::kBool, {6, 5}}, two[0], two[1]});
   where.takes_half = true;
 
   OpDef mod = Elementwise("Mod", InferSameDType<IsNumber>, two, 40);
   mod.attributes = {"fmod"};
-
-  OpDef shift = Elementwise("BitShift", InferBitShift, two_bits);
-  shift.attributes = {"direction"};
-  shift.example.attributes = {{"direction", "RIGHT"}};
 
   std::vector<OpDef> ops = {
       Elementwise("Add", InferSameDType<IsNumber>, two),
@@ -119,24 +139,10 @@ std::vector<OpDef> ElementwiseOps() {
       Elementwise("Exp", InferSameDType<IsFloat>, one, 20),
       Elementwise("Erf", InferSameDType<IsFloat>, one, 20),
       Own(Elementwise("Erfc", InferSameDType<IsFloat>, one, 35)),
-      Elementwise("BitwiseNot", InferSameDType<IsInteger>, bits),
-      Elementwise("BitwiseAnd", InferSameDType<IsInteger>, two_bits),
-      Elementwise("BitwiseOr", InferSameDType<IsInteger>, two_bits),
-      Elementwise("BitwiseXor", InferSameDType<IsInteger>, two_bits),
       Elementwise("Neg", InferSameDType<IsNumber>, one),
       Elementwise("Abs", InferSameDType<IsNumber>, one),
-      Elementwise("Equal", InferComparison<IsAny>, two),
-      Elementwise("Less", InferComparison<IsNumber>, two),
-      Elementwise("LessOrEqual", InferComparison<IsNumber>, two),
-      Elementwise("Greater", InferComparison<IsNumber>, two),
-      Elementwise("GreaterOrEqual", InferComparison<IsNumber>, two),
-      Elementwise("Not", InferSameDType<IsBool>, {truths[0]}),
-      Elementwise("And", InferSameDType<IsBool>, truths),
-      Elementwise("Or", InferSameDType<IsBool>, truths),
-      Elementwise("Xor", InferSameDType<IsBool>, truths),
       Own(Elementwise("FloorDiv", InferSameDType<IsNumber>, two, 40)),
       Own(Elementwise("FloorMod", InferSameDType<IsNumber>, two, 40)),
-      Own(Elementwise("PopulationCount", InferPopulationCount, bits, 4)),
       Elementwise("Sign", InferSameDType<IsNumber>, one),
       Elementwise("Tanh", InferSameDType<IsFloat>, one, 30),
       Elementwise("Sigmoid", InferSameDType<IsFloat>, one, 25),
@@ -152,8 +158,8 @@ std::vector<OpDef> ElementwiseOps() {
       cast,
       pow,
       where,
-      mod,
-      shift};
+      mod};
+  std::ranges::move(BitAndTruthOps(), std::back_inserter(ops));
   for (const std::string_view name : {"Floor", "Ceil", "Round"}) {
     ops.push_back(Elementwise(name, InferSameDType<IsFloat>, one));
   }

@@ -55,7 +55,7 @@ Terms ExpandDynamicQuantize(const Call& call) {
 // A vector of zero points has one for each row of the left operand, or each column of the right.
 Terms ExpandMatMulInteger(const Call& call) {
   const auto centred = [&](size_t i) {
-    const Term x = call[i].Cast(DType::kInt32);
+    Term x = call[i].Cast(DType::kInt32);
     if (!call.Has(i + 2)) return x;
     const Term zero = call[i + 2].Cast(DType::kInt32);
     return x - (i == 0 && zero.dims() == 1 && x.dims() > 1 ? zero.Before(1) : zero);

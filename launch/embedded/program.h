@@ -38,7 +38,7 @@ class Program {
 
  private:
   struct Port {
-    size_t input;
+    size_t input = 0;
     Layout layout;
   };
 
