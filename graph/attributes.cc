@@ -75,7 +75,8 @@ std::vector<double> FloatsAttribute(const Attributes& attributes, std::string_vi
 
 std::string ChoiceAttribute(const Attributes& attributes, std::string_view name,
                             std::initializer_list<std::string_view> choices) {
-  std::string choice = TextAttribute(attributes, name, std::string(*choices.begin()));
+  std::string choice = TextAttribute(attributes, name, "");
+  if (choice.empty()) choice = *choices.begin();
   if (std::ranges::count(choices, choice) > 0) return choice;
   throw InputError(R"("{}" is "{}", but must be one of {})", name, choice,
                    fmt::join(choices, ", "));

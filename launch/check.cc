@@ -33,6 +33,27 @@ std::string ToString(const Difference& difference) {
   return fmt::format("{} elements, by up to {:.3g}", difference.beyond, difference.largest);
 }
 
+std::string ToString(const Tolerance& tolerance) {
+  std::string text = fmt::format("--rtol {:g} and --atol {:g}", tolerance.rtol, tolerance.atol);
+  if (tolerance.of_largest == 0) return text;
+  return fmt::format("{}, plus {:.2g}% of the largest value for the model's 16-bit floats", text,
+                     100 * tolerance.of_largest);
+}
+
+// Two right results may round to neighbouring 16-bit floats, and later sums spread that error over
+// small values too. This allows four such steps.
+double RoundingNoise(const pb::Plan& plan) {
+  double noise = 0;
+  for (const pb::Step& step : plan.steps()) {
+    if (step.kind() != pb::Step::kernel) continue;
+    for (const int t : step.outputs()) {
+      const DType dtype = TypeOf(plan.tensors(t)).dtype;
+      if (IsHalf(dtype)) noise = std::max(noise, dtype == DType::kFloat16 ? 0x1p-8 : 0x1p-5);
+    }
+  }
+  return noise;
+}
+
 // The unsharded run, advanced on demand. Its operators come in the same order as the sharded
 // run's, which may have more: a pinned Identity, the parts of a cut Softmax.
 class Reference {
@@ -89,11 +110,13 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
 }  // namespace
 
 void Difference::Add(const Tensor& values, const Tensor& expected, const Tolerance& tolerance) {
-  // Two right results may still round to neighbouring 16-bit floats.
-  double rtol = tolerance.rtol;
-  if (values.type().dtype == DType::kFloat16) rtol = std::max(rtol, 0x1p-10);
-  if (values.type().dtype == DType::kBFloat16) rtol = std::max(rtol, 0x1p-7);
   VisitDType(values.type().dtype, [&]<typename T>(std::type_identity<T>) {
+    double scale = 0;
+    for (const T want : expected.elements<T>()) {
+      if (const auto b = static_cast<double>(want); std::isfinite(b))
+        scale = std::max(scale, std::abs(b));
+    }
+    const double atol = tolerance.atol + (tolerance.of_largest * scale);
     const T* wanted = expected.elements<T>().data();
     for (const T value : values.elements<T>()) {
       const T want = *wanted++;
@@ -104,7 +127,7 @@ void Difference::Add(const Tensor& values, const Tensor& expected, const Toleran
           std::isnan(a - b) ? std::numeric_limits<double>::infinity() : std::abs(a - b);
       largest = std::max(largest, error);
       const bool close =
-          kIsFloat<T> && std::isfinite(error) && error <= tolerance.atol + (rtol * std::abs(b));
+          kIsFloat<T> && std::isfinite(error) && error <= atol + (tolerance.rtol * std::abs(b));
       beyond += close ? 0 : 1;
     }
   });
@@ -113,7 +136,8 @@ void Difference::Add(const Tensor& values, const Tensor& expected, const Toleran
 double CheckAgainstUnsharded(Communicator& comm, Executor& sharded,
                              std::span<const ShardedTensor> inputs,
                              std::span<const ShardedTensor> outputs, const pb::Plan& unsharded,
-                             const std::map<std::string, Feed>& feeds, const Tolerance& tolerance) {
+                             const std::map<std::string, Feed>& feeds, Tolerance tolerance) {
+  tolerance.of_largest = RoundingNoise(sharded.plan());
   double largest = 0;
   RunOnThreads(1, [&](Communicator& alone) {
     std::unique_ptr<Reference> reference;
@@ -128,11 +152,9 @@ double CheckAgainstUnsharded(Communicator& comm, Executor& sharded,
           Compare(comm, outputs[i], reference ? &expected[i] : nullptr, tolerance);
       largest = std::max(largest, difference.largest);
       if (difference.beyond == 0 || !failure.empty()) continue;
-      failure = fmt::format(
-          "check failed: output \"{}\" differs from the unsharded run in {}, beyond --rtol {:g} "
-          "and "
-          "--atol {:g}",
-          unsharded.outputs(i).name(), ToString(difference), tolerance.rtol, tolerance.atol);
+      failure =
+          fmt::format("check failed: output \"{}\" differs from the unsharded run in {}, beyond {}",
+                      unsharded.outputs(i).name(), ToString(difference), ToString(tolerance));
     }
     if (Broadcast(comm, failure).empty()) return;
     expected.clear();

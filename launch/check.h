@@ -9,11 +9,12 @@
 
 namespace partita {
 
-// A value agrees if |value - expected| <= atol + rtol |expected|, or if both are NaN or the same
-// infinity. Integers and bools must be equal.
+// A value agrees if |value - expected| <= atol + rtol |expected| + of_largest max |expected|, or if
+// both are NaN or the same infinity. Integers and bools must be equal.
 struct Tolerance {
   double rtol = 1e-4;
   double atol = 1e-4;
+  double of_largest = 0;
 };
 
 struct Difference {
@@ -29,6 +30,6 @@ struct Difference {
 double CheckAgainstUnsharded(Communicator& comm, Executor& sharded,
                              std::span<const ShardedTensor> inputs,
                              std::span<const ShardedTensor> outputs, const pb::Plan& unsharded,
-                             const std::map<std::string, Feed>& feeds, const Tolerance& tolerance);
+                             const std::map<std::string, Feed>& feeds, Tolerance tolerance);
 
 }  // namespace partita

@@ -43,14 +43,15 @@ std::string Overload(const google::protobuf::Message& message, int field) {
 class Substitution {
  public:
   Substitution(const NodeProto& call, const onnx::FunctionProto& function) {
+    const auto output = std::ranges::find_if_not(call.output(), &std::string::empty);
     if (call.output().empty() || call.input_size() > function.input_size() ||
         call.output_size() > function.output_size()) {
       throw InputError("a call of the function {} has {} inputs and {} outputs, which it does not",
                        function.name(), call.input_size(), call.output_size());
     }
-    prefix_ = (call.name().empty() ? call.output(0) : call.name()) + '/';
     // Node names may repeat, so the values take their prefix from an output.
-    scope_ = call.output(0).empty() ? prefix_ : call.output(0) + '/';
+    scope_ = (output == call.output().end() ? call.name() : *output) + '/';
+    prefix_ = call.name().empty() ? scope_ : call.name() + '/';
     for (int i = 0; i < function.input_size(); ++i)
       names_[function.input(i)] = i < call.input_size() ? call.input(i) : "";
     for (int i = 0; i < call.output_size(); ++i) {

@@ -149,8 +149,17 @@ Terms ScatterMean(std::string_view op, const Call& call) {
   return {Binary(IsFloat(wide) ? "Div" : "FloorDiv", sums, counts).Cast(x.dtype())};
 }
 
-bool ScatterHasKernel(const Types& /*inputs*/, const Attributes& attributes) {
-  return TextAttribute(attributes, "reduction", "") != "mean";
+// The kernel would round 16-bit floats after each update.
+bool ScatterHasKernel(const Types& inputs, const Attributes& attributes) {
+  const std::string reduction = TextAttribute(attributes, "reduction", "");
+  return reduction != "mean" &&
+         !(IsHalf(inputs[0].dtype) && (reduction == "add" || reduction == "mul"));
+}
+
+Terms ExpandScatter(std::string_view op, const Call& call) {
+  if (TextAttribute(call.attributes, "reduction") == "mean") return ScatterMean(op, call);
+  const Terms wide = {call[0].Cast(DType::kFloat32), call[1], call[2].Cast(DType::kFloat32)};
+  return {Apply(op, wide, call.attributes).Cast(call[0].dtype())};
 }
 
 Terms ExpandTensorScatter(const Call& call) {
@@ -218,7 +227,7 @@ OpDef Indexing(std::string_view name, decltype(OpDef::infer) infer,
           .example = {std::move(example)}};
 }
 
-OpDef WithMean(OpDef scatter, decltype(OpDef::expand) expand) {
+OpDef WithParts(OpDef scatter, decltype(OpDef::expand) expand) {
   scatter.expand = expand;
   scatter.has_kernel = ScatterHasKernel;
   return scatter;
@@ -233,12 +242,12 @@ std::vector<OpDef> IndexOps() {
       Indexing("GatherElements", InferGatherElements, {"axis"}, AxisLimit,
                {elements[0], elements[1]}),
       Indexing("GatherND", InferGatherNd, {"batch_dims"}, NdLimit, {F32({7, 4, 5}), I64({6, 2})}),
-      WithMean(Indexing("ScatterElements", InferScatterElements, {"axis", "reduction"}, AxisLimit,
-                        elements),
-               [](const Call& call) { return ScatterMean("ScatterElements", call); }),
-      WithMean(Indexing("ScatterND", InferScatterNd, {"reduction"}, NdLimit,
-                        {F32({7, 5}), I64({6, 1}), F32({6, 5})}),
-               [](const Call& call) { return ScatterMean("ScatterND", call); }),
+      WithParts(Indexing("ScatterElements", InferScatterElements, {"axis", "reduction"}, AxisLimit,
+                         elements),
+                [](const Call& call) { return ExpandScatter("ScatterElements", call); }),
+      WithParts(Indexing("ScatterND", InferScatterNd, {"reduction"}, NdLimit,
+                         {F32({7, 5}), I64({6, 1}), F32({6, 5})}),
+                [](const Call& call) { return ExpandScatter("ScatterND", call); }),
       Composed("Scatter",
                [](const Call& call) {
                  return Terms{Apply("ScatterElements", call.All(), call.attributes)};

@@ -9,8 +9,9 @@ namespace partita {
 
 Resampling::Resampling(const Attributes& attributes, int64_t size)
     : mode_(ChoiceAttribute(attributes, "mode", {"nearest", "linear", "cubic"})),
-      rounding_(ChoiceAttribute(attributes, "nearest_mode",
-                                {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+      rounding_(
+          ChoiceAttribute(attributes, "nearest_mode",
+                          {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple"})),
       transformation_(ChoiceAttribute(
           attributes, "coordinate_transformation_mode",
           {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
@@ -22,6 +23,8 @@ Resampling::Resampling(const Attributes& attributes, int64_t size)
       cubic_(FloatAttribute(attributes, "cubic_coeff_a", -0.75)),
       sharpness_(IntAttribute(attributes, "antialias", 0) != 0 ? std::min(scale_, 1.0) : 1),
       excludes_outside_(IntAttribute(attributes, "exclude_outside", 0) != 0) {
+  // The rounding of opset 10, by ONNX Runtime's name for it.
+  if (rounding_ == "simple") rounding_ = scale_ < 1 ? "ceil" : "floor";
   const bool sound = size > 0 && region_.size() == 2 &&
                      std::isfinite(region_[0] + region_[1] + scale_) && scale_ > 0 &&
                      std::abs((scale_ * static_cast<double>(size)) - static_cast<double>(count_)) <=

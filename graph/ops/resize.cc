@@ -1,6 +1,7 @@
 // Resize, one axis at a time, by the one kernel Resample.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "graph/error.h"
 #include "graph/ops/families.h"
@@ -26,6 +27,23 @@ Signature InferResample(const Types& inputs, Attributes& attributes) {
   return Along(inputs[0], attributes, resampling.reach());
 }
 
+// A scale is stored as a float32, but means 0.9 or 1/3, and sizes and nearest elements follow from
+// the last bit. This is the simplest fraction that is stored so, by continued fractions.
+double Intended(double scale) {
+  if (!(scale > 0 && scale <= kMaxElements)) return scale;
+  std::pair<double, double> before = {1, 0};
+  std::pair<double, double> fraction = {std::floor(scale), 1};
+  const auto value = [&] { return fraction.first / fraction.second; };
+  for (double rest = scale - fraction.first;
+       rest > 0 && static_cast<float>(value()) != static_cast<float>(scale);) {
+    const double term = std::floor(1 / rest);
+    rest = (1 / rest) - term;
+    before = std::exchange(fraction, {(term * fraction.first) + before.first,
+                                      (term * fraction.second) + before.second});
+  }
+  return value();
+}
+
 // The scale and the new size of each axis.
 std::vector<std::pair<double, int64_t>> Targets(const Call& call, const Shape& axes) {
   std::vector<double> scales = FloatsAttribute(call.attributes, "scales", std::vector<double>());
@@ -33,6 +51,7 @@ std::vector<std::pair<double, int64_t>> Targets(const Call& call, const Shape& a
   if (scales.empty() == counts.empty() || scales.size() + counts.size() != axes.size()) {
     throw InputError("it needs either scales or sizes, one for each of {} axes", axes.size());
   }
+  std::ranges::transform(scales, scales.begin(), Intended);
   const auto size = [&](size_t i) { return static_cast<double>(call[0].Size(axes[i])); };
   for (size_t i = 0; i < counts.size(); ++i)
     scales.push_back(static_cast<double>(counts[i]) / size(i));
@@ -48,7 +67,7 @@ std::vector<std::pair<double, int64_t>> Targets(const Call& call, const Shape& a
       targets.emplace_back(scales[i], counts[i]);
       continue;
     }
-    const double count = std::floor((scales[i] * size(i)) + (common ? 0.5 : 0));
+    const double count = std::floor((scales[i] * size(i) * (1 + 1e-15)) + (common ? 0.5 : 0));
     if (!(count >= 0 && count <= kMaxElements))
       throw InputError("it cannot scale by {}", scales[i]);
     targets.emplace_back(scales[i], count);
@@ -91,7 +110,7 @@ Terms ExpandResize(const Call& call) {
 
 void AsUpsample(int64_t /*opset*/, Attributes& attributes) {
   attributes["coordinate_transformation_mode"] = "asymmetric";
-  attributes["nearest_mode"] = "floor";
+  attributes["nearest_mode"] = "simple";
 }
 
 // In opset 10, Resize is Upsample, and its second input is the scales.

@@ -93,7 +93,8 @@ std::vector<Sliding> SlidingsOf(const Shape& spatial, const Shape& windows,
             padding == "NOTSET" && IntAttribute(attributes, "ceil_mode", 0) != 0);
     }
     if (sliding.count < 0)
-      throw InputError("a window of {} does not fit {}", ToString(windows), ToString(spatial));
+      throw InputError("a window of {} with dilations {} does not fit {}", ToString(windows),
+                       ToString(dilations), ToString(spatial));
   }
   return slidings;
 }

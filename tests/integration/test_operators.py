@@ -63,6 +63,10 @@ CASES = {
     ],
     "index": ["y = Gather(x, i)", "y = Gather <axis = 1> (x, i)", "y = Gather <axis = -1> (x, i)",
               "t = Transpose(x) y = Gather(t, a02)"],
+    "opset 10": [
+        "y = Resize(x, scales)", 'y = Resize <mode = "linear"> (x, scales)',
+        'y = MaxPool <auto_pad = "", kernel_shape = [2]> (x)',
+    ],
     "opset 11": [
         "y = Softmax(x)", "y = Softmax <axis = 2> (x)", "y = ReduceSum <axes = [1]> (x)",
         "y = ReduceMean <axes = [-1], keepdims = 0> (x)", "y = Unsqueeze <axes = [3, 0]> (x)",
@@ -82,7 +86,7 @@ def with_types(model, inputs):
 
 
 def model_of(cases, opset):
-    model = parse("() => () <float two = {2}> {}", opset)
+    model = parse("() => () <float two = {2}, float[3] scales = {1, 1.5, 0.75}> {}", opset)
     for name, values in CONSTANTS.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(values), name))
     for number, case in enumerate(cases):
@@ -96,7 +100,7 @@ def model_of(cases, opset):
 @pytest.mark.parametrize("ranks", [1, 3])
 @pytest.mark.parametrize("family", CASES)
 def test_family_matches_onnx_runtime(job, family, ranks):
-    model = model_of(CASES[family], 11 if family == "opset 11" else 18)
+    model = model_of(CASES[family], int(family[-2:]) if family.startswith("opset") else 18)
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, INPUTS)
     outputs = job.run(model, ranks, INPUTS, options=BY_BATCH).outputs
     for number, case in enumerate(CASES[family]):

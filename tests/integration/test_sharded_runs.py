@@ -55,3 +55,10 @@ def test_an_output_larger_than_a_slab_arrives_in_order(job):
     model = "(float[3,1500,1000] x) => (float[] y) { y = Transpose <perm = [0, 2, 1]> (x) }"
     result = job.run(model, 6, {"x": x}, {"y": [[1, 3, 2]]})
     np.testing.assert_array_equal(result.outputs["y"], x.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_check_allows_for_the_rounding_of_16_bit_floats(job, dtype):
+    model = f"""({dtype}[64,512] x, {dtype}[512,512] w, {dtype}[512,64] v) => (float[64,64] y) {{
+        h = MatMul(x, w)  g = MatMul(h, v)  y = Cast <to = 1> (g) }}"""
+    job.run(model, 3, pins={"h": [[1, 3], [3, 1]]}, options=["--random-inputs", "--check"])

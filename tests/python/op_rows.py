@@ -134,6 +134,7 @@ NORMALIZATIONS = [
 
 _angles = distinct((2, 6, 4))[:, None]
 _turned = (image[..., :4] + 1j * image[..., 4:]) * np.exp(1j * _angles)
+_future = np.triu(np.full((6, 6), -np.inf, np.float32), 1)
 PRODUCTS = [
     ("BatchMatMul", {"transpose_b": True}, "bmm", (cube, cube), cube @ cube.mT),
     ("Gemm", {"alpha": 0.5, "transpose_a": True}, "gemm", (x, y, y[0]), x.T @ y / 2 + y[0]),
@@ -142,6 +143,8 @@ PRODUCTS = [
     ("Einsum", {"equation": "ij,ik"}, lambda: ops.einsum("ij,ik", x, y), ((x, y),), x.T @ y),
     ("Attention", {"is_causal": True}, "attention", (image, -image, image),
      by_torch("scaled_dot_product_attention", image, -image, image, is_causal=True)),
+    ("Attention", {"is_causal": True}, "attention", (image, -image, image, y[:1]),
+     by_torch("scaled_dot_product_attention", image, -image, image, y[:1] + _future)),
     ("RotaryEmbedding", {}, "rotary_embedding", (image, np.cos(_angles[:, 0]),
      np.sin(_angles[:, 0])), np.concat([_turned.real, _turned.imag], -1)),
     ("MatMulInteger", {}, "matmul_integer", (codes, codes.T, codes[0, 0]),

@@ -35,6 +35,12 @@ def test_local_functions_are_inlined_with_their_attributes(load):
     expect(model(X), np.where(X > 0, 2 * X, 3 * X))
 
 
+def test_calls_of_a_function_may_leave_out_its_first_output(load):
+    model = load(f"""(float[4,6] x) => (float[4,6] b) {{ "", a = local.F(x)  "", b = local.F(a) }}
+        {LOCAL} F (x) => (p, q) {{ p = Abs(x)  q = Add(p, x) }}""")
+    expect(model(X), 4 * np.maximum(X, 0))
+
+
 def test_a_function_that_calls_itself_is_refused(load):
     with pytest.raises(ValueError, match="Loop"):
         load(f"""(float x) => (float y) {{ y = local.Loop(x) }}

@@ -6,7 +6,7 @@ import numpy as np
 import partita as pt
 import pytest
 from networks import Of, expect, on_ranks
-from op_rows import DRAWS, ROWS, x, y
+from op_rows import DRAWS, ROWS, by_torch, x, y
 from partita import _core, ops
 
 
@@ -90,3 +90,21 @@ def test_a_bad_call_names_the_operator_and_the_values():
         ops.slice(x, (3, 0), (3, 1))
     with pytest.raises((ValueError, RuntimeError), match="index 9"):
         ops.gather(x, [9])
+
+
+@pytest.mark.parametrize("scale", [0.9, 0.7, 1.3, 1 / 3, 0.8, 1.1, 0.6, 2**0.5, 3.0])
+def test_a_scale_in_float32_means_the_number_that_was_written(scale):
+    on_ranks(3, "data_parallel")
+    for size in 10, 12, 20, 100:
+        ramp = np.arange(size, dtype=np.float32)
+        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        resized = ops.resize(ramp, scales=np.float32([scale]), **settings)
+        expect(resized, by_torch("interpolate", ramp[None, None], scale_factor=scale)[0, 0])
+
+
+@pytest.mark.parametrize("dtype", [pt.float16, pt.bfloat16])
+def test_scattered_16_bit_floats_are_rounded_once(dtype):
+    zeros, indices, ones = np.zeros(2, dtype), np.ones((4096, 1), np.int64), np.ones(4096, dtype)
+    assert ops.tensor_scatter_add(zeros, indices, ones).tolist() == [0, 4096]
+    added = ops.tensor_scatter_elements(zeros, indices[:, 0], ones, reduction="add")
+    assert added.dtype == dtype and added.tolist() == [0, 4096]
