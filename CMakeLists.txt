@@ -50,6 +50,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 # have options of their own.
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${PARTITA_UNITY} UNITY_BUILD_MODE GROUP)
+  # GCC takes each file for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     get_filename_component(path ${source} ABSOLUTE)
