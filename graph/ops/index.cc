@@ -158,7 +158,7 @@ bool ScatterHasKernel(const Types& inputs, const Attributes& attributes) {
 
 Terms ExpandScatter(std::string_view op, const Call& call) {
   if (TextAttribute(call.attributes, "reduction") == "mean") return ScatterMean(op, call);
-  const Terms wide = {call[0].Cast(DType::kFloat32), call[1], call[2].Cast(DType::kFloat32)};
+  const Terms wide = {call[0].Widened(), call[1], call[2].Widened()};
   return {Apply(op, wide, call.attributes).Cast(call[0].dtype())};
 }
 
