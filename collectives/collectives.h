@@ -1,9 +1,14 @@
 // Collectives within a group. Every member calls the same one. Lists of views have an entry for
 // each member, in the group's order; entries may differ in size and may be empty.
+//
+// Where a group has the same number of members, more than one, on each of several hosts, gathers
+// and reductions work within the hosts, and send each host's data over the network once. The ranks
+// receive as many bytes in all.
 #pragma once
 
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "collectives/communicator.h"
@@ -15,6 +20,8 @@ namespace partita {
 struct Group {
   // The ranks that differ from `rank` only along `axes`.
   Group(const Axes& axes, int rank) : ranks(GroupOf(axes, rank)), self(IndexOf(axes, rank)) {}
+
+  Group(std::vector<int> members, size_t own) : ranks(std::move(members)), self(own) {}
 
   std::vector<int> ranks;
   size_t self;  // The index of this rank.
@@ -34,7 +41,8 @@ void Permute(Communicator& comm, const Message& send, const Message& receive);
 
 // Member i's `result` becomes the reduction of every member's terms[i], and may be its own
 // terms[i]. `scratch` has one size on all members, and holds at least the largest term; with more,
-// fewer rounds are needed. The order of the terms depends only on i, so the bits never vary.
+// fewer rounds are needed. Hosts count only if it holds two. The order of the terms depends only on
+// i and the hosts, so the bits never vary.
 void ReduceScatter(Communicator& comm, const Group& group, Reduction reduction,
                    std::span<const View> terms, const View& result, std::span<std::byte> scratch);
 

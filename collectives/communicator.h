@@ -37,7 +37,7 @@ struct Message {
 };
 
 // A transport implements one operation, the general exchange, and the collectives are built on it.
-// So every transport moves the same bytes and adds in the same order.
+// So every transport moves the same bytes and, on the same hosts, adds in the same order.
 class Communicator {
  public:
   using Seconds = std::chrono::duration<double>;
@@ -54,8 +54,12 @@ class Communicator {
   // Empty messages, and so their peers, take no part. A rank does not send to itself.
   void Exchange(std::vector<Message> sends, std::vector<Message> receives);
 
-  // Memory for a plan's intermediates. Every rank asks for the same size.
-  virtual Buffer AllocateArena(int64_t bytes) { return Allocate(bytes); }
+  // For each rank, a number for its host. Empty if all share one.
+  const std::vector<int>& hosts() const { return hosts_; }
+  void set_hosts(std::vector<int> hosts) { hosts_ = std::move(hosts); }
+
+  // Whether this rank reaches the others of its host through rings in shared memory.
+  virtual bool has_rings() const { return false; }
 
   int64_t bytes_received() const { return bytes_received_; }
 
@@ -83,6 +87,7 @@ class Communicator {
  private:
   int rank_;
   int size_;
+  std::vector<int> hosts_;
   int64_t bytes_received_ = 0;
   Seconds timeout_{0};
   std::function<bool()> interrupt_;

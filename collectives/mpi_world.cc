@@ -2,11 +2,13 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
+#include "collectives/mpi_host.h"
 #include "graph/tensor/row_walk.h"
 
 namespace partita {
@@ -50,27 +52,40 @@ class Datatype {
 
 class MpiCommunicator final : public Communicator {
  public:
-  MpiCommunicator(MPI_Comm comm, int rank, int size, int64_t chunk_bytes)
-      : Communicator(rank, size), comm_(comm), chunk_bytes_(chunk_bytes) {}
+  MpiCommunicator(MPI_Comm comm, int rank, int size, const MpiOptions& options)
+      : Communicator(rank, size),
+        comm_(comm),
+        chunk_bytes_(options.chunk_bytes),
+        host_(comm, options) {
+    if (std::ssize(host_.members) < size) set_hosts(host_.hosts);
+  }
   ~MpiCommunicator() override {
     if (MpiWorld::Running()) MPI_Comm_free(&comm_);
   }
+
+  bool has_rings() const override { return host_.rings.has_value(); }
 
  protected:
   void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
     if (!MpiWorld::Running()) throw TransportError("the program has finalised MPI");
     requests_.clear();
     peers_.clear();
-    for (const Message& message : receives) Post(message, MPI_Irecv);
-    for (const Message& message : sends) Post(message, MPI_Isend);
+    if (host_.rings) host_.rings->Clear();
+    for (const Message& message : receives) Post(message, /*sending=*/false, MPI_Irecv);
+    for (const Message& message : sends) Post(message, /*sending=*/true, MPI_Isend);
     Wait();
   }
 
  private:
   // The chunks depend on the shape alone, so both sides cut alike, and MPI keeps their order.
   template <typename Start>
-  void Post(const Message& message, Start start) {
+  void Post(const Message& message, bool sending, Start start) {
     const View& view = message.view;
+    if (host_.rings && host_.hosts[message.peer] == host_.members.front()) {
+      const auto member = std::ranges::lower_bound(host_.members, message.peer);
+      host_.rings->Post(static_cast<int>(member - host_.members.begin()), view, sending);
+      return;
+    }
     ForEachSlab(view.window.shape, chunk_bytes_ / SizeOf(view.dtype), [&](const Box& slab) {
       const View chunk = Crop(view, slab);
       const Datatype type(chunk);
@@ -83,22 +98,42 @@ class MpiCommunicator final : public Communicator {
   // Polls rather than blocks: that gives the time-out, and it gives the core away when ranks
   // outnumber cores, whichever way mpirun was started.
   void Wait() {
+    const auto start = std::chrono::steady_clock::now();
+    auto moved = start;
+    for (int done = requests_.empty() ? 1 : 0;;) {
+      const bool advanced = host_.rings && host_.rings->Advance();
+      if (done == 0)
+        MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done,
+                    MPI_STATUSES_IGNORE);
+      if (done != 0 && (!host_.rings || host_.rings->done())) return;
+      const auto now = std::chrono::steady_clock::now();
+      if (timeout() > Seconds::zero() && now - start > timeout()) throw TimedOut(LatePeers());
+      if (advanced) {
+        moved = now;
+      } else {
+        Idle(now - moved, /*only_rings=*/done != 0);
+      }
+    }
+  }
+
+  // Nothing wakes a rank when MPI has a message for it, so then it can only nap.
+  void Idle(Seconds idle, bool only_rings) {
     constexpr Seconds kSpin{20e-6};
     constexpr Seconds kYield{20e-3};
     constexpr Seconds kNap{50e-6};
-    const auto start = std::chrono::steady_clock::now();
-    while (true) {
-      int done = 0;
-      MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE);
-      if (done != 0) return;
-      const Seconds waited = std::chrono::steady_clock::now() - start;
-      if (timeout() > Seconds::zero() && waited > timeout()) throw TimedOut(LatePeers());
-      if (waited > kYield) {
-        Poll();
-        std::this_thread::sleep_for(kNap);
-      } else if (waited > kSpin) {
-        std::this_thread::yield();
-      }
+    constexpr Seconds kLongestSleep{2e-3};
+    if (idle > kYield) {
+      Poll();
+      // The peer may be waiting for a message of the program's own, which MPI moves only if called.
+      int arrived = 0;
+      MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &arrived, MPI_STATUS_IGNORE);
+    }
+    if (only_rings && (host_.crowded || idle > kYield)) {
+      host_.rings->Sleep(idle > kYield ? kLongestSleep : kYield);
+    } else if (idle > kYield) {
+      std::this_thread::sleep_for(kNap);
+    } else if (idle > kSpin) {
+      std::this_thread::yield();
     }
   }
 
@@ -109,11 +144,15 @@ class MpiCommunicator final : public Communicator {
       MPI_Test(&requests_[i], &done, MPI_STATUS_IGNORE);
       if (done == 0) late.push_back(peers_[i]);
     }
+    if (host_.rings) {
+      for (const int member : host_.rings->LateMembers()) late.push_back(host_.members[member]);
+    }
     return late;
   }
 
   MPI_Comm comm_;
   int64_t chunk_bytes_;
+  MpiHost host_;
   std::vector<MPI_Request> requests_;
   std::vector<int> peers_;
 };
@@ -142,8 +181,10 @@ bool MpiWorld::Running() {
 }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it needs MPI to be initialised.
-std::unique_ptr<Communicator> MpiWorld::Connect(int64_t chunk_bytes) const {
-  if (chunk_bytes < 1 || chunk_bytes > INT32_MAX) throw std::invalid_argument("bad chunk size");
+std::unique_ptr<Communicator> MpiWorld::Connect(const MpiOptions& options) const {
+  if (options.chunk_bytes < 1 || options.chunk_bytes > INT32_MAX ||
+      options.ring_bytes % kAlignment != 0)
+    throw std::invalid_argument("bad chunk or ring size");
   MPI_Comm comm = MPI_COMM_NULL;
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
@@ -151,7 +192,7 @@ std::unique_ptr<Communicator> MpiWorld::Connect(int64_t chunk_bytes) const {
   int size = 0;
   MPI_Comm_rank(comm, &rank);
   MPI_Comm_size(comm, &size);
-  return std::make_unique<MpiCommunicator>(comm, rank, size, chunk_bytes);
+  return std::make_unique<MpiCommunicator>(comm, rank, size, options);
 }
 
 void MpiWorld::Abort(int status) {

@@ -8,8 +8,13 @@
 
 namespace partita {
 
-// MPI 3 counts in 32 bits, so a larger message goes in several chunks.
-inline constexpr int64_t kDefaultChunkBytes = int64_t{1} << 30;
+struct MpiOptions {
+  // Between the ranks of a host, if /dev/shm has the room. Otherwise MPI carries everything.
+  bool shared_memory = true;
+  int64_t ring_bytes = 0;  // 0 to suit the number of ranks.
+  // MPI 3 counts in 32 bits, so a larger message goes in several chunks.
+  int64_t chunk_bytes = int64_t{1} << 30;
+};
 
 // Initialises MPI for its lifetime, unless the program has already done so.
 class MpiWorld {
@@ -20,7 +25,7 @@ class MpiWorld {
   ~MpiWorld();
 
   // A private duplicate of MPI_COMM_WORLD, which must not outlive this object. Collective.
-  std::unique_ptr<Communicator> Connect(int64_t chunk_bytes = kDefaultChunkBytes) const;
+  std::unique_ptr<Communicator> Connect(const MpiOptions& options = {}) const;
 
   // Whether MPI is initialised and not finalised. The program may do either by itself.
   static bool Running();

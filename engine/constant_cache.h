@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "engine/shard.h"
 #include "graph/tensor/tensor.h"
 #include "proto/plan.pb.h"
 
@@ -13,7 +14,7 @@ namespace partita {
 // For one rank. It keeps no shard alive.
 class ConstantCache {
  public:
-  Buffer Load(const pb::Tensor& constant, int rank);
+  Buffer Load(const pb::Tensor& constant, const Shard& shard);
 
  private:
   std::map<std::string, std::weak_ptr<std::byte>> shards_;

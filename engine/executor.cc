@@ -28,7 +28,7 @@ Executor::Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& opt
       comm_(comm),
       shards_(ShardsOf(plan_, comm.rank())),
       log_(options.logger, plan_, shards_, comm.rank()),
-      arena_(comm.AllocateArena(plan_.arena_bytes())),
+      arena_(Allocate(plan_.arena_bytes())),
       buffers_(shards_.size()),
       memory_bytes_(plan_.arena_bytes()) {
   if (plan_.ranks() != comm.size()) {
@@ -41,42 +41,36 @@ Executor::Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& opt
     if (tensor.storage() == pb::Tensor::arena) {
       buffers_[t] = Buffer(arena_, arena_.get() + tensor.arena_offset());
     } else if (tensor.storage() == pb::Tensor::constant) {
-      buffers_[t] = options.constants->Load(tensor, comm.rank());
+      buffers_[t] = options.constants->Load(tensor, shard);
     } else if (tensor.storage() == pb::Tensor::output ||
                tensor.storage() == pb::Tensor::overwrite) {
       results_.push_back(t);
     }
     if (IsResident(tensor)) memory_bytes_ += shard.bytes();
   }
-  for (const pb::Step& step : plan_.steps()) kernels_.push_back(Prepare(step, options));
+  for (int s = 0; s < plan_.steps_size(); ++s) kernels_.push_back(Prepare(s, options));
 }
 
-Kernel Executor::Prepare(const pb::Step& step, const ExecutorOptions& options) const {
-  if (step.kind() == pb::Step::view || step.kind() == pb::Step::slice) return nullptr;
-  if (step.kind() == pb::Step::copy) {
-    return [this, &step](std::span<std::byte* const> /*data*/) {
-      Copy(ViewOf(step.inputs(0)), ViewOf(step.outputs(0)));
-    };
+StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
+  const pb::Step& current = plan_.steps(step);
+  if (current.kind() == pb::Step::copy) {
+    return {[this, &current](std::span<std::byte* const> /*data*/) {
+      Copy(ViewOf(current.inputs(0)), ViewOf(current.outputs(0)));
+    }};
   }
-  if (step.kind() == pb::Step::transfer) {
-    return MakeTransfer(comm_, plan_.transfers(step.index()), shards_[step.inputs(0)],
-                        shards_[step.outputs(0)],
-                        step.outputs_size() > 1 ? shards_[step.outputs(1)].bytes() : 0);
+  if (current.kind() == pb::Step::transfer) {
+    std::vector<int> operands = {current.inputs(0)};
+    operands.insert(operands.end(), current.outputs().begin(), current.outputs().end());
+    return {
+        MakeTransfer(comm_, plan_.transfers(current.index()), shards_[operands[0]],
+                     shards_[operands[1]], operands.size() > 2 ? shards_[operands[2]].bytes() : 0),
+        operands};
   }
-  const pb::Op& op = plan_.ops(step.index());
-  KernelSpec spec = {.op = op.type(),
-                     .attributes = AttributesOf(op),
-                     .threads = options.threads,
-                     .callbacks = options.callbacks};
-  const auto operand = [&](int tensor) {
-    return Operand{shards_[tensor].type, shards_[tensor].box, shards_[tensor].window.strides};
-  };
-  for (const int input : step.inputs()) spec.inputs.push_back(operand(input));
-  for (const int output : step.outputs()) spec.outputs.push_back(operand(output));
+  if (current.kind() != pb::Step::kernel || FusedWith(plan_, step).second != step) return {};
   try {
-    return MakeKernel(spec);
+    return MakeStepKernel(plan_, shards_, step, options.threads, options.callbacks);
   } catch (const InputError& error) {
-    throw InputError("{}: {}", Describe(plan_, step), error.what());
+    throw InputError("{}: {}", Describe(plan_, current), error.what());
   }
 }
 
@@ -135,30 +129,35 @@ ShardedTensor Executor::CopyOf(int tensor) const {
 }
 
 void Executor::RunStep(int step) {
-  const pb::Step& current = plan_.steps(step);
-  if (kernels_[step]) {
+  if (kernels_[step].kernel) {
     arguments_.clear();
-    for (const auto* tensors : {&current.inputs(), &current.outputs()}) {
-      for (const int t : *tensors) {
-        const Shard& shard = shards_[t];
-        arguments_.push_back(buffers_[shard.base].get() +
-                             (shard.window.offset * SizeOf(shard.type.dtype)));
-      }
+    for (const int t : kernels_[step].operands) {
+      const Shard& shard = shards_[t];
+      arguments_.push_back(buffers_[shard.base].get() +
+                           (shard.window.offset * SizeOf(shard.type.dtype)));
     }
-    if (current.kind() == pb::Step::transfer) {
+    if (plan_.steps(step).kind() == pb::Step::transfer) {
       RunTransfer(step);
     } else {
       RunKernel(step);
     }
   }
-  if (log_.wants_values()) log_.Values(current, current.outputs(0), ViewOf(current.outputs(0)));
+  if (log_.wants_values()) LogValues(step);
+}
+
+void Executor::LogValues(int step) const {
+  const auto [first, last] = FusedWith(plan_, step);
+  for (int s = first; s <= last && step == last; ++s) {
+    const int output = plan_.steps(s).outputs(0);
+    if (!IsFused(plan_, output)) log_.Values(plan_.steps(s), output, ViewOf(output));
+  }
 }
 
 void Executor::RunKernel(int step) {
   const pb::Step& current = plan_.steps(step);
   std::exception_ptr failure;
   try {
-    kernels_[step](arguments_);
+    kernels_[step].kernel(arguments_);
     return;
   } catch (const Interrupted&) {
     throw;
@@ -170,7 +169,11 @@ void Executor::RunKernel(int step) {
   }
   if (!failure_) failure_ = failure;
   // Zeros are unlikely to raise a second error, on a peer, that would hide this one.
-  for (const int t : current.outputs()) std::memset(buffers_[t].get(), 0, shards_[t].bytes());
+  for (int s = FusedWith(plan_, step).first; s <= step; ++s) {
+    for (const int t : plan_.steps(s).outputs()) {
+      if (buffers_[t]) std::memset(buffers_[t].get(), 0, shards_[t].bytes());
+    }
+  }
 }
 
 void Executor::RunTransfer(int step) {
@@ -179,7 +182,7 @@ void Executor::RunTransfer(int step) {
   const int64_t received = comm_.bytes_received();
   const auto start = std::chrono::steady_clock::now();
   try {
-    kernels_[step](arguments_);
+    kernels_[step].kernel(arguments_);
   } catch (const Interrupted&) {
     throw;
   } catch (const TransportError& error) {

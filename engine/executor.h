@@ -13,6 +13,7 @@
 #include "engine/kernels/kernel.h"
 #include "engine/shard.h"
 #include "engine/sharded_tensor.h"
+#include "engine/step_kernel.h"
 #include "engine/step_log.h"
 #include "proto/plan.pb.h"
 
@@ -42,9 +43,11 @@ class Executor {
   // kernel throws goes on to the end, so that no peer waits for it, and throws then.
   std::vector<ShardedTensor> Run(std::span<const ShardedTensor> inputs);
 
-  // Run, a step at a time, for a caller that looks at what the steps give.
+  // Run, a step at a time, for a caller that looks at what the steps give. The results of a
+  // fusion are there after its last step.
   void Begin(std::span<const ShardedTensor> inputs);
   void RunStep(int step);
+  bool Works(int step) const { return kernels_[step].kernel != nullptr; }
   ShardedTensor CopyOf(int tensor) const;
   std::vector<ShardedTensor> End();
 
@@ -52,8 +55,9 @@ class Executor {
   int64_t memory_bytes() const { return memory_bytes_; }
 
  private:
-  Kernel Prepare(const pb::Step& step, const ExecutorOptions& options) const;
+  StepKernel Prepare(int step, const ExecutorOptions& options) const;
   View ViewOf(int tensor) const;
+  void LogValues(int step) const;
   void RunKernel(int step);
   void RunTransfer(int step);
 
@@ -63,8 +67,9 @@ class Executor {
   StepLog log_;
   Buffer arena_;
   std::vector<Buffer> buffers_;  // For each tensor but the aliases.
-  std::vector<Kernel> kernels_;  // For each step; none for a view or a slice.
-  std::vector<int> results_;     // The tensors whose memory goes to the caller.
+  // For each step. A view and a slice have none, and a fusion has one at its last step.
+  std::vector<StepKernel> kernels_;
+  std::vector<int> results_;  // The tensors whose memory goes to the caller.
   std::vector<std::byte*> arguments_;
   std::exception_ptr failure_;
   int64_t memory_bytes_ = 0;

@@ -5,6 +5,22 @@
 
 namespace partita {
 
+namespace {
+
+void MarkPacked(const pb::Plan& plan, std::vector<Shard>& shards) {
+  for (int t = 0; t < plan.tensors_size(); ++t)
+    shards[t].packed = plan.tensors(t).storage() == pb::Tensor::constant;
+  for (const pb::Step& step : plan.steps()) {
+    for (int i = 0; i < step.inputs_size(); ++i) {
+      Shard& shard = shards[step.inputs(i)];
+      shard.packed = shard.packed && i == 1 && step.kind() == pb::Step::kernel &&
+                     PacksWeights(*FindOp(plan.ops(step.index()).type()), shard.type);
+    }
+  }
+}
+
+}  // namespace
+
 std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank) {
   std::vector<Shard> shards;
   for (int t = 0; t < plan.tensors_size(); ++t) {
@@ -24,6 +40,7 @@ std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank) {
       to.window = FindOp(op.type())->view(from.window, to.box.shape, AttributesOf(op)).value();
     }
   }
+  MarkPacked(plan, shards);
   return shards;
 }
 

@@ -156,6 +156,8 @@ std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body, std:
   std::vector<Node> parts = body.nodes;
   for (Node& part : parts) {
     part.name.insert(0, prefix);
+    part.part_of = node.part_of;
+    part.part_of.push_back(node.op->name);
     for (ValueId& id : part.inputs) id = outer.at(id);
     for (ValueId& id : part.outputs) id = outer.at(id);
   }

@@ -16,6 +16,7 @@ struct Value {
   TensorType type;
   std::optional<Source> constant;
   bool input = false;
+  bool fused = false;  // Only the fusion that computes it reads it.
 
   bool loaded() const { return input || constant; }  // No node computes it.
 };
@@ -35,6 +36,8 @@ struct Node {
   std::vector<ValueId> outputs;
   ShardingRule rule;
   std::optional<Pin> pin;
+  std::vector<std::string_view> part_of;  // The compositions that it came from.
+  int fusion = 0;  // Nodes with the same number, other than 0, are meant to run together.
 };
 
 // `MatMul "up"`: how a message names a node.

@@ -70,8 +70,10 @@ std::vector<Probe> Probes() {
 }
 
 pb::Plan PlanWhole(const Probe& probe, int ranks, const Machine& machine) {
-  return MakePlan(probe.graph, {.ranks = ranks, .mode = Mode::kStandAlone, .machine = machine},
-                  EvaluateNode);
+  return MakePlan(
+      probe.graph,
+      {.ranks = ranks, .mode = Mode::kStandAlone, .machine = machine, .fusion = {.level = 0}},
+      EvaluateNode);
 }
 
 // The probes take turns, so that a slow moment of the machine falls on all of them alike.

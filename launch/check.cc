@@ -54,14 +54,17 @@ double RoundingNoise(const pb::Plan& plan) {
   return noise;
 }
 
-// The unsharded run, advanced on demand. Its operators come in the same order as the sharded
-// run's, which may have more: a pinned Identity, the parts of a cut Softmax.
+// The unsharded run, advanced on demand. The sharded run may have more values, such as the parts
+// of a cut Softmax, and where it is fused otherwise it has them in another order.
 class Reference {
  public:
   Reference(const pb::Plan& plan, Communicator& alone, const std::map<std::string, Feed>& feeds)
       : executor_(plan, alone), inputs_(executor_.LoadInputs(feeds)) {
     for (int s = 0; s < plan.steps_size(); ++s) {
-      for (const int t : plan.steps(s).outputs()) made_.try_emplace(plan.tensors(t).name(), s, t);
+      for (const int t : plan.steps(s).outputs()) {
+        if (!IsFused(plan, t))
+          made_.try_emplace(plan.tensors(t).name(), FusedWith(plan, s).second, t);
+      }
     }
   }
 
@@ -69,7 +72,8 @@ class Reference {
 
   std::optional<ShardedTensor> AdvanceTo(const pb::Tensor& wanted) {
     const auto found = made_.find(wanted.name());
-    if (found == made_.end() || found->second.first + 1 < next_) return std::nullopt;
+    if (found == made_.end()) return std::nullopt;
+    if (found->second.first + 1 < next_) next_ = 0;
     if (next_ == 0) executor_.Begin(inputs_);
     while (next_ <= found->second.first) executor_.RunStep(next_++);
     const ShardedTensor value = executor_.CopyOf(found->second.second);
@@ -89,18 +93,21 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
   const pb::Plan& plan = sharded.plan();
   std::string first;
   sharded.Begin(inputs);
-  for (int s = 0; s < plan.steps_size(); ++s) {
-    sharded.RunStep(s);
+  for (int s = 0, ran = 0; s < plan.steps_size(); ++s) {
+    while (ran <= FusedWith(plan, s).second) sharded.RunStep(ran++);
     const pb::Step& step = plan.steps(s);
     if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::view) continue;
     for (const int t : step.outputs()) {
+      if (IsFused(plan, t)) continue;
       std::optional<ShardedTensor> expected;
       if (reference != nullptr && first.empty()) expected = reference->AdvanceTo(plan.tensors(t));
       const Difference difference =
           Compare(comm, sharded.CopyOf(t), expected ? &*expected : nullptr, tolerance);
       if (difference.beyond == 0) continue;
-      first = fmt::format("; the first operator that differs is {} ({})", Describe(plan, step),
-                          ToString(difference));
+      first =
+          fmt::format("; the first operator that differs is {} ({}){}", Describe(plan, step),
+                      ToString(difference),
+                      step.fusion() == 0 ? "" : "; --no-fusion also checks those fused with it");
     }
   }
   sharded.End();

@@ -67,17 +67,24 @@ int SlotsOf(std::istream& words, const std::string& path) {
 
 }  // namespace
 
-int PhysicalCores() {
+std::vector<int> AllowedCpus() {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return 1;
-  std::set<int64_t> cores;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return {};
+  std::vector<int> cpus;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+int PhysicalCores() {
+  std::set<int64_t> cores;
+  for (const int cpu : AllowedCpus()) {
     cores.insert(
         ReadNumber(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu))
             .value_or(cpu));
   }
-  return static_cast<int>(cores.size());
+  return std::max(static_cast<int>(cores.size()), 1);
 }
 
 HostMemory MemoryOfHost(const fs::path& root) {

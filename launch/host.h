@@ -9,6 +9,8 @@
 
 namespace partita {
 
+std::vector<int> AllowedCpus();
+
 // The cores that this process may use, not counting their hardware threads.
 int PhysicalCores();
 

@@ -28,7 +28,10 @@ Graph ImportModel(const ModelRequest& request) {
 }
 
 PlanOptions PlanOptionsOf(const ModelRequest& request, int ranks, const Cluster& cluster) {
-  PlanOptions options = {.ranks = ranks, .mode = request.mode, .search_mode = request.search_mode};
+  PlanOptions options = {.ranks = ranks,
+                         .mode = request.mode,
+                         .search_mode = request.search_mode,
+                         .fusion = request.fusion};
   if (!request.strategy_file.empty()) options.strategies = ReadStrategyFile(request.strategy_file);
   Machine& machine = options.machine;
   if (!request.machine_file.empty()) machine = ReadMachineFile(request.machine_file);

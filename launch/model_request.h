@@ -22,7 +22,8 @@ struct ModelRequest {
   std::string strategy_file;
   std::string save_strategy_file;
   std::string machine_file;
-  int64_t memory_limit = 0;               // 0 for what the hosts have.
+  int64_t memory_limit = 0;  // 0 for what the hosts have.
+  FusionOptions fusion;
   std::vector<std::string> allow_custom;  // The folders from which the model may load code.
 };
 

@@ -72,10 +72,11 @@ Command MpirunCommand(const LaunchRequest& request, const Words& program) {
   Words words = {"mpirun", "--oversubscribe", "-n", std::to_string(ranks)};
   const auto add = [&](const Words& more) { words.insert(words.end(), more.begin(), more.end()); };
   if (!request.hostfile.empty()) add({"--hostfile", request.hostfile});
-  // By default one or two ranks are pinned to a core each, where their threads could not spread.
-  if ((crowded || settings.threads > 1) && !Mentions(request.mpi_args, "bind-to")) {
-    add({"--bind-to", "none"});
-  }
+  // Ranks bind themselves, since mpirun knows neither their threads nor which are to be neighbours.
+  const auto places_ranks = [&](const char* part) { return Mentions(request.mpi_args, part); };
+  if (std::ranges::none_of(std::array{"bind", "map-by", "rankfile", "cpu"}, places_ranks))
+    add({"--bind-to", "none", "-x", "PARTITA_BIND=1"});
+  if (EnvironmentVariable("PARTITA_SHARED_MEMORY")) add({"-x", "PARTITA_SHARED_MEMORY"});
   if (!settings.log_dir.empty()) add({"-x", "PARTITA_LOG_DIR=" + settings.log_dir});
   add({"-x", "PARTITA_LOG_LEVEL=" + settings.log_level});
   add({"-x", fmt::format("PARTITA_TIMEOUT={}", settings.timeout_seconds)});

@@ -18,6 +18,7 @@
 #include "launch/host.h"
 #include "launch/outputs.h"
 #include "launch/stopwatch.h"
+#include "launch/timeline.h"
 #include "planner/show/text.h"
 #include "proto/codec.h"
 #include "proto/json.h"
@@ -87,11 +88,13 @@ class ModelRun {
     }
     own_.set_load_seconds(Timed([&] { Load(plan); }));
     if (root) warnings << notes_;
-    for (int i = 0; i < request_.repeat; ++i) RunOnce();
+    Timeline timeline(comm_, *executor_, request_.repeat, !request_.trace_file.empty());
+    for (int i = 0; i < request_.repeat; ++i) RunOnce(timeline);
+    const std::string profile = ReportSteps(timeline);
     const std::string checked = request_.check ? Check() : "";
     const std::string results = DeliverOutputs(comm_, plan, outputs_, request_.output_dir);
     Report();
-    if (root) out << PlanSummary(plan) << TimesText(report_) << results << checked;
+    if (root) out << PlanSummary(plan) << TimesText(report_) << profile << results << checked;
   }
 
  private:
@@ -108,6 +111,7 @@ class ModelRun {
     CheckInputsGiven(graph, request_);
     notes_ = RoundingNotes(graph, request_.model);
     if (!request_.report_file.empty()) CheckWritable(request_.report_file);
+    if (!request_.trace_file.empty()) CheckWritable(request_.trace_file);
     if (!request_.output_dir.empty()) {
       for (const auto& path : OutputPaths(plan, request_.output_dir)) CheckWritable(path);
     }
@@ -117,7 +121,9 @@ class ModelRun {
   }
 
   void PlanUnsharded(Graph graph, const pb::Plan& sharded) {
-    unsharded_ = MakePlan(std::move(graph), {.mode = Mode::kStandAlone}, EvaluateNode);
+    unsharded_ =
+        MakePlan(std::move(graph), {.mode = Mode::kStandAlone, .fusion = request_.model.fusion},
+                 EvaluateNode);
     const int64_t room = MemoryOfHost().available -
                          (runtime_.cluster().ranks_per_host * sharded.peak_memory_bytes());
     if (unsharded_.peak_memory_bytes() <= room) return;
@@ -151,17 +157,27 @@ class ModelRun {
     runtime_.Log(fmt::format("loaded; tensors take {}", FormatBytes(executor_->memory_bytes())));
   }
 
-  void RunOnce() {
+  void RunOnce(Timeline& timeline) {
     outputs_.clear();
     Barrier(comm_);
     Together(comm_, [&] {
       const int64_t before = comm_.bytes_received();
-      const double seconds = Timed([&] { outputs_ = executor_->Run(inputs_); });
+      const double seconds = Timed([&] { outputs_ = timeline.Run(inputs_); });
       own_.add_run_seconds(seconds);
       own_.set_bytes_received(comm_.bytes_received() - before);
       runtime_.Log(fmt::format("run {} took {}, received {} bytes", own_.run_seconds_size(),
                                FormatSeconds(seconds), own_.bytes_received()));
     });
+  }
+
+  // Writes the trace, and returns the summary on rank 0.
+  std::string ReportSteps(Timeline& timeline) {
+    if (request_.repeat == 1 && request_.trace_file.empty()) return "";
+    timeline.Gather();
+    OnRoot(comm_, [&] {
+      if (!request_.trace_file.empty()) WriteFile(request_.trace_file, timeline.TraceJson());
+    });
+    return request_.repeat > 1 ? timeline.Summary() : "";
   }
 
   void Report() {

@@ -14,6 +14,7 @@ struct RunRequest {
   ModelRequest model;
   std::string output_dir;
   std::string report_file;
+  std::string trace_file;
   bool random_inputs = false;
   bool check = false;
   Tolerance tolerance;

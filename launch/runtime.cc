@@ -1,5 +1,6 @@
 #include "launch/runtime.h"
 
+#include <fmt/format.h>
 #include <spdlog/logger.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "engine/random.h"
 #include "graph/error.h"
 #include "graph/ops/custom.h"
+#include "launch/binding.h"
 #include "launch/host.h"
 #include "launch/logs.h"
 #include "launch/numbers.h"
@@ -55,6 +57,11 @@ RuntimeSettings SettingsFromEnvironment() {
   return settings;
 }
 
+std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings) {
+  BindToCores(settings.threads);
+  return world.Connect({.shared_memory = EnvironmentVariable("PARTITA_SHARED_MEMORY") != "0"});
+}
+
 Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
     : comm_(comm), options_{.threads = settings.threads} {
   comm.set_timeout(Communicator::Seconds(settings.timeout_seconds));
@@ -63,8 +70,10 @@ Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
     if (settings.log_dir.empty()) return;
     options_.logger = OpenRankLog(settings.log_dir, settings.log_level, comm.rank(), comm.size());
   });
-  Log(fmt::format("rank {} of {} on host {}, pid {}, {} kernels, threads {}", comm.rank(),
-                  comm.size(), HostName(), getpid(), InstructionSet(), settings.threads));
+  Log(fmt::format("rank {} of {} on host {}, pid {}, {} kernels, threads {}, cpus {}{}",
+                  comm.rank(), comm.size(), HostName(), getpid(), InstructionSet(),
+                  settings.threads, fmt::join(AllowedCpus(), ","),
+                  comm.has_rings() ? ", shared memory" : ""));
 }
 
 pb::Plan Runtime::SharePlan(const std::function<pb::Plan()>& make_plan) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "collectives/communicator.h"
+#include "collectives/mpi_world.h"
 #include "engine/executor.h"
 #include "launch/cluster.h"
 #include "proto/plan.pb.h"
@@ -25,6 +26,9 @@ struct RuntimeSettings {
 
 // What the PARTITA_* variables say. Throws InputError.
 RuntimeSettings SettingsFromEnvironment();
+
+// Collective. Binds this process to its cores, and connects it as PARTITA_SHARED_MEMORY says.
+std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings);
 
 // Every method is collective, and throws the same error on every rank. Only a TransportError
 // leaves the ranks out of step.

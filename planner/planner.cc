@@ -33,6 +33,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
   }
   record_ = ApplyStrategies(graph_, options_.strategies, CuttingRanks(options_), warnings);
   Simplify(graph_, evaluator);
+  MarkFusion(graph_, options_.fusion, warnings);
   options_.machine = WithDrift(options_.machine, graph_, options_.ranks);
   Place();
   plan_ = Lower(graph_, placements_, options_.ranks, options_.machine);

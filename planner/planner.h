@@ -11,6 +11,7 @@
 #include "graph/graph.h"
 #include "graph/simplify.h"
 #include "planner/cost/machine.h"
+#include "planner/fusion/fusion.h"
 #include "planner/strategy/record.h"
 #include "proto/plan.pb.h"
 
@@ -39,6 +40,7 @@ struct PlanOptions {
   SearchMode search_mode = SearchMode::kDynamicProgramming;
   Machine machine;
   MemoryLimit memory_limit;
+  FusionOptions fusion;
 };
 
 // Plans a graph, and keeps what is needed to explain the plan. The same arguments always give the

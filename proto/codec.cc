@@ -148,6 +148,25 @@ int64_t LargestShardBytes(const pb::Tensor& tensor) {
   return LargestShardBytes(TypeOf(tensor), LayoutOf(tensor));
 }
 
+bool IsFused(const pb::Plan& plan, int tensor) {
+  return plan.tensors(BaseOf(plan, tensor)).storage() == pb::Tensor::fused;
+}
+
+std::pair<int, int> FusedWith(const pb::Plan& plan, int step) {
+  const int fusion = plan.steps(step).fusion();
+  int first = step;
+  int last = step;
+  while (fusion != 0 && first > 0 && plan.steps(first - 1).fusion() == fusion) --first;
+  while (fusion != 0 && last + 1 < plan.steps_size() && plan.steps(last + 1).fusion() == fusion)
+    ++last;
+  return {first, last};
+}
+
+std::span<const int32_t> LoopDims(const pb::Step& step, size_t operand) {
+  const size_t loops = step.loops_size();
+  return {step.loop_dims().data() + (operand * loops), loops};
+}
+
 std::string Describe(const pb::Plan& plan, const pb::Step& step) {
   if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view) {
     const pb::Op& op = plan.ops(step.index());

@@ -1,7 +1,9 @@
 // Converts between the plan's messages and the graph's types, for the planner and the engine.
 #pragma once
 
+#include <span>
 #include <string>
+#include <utility>
 
 #include "graph/attributes.h"
 #include "graph/sharding/layout.h"
@@ -30,6 +32,18 @@ int BaseOf(const pb::Plan& plan, int index);
 // Whether the tensor has memory of its own, outside the arena.
 bool IsResident(const pb::Tensor& tensor);
 int64_t LargestShardBytes(const pb::Tensor& tensor);
+
+// Whether the tensor, or its base, is inside a fusion and never whole.
+bool IsFused(const pb::Plan& plan, int tensor);
+
+// The first and the last of the steps that run together with one.
+std::pair<int, int> FusedWith(const pb::Plan& plan, int step);
+
+inline constexpr int kNotAlongLoop = -1;
+inline constexpr int kThroughReach = -2;
+
+// For each of a kernel's loops, the dimension of an operand. Outputs count after the inputs.
+std::span<const int32_t> LoopDims(const pb::Step& step, size_t operand);
 
 // `MatMul "up"` or `all_reduce of "y"`: how logs and messages name a step.
 std::string Describe(const pb::Plan& plan, const pb::Step& step);

@@ -1,5 +1,6 @@
 #include "tests/harness.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -18,25 +19,8 @@
 namespace partita {
 namespace {
 
-class PoisonedArena final : public Communicator {
- public:
-  explicit PoisonedArena(Communicator& comm)
-      : Communicator(comm.rank(), comm.size()), comm_(comm) {}
-
-  Buffer AllocateArena(int64_t bytes) override {
-    Buffer arena = Allocate(bytes);
-    std::memset(arena.get(), 0x7B, bytes);
-    return arena;
-  }
-
- protected:
-  void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
-    comm_.Exchange({sends.begin(), sends.end()}, {receives.begin(), receives.end()});
-  }
-
- private:
-  Communicator& comm_;
-};
+// All memory starts out as bytes of 0x7B, which make a huge number in every dtype.
+[[maybe_unused]] const int kPoisoned = mallopt(M_PERTURB, 0x84);  // NOLINT(concurrency-mt-unsafe)
 
 void ExpectPartOf(const Tensor& whole, const ShardedTensor& shard) {
   const Tensor part = DenseCopy(Crop(whole.view(), shard.box));
@@ -60,7 +44,7 @@ pb::Plan PlanOf(const Graph& graph, int ranks, const std::vector<StrategyEntry>&
   return PlanOf(graph, {.ranks = ranks, .mode = Mode::kSemiAutoParallel, .strategies = pins});
 }
 
-Outcome Execute(const pb::Plan& plan, const Inputs& inputs) {
+Outcome Execute(const pb::Plan& plan, const Inputs& inputs, int threads) {
   std::map<std::string, Feed> feeds;
   for (const auto& [name, tensor] : inputs) feeds[name] = FeedFrom(InMemory(tensor));
   for (const pb::Port& port : plan.inputs()) {
@@ -69,10 +53,9 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs) {
   }
   Outcome outcome = {{}, std::vector<int64_t>(plan.ranks()), std::vector<int64_t>(plan.ranks())};
   std::vector<std::vector<ShardedTensor>> shards(plan.ranks());
-  RunOnThreads(plan.ranks(), [&](Communicator& threads) {
-    threads.set_timeout(std::chrono::seconds(60));
-    PoisonedArena comm(threads);
-    Executor executor(plan, comm);
+  RunOnThreads(plan.ranks(), [&](Communicator& comm) {
+    comm.set_timeout(std::chrono::seconds(60));
+    Executor executor(plan, comm, {.threads = threads});
     shards[comm.rank()] = executor.Run(executor.LoadInputs(feeds));
     outcome.received[comm.rank()] = comm.bytes_received();
     outcome.memory[comm.rank()] = executor.memory_bytes();
@@ -96,7 +79,8 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs) {
 
 Outcome ExpectAsUnsharded(const Graph& graph, const pb::Plan& plan, const Inputs& inputs) {
   Outcome outcome = Execute(plan, inputs);
-  const Outcome expected = Execute(PlanOf(graph, 1), inputs);
+  const Outcome expected =
+      Execute(PlanOf(graph, {.mode = Mode::kSemiAutoParallel, .fusion = {.level = 0}}), inputs);
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     EXPECT_EQ(outcome.outputs[i].type(), graph.type(graph.outputs[i].value));
     Difference difference;

@@ -33,11 +33,11 @@ struct Outcome {
   std::vector<int64_t> memory;
 };
 
-// Inputs that are not given are random. The arena starts out poisoned. Expects what holds for every
+// Inputs that are not given are random. Memory starts out poisoned. Expects what holds for every
 // plan: that bytes and memory are as planned, and that the repeats of a shard are identical.
-Outcome Execute(const pb::Plan& plan, const Inputs& inputs = {});
+Outcome Execute(const pb::Plan& plan, const Inputs& inputs = {}, int threads = 1);
 
-// Expects the plan's outputs to be those of `graph` on one rank.
+// Expects the plan's outputs to be those of `graph` on one rank, unfused.
 Outcome ExpectAsUnsharded(const Graph& graph, const pb::Plan& plan, const Inputs& inputs = {});
 
 Tensor FloatTensor(const Shape& shape, const Floats& values);

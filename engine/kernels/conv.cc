@@ -1,6 +1,6 @@
-// A convolution as a matrix product: the weights times the input's windows, which are copied into
-// columns a tile at a time. All positions are global, so padding and halos need no case of their
-// own.
+// The convolutions that panel_conv.cc declines, as a matrix product: the weights times the input's
+// windows, which are copied into columns a tile at a time. All positions are global, so padding and
+// halos need no case of their own.
 #include <algorithm>
 #include <cstring>
 
@@ -28,11 +28,7 @@ Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
 class ConvKernel {
  public:
   explicit ConvKernel(const KernelSpec& spec)
-      : x_(spec.inputs[0]),
-        y_(spec.outputs[0]),
-        dtype_(y_.whole.dtype),
-        size_(SizeOf(dtype_)),
-        threads_(spec.threads) {
+      : x_(spec.inputs[0]), y_(spec.outputs[0]), dtype_(y_.whole.dtype), size_(SizeOf(dtype_)) {
     const Operand& w = spec.inputs[1];
     const bool transposed = spec.op == "ConvTranspose";
     slidings_ =
@@ -74,7 +70,7 @@ class ConvKernel {
             data[0] + (((n * x_.strides[0]) + (g * channels_ * x_.strides[1])) * size_);
         std::byte* y = data[2] + (((n * groups_) + g) * filters_ * positions_ * size_);
         if (pointwise_) {
-          Gemm(dtype_, {filters_, depth, positions_}, a, {x, x_.strides[1]}, y, threads_);
+          Gemm(dtype_, {filters_, depth, positions_}, a, {x, x_.strides[1]}, y);
         } else {
           InTiles(a, x, y, scratch.get());
         }
@@ -110,7 +106,7 @@ class ConvKernel {
           }
         }
       }
-      Gemm(dtype_, {filters_, depth, count}, weights, {columns, count}, products, threads_);
+      Gemm(dtype_, {filters_, depth, count}, weights, {columns, count}, products);
       for (int64_t f = 0; f < filters_; ++f) {
         std::memcpy(y + (((f * positions_) + first) * size_), products + (f * count * size_),
                     count * size_);
@@ -153,7 +149,6 @@ class ConvKernel {
   Operand y_;
   DType dtype_;
   int64_t size_;
-  int threads_;
   std::vector<Sliding> slidings_;
   int64_t groups_;
   int64_t filters_;   // Of one group.

@@ -47,6 +47,26 @@ struct ElementwiseKernel {
   }
 };
 
+// Where no input has to be staged, rows go to the function whole.
+struct DirectKernel {
+  RowFunction row;
+  RowWalk walk;
+  std::vector<int64_t> element_sizes;
+
+  void operator()(std::span<std::byte* const> data) const {
+    const size_t out = element_sizes.size() - 1;
+    if (walk.loops().empty()) {
+      row(data.data(), data[out], walk.length());
+      return;
+    }
+    std::array<const std::byte*, kMaxInputs> inputs{};
+    walk.ForEach([&](const RowWalk::Offsets& at) {
+      for (size_t i = 0; i < out; ++i) inputs[i] = data[i] + (at[i] * element_sizes[i]);
+      row(inputs.data(), data[out] + (at[out] * element_sizes[out]), walk.length());
+    });
+  }
+};
+
 // Two operators choose their arithmetic by an attribute.
 std::string_view RowName(const KernelSpec& spec) {
   if (spec.op == "Mod" && IntAttribute(spec.attributes, "fmod", 0) == 0) return "FloorMod";
@@ -71,7 +91,17 @@ Kernel MakeElementwiseKernel(const KernelSpec& spec) {
       sizes.push_back(SizeOf(operand.whole.dtype));
     }
   }
-  return ElementwiseKernel{row, RowWalk(output.box.shape, strides), sizes};
+  const RowWalk walk(output.box.shape, strides);
+  std::vector<size_t> staged;
+  for (size_t i = 0; i < spec.inputs.size(); ++i) {
+    if (walk.step(i) != 1) staged.push_back(i);
+  }
+  if (staged.empty()) return DirectKernel{row, walk, sizes};
+  if (staged.size() == 1 && walk.step(staged[0]) == 0 && output.whole.dtype == DType::kFloat32) {
+    if (const RowFunction with_scalar = FindRowWithScalar(spec.op, staged[0]))
+      return DirectKernel{with_scalar, walk, sizes};
+  }
+  return ElementwiseKernel{row, walk, sizes};
 }
 
 }  // namespace partita

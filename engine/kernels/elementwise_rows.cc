@@ -98,6 +98,7 @@ bool Not(bool x) { return !x; }
 template <typename T>
 T Pow(T base, T exponent) {
   if constexpr (std::is_floating_point_v<T>) {
+    if (exponent == 3) return base * base * base;
     return exponent == 2 ? base * base : std::pow(base, exponent);
   } else {
     T result = 1;
@@ -242,6 +243,45 @@ void PowRow(const std::byte* const* inputs, std::byte* output, int64_t count) {
   }
 }
 
+template <float (*Function)(float, float), size_t Single>
+void WithScalar(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const float one = *reinterpret_cast<const float*>(inputs[Single]);
+  const auto* x = reinterpret_cast<const float*>(inputs[1 - Single]);
+  auto* y = reinterpret_cast<float*>(output);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i)
+    y[i] = Single == 0 ? Function(one, x[i]) : Function(x[i], one);
+}
+
+template <int Exponent>
+float WholePower(float x) {
+  return Pow<float>(x, Exponent);
+}
+
+void PowOfScalar(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const float exponent = *reinterpret_cast<const float*>(inputs[1]);
+  if (exponent == 2) {
+    Unary<float, WholePower<2>>(inputs, output, count);
+  } else if (exponent == 3) {
+    Unary<float, WholePower<3>>(inputs, output, count);
+  } else {
+    WithScalar<Pow<float>, 1>(inputs, output, count);
+  }
+}
+
+template <size_t Single>
+RowFunction FindWithScalarAt(std::string_view op) {
+  if (op == "Add") return WithScalar<Add<float>, Single>;
+  if (op == "Sub") return WithScalar<Sub<float>, Single>;
+  if (op == "Mul") return WithScalar<Mul<float>, Single>;
+  if (op == "Div") return WithScalar<Div<float>, Single>;
+  return op == "Pow" && Single == 1 ? PowOfScalar : nullptr;
+}
+
+RowFunction FindWithScalar(std::string_view op, size_t single) {
+  return single == 0 ? FindWithScalarAt<0>(op) : FindWithScalarAt<1>(op);
+}
+
 template <typename T, typename Order>
 constexpr RowFunction kCompare = Binary<T, Applied<T, Order, bool>>;
 
@@ -333,6 +373,11 @@ HWY_AFTER_NAMESPACE();
 namespace partita {
 
 HWY_EXPORT(Find);
+HWY_EXPORT(FindWithScalar);
+
+RowFunction FindRowWithScalar(std::string_view op, size_t single) {
+  return HWY_DYNAMIC_DISPATCH(FindWithScalar)(op, single);
+}
 
 RowFunction FindRowFunction(std::string_view op, DType input, DType output) {
   return HWY_DYNAMIC_DISPATCH(Find)(op, input, output);

@@ -15,7 +15,10 @@ using RowFunction = void (*)(const std::byte* const* inputs, std::byte* output, 
 // The function for this CPU's widest instruction set; null if `op` is not elementwise.
 RowFunction FindRowFunction(std::string_view op, DType input, DType output);
 
-// The part of it for float32 and float64 that is not vectorised.
+// For the commonest float32 operators, a function of which input `single` is one element; or null.
+RowFunction FindRowWithScalar(std::string_view op, size_t single);
+
+// The part of FindRowFunction for float32 and float64 that is not vectorised.
 RowFunction FindLibraryRow(std::string_view op, DType dtype);
 
 }  // namespace partita

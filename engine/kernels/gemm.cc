@@ -1,16 +1,14 @@
-// float32 goes to oneDNN, which picks its instructions at run time and is about three times as
-// fast as a portable build of Eigen. Eigen has the other dtypes.
+// float32 goes to Partita's panels or to oneDNN, which both pick their instructions at run time.
+// Eigen has the other dtypes.
 #include "engine/kernels/gemm.h"
 
 #include <dnnl.h>
 #include <omp.h>
 
 #include <Eigen/Core>
-#include <algorithm>
 #include <stdexcept>
 
-#include "engine/kernels/kernel.h"
-#include "engine/kernels/packed_gemm.h"
+#include "engine/kernels/panel_gemm.h"
 
 namespace partita {
 namespace {
@@ -39,21 +37,26 @@ void EigenGemm(const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
   });
 }
 
-// With AVX2 and up to 384 rows, oneDNN reads b where it lies. From about 96 rows on, packing it is
-// faster: by 3% to 50% for a 768 x 3072 weight, with both cores of an EPYC busy.
-bool PackingWins(const GemmSize& size, const GemmOperand& a, const GemmOperand& b, int threads) {
-  return threads == 1 && !a.transposed && !b.transposed && size.m >= 96 && size.m < 512 &&
-         std::min(size.k, size.n) >= 256 && InstructionSet() == "AVX2";
+// With fewer rows, packing a large b costs more than it saves, and oneDNN reads it where it lies.
+bool SuitsPanels(const GemmSize& size, const GemmOperand& a, const GemmOperand& b) {
+  constexpr int64_t kFewestRows = 16;
+  constexpr int64_t kSmall = 4096;
+  constexpr int64_t kFarthestGather = INT32_MAX / kWidestPanel;
+  return !a.transposed && (!b.transposed || b.leading <= kFarthestGather) &&
+         ((size.m >= kFewestRows && size.n >= kFewestRows) || size.k * (size.m + size.n) <= kSmall);
 }
 
 }  // namespace
 
 void Gemm(DType dtype, const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
-          std::byte* c, int threads) {
-  omp_set_num_threads(threads);  // Both libraries follow the calling thread's OpenMP setting.
-  if (dtype == DType::kFloat32 && PackingWins(size, a, b, threads)) {
-    PackedGemm(size, a, b, c);
-  } else if (dtype == DType::kFloat32) {
+          std::byte* c) {
+  if (dtype == DType::kFloat32 && SuitsPanels(size, a, b)) {
+    PanelGemm(size, reinterpret_cast<const float*>(a.data), a.leading, PanelsOf(b),
+              reinterpret_cast<float*>(c));
+    return;
+  }
+  omp_set_num_threads(1);  // Threads share tiles, so neither library is to start its own.
+  if (dtype == DType::kFloat32) {
     const dnnl_status_t status = dnnl_sgemm(
         a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.m, size.n, size.k, 1,
         reinterpret_cast<const float*>(a.data), a.leading, reinterpret_cast<const float*>(b.data),

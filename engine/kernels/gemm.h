@@ -23,6 +23,6 @@ struct GemmSize {
 
 // c = a b, where c is dense and no size is 0.
 void Gemm(DType dtype, const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
-          std::byte* c, int threads);
+          std::byte* c);
 
 }  // namespace partita

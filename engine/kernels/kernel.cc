@@ -16,8 +16,8 @@ Kernel MakeKernel(const KernelSpec& spec) {
   }
   for (const auto family :
        {MakeGenerateKernel, MakeElementwiseKernel, MakeReduceKernel, MakeNormalizeKernel,
-        MakeMatMulKernel, MakeShapeKernel, MakeIndexKernel, MakeOrderKernel, MakeConvKernel,
-        MakePoolKernel, MakeResizeKernel, MakeCustomKernel}) {
+        MakeMatMulKernel, MakeShapeKernel, MakeIndexKernel, MakeOrderKernel, MakePanelConvKernel,
+        MakeConvKernel, MakePoolKernel, MakeResizeKernel, MakeCustomKernel}) {
     if (Kernel kernel = family(spec)) return kernel;
   }
   throw std::logic_error(fmt::format("{} has no kernel", spec.op));

@@ -15,14 +15,29 @@
 
 namespace partita {
 
-// One rank's shard of an input or an output. Inputs have any strides, and outputs are dense.
+// One rank's shard of an input or an output. Inputs have any strides, and outputs are dense,
+// except that those of pointwise kernels only have consecutive rows.
 struct Operand {
   TensorType whole;
   Box box;
   Shape strides;
+  bool packed = false;  // See PackedOperand.
 
   Window window() const { return {box.shape, strides}; }
 };
+
+// A matrix in panels. Its strides tell only where a panel begins.
+inline Operand PackedOperand(const TensorType& whole, const Box& box) {
+  return {whole, box, {0, box.shape[0]}, true};
+}
+
+// What a reduction keeps from one tile of its input to the next.
+struct RunningTotals {
+  std::byte* totals = nullptr;  // kBytesOfTotal for each output.
+  bool first = true;
+  bool last = true;  // Only then is the output written.
+};
+inline constexpr int64_t kBytesOfTotal = 8;
 
 struct KernelSpec;
 
@@ -35,7 +50,8 @@ struct KernelSpec {
   Attributes attributes;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
-  int threads = 1;
+  int threads = 1;       // For a custom operator. Others share tiles.
+  bool runs_on = false;  // A reduction that takes a RunningTotals after its output.
   std::shared_ptr<const Callbacks> callbacks;
 };
 
@@ -58,6 +74,7 @@ Kernel MakeShapeKernel(const KernelSpec& spec);
 Kernel MakeIndexKernel(const KernelSpec& spec);
 Kernel MakeGenerateKernel(const KernelSpec& spec);
 Kernel MakeOrderKernel(const KernelSpec& spec);
+Kernel MakePanelConvKernel(const KernelSpec& spec);
 Kernel MakeConvKernel(const KernelSpec& spec);
 Kernel MakePoolKernel(const KernelSpec& spec);
 Kernel MakeResizeKernel(const KernelSpec& spec);

@@ -6,6 +6,7 @@
 
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/panel_gemm.h"
 #include "graph/tensor/row_walk.h"
 #include "graph/tensor/tensor.h"
 
@@ -30,20 +31,35 @@ Matrices Split(const Operand& operand, int missing) {
           {{shape.end() - 2, shape.end()}, {strides.end() - 2, strides.end()}}};
 }
 
-// Strides that no library takes, such as those of a reversed slice, are copied into `dense`.
-GemmOperand AsGemmOperand(const View& matrix, std::optional<Tensor>& dense) {
-  const Window& window = matrix.window;
-  for (const size_t inner : {1, 0}) {
-    const size_t outer = 1 - inner;
-    const int64_t leading = window.shape[outer] == 1 ? window.shape[inner] : window.strides[outer];
-    if ((window.shape[inner] == 1 || window.strides[inner] == 1) &&
-        leading >= window.shape[inner]) {
-      return {matrix.data(), leading, inner == 0};
+// Strides that no library takes, such as those of a reversed slice, are copied for each product.
+class MatrixReader {
+ public:
+  MatrixReader(DType dtype, const Window& window) : dtype_(dtype), window_(window) {
+    for (const size_t inner : {0, 1}) {
+      const size_t outer = 1 - inner;
+      const int64_t leading =
+          window.shape[outer] == 1 ? window.shape[inner] : window.strides[outer];
+      if ((window.shape[inner] == 1 || window.strides[inner] == 1) &&
+          leading >= window.shape[inner])
+        direct_ = {nullptr, leading, inner == 0};
     }
   }
-  dense = DenseCopy(matrix);
-  return {dense->buffer().get(), window.shape[1], false};
-}
+
+  void RefuseTransposed() {
+    if (direct_ && direct_->transposed) direct_.reset();
+  }
+
+  GemmOperand Read(std::byte* data, Buffer& dense) const {
+    if (direct_) return {data, direct_->leading, direct_->transposed};
+    dense = DenseCopy({dtype_, data, window_}).buffer();
+    return {dense.get(), window_.shape[1], false};
+  }
+
+ private:
+  DType dtype_;
+  Window window_;
+  std::optional<GemmOperand> direct_;
+};
 
 }  // namespace
 
@@ -73,16 +89,21 @@ Kernel MakeMatMulKernel(const KernelSpec& spec) {
   }
   const GemmSize size = {rows, a.matrix.shape[1], b.matrix.shape[1]};
   const RowWalk walk(batch, {a_strides, b_strides, DenseWindow(batch).strides});
-  return [=, threads = spec.threads](std::span<std::byte* const> data) {
-    View left = {dtype, data[0], a.matrix};
-    View right = {dtype, data[1], b.matrix};
-    std::optional<Tensor> dense_left;
-    std::optional<Tensor> dense_right;
+  const bool packed = spec.inputs[1].packed;
+  MatrixReader left(dtype, a.matrix);
+  if (packed) left.RefuseTransposed();
+  return [=, right = MatrixReader(dtype, b.matrix)](std::span<std::byte* const> data) {
+    Buffer dense_left;
+    Buffer dense_right;
     walk.ForEachElement([&](const RowWalk::Offsets& at) {
-      left.window.offset = at[0];
-      right.window.offset = at[1];
-      Gemm(dtype, size, AsGemmOperand(left, dense_left), AsGemmOperand(right, dense_right),
-           data[2] + (at[2] * size.m * size.n * element), threads);
+      const GemmOperand first = left.Read(data[0] + (at[0] * element), dense_left);
+      std::byte* product = data[2] + (at[2] * size.m * size.n * element);
+      if (packed) {
+        PanelGemm(size, reinterpret_cast<const float*>(first.data), first.leading,
+                  {reinterpret_cast<const float*>(data[1])}, reinterpret_cast<float*>(product));
+      } else {
+        Gemm(dtype, size, first, right.Read(data[1] + (at[1] * element), dense_right), product);
+      }
     });
   };
 }

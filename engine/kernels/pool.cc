@@ -1,6 +1,9 @@
 // Pooling along one axis, from a shard with its halo.
 #include <algorithm>
+#include <array>
+#include <cmath>
 
+#include "engine/kernels/elementwise_rows.h"
 #include "engine/kernels/lines.h"
 #include "graph/ops/sliding.h"
 #include "graph/tensor/reduction.h"
@@ -38,6 +41,50 @@ std::vector<Taps> WindowsOf(const KernelSpec& spec, const Lines& lines, const Sl
   return windows;
 }
 
+// Both ways are free of branches on the values, which no processor could predict.
+template <typename T>
+Kernel MakeMaxPool(DType dtype, const Lines& lines, const std::vector<Taps>& windows,
+                   int64_t step) {
+  const RowFunction max = FindRowFunction("Max", dtype, dtype);
+  const bool across = max != nullptr && lines.starts.step(0) == 1 && lines.starts.step(1) == 1;
+  return [=](std::span<std::byte* const> data) {
+    const int64_t beside = lines.starts.length();
+    const auto each_window = [&](const RowWalk::Offsets& at, auto visit) {
+      const T* x = reinterpret_cast<const T*>(data[0]) + at[0];
+      T* y = reinterpret_cast<T*>(data[1]) + at[1];
+      for (const Taps& taps : windows) {
+        visit(x + (taps.first * lines.in_step), taps.count, y);
+        y += lines.out_step;
+      }
+    };
+    const auto rows = [&](const T* x, int64_t count, T* y) {
+      if (count == 0) std::fill_n(y, beside, Neutral<Reduction::kMax, T>());
+      for (int64_t t = std::min<int64_t>(count, 2) - 1; t >= 0 && t < count; ++t) {
+        const std::array pair = {reinterpret_cast<const std::byte*>(t < 2 ? x : y),
+                                 reinterpret_cast<const std::byte*>(x + (t * step))};
+        max(pair.data(), reinterpret_cast<std::byte*>(y), beside);
+      }
+    };
+    const auto one = [&](const T* x, int64_t count, T* y) {
+      T best = Neutral<Reduction::kMax, T>();
+      for (int64_t t = 0; t < count; ++t) {
+        const T value = x[t * step];
+        if (std::isnan(value)) [[unlikely]] {
+          best = value;
+          break;
+        }
+        best = best > value ? best : value;
+      }
+      *y = best;
+    };
+    if (across && beside > 1) {
+      lines.starts.ForEach([&](const RowWalk::Offsets& at) { each_window(at, rows); });
+    } else {
+      lines.starts.ForEachElement([&](const RowWalk::Offsets& at) { each_window(at, one); });
+    }
+  };
+}
+
 template <typename T>
 Kernel MakePool(const KernelSpec& spec) {
   const Lines lines(spec);
@@ -53,13 +100,9 @@ Kernel MakePool(const KernelSpec& spec) {
       });
     };
   };
-  if (mode == "max") {
-    return pooling([=](const T* x, const Taps& taps) {
-      T best = Neutral<Reduction::kMax, T>();
-      for (int64_t t = 0; t < taps.count; ++t) best = Combine<Reduction::kMax>(best, x[t * step]);
-      return best;
-    });
-  }
+  if (mode == "max")
+    return MakeMaxPool<T>(spec.inputs[0].whole.dtype, lines, WindowsOf(spec, lines, sliding, mode),
+                          step);
   if (mode == "argmax") {
     return pooling(
         [=, offset = spec.inputs[0].box.offset[lines.axis]](const T* x, const Taps& taps) {

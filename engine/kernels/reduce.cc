@@ -8,6 +8,7 @@
 #include "engine/kernels/kernel.h"
 #include "graph/tensor/reduction.h"
 #include "graph/tensor/row_walk.h"
+#include "graph/tensor/tensor.h"
 
 #ifndef PARTITA_REDUCE_LOOPS_
 #define PARTITA_REDUCE_LOOPS_
@@ -20,7 +21,8 @@ struct ReduceLoops {
   double divisor;   // The global count for a mean, and otherwise 1.
 };
 
-using ReduceFunction = void (*)(const ReduceLoops&, const std::byte*, std::byte*);
+using ReduceFunction = void (*)(const ReduceLoops&, const std::byte*, std::byte*,
+                                const RunningTotals&);
 
 }  // namespace
 }  // namespace partita
@@ -65,35 +67,48 @@ struct Reducer {
       for (int64_t w = 0; w < kWays; ++w) ways[w] = Combine<R, Total>(ways[w], x[i + w]);
     }
     for (; i < count; ++i) total = Combine<R, Total>(total, x[i]);
-    for (const Total way : ways) total = Combine<R, Total>(total, way);
-    return total;
+    for (int64_t half = kWays / 2; half > 0; half /= 2) {
+      for (int64_t w = 0; w < half; ++w) ways[w] = Combine<R, Total>(ways[w], ways[w + half]);
+    }
+    return Combine<R, Total>(total, ways[0]);
   }
 
   // Where the reduced elements are consecutive: one output at a time.
-  static void AlongRows(const ReduceLoops& loops, const std::byte* input, std::byte* output) {
+  static void AlongRows(const ReduceLoops& loops, const std::byte* input, std::byte* output,
+                        const RunningTotals& running) {
     const T* x = reinterpret_cast<const T*>(input);
+    auto* totals = reinterpret_cast<Total*>(running.totals);
     loops.kept.ForEachElement([&](const RowWalk::Offsets& at) {
-      Total total = Neutral<R, Total>();
+      Total total = running.first ? Neutral<R, Total>() : totals[at[1]];
       loops.reduced.ForEach([&](const RowWalk::Offsets& row) {
         total = Combine<R, Total>(total, ReduceRow(x + at[0] + row[0], loops.reduced.length()));
       });
-      reinterpret_cast<T*>(output)[at[1]] = Finish(total, loops);
+      if (running.last) {
+        reinterpret_cast<T*>(output)[at[1]] = Finish(total, loops);
+      } else {
+        totals[at[1]] = total;
+      }
     });
   }
 
   // Otherwise: a block of outputs at a time, to which one row after another is added.
-  static void AcrossRows(const ReduceLoops& loops, const std::byte* input, std::byte* output) {
+  static void AcrossRows(const ReduceLoops& loops, const std::byte* input, std::byte* output,
+                         const RunningTotals& running) {
     constexpr int64_t kBlock = 2048;
-    std::array<Total, kBlock> totals;  // NOLINT(*-member-init): filled for each block.
+    alignas(kAlignment) std::array<Total, kBlock>
+        block;  // NOLINT(*-member-init): filled for each block.
     const int64_t step = loops.kept.step(0);
     loops.kept.ForEach([&](const RowWalk::Offsets& at) {
       for (int64_t start = 0; start < loops.kept.length(); start += kBlock) {
         const int64_t count = std::min(kBlock, loops.kept.length() - start);
         const T* x = reinterpret_cast<const T*>(input) + at[0] + (start * step);
-        std::fill_n(totals.data(), count, Neutral<R, Total>());
-        loops.reduced.ForEachElement([&](const RowWalk::Offsets& row) {
-          CombineRow(x + row[0], step, count, totals.data());
-        });
+        Total* totals = running.totals == nullptr
+                            ? block.data()
+                            : reinterpret_cast<Total*>(running.totals) + at[1] + start;
+        if (running.first) std::fill_n(totals, count, Neutral<R, Total>());
+        loops.reduced.ForEachElement(
+            [&](const RowWalk::Offsets& row) { CombineRow(x + row[0], step, count, totals); });
+        if (!running.last) continue;
         T* y = reinterpret_cast<T*>(output) + at[1] + start;
         for (int64_t i = 0; i < count; ++i) y[i] = Finish(totals[i], loops);
       }
@@ -155,7 +170,10 @@ Kernel MakeReduceKernel(const KernelSpec& spec) {
   const bool along_rows = loops.reduced.step(0) == 1 && loops.reduced.length() > 1;
   const ReduceFunction reduce =
       HWY_DYNAMIC_DISPATCH(FindReduce)(*reduction, input.whole.dtype, along_rows);
-  return [=](std::span<std::byte* const> data) { reduce(loops, data[0], data[1]); };
+  return [=, runs_on = spec.runs_on](std::span<std::byte* const> data) {
+    reduce(loops, data[0], data[1],
+           runs_on ? *reinterpret_cast<RunningTotals*>(data[2]) : RunningTotals());
+  };
 }
 
 }  // namespace partita

@@ -29,16 +29,25 @@ HWY_INLINE void Store(Vector v, float* to) { hn::StoreU(v, Floats(), to); }
 // The end of a row goes through the same instructions as the rest, so an element's result does not
 // depend on where a cut falls.
 HWY_INLINE Vector LoadTail(const float* from, int64_t count, float padding) {
+#if HWY_MEM_OPS_MIGHT_FAULT
   std::array<float, kLanes> lanes{};
   lanes.fill(padding);
   std::copy_n(from, count, lanes.data());
   return Load(lanes.data());
+#else
+  const auto mask = hn::FirstN(Floats(), count);
+  return hn::IfThenElse(mask, hn::MaskedLoad(mask, Floats(), from), Splat(padding));
+#endif
 }
 
 HWY_INLINE void StoreTail(Vector v, float* to, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
   std::array<float, kLanes> lanes{};
   Store(v, lanes.data());
   std::copy_n(lanes.data(), count, to);
+#else
+  hn::BlendedStore(v, hn::FirstN(Floats(), count), Floats(), to);
+#endif
 }
 
 // Highway's Exp is valid up to 104, where it has already overflowed, and turns NaN into 0.

@@ -59,7 +59,7 @@ Terms ExpandBias(const Call& call) {
 // The kernel copies each window into a column, and multiplies by the weights as a matrix.
 void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*attributes*/,
               Work& work) {
-  constexpr double kOpsPerCopy = 16;
+  constexpr double kOpsPerCopy = 2;
   const Shape& w = inputs[1].shape;
   const Shape& y = outputs[0].shape;
   const auto positions = static_cast<double>(y[0] * NumElements({y.begin() + 2, y.end()}));
@@ -85,6 +85,7 @@ OpDef Conv(std::string_view name, std::vector<std::string_view> attributes) {
           .has_kernel = [](const Types& inputs,
                            const Attributes& /*attributes*/) { return inputs.size() == 2; },
           .work = ConvWork,
+          .tiling = Tiling::kProduct,
           .example = {{F32({2, 4, 9, 7}), F32({4, 4, 3, 2})},
                       {{"pads", Shape{1, 0, 1, 1}}, {"strides", Shape{2, 1}}}}};
 }

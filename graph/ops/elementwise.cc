@@ -76,6 +76,7 @@ OpDef Elementwise(std::string_view name, decltype(OpDef::infer) infer, Types exa
           .infer = infer,
           .ops_per_element = ops_per_element,
           .in_place = true,
+          .tiling = Tiling::kPointwise,
           .example = {std::move(example)}};
 }
 

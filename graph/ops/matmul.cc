@@ -91,6 +91,8 @@ std::vector<OpDef> MatMulOps() {
            .max_inputs = 2,
            .infer = InferMatMul,
            .work = MatMulWork,
+           .tiling = Tiling::kProduct,
+           .packs_weights = true,
            .example = {{F32({6, 5}), F32({5, 4})}}},
           {.name = "Gemm",
            .min_inputs = 2,

@@ -214,6 +214,7 @@ std::vector<OpDef> NormalizeOps() {
   softmax.infer = InferSoftmax;
   softmax.has_kernel = SoftmaxHasKernel;
   softmax.ops_per_element = 30;
+  softmax.tiling = Tiling::kRows;
   softmax.in_place = softmax.cuts_in_parts = true;
 
   const TensorType images = F32({4, 6, 5});

@@ -41,6 +41,10 @@ bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attri
          (op.has_kernel != nullptr && !op.has_kernel(inputs, attributes));
 }
 
+bool PacksWeights(const OpDef& op, const TensorType& constant) {
+  return op.packs_weights && constant.dtype == DType::kFloat32 && constant.shape.size() == 2;
+}
+
 Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,
             const Attributes& attributes) {
   Work work;

@@ -36,6 +36,16 @@ struct Example {
   Attributes attributes;
 };
 
+// Whether a kernel can run on tiles of its shard, which lets it be fused and threads share it. Such
+// a kernel has one output, and ignores its shard's offsets except along a reach.
+enum class Tiling : uint8_t {
+  kNone,
+  kAlone,  // It is never fused.
+  kPointwise,
+  kRows,  // It reduces or normalises its one input along some axes.
+  kProduct,
+};
+
 inline constexpr size_t kAnyNumber = SIZE_MAX;
 
 // Any call may have this attribute: the places of optional inputs that are left out before others.
@@ -77,6 +87,9 @@ struct OpDef {
   double ops_per_element = 1;
   // The output may take the place of an input of its size, position for position.
   bool in_place = false;
+  Tiling tiling = Tiling::kNone;
+  // Its kernel wants input 1 packed at load time, if that is a constant float32 matrix.
+  bool packs_weights = false;
   // The output is the input.
   bool identity = false;
   // The kernel is the user's code. It takes dense inputs, and never runs while a plan is made.
@@ -103,6 +116,8 @@ bool IsWidened(const OpDef& op, const Types& inputs);
 
 // Whether this call has neither kernel nor view, and must be replaced by its parts.
 bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attributes);
+
+bool PacksWeights(const OpDef& op, const TensorType& constant);
 
 // The work on shards of these types.
 Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,

@@ -118,6 +118,7 @@ std::vector<OpDef> PoolOps() {
            .attributes = {"axis", "mode", "window", "stride", "dilation", "pads", "count"},
            .infer = InferPool,
            .work = PoolWork,
+           .tiling = Tiling::kAlone,
            .example = {{F32({6, 9})}, {{"axis", 1}, {"window", 3}, {"stride", 2}, {"count", 4}}}},
           windowed("MaxPool", ExpandMaxPool, {"storage_order", "num_outputs"}),
           windowed("AveragePool", ExpandAveragePool, {"count_include_pad"}),

@@ -108,6 +108,7 @@ OpDef Reduce(std::string_view name) {
           .attributes = {"keepdims", "noop_with_empty_axes"},
           .infer = InferReduce<R>,
           .ops_per_element = 4,
+          .tiling = Tiling::kRows,
           .example = {{F32({6, 5})}, {{"axes", Shape{1}}, {"keepdims", 0}}}};
 }
 

@@ -1,6 +1,7 @@
 // The loop nest behind every strided copy and kernel.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -46,6 +47,30 @@ class RowWalk {
         index[level] = 0;
       }
       if (level == loops_.size()) return;
+    }
+  }
+
+  // Calls `visit(offset, length)` for the parts of rows that hold `count` elements of the first
+  // operand, from its element number `first` on.
+  template <typename Visit>
+  void ForEachPart(int64_t first, int64_t count, Visit visit) const {
+    std::array<int64_t, kMaxDims> index{};
+    int64_t column = first % row_.count;
+    int64_t at = 0;
+    for (int64_t level = 0, row = first / row_.count; row > 0; row /= loops_[level++].count) {
+      index[level] = row % loops_[level].count;
+      at += index[level] * loops_[level].strides[0];
+    }
+    for (; count > 0; column = 0) {
+      const int64_t length = std::min(count, row_.count - column);
+      visit(at + (column * row_.strides[0]), length);
+      count -= length;
+      for (size_t level = 0; level < loops_.size(); ++level) {
+        const bool wraps = ++index[level] == loops_[level].count;
+        at += (wraps ? 1 - loops_[level].count : 1) * loops_[level].strides[0];
+        if (!wraps) break;
+        index[level] = 0;
+      }
     }
   }
 

@@ -57,7 +57,7 @@ void WriteCalibration(const Runtime& runtime, const std::string& path) {
 
 int RunAsRank(const Options& options, const LauncherRank& launcher) {
   const MpiWorld world;
-  const std::unique_ptr<Communicator> comm = world.Connect();
+  const std::unique_ptr<Communicator> comm = JoinRanks(world, options.launch.settings);
   std::optional<Runtime> runtime;
   try {
     CheckRanks(*comm, launcher, options.launch.ranks);

@@ -136,6 +136,8 @@ void AddModelOptions(CLI::App& app, ModelRequest& model) {
       ->type_name("SIZE");
   app.add_option("--machine", model.machine_file, "What `partita calibrate` wrote")
       ->type_name("FILE");
+  app.add_flag_callback(
+      "--no-fusion", [&] { model.fusion.level = 0; }, "One kernel for each operator");
   const auto set_inputs = [&](const Words& words) {
     model.inputs = Assignments(words, "--input", "NAME=FILE.npy");
   };
@@ -162,6 +164,8 @@ void AddRunOptions(CLI::App& app, RunRequest& run) {
   app.add_option("--repeat", run.repeat, "Run K times, each timed")
       ->transform(Between(1, kMaxRepeats))
       ->type_name("K");
+  app.add_option("--trace", run.trace_file, "Write a timeline of all ranks that Perfetto opens")
+      ->type_name("FILE");
   app.add_option("--report", run.report_file, "Write times, bytes and memory as JSON")
       ->type_name("FILE");
 }

@@ -65,6 +65,9 @@ std::vector<Claim> GraphClaims(const Draft& draft, const ModelRequest& request) 
   claim(fmt::format("plans in {}, with search mode {} and memory limit {}",
                     kModeNames.at(static_cast<size_t>(request.mode)),
                     static_cast<int>(request.search_mode), request.memory_limit));
+  const FusionOptions& fusion = request.fusion;
+  claim(fmt::format("fuses at level {} with {}, without {} and only {}", fusion.level,
+                    fusion.enabled, fusion.disabled, fusion.only));
   for (const Node& node : graph.nodes) claim(NodeText(graph, node));
   for (const GraphOutput& output : graph.outputs)
     claim("returns " + OperandText(graph.values[output.value]));

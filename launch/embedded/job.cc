@@ -13,10 +13,11 @@ namespace partita {
 
 Job::Job(const LauncherRank& launcher, const RuntimeSettings& settings,
          LocalRanks::Interrupt interrupt)
-    : dying_(world_.Connect()), process_(getpid()) {
+    : dying_(world_.Connect({.shared_memory = false})), process_(getpid()) {
   CheckSeenByMpi(launcher, *dying_);
   dying_->set_timeout(std::chrono::seconds(3));
-  ranks_ = std::make_shared<LocalRanks>(world_.Connect(), settings, std::move(interrupt));
+  ranks_ =
+      std::make_shared<LocalRanks>(JoinRanks(world_, settings), settings, std::move(interrupt));
 }
 
 bool Job::is_rank() const { return getpid() == process_; }

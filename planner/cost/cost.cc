@@ -1,6 +1,7 @@
 #include "planner/cost/cost.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace partita {
@@ -44,13 +45,31 @@ double HaloBytes(const TensorType& type, const Hop& hop) {
   return static_cast<double>(most * SizeOf(type.dtype));
 }
 
+Shards WholeOperands(const Graph& graph, const Node& node) {
+  Shards whole = {graph.types(node.inputs), graph.types(node.outputs)};
+  for (const auto* values : {&node.inputs, &node.outputs}) {
+    for (const ValueId value : *values) whole.places.push_back(WhereaboutsOf(graph.values[value]));
+  }
+  return whole;
+}
+
+double AccessSeconds(const Machine& machine, Whereabouts place, double bytes) {
+  if (place == Whereabouts::kFused) return 0;
+  return place == Whereabouts::kComputed ? bytes * SecondsPerByte(machine, bytes)
+                                         : bytes / machine.memory_bytes_per_second;
+}
+
 }  // namespace
 
+Whereabouts WhereaboutsOf(const Value& value) {
+  if (value.loaded()) return value.constant ? Whereabouts::kConstant : Whereabouts::kInput;
+  return value.fused ? Whereabouts::kFused : Whereabouts::kComputed;
+}
+
 Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement) {
-  Shards shards = {graph.types(node.inputs), graph.types(node.outputs)};
+  Shards shards = WholeOperands(graph, node);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     shards.inputs[i].shape = LargestShard(shards.inputs[i].shape, placement.inputs[i]);
-    shards.loaded.push_back(graph.values[node.inputs[i]].loaded());
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     shards.outputs[i].shape = LargestShard(shards.outputs[i].shape, placement.computed[i]);
@@ -62,9 +81,8 @@ Machine WithDrift(Machine machine, const Graph& graph, int ranks) {
   constexpr double kDrift = 0.04;
   std::vector<double> kernels = {0};
   for (const Node& node : graph.nodes) {
-    Shards whole = {graph.types(node.inputs), graph.types(node.outputs)};
-    for (const ValueId input : node.inputs) whole.loaded.push_back(graph.values[input].loaded());
-    kernels.push_back(KernelSeconds(machine, *node.op, node.attributes, whole));
+    kernels.push_back(
+        KernelSeconds(machine, *node.op, node.attributes, WholeOperands(graph, node)));
   }
   std::ranges::sort(kernels);
   std::vector<double> elapsed(kernels.size());
@@ -81,19 +99,40 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
   if (op.view != nullptr)
     return kViewSecondsPerByte * static_cast<double>(shards.inputs[0].bytes());
   const Work work = WorkOf(op, shards.inputs, shards.outputs, attributes);
-  double seconds = machine.kernel_seconds + (work.matrix_flops / machine.matrix_flops_per_second) +
-                   (work.vector_ops / machine.vector_ops_per_second) +
-                   (work.packed_bytes / machine.packing_bytes_per_second);
-  for (size_t i = 0; i < shards.inputs.size(); ++i) {
-    const double bytes = work.bytes_read[i];
-    seconds += shards.loaded[i] ? bytes / machine.memory_bytes_per_second
-                                : bytes * SecondsPerByte(machine, bytes);
+  const bool packed = op.packs_weights && shards.places[1] == Whereabouts::kConstant &&
+                      PacksWeights(op, shards.inputs[1]);
+  double multiplying = work.matrix_flops / machine.matrix_flops_per_second;
+  double seconds = machine.kernel_seconds + (work.vector_ops / machine.vector_ops_per_second) +
+                   (packed ? 0 : work.packed_bytes / machine.packing_bytes_per_second);
+  for (size_t i = 0; i < shards.places.size(); ++i) {
+    const size_t inputs = shards.inputs.size();
+    const double access = AccessSeconds(
+        machine, shards.places[i],
+        i < inputs ? work.bytes_read[i] : static_cast<double>(shards.outputs[i - inputs].bytes()));
+    // Packed weights are fetched while the product runs, so the shorter time is mostly hidden.
+    if (packed && i == 1) {
+      multiplying = std::hypot(multiplying, access);
+    } else {
+      seconds += access;
+    }
   }
-  for (const TensorType& output : shards.outputs) {
-    const auto bytes = static_cast<double>(output.bytes());
-    seconds += bytes * SecondsPerByte(machine, bytes);
-  }
-  return seconds;
+  return seconds + multiplying;
+}
+
+double SpillSeconds(const Machine& machine, const TensorType& type, const Layout& from,
+                    const Layout& to) {
+  const auto access = [&](const Layout& layout) {
+    return AccessSeconds(machine, Whereabouts::kComputed,
+                         static_cast<double>(LargestShardBytes(type, layout)));
+  };
+  return from == to ? 0 : access(from) + access(to);
+}
+
+bool WorksInTiers(const Machine& machine, const Hop& hop) {
+  const int near = MembersOnHost(hop.group, machine.ranks_per_host);
+  return near > 1 && near < CountOf(hop.group) &&
+         (hop.pattern == Pattern::kAllGather || hop.pattern == Pattern::kAllReduce ||
+          hop.pattern == Pattern::kReduceScatter);
 }
 
 double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop) {
@@ -119,7 +158,8 @@ double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop
     received = HaloBytes(type, hop);
     peers = std::min(peers, 2.0);
   }
-  const double far = (members - MembersOnHost(hop.group, machine.ranks_per_host)) / (members - 1);
+  const double near = MembersOnHost(hop.group, machine.ranks_per_host);
+  const double far = (members - near) / (WorksInTiers(machine, hop) ? near : 1) / (members - 1);
   const auto over = [&](const Link& link) {
     return (rounds * peers * link.message_seconds) + (received / link.bytes_per_second);
   };

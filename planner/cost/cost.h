@@ -11,11 +11,20 @@
 
 namespace partita {
 
+enum class Whereabouts : uint8_t {
+  kComputed,  // Cached, if it is small.
+  kInput,     // Of the graph. Neither this nor a constant is in a cache.
+  kConstant,
+  kFused,  // Never written to memory.
+};
+
+Whereabouts WhereaboutsOf(const Value& value);
+
 // One rank's shards of an operator's operands.
 struct Shards {
   Types inputs;
   Types outputs;
-  std::vector<bool> loaded;  // For each input: a weight or a graph input, which is not in a cache.
+  std::vector<Whereabouts> places;  // Of the inputs, and then the outputs.
 };
 
 Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement);
@@ -28,7 +37,14 @@ Machine WithDrift(Machine machine, const Graph& graph, int ranks);
 
 double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
                      const Shards& shards);
+// Whether the hop gathers or reduces within each host, and crosses the network once for each.
+bool WorksInTiers(const Machine& machine, const Hop& hop);
+
 double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop);
+// What a fused value costs besides its route, if it has one: it is written and read after all.
+double SpillSeconds(const Machine& machine, const TensorType& type, const Layout& from,
+                    const Layout& to);
+
 double RouteSeconds(const Machine& machine, const TensorType& type, const Layout& from,
                     const Layout& to);
 

@@ -22,7 +22,7 @@ struct Machine {
   double cache_bytes_per_second = 50e9;
   double memory_bytes_per_second = 10e9;
   double cache_bytes = 2 << 20;  // An intermediate up to this size is still cached when it is read.
-  Link within_host = {15e-6, 1e-6, 2e9};
+  Link within_host = {5e-6, 0.5e-6, 3e9};
   Link between_hosts = {50e-6, 5e-6, 0.3e9};
   int ranks_per_host = 0;    // Consecutive ranks that share a host; 0 if all do.
   int64_t memory_bytes = 0;  // What a rank's tensors may take; 0 if it is not known.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "planner/cost/cost.h"
+#include "planner/fusion/fusion.h"
 #include "planner/lower/memory.h"
 #include "planner/lower/plan_builder.h"
 #include "planner/strategy/resolve.h"
@@ -80,6 +81,8 @@ class Lowering {
     int tensor = *home;
     // Priced as the search prices it, even if a hop on the way is there already.
     const bool first = wanted_.emplace(value, layout).second;
+    if (first && graph_.values[value].fused)
+      seconds_ += SpillSeconds(machine_, graph_.type(value), LayoutAt(tensor), layout);
     for (const Hop& hop : Route(graph_.type(value).shape, LayoutAt(tensor), layout)) {
       if (first) seconds_ += HopSeconds(machine_, graph_.type(value), hop);
       const auto [version, added] = versions_.try_emplace({value, hop.to});
@@ -178,6 +181,7 @@ class Lowering {
       port.set_name(output.name);
       port.set_tensor(tensor);
     }
+    FuseSteps(graph_, plan_);
     Overwrite(overwrites);
   }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <optional>
+#include <tuple>
 #include <utility>
 
 #include "graph/ops/op.h"
@@ -31,20 +33,30 @@ std::vector<Block> BlocksOf(const pb::Plan& plan) {
   const std::vector<Lifetime> lifetimes = LifetimesOf(plan);
   std::vector<Block> blocks;
   std::vector<size_t> block_of(plan.tensors_size());
+  const auto donor_for = [&](int output) -> std::optional<int> {
+    const auto [first, last] = FusedWith(plan, lifetimes[output].first);
+    for (int s = first; s <= last; ++s) {
+      for (const int input : plan.steps(s).inputs()) {
+        const int base = BaseOf(plan, input);
+        if (plan.tensors(base).storage() == pb::Tensor::arena &&
+            CanTakeOver(plan, lifetimes, output, base) &&
+            blocks[block_of[base]].tensors.back() == base) {
+          return base;
+        }
+      }
+    }
+    return std::nullopt;
+  };
   for (const pb::Step& step : plan.steps()) {
     for (const int output : step.outputs()) {
       if (plan.tensors(output).storage() != pb::Tensor::arena) continue;
-      const auto donor = std::ranges::find_if(step.inputs(), [&](int input) {
-        const int base = BaseOf(plan, input);
-        return plan.tensors(base).storage() == pb::Tensor::arena &&
-               CanTakeOver(plan, lifetimes, output, base);
-      });
-      if (donor == step.inputs().end()) {
+      const std::optional<int> donor = donor_for(output);
+      if (!donor) {
         const int64_t bytes = LargestShardBytes(plan.tensors(output));
         block_of[output] = blocks.size();
         blocks.push_back({(bytes + kAlignment - 1) / kAlignment * kAlignment, lifetimes[output]});
       } else {
-        block_of[output] = block_of[BaseOf(plan, *donor)];
+        block_of[output] = block_of[*donor];
       }
       blocks[block_of[output]].tensors.push_back(output);
       blocks[block_of[output]].life.last = lifetimes[output].last;
@@ -81,27 +93,41 @@ int64_t LowestFreeOffset(const std::vector<Block>& blocks, const Block& block) {
 
 std::vector<Lifetime> LifetimesOf(const pb::Plan& plan) {
   std::vector<Lifetime> lifetimes(plan.tensors_size());
+  Lifetime together;
   for (int s = 0; s < plan.steps_size(); ++s) {
-    for (const int input : plan.steps(s).inputs()) lifetimes[BaseOf(plan, input)].last = s;
-    for (const int output : plan.steps(s).outputs()) lifetimes[output] = {s, s};
+    if (s > together.last) std::tie(together.first, together.last) = FusedWith(plan, s);
+    for (const int input : plan.steps(s).inputs())
+      lifetimes[BaseOf(plan, input)].last = together.last;
+    for (const int output : plan.steps(s).outputs()) lifetimes[output] = together;
   }
   return lifetimes;
 }
 
 bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, int output,
                  int base) {
-  const pb::Step& step = plan.steps(lifetimes[output].first);
-  if (lifetimes[base].last != lifetimes[output].first || output != step.outputs(0) ||
-      !WorksInPlace(plan, step)) {
+  const auto [first, last] = FusedWith(plan, lifetimes[output].first);
+  int writer = first;
+  while (writer <= last && plan.steps(writer).outputs(0) != output) ++writer;
+  if (lifetimes[base].last != last || lifetimes[base].first >= first || writer > last ||
+      !WorksInPlace(plan, plan.steps(writer))) {
     return false;
   }
   const TensorType result = TypeOf(plan.tensors(output));
-  return std::ranges::all_of(step.inputs(), [&](int input) {
-    if (BaseOf(plan, input) != base) return true;
-    const TensorType operand = TypeOf(plan.tensors(input));
-    return (input == base || plan.tensors(input).fills_base()) && operand.shape == result.shape &&
-           SizeOf(operand.dtype) == SizeOf(result.dtype);
-  });
+  const auto tile = LoopDims(plan.steps(writer), plan.steps(writer).inputs_size());
+  if (std::ranges::count(tile, kNotAlongLoop) > 0) return false;  // It is written more than once.
+  for (int s = first; s <= last; ++s) {
+    for (int i = 0; i < plan.steps(s).inputs_size(); ++i) {
+      const int input = plan.steps(s).inputs(i);
+      if (BaseOf(plan, input) != base) continue;
+      const TensorType operand = TypeOf(plan.tensors(input));
+      if (s > writer || (input != base && !plan.tensors(input).fills_base()) ||
+          operand.shape != result.shape || SizeOf(operand.dtype) != SizeOf(result.dtype) ||
+          !std::ranges::equal(LoopDims(plan.steps(s), i), tile)) {
+        return false;
+      }
+    }
+  }
+  return true;
 }
 
 // The largest blocks go first, each at the lowest offset that is free for all its life.

@@ -8,6 +8,7 @@
 namespace partita {
 
 // The steps that write a tensor's memory first and touch it last, through any alias; -1 for none.
+// The steps of a fusion all count, whichever of them does it.
 struct Lifetime {
   int first = -1;
   int last = -1;
@@ -16,7 +17,7 @@ struct Lifetime {
 std::vector<Lifetime> LifetimesOf(const pb::Plan& plan);
 
 // Whether the step that writes `output` may do so over the memory of `base`: it is the last to
-// read that, and reads each position just before it writes it.
+// read that, and has read each position when it writes it.
 bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, int output,
                  int base);
 

@@ -1,5 +1,7 @@
 #include "planner/lower/plan_builder.h"
 
+#include <algorithm>
+
 #include "planner/cost/cost.h"
 #include "proto/codec.h"
 
@@ -117,7 +119,10 @@ int PlanBuilder::AddHop(int input, const Hop& hop) {
   // A transport would walk a transposed view element by element.
   input = MakeDense(input);
   std::vector<int> outputs = {AddTensor(transfer.tensor(), type, hop.to)};
-  if (const int64_t scratch = ScratchElements(type, hop); scratch > 0) {
+  int64_t scratch = ScratchElements(type, hop);
+  if (hop.pattern == Pattern::kReduceScatter && WorksInTiers(machine_, hop))
+    scratch = std::max(scratch, 2 * NumElements(LargestShard(type.shape, hop.to)));
+  if (scratch > 0) {
     outputs.push_back(AddTensor(transfer.tensor() + " (transfer buffer)", {type.dtype, {scratch}},
                                 WholeLayout(1)));
   }

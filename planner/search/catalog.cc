@@ -36,14 +36,15 @@ double LayoutTable::Price(int from, int to) {
   seconds_[from].resize(layouts_.size(), -1);
   // A kept input starts from its first consumer's layout, less any halo.
   return seconds_[from][to] =
-             RouteSeconds(machine_, type_, WithoutHalo(layouts_[from]), layouts_[to]);
+             RouteSeconds(machine_, type_, WithoutHalo(layouts_[from]), layouts_[to]) +
+             (fused_ ? SpillSeconds(machine_, type_, layouts_[from], layouts_[to]) : 0);
 }
 
 Catalog::Catalog(const Graph& graph, const Machine& machine)
     : graph_(graph), machine_(machine), classes_(graph), from_pins_(CandidatesFromPins(graph)) {
   for (const Value& value : graph.values) {
-    table_of_.push_back(
-        &tables_.try_emplace(ToString(value.type), machine, value.type).first->second);
+    const std::string key = ToString(value.type) + (value.fused ? " fused" : "");
+    table_of_.push_back(&tables_.try_emplace(key, machine, value).first->second);
   }
   std::unordered_map<std::string, size_t> first;
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
@@ -62,10 +63,12 @@ std::string Catalog::Likeness(size_t node) const {
   for (const auto& [place, reach] : of.rule.reaches) {
     text += fmt::format(" {}p+{}..{}", reach.stride, reach.first, reach.last);
   }
-  for (const ValueId input : of.inputs) {
-    text += ToString(graph_.type(input)) + (graph_.values[input].loaded() ? "L" : "");
+  for (const auto* values : {&of.inputs, &of.outputs}) {
+    for (const ValueId id : *values) {
+      const Value& value = graph_.values[id];
+      text += fmt::format("{}@{}", ToString(value.type), static_cast<int>(WhereaboutsOf(value)));
+    }
   }
-  for (const ValueId output : of.outputs) text += ToString(graph_.type(output));
   for (const Sharding& sharding : from_pins_[node]) text += Spelled(sharding);
   if (of.pin) text += "pin" + Spelled(of.pin->sharding);
   if (of.pin && !of.pin->outputs.empty()) text += std::to_string(node);

@@ -14,11 +14,11 @@
 
 namespace partita {
 
-// The layouts of one tensor type, by number.
+// The layouts of the values of one type that are fused, or that are not, by number.
 class LayoutTable {
  public:
-  LayoutTable(const Machine& machine, TensorType type)
-      : machine_(machine), type_(std::move(type)) {}
+  LayoutTable(const Machine& machine, const Value& value)
+      : machine_(machine), type_(value.type), fused_(value.fused) {}
 
   int Add(const Layout& layout);
 
@@ -36,6 +36,7 @@ class LayoutTable {
 
   const Machine& machine_;
   TensorType type_;
+  bool fused_;
   std::map<Layout, int> ids_;
   std::vector<Layout> layouts_;
   std::vector<double> bytes_;

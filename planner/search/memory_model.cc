@@ -22,8 +22,8 @@ MemoryModel::MemoryModel(const Problem& problem) : problem_(problem) {
       if (in_arena[roots[input]]) bytes_[producers[roots[input]]].last_reader = n;
     }
     for (const ValueId output : node.outputs) {
-      in_arena[output] = node.op->view == nullptr;
-      if (!in_arena[output]) roots[output] = roots[node.inputs[0]];
+      in_arena[output] = node.op->view == nullptr && !graph.values[output].fused;
+      if (node.op->view != nullptr) roots[output] = roots[node.inputs[0]];
       producers[output] = n;
     }
   }

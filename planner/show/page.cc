@@ -20,6 +20,13 @@ struct Held {
   TensorType ShardOf(int rank) const { return {type.dtype, BoxOf(type.shape, layout, rank).shape}; }
 };
 
+Whereabouts WhereaboutsIn(const pb::Plan& plan, int tensor) {
+  const pb::Tensor::Storage storage = plan.tensors(tensor).storage();
+  if (storage == pb::Tensor::input) return Whereabouts::kInput;
+  if (storage == pb::Tensor::constant) return Whereabouts::kConstant;
+  return IsFused(plan, tensor) ? Whereabouts::kFused : Whereabouts::kComputed;
+}
+
 void AddStep(const pb::Plan& plan, const Machine& machine, const std::vector<Held>& tensors,
              const pb::Step& step, int rank, pb::Page::Rank& totals) {
   if (step.kind() == pb::Step::transfer) {
@@ -31,12 +38,12 @@ void AddStep(const pb::Plan& plan, const Machine& machine, const std::vector<Hel
     totals.set_received_bytes(totals.received_bytes() + static_cast<double>(bytes));
   } else if (step.kind() == pb::Step::kernel) {
     Shards shards;
-    for (const int input : step.inputs()) {
-      const pb::Tensor::Storage storage = plan.tensors(input).storage();
-      shards.inputs.push_back(tensors[input].ShardOf(rank));
-      shards.loaded.push_back(storage == pb::Tensor::input || storage == pb::Tensor::constant);
-    }
-    for (const int output : step.outputs()) shards.outputs.push_back(tensors[output].ShardOf(rank));
+    const auto add = [&](int tensor, Types& types) {
+      types.push_back(tensors[tensor].ShardOf(rank));
+      shards.places.push_back(WhereaboutsIn(plan, tensor));
+    };
+    for (const int input : step.inputs()) add(input, shards.inputs);
+    for (const int output : step.outputs()) add(output, shards.outputs);
     if (shards.outputs[0].bytes() == 0) return;
     const pb::Op& op = plan.ops(step.index());
     totals.set_kernel_seconds(totals.kernel_seconds() +

@@ -30,7 +30,8 @@ Row OpRow(const pb::Plan& plan, const pb::Step& step) {
           op.name(),
           StrategyText(op),
           fmt::format("{}", fmt::join(outputs, ", ")),
-          op.repeat() > 1 ? fmt::format("x{}", op.repeat()) : ""};
+          op.repeat() > 1 ? fmt::format("x{}", op.repeat()) : "",
+          op.fusion() > 0 ? fmt::format("F{}", op.fusion()) : ""};
 }
 
 Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
@@ -66,7 +67,7 @@ Row OperatorRow(const OpDef& op) {
 }  // namespace
 
 std::string PlanTable(const pb::Plan& plan) {
-  std::vector<Row> rows = {{"#", "operator", "name", "strategy", "output", "repeat"}};
+  std::vector<Row> rows = {{"#", "operator", "name", "strategy", "output", "repeat", "fusion"}};
   for (const pb::Step& step : plan.steps()) {
     if (step.kind() == pb::Step::transfer) rows.push_back(TransferRow(plan, step));
     if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view) {

@@ -119,12 +119,14 @@ void BindDraft(nb::module_& module) {
 }
 
 void MakeProgram(Program* self, const Draft& draft, Inputs inputs, std::string_view mode,
-                 bool propagate, int64_t memory_limit, const std::string& machine_file) {
+                 bool propagate, int64_t memory_limit, const std::string& machine_file,
+                 const FusionOptions& fusion) {
   const ModelRequest request = {
       .mode = static_cast<Mode>(std::ranges::find(kModeNames, mode) - kModeNames.begin()),
       .search_mode = propagate ? SearchMode::kShardingPropagation : SearchMode::kDynamicProgramming,
       .machine_file = machine_file,
-      .memory_limit = memory_limit};
+      .memory_limit = memory_limit,
+      .fusion = fusion};
   new (self) Program(draft, request, inputs);
 }
 
@@ -132,10 +134,13 @@ void MakeProgram(Program* self, const Draft& draft, Inputs inputs, std::string_v
 
 void BindPrograms(nb::module_& module) {
   BindDraft(module);
+  using Names = std::vector<std::string>;
+  nb::class_<FusionOptions>(module, "FusionOptions")
+      .def(nb::init<int, Names, Names, Names>(), "level"_a, "enabled"_a, "disabled"_a, "only"_a);
   using Self = const Program&;
   nb::class_<Program>(module, "Program")
       .def("__init__", MakeProgram, "draft"_a, "inputs"_a, "mode"_a, "propagate"_a,
-           "memory_limit"_a, "machine_file"_a, WithoutGil())
+           "memory_limit"_a, "machine_file"_a, "fusion"_a, WithoutGil())
       .def(
           "run", [](Program& self, Inputs inputs) { return self.Run(inputs); }, "inputs"_a,
           WithoutGil())

@@ -7,6 +7,7 @@ from typing import Any
 
 from partita import _core
 from partita._caller import warn
+from partita._fusion_flags import dump_plan
 from partita._nest import Skeleton, put_together, take_apart
 from partita._ranks import Target
 from partita._tensor import Parameter, Tensor
@@ -64,7 +65,10 @@ class Compiled:
             target.propagate,
             target.memory_limit,
             target.machine_file,
+            target.fusion.options(),
         )
+        if target.fusion.dump_as_text and target.ranks.first == 0:
+            dump_plan(subject.name, self.program.table())
         self.is_large = self.program.peak_memory_bytes > _SMALL_BYTES
         self.validity = trace.validity
         self.decided = tuple(trace.decided.items())

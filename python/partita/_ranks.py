@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import TracebackType
 
 from partita import _core
+from partita._fusion_flags import FusionFlags
 
 # PROCESSES is 0 if no launcher has started this process.
 RANK, PROCESSES = _core.launcher_rank()
@@ -22,6 +23,7 @@ class Target:
     propagate: bool = False
     memory_limit: int = 0
     machine_file: str = ""
+    fusion: FusionFlags = FusionFlags()  # noqa: RUF009 (it is frozen)
 
 
 target = functools.cache(Target)

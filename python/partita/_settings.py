@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -126,12 +127,14 @@ class Settings:
     def target(self) -> _ranks.Target:
         values = self.values
         threads = values["device_num"] if self.sharded else 1
+        fusion = parse_fusion_flags(values["graph_kernel_flags"], quiet=True)
         return _ranks.target(
             _ranks.of_job() if self.uses_job else _ranks.on_threads(threads),
             values["parallel_mode"],
             values["search_mode"] == "sharding_propagation",
             values["memory_limit"] or 0,
             values["machine_file"] or "",
+            fusion if values["enable_graph_kernel"] else replace(fusion, opt_level=0),
         )
 
 

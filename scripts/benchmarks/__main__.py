@@ -5,10 +5,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import automatic, calls, minilm, planning
+from benchmarks import automatic, calls, planning, variants
+from benchmarks.peers import compare
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
-    "minilm": minilm.main,
+    "peers": compare.main,
+    "variants": variants.main,
     "automatic": automatic.main,
     "planning": planning.main,
     "calls": calls.main,

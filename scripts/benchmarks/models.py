@@ -35,6 +35,7 @@ class Builder:
         tensor.data_location = TensorProto.EXTERNAL
         tensor.external_data.add(key="location", value=self.data.name)
         tensor.external_data.add(key="offset", value=str(self.size))
+        tensor.external_data.add(key="length", value=str(4 * math.prod(shape)))
         self.size += 4 * math.prod(shape)
         if self.rng is not None:
             with self.data.open("ab") as file:
@@ -48,7 +49,9 @@ class Builder:
     def save(self, output: str) -> Path:
         self.graph.output.append(helper.make_tensor_value_info(output, TensorProto.FLOAT, None))
         os.truncate(self.data, self.size)
-        model = helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 13)])
+        model = helper.make_model_gen_version(
+            self.graph, opset_imports=[helper.make_opsetid("", 13)]
+        )
         onnx.save(model, self.path)
         return self.path
 

@@ -91,13 +91,15 @@ def _inputs(config: Any) -> Arrays:
     }
 
 
-def export(name: str, exporter: str, folder: Path, small: bool) -> tuple[Path, Arrays]:
+def export(
+    name: str, exporter: str, folder: Path, small: bool, inputs: Arrays | None = None
+) -> tuple[Path, Arrays]:
     """The model's file, whose one output is "y", and inputs for it. They are kept in `folder`."""
     path, saved = folder / f"{name}-{exporter}.onnx", folder / f"{name}-{exporter}.npz"
     if not saved.exists():
         folder.mkdir(parents=True, exist_ok=True)
         model = load(name, small)
-        inputs = _inputs(model.config)
+        inputs = inputs or _inputs(model.config)
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             torch.onnx.export(
                 _FirstOutput(model, list(inputs)).eval(),

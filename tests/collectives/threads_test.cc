@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "collectives/collectives.h"
 #include "collectives/control.h"
 #include "graph/error.h"
 #include "tests/collectives/checks.h"
@@ -16,6 +17,55 @@ using testing::ThrowsMessage;
 TEST(Threads, PassTheTransportChecks) {
   for (const int ranks : {1, 2, 4, 7, 16}) RunOnThreads(ranks, CheckCollectives);
   RunOnThreads(3, [](Communicator& comm) { CheckLargeCounts(comm, 100003); });
+}
+
+TEST(Threads, PassTheTransportChecksOnSeveralHosts) {
+  for (const std::vector<int>& hosts : std::vector<std::vector<int>>{
+           {0, 0, 1, 1}, {0, 1, 2, 0, 1, 2}, {5, 5, 5, 5, 2, 2, 2, 2}, {0, 0, 0, 1, 1}}) {
+    RunOnThreads(static_cast<int>(hosts.size()), [&](Communicator& comm) {
+      comm.set_hosts(hosts);
+      CheckCollectives(comm);
+      CheckLargeCounts(comm, 1003);
+    });
+  }
+}
+
+// Counts what arrives from other hosts.
+class Metered final : public Communicator {
+ public:
+  explicit Metered(Communicator& comm) : Communicator(comm.rank(), comm.size()), comm_(comm) {}
+
+  int64_t from_afar = 0;
+
+ protected:
+  void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
+    for (const Message& message : receives)
+      from_afar += hosts()[message.peer] == hosts()[rank()] ? 0 : message.view.bytes();
+    comm_.Exchange({sends.begin(), sends.end()}, {receives.begin(), receives.end()});
+  }
+
+ private:
+  Communicator& comm_;
+};
+
+TEST(Collectives, CrossTheNetworkOnceForEachHost) {
+  RunOnThreads(8, [](Communicator& threads) {
+    Metered comm(threads);
+    comm.set_hosts({0, 0, 0, 0, 1, 1, 1, 1});
+    const Group group({{8, 1}}, comm.rank());
+    const Tensor all = Ones({8, 100}, DType::kUInt8);
+    std::vector<View> parts;
+    for (const int member : group.ranks) parts.push_back(Crop(all.view(), {{member, 0}, {1, 100}}));
+    std::vector<std::byte> scratch(200);
+    ReduceScatter(comm, group, Reduction::kSum, parts, parts[group.self], scratch);
+    EXPECT_EQ(comm.from_afar, 100);
+    AllGather(comm, group, parts[group.self], parts);
+    EXPECT_EQ(comm.from_afar, 200);
+    AllReduce(comm, group, Reduction::kSum, all.view(), all.view(), scratch);
+    EXPECT_EQ(comm.from_afar, 400);
+    EXPECT_EQ(comm.bytes_received(), 4 * 700);
+    EXPECT_THAT(all.ToVector<int>(), testing::Each(64));
+  });
 }
 
 TEST(Threads, WakeEveryRankWhenOneThrows) {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "engine/kernels/packed_gemm.h"
+#include "engine/kernels/panel_gemm.h"
 #include "tests/harness.h"
 
 namespace partita {
@@ -51,6 +51,12 @@ TEST_P(Kernels, Erf) {
   ExpectLike("Erf", [](double x) { return std::erf(x); }, 5, 5e-7);
 }
 
+TEST_P(Kernels, TanhSigmoidAndErfc) {
+  ExpectLike("Tanh", [](double x) { return std::tanh(x); }, 10, 1e-6);
+  ExpectLike("Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, 80, 1e-6);
+  ExpectLike("Erfc", [](double x) { return std::erfc(x); }, 4, 3e-6);
+}
+
 TEST_P(Kernels, SqrtAndRelu) {
   ExpectLike("Sqrt", [](double x) { return std::sqrt(x); }, 100, 0);
   ExpectLike("Relu", [](double x) { return x < 0 ? 0 : x; }, 100, 0);
@@ -74,23 +80,104 @@ TEST_P(Kernels, SoftmaxAndReductionsOfEveryRowLength) {
   }
 }
 
-// Small whole numbers make every sum exact.
-TEST_P(Kernels, PackedGemmAtTheEdgesOfTilesAndBlocks) {
-  for (const auto& [m, k, n] : std::vector<GemmSize>{
-           {1, 1, 1}, {2, 385, 17}, {9, 800, 200}, {10, 5, 384}, {11, 384, 193}}) {
-    Floats a(m * (k + 3));
-    Floats b(k * (n + 1));
-    for (size_t i = 0; i < a.size(); ++i) a[i] = static_cast<float>(i * 7 % 23) - 11;
-    for (size_t i = 0; i < b.size(); ++i) b[i] = static_cast<float>(i * 5 % 19) - 9;
+// Small whole numbers make every sum exact, in float32 as in float64.
+Tensor WholeNumbers(const Shape& shape, DType dtype = DType::kFloat32) {
+  Shape values(NumElements(shape));
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = (i * (7 + shape.back()) % 23) - 11;
+  return Tensor::Of({dtype, shape}, values);
+}
+
+TEST_P(Kernels, ProductsAtTheEdgesOfPanelsAndBlocks) {
+  for (const auto& [m, k, n] : std::vector<GemmSize>{{1, 1, 1},
+                                                     {1, 70, 531},
+                                                     {2, 385, 150},
+                                                     {3, 9, 257},
+                                                     {9, 800, 200},
+                                                     {17, 5, 1100},
+                                                     {50, 1600, 65},
+                                                     {140, 290, 79},
+                                                     {300, 3, 17}}) {
+    const Floats a = WholeNumbers({m, k + 3}).ToVector<float>();
+    const Tensor b = WholeNumbers({k, n});
     Floats expected((m * n) + 1);
-    Floats c(expected.size(), expected.back() = 777);
+    expected.back() = 777;
     for (int64_t i = 0; i < m * n; ++i) {
       for (int64_t p = 0; p < k; ++p)
-        expected[i] += a[(i / n * (k + 3)) + p] * b[(p * (n + 1)) + (i % n)];
+        expected[i] += a[(i / n * (k + 3)) + p] * b.elements<float>()[(p * n) + (i % n)];
     }
-    const auto bytes = [](Floats& values) { return reinterpret_cast<std::byte*>(values.data()); };
-    PackedGemm({m, k, n}, {bytes(a), k + 3}, {bytes(b), n + 1}, bytes(c));
-    EXPECT_EQ(c, expected);
+    const Tensor turned = DenseCopy({DType::kFloat32, b.buffer().get(), {{n, k}, {1, n}}});
+    Floats packed((k * n) + kPackedSlackBytes);
+    PackInto(b.view(), WholeBox({k, n}), {k, n}, reinterpret_cast<std::byte*>(packed.data()));
+    for (const Panels& panels : {Panels{packed.data()}, PanelsOf({b.buffer().get(), n}),
+                                 PanelsOf({turned.buffer().get(), k, true})}) {
+      Floats c(expected.size(), 777);
+      PanelGemm({m, k, n}, a.data(), k + 3, panels, c.data());
+      ASSERT_TRUE(c == expected) << m << " x " << k << " x " << n;
+    }
+  }
+}
+
+// float64 takes the plain way, through columns and Eigen.
+TEST_P(Kernels, ConvolutionsAsInFloat64) {
+  const Attributes padded = {{"pads", Shape{1, 1, 1, 1}}};
+  for (const auto& [x, w, attributes] : std::vector<std::tuple<Shape, Shape, Attributes>>{
+           {{2, 40, 19, 19}, {7, 40, 3, 3}, padded},
+           {{6, 300, 7, 7}, {13, 300, 1, 1}, {}},
+           {{3, 3, 33, 21},
+            {5, 3, 5, 2},
+            {{"strides", Shape{2, 3}}, {"dilations", Shape{1, 2}}, {"pads", Shape{4, 0, 1, 3}}}},
+           {{4, 6, 5, 5}, {9, 2, 3, 3}, {{"group", 3}, {"pads", Shape{1, 1, 1, 1}}}},
+           {{1, 2, 1200}, {3, 2, 9}, {{"pads", Shape{4, 4}}}},
+           {{2, 2, 4, 5, 6}, {3, 2, 2, 3, 2}, {}}}) {
+    const auto in = [&](DType dtype) {
+      return Apply("Conv", {WholeNumbers(x, dtype), WholeNumbers(w, dtype)}, attributes)
+          .ToVector<float>();
+    };
+    EXPECT_TRUE(in(DType::kFloat32) == in(DType::kFloat64)) << ToString(x);
+  }
+}
+
+// The single kernels are held against the C++ library above.
+TEST_P(Kernels, ChainsGiveTheBitsOfSingleKernels) {
+  for (const char* body : {"z = Add(t, y)",
+                           "z = Sub(t, y)",
+                           "z = Sub(y, t)",
+                           "z = Mul(t, t)",
+                           "z = Div(t, s)",
+                           "z = Div(y, t)",
+                           "z = Max(t, y)",
+                           "z = Min(y, t)",
+                           "z = Pow(t, s)",
+                           "z = Pow(t, two)",
+                           "z = Pow(t, three)",
+                           "z = Relu(t)",
+                           "z = Abs(t)",
+                           "z = Sqrt(t)",
+                           "z = Exp(t)",
+                           "z = Erf(t)",
+                           "z = partita.Erfc(t)",
+                           "z = Tanh(t)",
+                           "z = Sigmoid(t)",
+                           "z = ReduceSum(t, first)",
+                           "z = ReduceMean(t, last)"}) {
+    const Graph graph =
+        Parse(fmt::format("(float[3,213] x, float[213] y) => (z) <float s = {{1.5}}, float two = "
+                          "{{2}}, float three = {{3}},"
+                          "int64[1] first = {{0}}, int64[1] last = {{1}}> {{ t = Neg(x) {} }}",
+                          body));
+    Floats x = {0, -0.0F, 200, -200, 3e38F, kInf, -kInf, NAN};
+    while (x.size() < 639) x.push_back(static_cast<float>(x.size() * 37 % 101) / 8 - 6);
+    const Inputs inputs = {{"x", FloatTensor({3, 213}, x)},
+                           {"y", FloatTensor({213}, {x.begin() + 3, x.begin() + 216})}};
+    const pb::Plan fused = PlanOf(graph, 1);
+    ASSERT_EQ(fused.ops(1).fusion(), 1);
+    const auto result = [&](const pb::Plan& plan) {
+      return Execute(plan, inputs).outputs[0].ToVector<float>();
+    };
+    const Floats got = result(fused);
+    const Floats expected = result(PlanOf(graph, {.fusion = {.level = 0}}));
+    for (size_t i = 0; i < got.size(); ++i)
+      ASSERT_THAT(got[i], testing::NanSensitiveFloatNear(expected[i], 0)) << body << " at " << i;
   }
 }
 

@@ -1,6 +1,7 @@
 #include "launch/host.h"
 
 #include "collectives/threads.h"
+#include "launch/binding.h"
 #include "launch/runtime.h"
 #include "tests/harness.h"
 
@@ -22,6 +23,27 @@ TEST(HostMemory, IsTheLeastThatTheKernelAndEachCgroupLeave) {
   EXPECT_THAT(MemoryOfHost(root.path()), FieldsAre(5000, 4000));
   root.Write("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "3000\n");
   EXPECT_THAT(MemoryOfHost(root.path()), FieldsAre(3000, 3000));
+}
+
+// Two nodes whose four cores each are numbered in turn, with a second hardware thread 8 on.
+TEST(Binding, SharesCoresEvenlyAndKeepsARankOnOneNode) {
+  const Scratch root;
+  std::vector<int> all;
+  for (int cpu = 0; cpu < 16; ++cpu) {
+    const std::string folder = fmt::format("sys/devices/system/cpu/cpu{}/", all.emplace_back(cpu));
+    root.Write(folder + "topology/thread_siblings_list",
+               fmt::format("{},{}\n", cpu % 8, (cpu % 8) + 8));
+    root.Write(folder + fmt::format("node{}", cpu % 2), "");
+  }
+  const auto cpus = [&](int rank, int ranks, int threads) {
+    return CpusOfRank(all, rank, ranks, threads, root.path());
+  };
+  EXPECT_THAT(cpus(1, 2, 1), ElementsAre(1, 9, 3, 11, 5, 13, 7, 15));
+  EXPECT_THAT(cpus(1, 8, 1), ElementsAre(2, 10));
+  EXPECT_THAT(cpus(1, 3, 2), ElementsAre(4, 12, 6, 14));
+  EXPECT_THAT(cpus(0, 1, 1), testing::SizeIs(16));
+  EXPECT_THAT(cpus(0, 3, 3), ElementsAre());
+  EXPECT_THAT(CpusOfRank({3, 4}, 0, 2, 1, root.path()), ElementsAre(4));
 }
 
 TEST(Hostfile, CountsSlotsAsOpenMpiDoes) {

@@ -1,6 +1,8 @@
+import numpy as np
 import partita as pt
 import pytest
-from partita import communication, context
+from networks import UP, Of, X, expect
+from partita import communication, context, ops
 from partita._fusion_flags import FusionFlags, parse_fusion_flags
 
 
@@ -44,3 +46,25 @@ def test_other_devices_and_unknown_fusion_flags_warn():
     assert parse_fusion_flags(
         " --enable_cluster_ops=A,B  --disable_cluster_ops= --opt_level=0 --dump_as_text"
     ) == FusionFlags(("A", "B"), opt_level=0, dump_as_text=True)
+
+
+def test_the_fusion_settings_shape_the_plan(tmp_path, monkeypatch):
+    net = Of(lambda x: ops.relu(x @ pt.Tensor(UP)) * 2)
+
+    def fusions(**settings):
+        pt.set_context(**settings)
+        expect(net(pt.Tensor(X)), np.maximum(X @ UP, 0) * 2)
+        return [op["fusion"] for op in net.compile(pt.Tensor(X)).to_dict()["ops"]]
+
+    assert fusions() == [1, 1, 1]
+    assert fusions(enable_graph_kernel=False) == [0, 0, 0]
+    assert fusions(enable_graph_kernel=True, graph_kernel_flags="--opt_level=1") == [0, 1, 1]
+    assert fusions(graph_kernel_flags="--opt_level=1 --enable_cluster_ops=MatMul") == [1, 1, 1]
+    assert fusions(graph_kernel_flags="--disable_cluster_ops=Mul") == [1, 1, 0]
+    assert fusions(graph_kernel_flags="--enable_cluster_ops_only=Relu,Mul") == [0, 1, 1]
+    with pytest.warns(UserWarning, match='"Rellu"'):
+        fusions(graph_kernel_flags="--disable_cluster_ops=Rellu")
+    monkeypatch.chdir(tmp_path)
+    fusions(graph_kernel_flags="--dump_as_text")
+    (dump,) = (tmp_path / "graph_kernel_dump").iterdir()
+    assert dump.read_text().count("F1") == 3

@@ -1,0 +1,24 @@
+// What the ranks of an MPI communicator learn about their hosts, and the memory they share there.
+#pragma once
+
+#include <mpi.h>
+
+#include <optional>
+#include <vector>
+
+#include "collectives/mpi_world.h"
+#include "collectives/rings.h"
+
+namespace partita {
+
+struct MpiHost {
+  // Collective.
+  MpiHost(MPI_Comm comm, const MpiOptions& options);
+
+  std::vector<int> hosts;      // For each rank, the lowest rank of its host.
+  std::vector<int> members;    // The ranks of this host, in order.
+  bool crowded = false;        // They outnumber the CPUs that they may use.
+  std::optional<Rings> rings;  // All members have them, or none has.
+};
+
+}  // namespace partita

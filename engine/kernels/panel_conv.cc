@@ -1,0 +1,215 @@
+// A float32 convolution as a product of the weights with the input's windows, which are packed into
+// panels straight from the input. Padding and halos are a mask for each tap and vector.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "engine/kernels/kernel.h"
+#include "engine/kernels/panel_gemm.h"
+#include "engine/kernels/scratch.h"
+#include "graph/ops/sliding.h"
+
+#ifndef PARTITA_CONV_WINDOWS_
+#define PARTITA_CONV_WINDOWS_
+namespace partita {
+namespace {
+
+// A position meets a tap at starts[position] + taps[tap] of a channel, if its bit is set.
+struct Windows {
+  std::vector<int32_t> starts;  // Whole vectors of them.
+  std::vector<int32_t> taps;
+  std::vector<uint8_t> consecutive;  // For each vector of positions.
+  std::vector<uint16_t> masks;       // For each vector and tap, and 8 bytes to read past.
+  int64_t channel_stride = 0;
+};
+
+}  // namespace
+}  // namespace partita
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/panel_conv.cc"
+#include <hwy/foreach_target.h>
+
+#include "engine/kernels/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace partita::HWY_NAMESPACE {
+namespace {
+
+// One tap of one vector of positions, in every `taps`-th row of a panel from `first` on.
+void PackTap(const Windows& windows, const float* x, const Panel& panel, int64_t first, int64_t j) {
+  const hn::RebindToSigned<Floats> ints;
+  const int64_t taps = std::ssize(windows.taps);
+  const int64_t tap = (panel.row + first) % taps;
+  const int64_t vector = (panel.column + j) / kLanes;
+  const int32_t* starts = &windows.starts[vector * kLanes];
+  const int64_t step = windows.channel_stride;
+  const int64_t to_step = taps * panel.stride;
+  const float* channel = x + ((panel.row + first) / taps * step);
+  const float* end = panel.to + (panel.depth * panel.stride);
+  float* to = panel.to + (first * panel.stride) + j;
+  const auto mask = hn::LoadMaskBits(
+      Floats(), reinterpret_cast<const uint8_t*>(&windows.masks[(vector * taps) + tap]));
+  if (!HWY_MEM_OPS_MIGHT_FAULT && windows.consecutive[vector] != 0) {
+    for (const float* from = channel + starts[0] + windows.taps[tap]; to < end;
+         to += to_step, from += step)
+      Store(hn::MaskedLoad(mask, Floats(), from), to);
+    return;
+  }
+  const auto offsets =
+      hn::IfThenElseZero(hn::RebindMask(ints, mask),
+                         hn::Add(hn::LoadU(ints, starts), hn::Set(ints, windows.taps[tap])));
+  for (; to < end; to += to_step, channel += step)
+    Store(hn::IfThenElseZero(mask, hn::GatherIndex(Floats(), channel, offsets)), to);
+}
+
+// A few channels at a time, so that their lines stay in the first-level cache for all taps.
+Upcoming PackWindows(const Windows& windows, const float* x, const Panel& panel) {
+  constexpr int64_t kChannels = 16;
+  const int64_t taps = std::ssize(windows.taps);
+  for (int64_t p = 0; p < panel.depth; p += kChannels * taps) {
+    Panel part = panel;
+    part.row += p;
+    part.depth = std::min(kChannels * taps, panel.depth - p);
+    part.to += p * panel.stride;
+    for (int64_t first = 0; first < std::min(taps, part.depth); ++first) {
+      for (int64_t j = 0; j < panel.stride; j += kLanes) PackTap(windows, x, part, first, j);
+    }
+  }
+  const int64_t next = panel.column + panel.stride;
+  if (taps > 1 || next >= std::ssize(windows.starts)) return {};
+  return {x + (panel.row * windows.channel_stride) + windows.starts[next], windows.channel_stride};
+}
+
+int64_t LaneCount() { return kLanes; }
+
+}  // namespace
+}  // namespace partita::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace partita {
+namespace {
+
+HWY_EXPORT(PackWindows);
+HWY_EXPORT(LaneCount);
+
+// Images with fewer positions than this share a product, so that its vectors are full.
+constexpr int64_t kFewPositions = 256;
+constexpr int64_t kMostSharedResults = int64_t{1} << 19;
+constexpr int64_t kMostMasks = int64_t{1} << 22;
+
+Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
+
+// Counts through a shape in row-major order.
+void Advance(Shape& index, const Shape& shape) {
+  for (size_t d = shape.size(); d-- > 0 && ++index[d] == shape[d];) index[d] = 0;
+}
+
+// Offsets may wrap where they are masked out, and add up to the right one where they are not.
+Windows WindowsOf(const KernelSpec& spec, int64_t images) {
+  const Operand& x = spec.inputs[0];
+  const Box& y = spec.outputs[0].box;
+  const Shape window = Spatial(spec.inputs[1].whole.shape);
+  const Shape space = Spatial(y.shape);
+  const std::vector<Sliding> slidings = SlidingsOf(Spatial(x.whole.shape), window, spec.attributes);
+  const int64_t lanes = HWY_DYNAMIC_DISPATCH(LaneCount)();
+  const int64_t taps = NumElements(window);
+  const int64_t positions = NumElements(space);
+  const int64_t vectors = ((images * positions) + lanes - 1) / lanes;
+  Windows windows = {std::vector<int32_t>(vectors * lanes), std::vector<int32_t>(taps),
+                     std::vector<uint8_t>(vectors, 1), std::vector<uint16_t>((vectors * taps) + 4),
+                     x.strides[1]};
+  Shape at(space.size());
+  Shape tap(space.size());
+  Shape origin(space.size());
+  for (int64_t p = 0; p < images * positions; ++p, Advance(at, space)) {
+    int64_t start = p / positions * x.strides[0];
+    for (size_t d = 0; d < space.size(); ++d) {
+      origin[d] = slidings[d].Source(y.offset[d + 2] + at[d], 0).value() - x.box.offset[d + 2];
+      start += origin[d] * x.strides[d + 2];
+    }
+    windows.starts[p] = static_cast<int32_t>(start);
+    if (p % lanes != 0 && start != windows.starts[p - 1] + 1) windows.consecutive[p / lanes] = 0;
+    uint16_t* masks = &windows.masks[p / lanes * taps];
+    const auto bit = static_cast<uint16_t>(1 << (p % lanes));
+    for (int64_t t = 0; t < taps; ++t, Advance(tap, window)) {
+      bool held = true;
+      int64_t offset = 0;
+      for (size_t d = 0; d < space.size(); ++d) {
+        const int64_t moved = tap[d] * slidings[d].dilation;
+        held = held && origin[d] + moved >= 0 && origin[d] + moved < x.box.shape[d + 2];
+        offset += moved * x.strides[d + 2];
+      }
+      windows.taps[t] = static_cast<int32_t>(offset);
+      if (held) masks[t] |= bit;
+    }
+  }
+  return windows;
+}
+
+// Whether the tables stay small, and every offset, in the padding too, fits 32 bits.
+bool FitsTables(const KernelSpec& spec) {
+  const Operand& x = spec.inputs[0];
+  const Shape window = Spatial(spec.inputs[1].whole.shape);
+  const std::vector<Sliding> slidings = SlidingsOf(Spatial(x.whole.shape), window, spec.attributes);
+  const auto span = [&](size_t d, int64_t margin) {
+    return std::abs(static_cast<double>(x.box.shape[d] + margin) *
+                    static_cast<double>(x.strides[d]));
+  };
+  double elements = span(0, 0);
+  for (size_t d = 0; d < slidings.size(); ++d)
+    elements += span(d + 2, slidings[d].before + slidings[d].after + slidings[d].span());
+  return elements < INT32_MAX / 2 &&
+         NumElements(Spatial(spec.outputs[0].box.shape)) <= kMostMasks / NumElements(window);
+}
+
+}  // namespace
+
+Kernel MakePanelConvKernel(const KernelSpec& spec) {
+  if (spec.op != "Conv" || spec.inputs[0].whole.dtype != DType::kFloat32 ||
+      spec.inputs[0].box.empty() || !IsDense(spec.inputs[1].window()) || !FitsTables(spec)) {
+    return nullptr;
+  }
+  const Operand& y = spec.outputs[0];
+  const int64_t per_group = y.whole.shape[1] / IntAttribute(spec.attributes, "group", 1);
+  const int64_t groups = std::max<int64_t>(y.box.shape[1] / per_group, 1);
+  const int64_t channels = spec.inputs[0].box.shape[1] / groups;
+  const int64_t positions = NumElements(Spatial(y.box.shape));
+  const int64_t batch = y.box.shape[0];
+  const int64_t filters = y.box.shape[1] / groups;
+  int64_t images = positions < kFewPositions ? std::min(batch, kFewPositions / positions * 4) : 1;
+  while (images > 1 && (batch % images != 0 || images * positions * filters > kMostSharedResults))
+    --images;
+  const GemmSize size = {filters, channels * NumElements(Spatial(spec.inputs[1].box.shape)),
+                         images * positions};
+  return [=, windows = WindowsOf(spec, images),
+          image_stride = spec.inputs[0].strides[0]](std::span<std::byte* const> data) {
+    const ScratchSpace shared(images > 1 ? size.m * size.n * int64_t{sizeof(float)} : 0);
+    for (int64_t g = 0; g < groups; ++g) {
+      for (int64_t n = 0; n < batch; n += images) {
+        const float* x = reinterpret_cast<const float*>(data[0]) + (n * image_stride) +
+                         (g * channels * windows.channel_stride);
+        float* result =
+            reinterpret_cast<float*>(data[2]) + (((n * groups) + g) * filters * positions);
+        const auto pack = [&](const Panel& panel) {
+          return HWY_DYNAMIC_DISPATCH(PackWindows)(windows, x, panel);
+        };
+        PanelGemm(size, reinterpret_cast<const float*>(data[1]) + (g * size.m * size.k), size.k,
+                  {nullptr, pack}, images > 1 ? shared.floats() : result);
+        for (int64_t i = 0; i < images && images > 1; ++i) {
+          for (int64_t f = 0; f < filters; ++f) {
+            std::memcpy(result + (((i * groups * filters) + f) * positions),
+                        shared.floats() + (f * size.n) + (i * positions),
+                        positions * sizeof(float));
+          }
+        }
+      }
+    }
+  };
+}
+
+}  // namespace partita
+#endif

@@ -1,0 +1,287 @@
+// The inner loop holds 6 rows of c, a panel wide, in registers: 24 of AVX-512's 32, or 12 of AVX2's
+// 16. A block of a stays in the second-level cache while the panels pass by, and each is fetched
+// from memory while the one before it is multiplied.
+#include "engine/kernels/panel_gemm.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "engine/kernels/scratch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/panel_gemm.cc"
+#include <hwy/foreach_target.h>
+
+#include "engine/kernels/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace partita::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kRows = 6;
+constexpr int64_t kVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int64_t kWidth = kVectors * kLanes;
+// A block of a is taller where each block packs b again.
+constexpr int64_t kPackedRows = 132;
+constexpr int64_t kPackedDepth = HWY_TARGET == HWY_AVX3 ? 768 : 384;
+constexpr int64_t kPackingRows = 288;
+constexpr int64_t kPackingDepth = 288;
+constexpr int64_t kBlockColumns = 1024;
+constexpr int64_t kLine = 16;  // Floats in a cache line.
+static_assert(kWidestPanel % kWidth == 0);
+
+struct Patch {
+  const float* a;
+  int64_t a_leading;
+  const float* b;
+  int64_t b_stride;
+  int64_t depth;
+  float* c;
+  int64_t c_leading;
+  int64_t last_lanes;  // Of the last vector of each row.
+  bool adds;           // To what an earlier block left in c.
+  const float* ahead;  // What to fetch meanwhile, and how much of it for each row of b.
+  int64_t ahead_step;
+};
+
+template <int64_t Rows, int64_t Vectors>
+void MultiplyPatch(const Patch& patch) {
+  Vector sums[Rows][Vectors];  // NOLINT(*-member-init)
+  std::array<const float*, Rows> ends{};
+#pragma GCC unroll 6
+  for (int64_t i = 0; i < Rows; ++i) {
+    // Counted from its end, and opaque, a row costs the loop no instruction but its broadcast.
+    ends[i] = patch.a + (i * patch.a_leading) + patch.depth;
+    asm("" : "+r"(ends[i]));
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < Vectors; ++v) {
+      sums[i][v] = Splat(0);
+      __builtin_prefetch(patch.c + (i * patch.c_leading) + (v * kLanes), 1);
+    }
+  }
+  const float* b = patch.b;
+  const float* ahead = patch.ahead;
+#pragma GCC unroll 2
+  for (int64_t p = -patch.depth; p < 0; ++p, b += patch.b_stride, ahead += patch.ahead_step) {
+    __builtin_prefetch(ahead, 0, 2);
+    Vector row[Vectors];  // NOLINT(*-member-init)
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < Vectors; ++v) row[v] = Load(b + (v * kLanes));
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < Rows; ++i) {
+      const Vector factor = Splat(ends[i][p]);
+#pragma GCC unroll 4
+      for (int64_t v = 0; v < Vectors; ++v) sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
+    }
+  }
+  const bool adds = patch.adds;
+  const int64_t last_lanes = patch.last_lanes;
+  const int64_t leading = patch.c_leading;
+  float* c = patch.c;
+#pragma GCC unroll 6
+  for (int64_t i = 0; i < Rows; ++i, c += leading) {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < Vectors; ++v) {
+      float* to = c + (v * kLanes);
+      if (v + 1 < Vectors || last_lanes == kLanes) {
+        Store(adds ? hn::Add(sums[i][v], Load(to)) : sums[i][v], to);
+      } else {
+        StoreTail(adds ? hn::Add(sums[i][v], LoadTail(to, last_lanes, 0)) : sums[i][v], to,
+                  last_lanes);
+      }
+    }
+  }
+}
+
+// With so few rows, memory is the limit, and it delivers more in several streams than in one. This
+// multiplies by `Streams` whole panels at once.
+template <int64_t Rows, int64_t Streams>
+void MultiplyStreams(const GemmSize& size, const float* a, int64_t a_leading, const float* b,
+                     float* c) {
+  constexpr int64_t kAhead = 512;
+  constexpr int64_t kAll = Streams * kVectors;
+  Vector sums[Rows][kAll] = {};
+  for (int64_t p = 0; p < size.k; ++p, b += kWidth) {
+#pragma GCC unroll 16
+    for (int64_t v = 0; v < kAll; ++v) {
+      const float* from = b + (v / kVectors * size.k * kWidth) + (v % kVectors * kLanes);
+      if (v % kVectors * kLanes % kLine == 0) __builtin_prefetch(from + kAhead);
+      const Vector weights = Load(from);
+#pragma GCC unroll 3
+      for (int64_t i = 0; i < Rows; ++i)
+        sums[i][v] = hn::MulAdd(Splat(a[(i * a_leading) + p]), weights, sums[i][v]);
+    }
+  }
+#pragma GCC unroll 32
+  for (int64_t i = 0; i < Rows * kAll; ++i)
+    Store(sums[i / kAll][i % kAll], c + (i / kAll * size.n) + (i % kAll * kLanes));
+}
+
+// Returns how many columns it has computed.
+int64_t MultiplyFewRows(const GemmSize& size, const float* a, int64_t a_leading, const float* b,
+                        float* c) {
+  if (size.m > 3) return 0;
+  constexpr std::array kByRows = {MultiplyStreams<1, 4>, MultiplyStreams<2, 2>,
+                                  MultiplyStreams<3, 2>};
+  const int64_t width = (size.m == 1 ? 4 : 2) * kWidth;
+  int64_t j = 0;
+  for (; j + width <= size.n; j += width)
+    kByRows[size.m - 1](size, a, a_leading, b + (j * size.k), c + j);
+  return j;
+}
+
+template <size_t... Index>
+constexpr auto PatchKernels(std::index_sequence<Index...> /*indices*/) {
+  return std::array{MultiplyPatch<(Index / kVectors) + 1, (Index % kVectors) + 1>...};
+}
+
+int64_t PiecesOf(int64_t size, int64_t most) { return (size + most - 1) / most; }
+
+// The size of the fewest equal pieces that are at most `most`.
+int64_t EvenPiece(int64_t size, int64_t most) { return PiecesOf(size, PiecesOf(size, most)); }
+
+// Rows are shared evenly, since a patch of one or two would leave the multipliers waiting. Each
+// patch fetches its share of the next panel: a stretch of a packed one, or a line of every row.
+void MultiplyPanel(Patch patch, int64_t rows, int64_t width, const Upcoming& next, bool packed) {
+  static constexpr auto kKernels = PatchKernels(std::make_index_sequence<kRows * kVectors>());
+  const int64_t vectors = PiecesOf(width, kLanes);
+  const int64_t patches = PiecesOf(rows, kRows);
+  const int64_t height = rows / patches;
+  const int64_t taller = rows % patches;
+  patch.last_lanes = width - ((vectors - 1) * kLanes);
+  const int64_t share = std::min(PiecesOf(kWidth, patches), kLine);
+  for (int64_t i = 0; i < patches; ++i) {
+    const bool fetches = packed ? patches > 1 : next.first != nullptr && i * kLine <= kWidth;
+    patch.ahead = fetches ? next.first + (i * (packed ? share * patch.depth : kLine)) : patch.a;
+    patch.ahead_step = !fetches ? 0 : packed ? share : next.stride;
+    const int64_t count = height + (i < taller ? 1 : 0);
+    kKernels[((count - 1) * kVectors) + vectors - 1](patch);
+    patch.a += count * patch.a_leading;
+    patch.c += count * patch.c_leading;
+  }
+}
+
+// These two compute columns `first` to `end` of a block of rows, which `block` points at.
+void MultiplyPacked(const GemmSize& size, const Patch& block, const float* b, int64_t first,
+                    int64_t end) {
+  const int64_t step = EvenPiece(size.k, kPackedDepth);
+  const auto panel = [&](int64_t row, int64_t column) {
+    return b + (column * size.k) + (row * std::min(kWidth, size.n - column));
+  };
+  for (int64_t p = 0; p < size.k; p += step) {
+    for (int64_t j = first; j < end; j += kWidth) {
+      const int64_t width = std::min(kWidth, size.n - j);
+      // After the last panel, the likeliest next call is for the columns that follow.
+      const float* next = j + kWidth < end    ? panel(p, j + kWidth)
+                          : p + step < size.k ? panel(p + step, first)
+                                              : panel(0, end);
+      MultiplyPanel({block.a + p, block.a_leading, panel(p, j), width, std::min(step, size.k - p),
+                     block.c + j, size.n, 0, p > 0},
+                    size.m, width, {next}, /*packed=*/true);
+    }
+  }
+}
+
+void PackAndMultiply(const GemmSize& size, const Patch& block, const Panels& b, int64_t first,
+                     int64_t end) {
+  const int64_t step = EvenPiece(size.k, kPackingDepth);
+  const ScratchSpace scratch(step * kWidth * int64_t{sizeof(float)});
+  for (int64_t p = 0; p < size.k; p += step) {
+    const int64_t depth = std::min(step, size.k - p);
+    for (int64_t j = first, stride = 0; j < end; j += stride) {
+      stride = EvenPiece(PiecesOf(end - j, kLanes), kVectors) * kLanes;
+      const int64_t width = std::min(stride, end - j);
+      const Upcoming next = b.pack({p, depth, j, width, stride, scratch.floats()});
+      MultiplyPanel({block.a + p, block.a_leading, scratch.floats(), stride, depth, block.c + j,
+                     size.n, 0, p > 0},
+                    size.m, width, next, /*packed=*/false);
+    }
+  }
+}
+
+void Multiply(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c) {
+  const int64_t rows = EvenPiece(size.m, b.packed != nullptr ? kPackedRows : kPackingRows);
+  // With few rows all of a stays cached, and the panels are read in the order of their memory.
+  const int64_t columns = b.packed != nullptr && size.m <= 8 * kRows ? kWidth : kBlockColumns;
+  const int64_t done = b.packed != nullptr ? MultiplyFewRows(size, a, a_leading, b.packed, c) : 0;
+  for (int64_t i = 0; i < size.m; i += rows) {
+    const GemmSize part = {std::min(rows, size.m - i), size.k, size.n};
+    const Patch block = {.a = a + (i * a_leading), .a_leading = a_leading, .c = c + (i * size.n)};
+    for (int64_t j = done; j < size.n; j += columns) {
+      if (b.packed != nullptr) {
+        MultiplyPacked(part, block, b.packed, j, std::min(j + columns, size.n));
+      } else {
+        PackAndMultiply(part, block, b, j, std::min(j + columns, size.n));
+      }
+    }
+  }
+}
+
+Upcoming PackRows(const float* b, int64_t leading, const Panel& panel) {
+  b += (panel.row * leading) + panel.column;
+  float* to = panel.to;
+  const int64_t width = panel.width;
+  for (int64_t p = 0; p < panel.depth; ++p, b += leading) {
+    for (int64_t j = 0; j < width; j += kLanes, to += kLanes) {
+      Store(j + kLanes <= width ? Load(b + j) : LoadTail(b + j, width - j, 0), to);
+    }
+  }
+  return {b - (panel.depth * leading) + width, leading};
+}
+
+Upcoming PackColumns(const float* b, int64_t leading, const Panel& panel) {
+  const hn::RebindToSigned<Floats> ints;
+  for (int64_t j = 0; j < panel.width; j += kLanes) {
+    const float* from = b + ((panel.column + j) * leading) + panel.row;
+    const auto last = hn::Set(ints, static_cast<int32_t>(panel.width - j - 1));
+    const auto offsets =
+        hn::Mul(hn::Min(hn::Iota(ints, 0), last), hn::Set(ints, static_cast<int32_t>(leading)));
+    for (int64_t p = 0; p < panel.depth; ++p)
+      Store(hn::GatherIndex(Floats(), from + p, offsets), panel.to + (p * panel.stride) + j);
+  }
+  return {};
+}
+
+int64_t PanelWidth() { return kWidth; }
+
+}  // namespace
+}  // namespace partita::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace partita {
+
+HWY_EXPORT(Multiply);
+HWY_EXPORT(PackRows);
+HWY_EXPORT(PackColumns);
+HWY_EXPORT(PanelWidth);
+
+void PanelGemm(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c) {
+  HWY_DYNAMIC_DISPATCH(Multiply)(size, a, a_leading, b, c);
+}
+
+Panels PanelsOf(const GemmOperand& b) {
+  const auto* data = reinterpret_cast<const float*>(b.data);
+  const int64_t leading = b.leading;
+  if (b.transposed) {
+    return {nullptr, [=](const Panel& panel) {
+              return HWY_DYNAMIC_DISPATCH(PackColumns)(data, leading, panel);
+            }};
+  }
+  return {nullptr,
+          [=](const Panel& panel) { return HWY_DYNAMIC_DISPATCH(PackRows)(data, leading, panel); }};
+}
+
+void PackInto(const View& values, const Box& box, const Shape& shape, std::byte* packed) {
+  const int64_t full = HWY_DYNAMIC_DISPATCH(PanelWidth)();
+  for (int64_t j = box.offset[1] / full * full; j < box.offset[1] + box.shape[1]; j += full) {
+    const Box panel = {{0, j}, {shape[0], std::min(full, shape[1] - j)}};
+    const Box shared = Intersect(panel, box);
+    const View to = {DType::kFloat32, packed, {panel.shape, {panel.shape[1], 1}, j * shape[0]}};
+    Copy(Crop(values, Relative(shared, box)), Crop(to, Relative(shared, panel)));
+  }
+}
+
+}  // namespace partita
+#endif

@@ -1,0 +1,218 @@
+#include "engine/tiles/chain.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <utility>
+
+#include "engine/kernels/float_chain.h"
+#include "engine/kernels/scratch.h"
+#include "graph/tensor/row_walk.h"
+
+namespace partita {
+namespace {
+
+constexpr size_t kMostChainMembers = 32;
+constexpr size_t kMostChainRows = 3 * kMostChainMembers;
+static_assert(kMostChainMembers <= kMostSavedValues);
+
+bool IsSum(const Member& member) { return FindChainOp(member.spec.op) == ChainOp::kSum; }
+
+// The operand that has every element which the member visits.
+size_t FullOperand(const Member& member) { return IsSum(member) ? 0 : member.uses.size() - 1; }
+
+Shape StridesOver(const Operand& operand, const Shape& shape) {
+  return BroadcastStrides(operand.box.shape, operand.strides, shape.size());
+}
+
+class ChainKernel {
+ public:
+  ChainKernel(std::span<const Member> chain, bool runs_on)
+      : shape_(chain[0].spec.outputs[0].box.shape), runs_on_(runs_on) {
+    size_t first_use = 0;
+    for (size_t m = 0; m < chain.size(); first_use += chain[m++].uses.size()) {
+      const Member& member = chain[m];
+      const int running = m == 0 ? kOuter : chain[m - 1].uses.back().inner;
+      const auto is_running = [&](size_t i) {
+        return running != kOuter && i < member.spec.inputs.size() &&
+               member.uses[i].inner == running;
+      };
+      const bool swapped = !is_running(0) && is_running(1) && FindChainOp(member.spec.op, true);
+      if (!is_running(0) && !swapped) AddStep(ChainOp::kLoad, member, 0, first_use);
+      const ChainOp op = FindChainOp(member.spec.op, swapped).value();
+      if (op == ChainOp::kSum) {
+        AddSum(member, first_use + 1);
+        break;
+      }
+      if (member.spec.inputs.size() == 2) {
+        AddStep(op, member, swapped ? 0 : 1, first_use);
+      } else {
+        steps_.push_back({op});
+      }
+      AddStep(ChainOp::kStore, member, member.uses.size() - 1, first_use);
+    }
+    DropUnreadStores();
+    MakeLoops();
+  }
+
+  void operator()(std::span<std::byte* const> data) const {
+    if (!sum_) {
+      Walk(data, nullptr);
+      return;
+    }
+    const ScratchSpace own(runs_on_ ? 0 : sum_->count * kBytesOfTotal);
+    const RunningTotals running =
+        runs_on_ ? *reinterpret_cast<RunningTotals*>(data.back()) : RunningTotals{own.data()};
+    auto* totals = reinterpret_cast<double*>(running.totals);
+    if (running.first) std::fill_n(totals, sum_->count, 0);
+    Walk(data, running.totals);
+    if (!running.last) return;
+    auto* results = reinterpret_cast<float*>(data[rows_.back().use]);
+    sum_->results.ForEachElement([&](const RowWalk::Offsets& at) {
+      results[at[0]] = static_cast<float>(*totals++ / sum_->divisor);
+    });
+  }
+
+ private:
+  struct Row {
+    size_t use;
+    Shape strides;
+    int64_t element_bytes = sizeof(float);
+  };
+  struct Loop {
+    int64_t count;
+    Shape strides;  // Of each row, in bytes.
+  };
+  struct Sum {
+    RowWalk results;
+    int64_t count;
+    double divisor;
+  };
+
+  void AddStep(ChainOp op, const Member& member, size_t operand, size_t first_use) {
+    if (const int inner = member.uses[operand].inner; inner != kOuter) {
+      steps_.push_back(
+          {op, ChainStep::kSaved, saved_.try_emplace(inner, saved_.size()).first->second});
+      return;
+    }
+    steps_.push_back({op, ChainStep::kRow, static_cast<uint16_t>(rows_.size())});
+    rows_.push_back({first_use + operand, StridesOver(member.operand(operand), shape_)});
+  }
+
+  void AddSum(const Member& member, size_t use) {
+    Shape kept = shape_;
+    double count = 1;
+    for (const int64_t axis : IntsAttribute(member.spec.attributes, "axes")) {
+      kept[axis] = 1;
+      count *= static_cast<double>(member.spec.inputs[0].whole.shape[axis]);
+    }
+    steps_.push_back({ChainOp::kSum, ChainStep::kRow, static_cast<uint16_t>(rows_.size())});
+    rows_.push_back(
+        {use, BroadcastStrides(kept, DenseWindow(kept).strides, kept.size()), kBytesOfTotal});
+    const Operand& output = member.spec.outputs[0];
+    sum_ = {RowWalk(output.box.shape, {output.strides}), NumElements(kept),
+            member.spec.op == "ReduceMean" ? count : 1};
+  }
+
+  void DropUnreadStores() {
+    std::vector<int> mentions(saved_.size());
+    for (const ChainStep& step : steps_) {
+      if (step.operand == ChainStep::kSaved) ++mentions[step.index];
+    }
+    std::erase_if(steps_, [&](const ChainStep& step) {
+      return step.operand == ChainStep::kSaved && mentions[step.index] == 1;
+    });
+  }
+
+  // As a RowWalk does, for any number of operands. Innermost first.
+  void MakeLoops() {
+    for (size_t d = shape_.size(); d-- > 0;) {
+      if (shape_[d] == 1) continue;
+      Loop loop = {shape_[d], {}};
+      for (const Row& row : rows_) loop.strides.push_back(row.strides[d] * row.element_bytes);
+      const auto follows = [&](int64_t outer, int64_t inner) {
+        return outer == inner * loops_.back().count;
+      };
+      if (!loops_.empty() && std::ranges::equal(loop.strides, loops_.back().strides, follows)) {
+        loops_.back().count *= loop.count;
+      } else {
+        loops_.push_back(loop);
+      }
+    }
+    // Where the innermost loop has gaps, as in a last tile of one column, a row is one element.
+    const auto fits = [](int64_t stride, const Row& row) {
+      return stride == 0 || stride == row.element_bytes;
+    };
+    Shape strides(rows_.size());
+    if (!loops_.empty() &&
+        std::equal(loops_[0].strides.begin(), loops_[0].strides.end(), rows_.begin(), fits)) {
+      length_ = loops_[0].count;
+      strides = loops_[0].strides;
+      loops_.erase(loops_.begin());
+    }
+    for (ChainStep& step : steps_) {
+      const bool reads = step.op <= ChainOp::kSum && step.op != ChainOp::kStore;
+      if (reads && step.operand == ChainStep::kRow && strides[step.index] == 0)
+        step.operand = ChainStep::kSingle;
+    }
+  }
+
+  void Walk(std::span<std::byte* const> data, std::byte* totals) const {
+    std::array<std::byte*, kMostChainRows> rows;  // NOLINT(*-member-init)
+    const size_t count = rows_.size();
+    for (size_t r = 0; r < count; ++r) rows[r] = data[rows_[r].use];
+    if (sum_) rows[count - 1] = totals;
+    std::array<int64_t, kMaxDims> index{};
+    for (size_t level = 0; !empty_;) {
+      run_(steps_, rows.data(), length_);
+      for (level = 0; level < loops_.size(); ++level) {
+        const Loop& loop = loops_[level];
+        const bool wraps = ++index[level] == loop.count;
+        for (size_t r = 0; r < count; ++r)
+          rows[r] += (wraps ? 1 - loop.count : 1) * loop.strides[r];
+        if (!wraps) break;
+        index[level] = 0;
+      }
+      if (level == loops_.size()) return;
+    }
+  }
+
+  Shape shape_;
+  bool empty_ = NumElements(shape_) == 0;
+  bool runs_on_;
+  ChainFunction run_ = FindChainFunction();
+  std::vector<ChainStep> steps_;
+  std::vector<Row> rows_;
+  std::map<int, uint16_t> saved_;
+  std::optional<Sum> sum_;
+  std::vector<Loop> loops_;
+  int64_t length_ = 1;
+};
+
+}  // namespace
+
+bool ExtendsChain(std::span<const Member> chain, const Member& next) {
+  const std::optional<ChainOp> op = FindChainOp(next.spec.op);
+  if (!op || next.spec.outputs[0].whole.dtype != DType::kFloat32) return false;
+  const Shape& shape = next.operand(FullOperand(next)).box.shape;
+  const size_t after_row = shape.rend() - std::find_if(shape.rbegin(), shape.rend(),
+                                                       [](int64_t size) { return size != 1; });
+  for (const Operand& input : next.spec.inputs) {
+    const int64_t step = after_row == 0 ? 0 : StridesOver(input, shape)[after_row - 1];
+    if (step != 0 && step != 1) return false;
+  }
+  if (op == ChainOp::kPow &&
+      (NumElements(next.spec.inputs[1].whole.shape) != 1 || next.uses[1].inner != kOuter))
+    return false;
+  if (chain.empty()) return op != ChainOp::kSum;
+  const Member& last = chain.back();
+  return chain.size() < kMostChainMembers && !IsSum(last) &&
+         shape == last.spec.outputs[0].box.shape &&
+         next.uses[FullOperand(next)].dims == last.uses.back().dims;
+}
+
+Kernel MakeChainKernel(std::span<const Member> chain, bool runs_on) {
+  return ChainKernel(chain, runs_on);
+}
+
+}  // namespace partita

@@ -1,0 +1,19 @@
+// Which cores of its host a rank runs on.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+namespace partita {
+
+// The `allowed` CPUs are put in the order of their NUMA nodes and cores, and shared evenly among
+// the host's ranks. So neighbouring ranks are near each other, a few ranks use every node's memory,
+// and a rank stays on one node if that has cores for its threads. Empty if cores are too few.
+std::vector<int> CpusOfRank(const std::vector<int>& allowed, int rank, int ranks, int threads,
+                            const std::filesystem::path& root = "/");
+
+// Binds this process so, if Partita's launcher has asked for it. Memory that the rank touches from
+// then on lies on its own node.
+void BindToCores(int threads);
+
+}  // namespace partita

@@ -1,0 +1,1 @@
+"""Partita beside ONNX Runtime, JAX and PyTorch, on the same cores."""

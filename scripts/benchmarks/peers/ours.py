@@ -1,0 +1,35 @@
+"""Partita's command on a workload."""
+
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.command import Words, call, read_json, run_seconds
+from benchmarks.peers.workloads import Workload
+
+
+class Ours:
+    def __init__(self, workload: Workload, folder: Path) -> None:
+        self._folder = folder
+        self._model: list[str | Path] = [workload.model]
+        for name, array in workload.inputs.items():
+            np.save(folder / f"{name}.npy", array)
+            self._model += ["--input", f"{name}={folder / name}.npy"]
+        self._pins: Words = ["--strategy", workload.strategy] if workload.strategy else []
+
+    def unsharded_plan(self) -> Any:
+        call(["plan", *self._model, "-n", 1, "--json", self._folder / "plan.json"])
+        return read_json(self._folder / "plan.json")
+
+    def result(self) -> NDArray[Any]:
+        call(["run", *self._model, *self._pins, "-n", 2, "--output", self._folder / "result"])
+        (file,) = (self._folder / "result").iterdir()
+        result: NDArray[Any] = np.load(file)
+        file.unlink()
+        return result
+
+    def seconds(self, repeats: int, options: Words = ("-n", 2)) -> float:
+        return median(run_seconds(self._folder, [*self._model, *self._pins, *options], repeats))

@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+
+#include "planner/show/text.h"
+#include "tests/harness.h"
+
+namespace partita {
+namespace {
+
+// "MatMul+Relu all_reduce Add"
+std::string KernelsOf(const pb::Plan& plan) {
+  std::string text;
+  int before = 0;
+  for (const pb::Step& step : plan.steps()) {
+    if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::transfer) continue;
+    if (!text.empty()) text += step.fusion() != 0 && step.fusion() == before ? "+" : " ";
+    text += step.kind() == pb::Step::kernel
+                ? plan.ops(step.index()).type()
+                : pb::Transfer::Kind_Name(plan.transfers(step.index()).kind());
+    before = step.fusion();
+  }
+  return text;
+}
+
+Graph DenseLayer() {
+  return Parse(R"((float[64,512] x, float[512,256] w, float[256] b) => (y) {
+      p = MatMul(x, w)  h = Add(p, b)  y = Gelu(h) })");
+}
+
+TEST(Fusion, JoinsBiasAndActivationToTheProductAndShowsIt) {
+  const pb::Plan plan = PlanOf(DenseLayer(), 2);
+  EXPECT_EQ(KernelsOf(plan), "MatMul+Add+Mul+Erfc+Mul+Mul");
+  EXPECT_EQ(plan.arena_bytes(), 0);
+  EXPECT_THAT(PlanTable(plan), testing::ContainsRegex("Erfc[^\n]* F1\n"));
+}
+
+TEST(Fusion, StopsAtATransfer) {
+  EXPECT_THAT(KernelsOf(PlanOf(DenseLayer(), 2, {Pinned("p", {{1, 2}, {2, 1}})})),
+              "MatMul reduce_scatter Add+Mul+Erfc+Mul+Mul");
+}
+
+TEST(Fusion, ObeysItsOptions) {
+  const auto with = [](const FusionOptions& fusion) {
+    return KernelsOf(PlanOf(DenseLayer(), {.fusion = fusion}));
+  };
+  EXPECT_EQ(with({.level = 0}), "MatMul Add Mul Erfc Mul Mul");
+  EXPECT_EQ(with({.level = 1}), "MatMul Add+Mul+Erfc+Mul+Mul");
+  EXPECT_EQ(with({.level = 1, .enabled = {"MatMul"}}), "MatMul+Add+Mul+Erfc+Mul+Mul");
+  EXPECT_EQ(with({.disabled = {"Gelu"}}), "MatMul+Add Mul Erfc Mul Mul");
+  EXPECT_EQ(with({.only = {"Add", "Mul"}}), "MatMul Add+Mul Erfc Mul+Mul");
+  EXPECT_THAT(PlanOf(DenseLayer(), {.fusion = {.disabled = {"Addd"}}}).warnings(),
+              testing::ElementsAre(testing::HasSubstr("\"Addd\"")));
+}
+
+TEST(Fusion, RunsASpelledOutNormalisationInOnePass) {
+  const pb::Plan plan = PlanOf(Parse(R"((float[64,512] x, float[512] g) => (y)
+      <float two = {2}, int64[1] k = {1}> { m = ReduceMean(x, k)  c = Sub(x, m)  s = Pow(c, two)
+      v = ReduceMean(s, k)  d = Sqrt(v)  n = Div(c, d)  y = Mul(n, g) })"),
+                               2);
+  EXPECT_EQ(KernelsOf(plan), "ReduceMean+Sub+Pow+ReduceMean+Sqrt+Div+Mul");
+  EXPECT_EQ(plan.arena_bytes(), 0);
+}
+
+TEST(Fusion, DoesNotWalkColumnsToUseTheirSums) {
+  const Graph graph = Parse(R"((float[4096,4096] x) => (y) <int64[1] k = {0}> {
+      e = Exp(x)  s = ReduceSum(e, k)  y = Sqrt(s) })");
+  EXPECT_EQ(KernelsOf(PlanOf(graph, 1)), "Exp+ReduceSum Sqrt");
+}
+
+// One head's scores would take 256 MiB.
+TEST(Fusion, NeverHoldsTheScoresOfAttention) {
+  for (const char* body : {"y = Attention(q, k, v)", "y = Attention <is_causal = 1> (q, k, v)",
+                           "t = Transpose <perm = [0,1,3,2]> (k)  s = MatMul(q, t)  p = Softmax(s) "
+                           " y = MatMul(p, v)"}) {
+    for (const int shared : {1, 2, 4}) {
+      if (shared == 2 && body[0] == 't') continue;
+      const Graph graph = Parse(fmt::format(
+          "(float[1,4,8192,64] q, float[1,{0},8192,64] k, float[1,{0},8192,64] v) => (y) {{ {1} }}",
+          shared, body));
+      const pb::Plan plan = PlanOf(graph, {.ranks = 2});
+      EXPECT_LT(plan.arena_bytes(), 16 << 20) << PlanTable(plan);
+    }
+  }
+}
+
+TEST(Fusion, IsPricedByTheSearch) {
+  const Graph graph = Parse("(float[2048,2048] x) => (y) { a = Neg(x)  b = Relu(a)  y = Abs(b) }");
+  EXPECT_LT(PlanOf(graph, {.ranks = 2}).predicted_seconds(),
+            PlanOf(graph, {.ranks = 2, .fusion = {.level = 0}}).predicted_seconds() / 2);
+}
+
+}  // namespace
+}  // namespace partita
