@@ -7,6 +7,11 @@ namespace partita {
 
 namespace {
 
+// Panels are multiplied by rows of consecutive elements.
+bool HasRows(const Window& window) {
+  return window.shape.back() == 1 || window.strides.back() == 1;
+}
+
 void MarkPacked(const pb::Plan& plan, std::vector<Shard>& shards) {
   for (int t = 0; t < plan.tensors_size(); ++t)
     shards[t].packed = plan.tensors(t).storage() == pb::Tensor::constant;
@@ -14,7 +19,9 @@ void MarkPacked(const pb::Plan& plan, std::vector<Shard>& shards) {
     for (int i = 0; i < step.inputs_size(); ++i) {
       Shard& shard = shards[step.inputs(i)];
       shard.packed = shard.packed && i == 1 && step.kind() == pb::Step::kernel &&
-                     PacksWeights(*FindOp(plan.ops(step.index()).type()), shard.type);
+                     PacksWeights(*FindOp(plan.ops(step.index()).type()),
+                                  {shard.type.dtype, shard.box.shape}) &&
+                     HasRows(shards[step.inputs(0)].window);
     }
   }
 }

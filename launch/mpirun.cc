@@ -74,7 +74,9 @@ Command MpirunCommand(const LaunchRequest& request, const Words& program) {
   if (!request.hostfile.empty()) add({"--hostfile", request.hostfile});
   // Ranks bind themselves, since mpirun knows neither their threads nor which are to be neighbours.
   const auto places_ranks = [&](const char* part) { return Mentions(request.mpi_args, part); };
-  if (std::ranges::none_of(std::array{"bind", "map-by", "rankfile", "cpu"}, places_ranks))
+  if (std::ranges::none_of(std::array{"bind", "map", "rankfile", "cpu"}, places_ranks) &&
+      !EnvironmentVariable("OMPI_MCA_hwloc_base_binding_policy") &&
+      !EnvironmentVariable("OMPI_MCA_rmaps_base_mapping_policy"))
     add({"--bind-to", "none", "-x", "PARTITA_BIND=1"});
   if (EnvironmentVariable("PARTITA_SHARED_MEMORY")) add({"-x", "PARTITA_SHARED_MEMORY"});
   if (!settings.log_dir.empty()) add({"-x", "PARTITA_LOG_DIR=" + settings.log_dir});

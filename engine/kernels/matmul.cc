@@ -45,10 +45,6 @@ class MatrixReader {
     }
   }
 
-  void RefuseTransposed() {
-    if (direct_ && direct_->transposed) direct_.reset();
-  }
-
   GemmOperand Read(std::byte* data, Buffer& dense) const {
     if (direct_) return {data, direct_->leading, direct_->transposed};
     dense = DenseCopy({dtype_, data, window_}).buffer();
@@ -90,9 +86,8 @@ Kernel MakeMatMulKernel(const KernelSpec& spec) {
   const GemmSize size = {rows, a.matrix.shape[1], b.matrix.shape[1]};
   const RowWalk walk(batch, {a_strides, b_strides, DenseWindow(batch).strides});
   const bool packed = spec.inputs[1].packed;
-  MatrixReader left(dtype, a.matrix);
-  if (packed) left.RefuseTransposed();
-  return [=, right = MatrixReader(dtype, b.matrix)](std::span<std::byte* const> data) {
+  return [=, left = MatrixReader(dtype, a.matrix),
+          right = MatrixReader(dtype, b.matrix)](std::span<std::byte* const> data) {
     Buffer dense_left;
     Buffer dense_right;
     walk.ForEachElement([&](const RowWalk::Offsets& at) {

@@ -99,7 +99,8 @@ HWY_EXPORT(LaneCount);
 // Images with fewer positions than this share a product, so that its vectors are full.
 constexpr int64_t kFewPositions = 256;
 constexpr int64_t kMostSharedResults = int64_t{1} << 19;
-constexpr int64_t kMostMasks = int64_t{1} << 22;
+constexpr int64_t kFewestColumns = 4;
+constexpr int64_t kSmallMaskBits = int64_t{1} << 24;
 
 Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
 
@@ -150,7 +151,8 @@ Windows WindowsOf(const KernelSpec& spec, int64_t images) {
   return windows;
 }
 
-// Whether the tables stay small, and every offset, in the padding too, fits 32 bits.
+// Whether the masks are small or smaller than an image of the output, and every offset, in the
+// padding too, fits 32 bits.
 bool FitsTables(const KernelSpec& spec) {
   const Operand& x = spec.inputs[0];
   const Shape window = Spatial(spec.inputs[1].whole.shape);
@@ -162,8 +164,10 @@ bool FitsTables(const KernelSpec& spec) {
   double elements = span(0, 0);
   for (size_t d = 0; d < slidings.size(); ++d)
     elements += span(d + 2, slidings[d].before + slidings[d].after + slidings[d].span());
+  const Shape& y = spec.outputs[0].box.shape;
+  const int64_t taps = NumElements(window);
   return elements < INT32_MAX / 2 &&
-         NumElements(Spatial(spec.outputs[0].box.shape)) <= kMostMasks / NumElements(window);
+         (taps <= 16 * y[1] || NumElements(Spatial(y)) <= kSmallMaskBits / taps);
 }
 
 }  // namespace
@@ -185,6 +189,7 @@ Kernel MakePanelConvKernel(const KernelSpec& spec) {
     --images;
   const GemmSize size = {filters, channels * NumElements(Spatial(spec.inputs[1].box.shape)),
                          images * positions};
+  if (size.n < kFewestColumns) return nullptr;
   return [=, windows = WindowsOf(spec, images),
           image_stride = spec.inputs[0].strides[0]](std::span<std::byte* const> data) {
     const ScratchSpace shared(images > 1 ? size.m * size.n * int64_t{sizeof(float)} : 0);

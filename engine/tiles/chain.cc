@@ -25,6 +25,30 @@ Shape StridesOver(const Operand& operand, const Shape& shape) {
   return BroadcastStrides(operand.box.shape, operand.strides, shape.size());
 }
 
+Shape KeptShape(const Member& sum) {
+  Shape kept = sum.spec.inputs[0].box.shape;
+  for (const int64_t axis : IntsAttribute(sum.spec.attributes, "axes")) kept[axis] = 1;
+  return kept;
+}
+
+Shape StridesOfTotals(const Shape& kept) {
+  return BroadcastStrides(kept, DenseWindow(kept).strides, kept.size());
+}
+
+// A chain is interpreted anew for each row, so a member with short or strided ones runs by itself.
+bool HasLongRows(const Member& member, const Shape& shape) {
+  constexpr int64_t kShortestRow = 64;
+  std::vector<Shape> strides;
+  for (const Operand& input : member.spec.inputs) strides.push_back(StridesOver(input, shape));
+  strides.push_back(IsSum(member) ? StridesOfTotals(KeptShape(member))
+                                  : member.spec.outputs[0].strides);
+  const RowWalk walk(shape, strides);
+  for (size_t i = 0; i < strides.size(); ++i) {
+    if (walk.step(i) != 0 && walk.step(i) != 1) return false;
+  }
+  return walk.length() >= kShortestRow || walk.loops().empty();
+}
+
 class ChainKernel {
  public:
   ChainKernel(std::span<const Member> chain, bool runs_on)
@@ -100,15 +124,12 @@ class ChainKernel {
   }
 
   void AddSum(const Member& member, size_t use) {
-    Shape kept = shape_;
+    const Shape kept = KeptShape(member);
     double count = 1;
-    for (const int64_t axis : IntsAttribute(member.spec.attributes, "axes")) {
-      kept[axis] = 1;
+    for (const int64_t axis : IntsAttribute(member.spec.attributes, "axes"))
       count *= static_cast<double>(member.spec.inputs[0].whole.shape[axis]);
-    }
     steps_.push_back({ChainOp::kSum, ChainStep::kRow, static_cast<uint16_t>(rows_.size())});
-    rows_.push_back(
-        {use, BroadcastStrides(kept, DenseWindow(kept).strides, kept.size()), kBytesOfTotal});
+    rows_.push_back({use, StridesOfTotals(kept), kBytesOfTotal});
     const Operand& output = member.spec.outputs[0];
     sum_ = {RowWalk(output.box.shape, {output.strides}), NumElements(kept),
             member.spec.op == "ReduceMean" ? count : 1};
@@ -195,12 +216,7 @@ bool ExtendsChain(std::span<const Member> chain, const Member& next) {
   const std::optional<ChainOp> op = FindChainOp(next.spec.op);
   if (!op || next.spec.outputs[0].whole.dtype != DType::kFloat32) return false;
   const Shape& shape = next.operand(FullOperand(next)).box.shape;
-  const size_t after_row = shape.rend() - std::find_if(shape.rbegin(), shape.rend(),
-                                                       [](int64_t size) { return size != 1; });
-  for (const Operand& input : next.spec.inputs) {
-    const int64_t step = after_row == 0 ? 0 : StridesOver(input, shape)[after_row - 1];
-    if (step != 0 && step != 1) return false;
-  }
+  if (!HasLongRows(next, shape)) return false;
   if (op == ChainOp::kPow &&
       (NumElements(next.spec.inputs[1].whole.shape) != 1 || next.uses[1].inner != kOuter))
     return false;

@@ -15,7 +15,7 @@ constexpr int64_t kFirstLevelTile = 3072;
 constexpr int64_t kChainTile = int64_t{1} << 16;  // One chain holds nothing but its totals.
 constexpr int64_t kSmallProductTile = int64_t{1} << 14;
 constexpr int64_t kProductTile = int64_t{1} << 16;
-constexpr int64_t kLargestProductTile = int64_t{1} << 20;
+constexpr int64_t kLargestProductTile = int64_t{1} << 22;
 // A product that uses an operand fewer times than this is slowed by packing it.
 constexpr int64_t kLeastReuse = 128;
 // Below this many additions' worth of work, waking threads costs more than it saves.

@@ -42,7 +42,9 @@ bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attri
 }
 
 bool PacksWeights(const OpDef& op, const TensorType& constant) {
-  return op.packs_weights && constant.dtype == DType::kFloat32 && constant.shape.size() == 2;
+  constexpr int64_t kFewestColumns = 16;  // Fewer would leave most of each vector empty.
+  return op.packs_weights && constant.dtype == DType::kFloat32 && constant.shape.size() == 2 &&
+         constant.shape[1] >= kFewestColumns;
 }
 
 Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,

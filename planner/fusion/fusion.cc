@@ -76,8 +76,10 @@ void MarkFusion(Graph& graph, const FusionOptions& options, std::vector<std::str
   std::vector<Task> tasks;
   for (const Node& node : graph.nodes)
     tasks.push_back({&node, node.inputs, node.outputs, MayFuse(node, options) ? 1 : 0});
+  std::vector<size_t> results;
+  for (const GraphOutput& output : graph.outputs) results.push_back(output.value);
   int count = 0;
-  for (const FusionGroup& group : GroupTasks(graph, tasks, options.level > 1)) {
+  for (const FusionGroup& group : GroupTasks(graph, tasks, results, options.level > 1)) {
     if (group.tasks.size() == 1) continue;
     ++count;
     for (const size_t n : group.tasks) graph.nodes[n].fusion = count;
@@ -110,10 +112,12 @@ void FuseSteps(const Graph& graph, pb::Plan& plan) {
     task.node = &graph.nodes[step.index()];
     task.family = task.node->fusion;
   }
+  std::vector<size_t> results;
+  for (const pb::Port& port : plan.outputs()) results.push_back(port.tensor());
   Repeated<pb::Step> steps;
   steps.Swap(plan.mutable_steps());
   int count = 0;
-  for (const FusionGroup& group : GroupTasks(graph, tasks, /*whole_rows=*/true)) {
+  for (const FusionGroup& group : GroupTasks(graph, tasks, results, /*whole_rows=*/true)) {
     const int fusion = group.tasks.size() > 1 ? ++count : 0;
     for (const size_t member : InRunningOrder(group)) {
       const size_t task = group.tasks[member];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -42,8 +43,13 @@ bool IsShallow(const Graph& graph, const Node& node) {
 
 class Grouper {
  public:
-  Grouper(const Graph& graph, const std::vector<Task>& tasks, bool whole_rows)
-      : graph_(graph), tasks_(tasks), whole_rows_(whole_rows), group_of_(tasks.size()) {}
+  Grouper(const Graph& graph, const std::vector<Task>& tasks, bool whole_rows,
+          const std::set<size_t>& once)
+      : graph_(graph),
+        tasks_(tasks),
+        whole_rows_(whole_rows),
+        once_(once),
+        group_of_(tasks.size()) {}
 
   std::vector<FusionGroup> Run() && {
     for (size_t t = 0; t < tasks_.size(); ++t) Add(t);
@@ -151,12 +157,24 @@ class Grouper {
     return found && AnyHas(task, uncut, *found) ? std::nullopt : found;
   }
 
+  bool MayRepeat(const Growing& mask) const {
+    constexpr double kMostOps = 12;
+    double ops = 0;
+    for (const size_t task : mask.tasks) {
+      if (once_.contains(task)) return false;
+      if (NumElements(graph_.type(NodeOf(task).outputs[0]).shape) == mask.elements)
+        ops += NodeOf(task).op->ops_per_element;
+    }
+    return ops <= kMostOps;
+  }
+
   // Group `g` as a part of the scores of attention, whose last task broadcasts it.
   std::optional<Growing> WithMask(size_t g, const Growing& scores) const {
     const Growing& mask = groups_[g];
     const size_t task = scores.tasks.back();
     if (!whole_rows_ || scores.products != 1 || scores.deep || scores.tasks.size() == 1 ||
-        mask.products > 0 || mask.elements < kLargeMask || CountRunningSums(mask) > 0) {
+        mask.products > 0 || mask.elements < kLargeMask || CountRunningSums(mask) > 0 ||
+        !MayRepeat(mask)) {
       return std::nullopt;
     }
     Growing merged = scores;
@@ -244,16 +262,45 @@ class Grouper {
   const Graph& graph_;
   const std::vector<Task>& tasks_;
   bool whole_rows_;
+  const std::set<size_t>& once_;  // The tasks that must not be computed again for each tile.
   std::vector<Growing> groups_;
   std::vector<size_t> group_of_;
   std::unordered_map<size_t, std::pair<size_t, size_t>> makers_;  // The task, and its output.
 };
 
+// The tasks that a group repeats, although their results leave it. Threads would race on those.
+std::vector<size_t> RepeatedInPublic(const std::vector<FusionGroup>& groups,
+                                     const std::vector<Task>& tasks,
+                                     const std::vector<size_t>& results) {
+  std::unordered_map<size_t, std::pair<const FusionGroup*, size_t>> repeated;  // By value.
+  std::vector<size_t> found;
+  const auto read = [&](size_t value, const FusionGroup* by) {
+    const auto maker = repeated.find(value);
+    if (maker != repeated.end() && maker->second.first != by) found.push_back(maker->second.second);
+  };
+  for (const FusionGroup& group : groups) {
+    for (size_t m = 0; m < group.tasks.size(); ++m) {
+      const Task& task = tasks[group.tasks[m]];
+      for (const size_t input : task.inputs) read(input, &group);
+      const auto lacks = [&](const TileLoop& loop) { return loop.factors[m] == kNoFactor; };
+      if (std::ranges::any_of(group.loops, lacks))
+        repeated[task.outputs[0]] = {&group, group.tasks[m]};
+    }
+  }
+  for (const size_t result : results) read(result, nullptr);
+  return found;
+}
+
 }  // namespace
 
 std::vector<FusionGroup> GroupTasks(const Graph& graph, const std::vector<Task>& tasks,
-                                    bool whole_rows) {
-  return Grouper(graph, tasks, whole_rows).Run();
+                                    const std::vector<size_t>& results, bool whole_rows) {
+  for (std::set<size_t> once;;) {
+    std::vector<FusionGroup> groups = Grouper(graph, tasks, whole_rows, once).Run();
+    const std::vector<size_t> offenders = RepeatedInPublic(groups, tasks, results);
+    if (offenders.empty()) return groups;
+    once.insert(offenders.begin(), offenders.end());
+  }
 }
 
 }  // namespace partita

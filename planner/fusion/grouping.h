@@ -23,7 +23,8 @@ struct Task {
 };
 
 // The member does not have the loop, and is computed again for each tile along it. That is how a
-// large mask, which all heads of attention share, is never whole either.
+// large mask, which all heads of attention share, is never whole either. Its result never leaves
+// the group.
 inline constexpr size_t kNoFactor = SIZE_MAX;
 
 struct TileLoop {
@@ -37,8 +38,8 @@ struct FusionGroup {
 };
 
 // Every task is in one group, and the groups are in an order in which they can run. Without
-// `whole_rows`, no group gives up a loop.
+// `whole_rows`, no group gives up a loop. The `results` are read after the last task.
 std::vector<FusionGroup> GroupTasks(const Graph& graph, const std::vector<Task>& tasks,
-                                    bool whole_rows);
+                                    const std::vector<size_t>& results, bool whole_rows);
 
 }  // namespace partita

@@ -103,6 +103,17 @@ std::vector<Lifetime> LifetimesOf(const pb::Plan& plan) {
   return lifetimes;
 }
 
+std::vector<int64_t> BytesAlive(const pb::Plan& plan) {
+  std::vector<int64_t> alive(plan.steps_size() + 1);
+  for (const Block& block : BlocksOf(plan)) {
+    alive[block.life.first] += block.bytes;
+    alive[block.life.last + 1] -= block.bytes;
+  }
+  std::partial_sum(alive.begin(), alive.end(), alive.begin());
+  alive.pop_back();
+  return alive;
+}
+
 bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, int output,
                  int base) {
   const auto [first, last] = FusedWith(plan, lifetimes[output].first);
@@ -114,7 +125,7 @@ bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, i
   }
   const TensorType result = TypeOf(plan.tensors(output));
   const auto tile = LoopDims(plan.steps(writer), plan.steps(writer).inputs_size());
-  if (std::ranges::count(tile, kNotAlongLoop) > 0) return false;  // It is written more than once.
+
   for (int s = first; s <= last; ++s) {
     for (int i = 0; i < plan.steps(s).inputs_size(); ++i) {
       const int input = plan.steps(s).inputs(i);

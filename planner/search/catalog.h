@@ -22,6 +22,7 @@ class LayoutTable {
 
   int Add(const Layout& layout);
 
+  bool fused() const { return fused_; }
   size_t size() const { return layouts_.size(); }
   const Layout& layout(int id) const { return layouts_[id]; }
   double bytes(int id) const { return bytes_[id]; }  // Of the largest shard.

@@ -4,6 +4,9 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
+
+#include "planner/lower/memory.h"
 
 namespace partita {
 
@@ -79,6 +82,24 @@ void MemoryModel::Emphasise(const Choice& choice) {
     waiting += bytes_[n].waiting[choice[n]];
     freed[bytes_[n].last_reader] += bytes_[n].waiting[choice[n]];
   }
+  Emphasise(std::move(alive));
+}
+
+// A transfer counts for the operator that follows it.
+void MemoryModel::Emphasise(const pb::Plan& plan) {
+  const std::vector<int64_t> at_steps = BytesAlive(plan);
+  std::vector<double> alive(bytes_.size());
+  int64_t most = 0;
+  for (int s = 0; s < plan.steps_size(); ++s) {
+    most = std::max(most, at_steps[s]);
+    const pb::Step& step = plan.steps(s);
+    if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view)
+      alive[step.index()] = static_cast<double>(std::exchange(most, 0));
+  }
+  Emphasise(std::move(alive));
+}
+
+void MemoryModel::Emphasise(std::vector<double> alive) {
   const double most = alive.empty() ? 0 : std::ranges::max(alive);
   if (most <= 0) return;
   for (double& share : alive) share = std::pow(share / most, 4);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "planner/search/problem.h"
+#include "proto/plan.pb.h"
 
 namespace partita {
 
@@ -17,6 +18,8 @@ class MemoryModel {
 
   // Moves half of the weight to the steps at which `choice` holds most.
   void Emphasise(const Choice& choice);
+  // The same from a lowered plan, which knows its transfer buffers and what its fusions hold.
+  void Emphasise(const pb::Plan& plan);
 
   // Prices that count only bytes that are certainly held, and so give a lower bound.
   Prices Certain(double seconds_per_byte) const;
@@ -38,6 +41,7 @@ class MemoryModel {
     size_t last_reader = 0;
   };
 
+  void Emphasise(std::vector<double> alive);
   void CountNode(size_t node, const std::vector<ValueId>& roots, const std::vector<bool>& in_arena);
 
   const Problem& problem_;

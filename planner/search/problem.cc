@@ -72,7 +72,9 @@ double Problem::LayoutCost(size_t flow, int from, int to, const Prices& prices) 
   LayoutTable& table = *flows_[flow].table;
   const double seconds = flows_[flow].source ? table.Seconds(from, to) : 0;
   if (prices.bytes.empty() || (flows_[flow].source && seconds == 0)) return seconds;
-  return seconds + (prices.bytes[flow] * table.bytes(to));
+  // A fused value that is moved must first be held whole.
+  const double bytes = table.bytes(to) + (table.fused() ? table.bytes(from) : 0);
+  return seconds + (prices.bytes[flow] * bytes);
 }
 
 double Problem::FlowCost(size_t flow, const Choice& choice, const Prices& prices) const {

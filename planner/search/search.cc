@@ -108,6 +108,7 @@ void Search::FindFastest() {
 // not depend on the limit, so the least memory that a failed search reports can be had as a limit.
 void Search::FitInMemory(size_t mesh) {
   constexpr int kRaises = 12;
+  constexpr int kCorrections = 12;
   constexpr int kBisections = 8;
   constexpr double kRaise = 4;
   const Problem& problem = problems_[mesh];
@@ -135,6 +136,10 @@ void Search::FitInMemory(size_t mesh) {
     memory.Emphasise(last);
     high *= kRaise;
     fits = fits_at(high, raise == kRaises);
+  }
+  for (int round = 0; round < kCorrections && !fits; ++round) {
+    memory.Emphasise(Lower(graph_, problem.Placements(last), options_.ranks, options_.machine));
+    fits = fits_at(high, /*measure_anyway=*/true);
   }
   Choice smallest = last;
   double low = high / kRaise;

@@ -119,17 +119,26 @@ TEST(Check, NamesTheFirstOperatorThatDiffers) {
   };
   const std::map<std::string, Feed> feeds = {{"x", Counting({6})}};
   RunOnThreads(3, [&](Communicator& comm) {
-    Executor executor(PlanOf(program("Add"), 3), comm);
+    PlanOptions unfused = {.ranks = 3, .mode = Mode::kDataParallel, .fusion = {.level = 0}};
+    Executor executor(PlanOf(program("Add"), unfused), comm);
+    unfused.ranks = 1;
     const auto inputs = executor.LoadInputs(feeds);
     const auto outputs = executor.Run(inputs);
     const auto check = [&](const char* op) {
-      return CheckAgainstUnsharded(comm, executor, inputs, outputs, PlanOf(program(op), 1), feeds,
-                                   {});
+      return CheckAgainstUnsharded(comm, executor, inputs, outputs, PlanOf(program(op), unfused),
+                                   feeds, {});
     };
     EXPECT_EQ(check("Add"), 0);
     EXPECT_THAT([&] { check("Sub"); },
                 testing::ThrowsMessage<std::runtime_error>(HasSubstr(
                     "the first operator that differs is Add \"b\" (6 elements, by up to 30)")));
+    Executor fused(PlanOf(program("Add"), 3), comm);
+    EXPECT_THAT(
+        [&] {
+          CheckAgainstUnsharded(comm, fused, inputs, outputs, PlanOf(program("Sub"), 1), feeds, {});
+        },
+        testing::ThrowsMessage<std::runtime_error>(
+            HasSubstr("is Add \"y\" (6 elements, by up to 60); --no-fusion also")));
   });
 }
 

@@ -63,8 +63,10 @@ def test_few_rows_go_by_columns_then_rows(job, stack, rows, ranks):
     assert {t["kind"] for t in plan["transfers"]} <= {"all_reduce", "reduce_scatter"}
 
 
-@pytest.mark.parametrize("tokens", [1, 32, 128])
-@pytest.mark.parametrize("ranks", [4, 5, 8])
+# 12 heads fit 5 ranks so badly that a long sequence is better cut by tokens.
+@pytest.mark.parametrize(
+    ("ranks", "tokens"), [(r, t) for r in (4, 5, 8) for t in (1, 32, 128) if (r, t) != (5, 128)]
+)
 def test_attention_is_cut_between_heads(job, bert, ranks, tokens):
     plan = job.plan(bert, ranks, options=dims(batch=1, tokens=tokens))
     queries, keys = strategies(plan)["1/scores"]

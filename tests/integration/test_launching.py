@@ -57,7 +57,9 @@ def test_launch_hands_on_settings_arguments_and_the_status(job):
 
 
 def test_a_failed_check_names_the_first_operator_that_differs(job):
-    done = job.call("run", *BLOCK, "-n", 8, "--check", "--rtol", 0, "--atol", 0, status=1)
+    words = ["run", *BLOCK, "-n", 8, "--check", "--rtol", 0, "--atol", 0]
+    assert "--no-fusion also checks" in job.call(*words, status=1).stderr
+    done = job.call(*words, "--no-fusion", status=1)
     assert re.fullmatch(
         r'partita: error: check failed: .* differs is MatMul "\w+" .*\n', done.stderr
     )

@@ -82,6 +82,20 @@ TEST(Fusion, NeverHoldsTheScoresOfAttention) {
   }
 }
 
+// Threads on different heads would write the same rows of a mask that leaves the fusion.
+TEST(Fusion, RepeatsAMaskForEachHeadOnlyIfItIsCheapAndPrivate) {
+  const auto kernels = [](const char* mask, const char* outputs) {
+    return KernelsOf(PlanOf(
+        Parse(fmt::format("(float[8,1024,4] q, float[8,4,1024] k, float[1024,1024] b) => ({}) {{"
+                          "m = {}(b)  s = MatMul(q, k)  a = Add(s, m)  y = Softmax(a) }}",
+                          outputs, mask)),
+        1));
+  };
+  EXPECT_EQ(kernels("Neg", "y"), "Neg+MatMul+Add+Softmax");
+  EXPECT_EQ(kernels("Neg", "y, m"), "Neg MatMul+Add+Softmax");
+  EXPECT_EQ(kernels("Log", "y"), "Log MatMul+Add+Softmax");
+}
+
 TEST(Fusion, IsPricedByTheSearch) {
   const Graph graph = Parse("(float[2048,2048] x) => (y) { a = Neg(x)  b = Relu(a)  y = Abs(b) }");
   EXPECT_LT(PlanOf(graph, {.ranks = 2}).predicted_seconds(),

@@ -50,8 +50,9 @@ TEST(Lower, ConvertsOnceForEachLayout) {
 
 TEST(Arena, HoldsOnlyWhatIsAliveTogether) {
   const int64_t bytes = int64_t{32} * 32 * 4;
-  const auto arena = [](const std::string& body) {
-    return PlanOf(Parse("(float[32,32] x) => (y) {" + body + "}"), 1).arena_bytes();
+  const auto arena = [](const std::string& body, int fusion = 0) {
+    return PlanOf(Parse("(float[32,32] x) => (y) {" + body + "}"), {.fusion = {.level = fusion}})
+        .arena_bytes();
   };
   EXPECT_EQ(
       arena("a = MatMul(x, x) b = MatMul(a, x) c = MatMul(b, x) d = MatMul(c, x) y = Relu(d)"),
@@ -60,6 +61,12 @@ TEST(Arena, HoldsOnlyWhatIsAliveTogether) {
   EXPECT_EQ(arena("a = Relu(x) t = Transpose(a) y = MatMul(t, x)"), bytes);
   // The view keeps `a` alive, and its sum with `a` cannot be made in place.
   EXPECT_EQ(arena("a = Relu(x) t = Transpose(a) b = Add(a, t) y = Relu(b)"), 2 * bytes);
+  // A fusion may write over a residual, but not over what its product reads.
+  EXPECT_EQ(
+      arena("a = MatMul(x, x) b = MatMul(x, x) c = Relu(b) d = Add(c, a) y = MatMul(d, x)", 2),
+      bytes);
+  EXPECT_EQ(arena("a = MatMul(x, x) b = MatMul(a, x) c = Add(b, a) y = MatMul(c, x)", 2),
+            2 * bytes);
 }
 
 TEST(Arena, NeverWritesOverWhatAViewStillReads) {

@@ -44,12 +44,17 @@ function groupsText(transfer) {
   return `${plan.ranks / size} of ${size} ranks`;
 }
 
+function fusionText(op) {
+  const others = plan.ops.filter((other) => op.fusion && other.fusion === op.fusion && other !== op);
+  return others.length ? ` Fused with ${others.map((other) => other.type).join(", ")}.` : "";
+}
+
 function showDetails(row, element) {
   document.querySelector(".selected")?.classList.remove("selected");
   element?.classList.add("selected");
   const facts = row.op
     ? `Strategy ${row.cut}${row.op.pinned ? ", pinned" : ""}. Device matrix ` +
-      `[${row.op.device_matrix ?? []}], repeat ${row.op.repeat}.`
+      `[${row.op.device_matrix ?? []}], repeat ${row.op.repeat}.${fusionText(row.op)}`
     : `Moves ${bytesText(Number(row.transfer.bytes))}. Groups: ${groupsText(row.transfer)}.`;
   byId("details").replaceChildren(
     make("h2", {}, `${row.type} ${row.name}`),
