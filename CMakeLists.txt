@@ -115,6 +115,11 @@ add_executable(partita ${command})
 target_link_libraries(partita PRIVATE partita_launch CLI11::CLI11)
 target_compile_definitions(partita PRIVATE PARTITA_VERSION="${PROJECT_VERSION}")
 
+# What scripts/bench measures the machine's limits with.
+add_executable(machine_limits EXCLUDE_FROM_ALL scripts/benchmarks/peers/limits.cc)
+target_compile_options(machine_limits PRIVATE -march=native -ffp-contract=fast)
+target_link_libraries(machine_limits PRIVATE Threads::Threads)
+
 if(PARTITA_PYTHON)
   add_subdirectory(python)
 endif()

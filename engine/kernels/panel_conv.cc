@@ -106,7 +106,10 @@ Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
 
 // Counts through a shape in row-major order.
 void Advance(Shape& index, const Shape& shape) {
-  for (size_t d = shape.size(); d-- > 0 && ++index[d] == shape[d];) index[d] = 0;
+  for (size_t d = shape.size(); d-- > 0;) {
+    if (++index[d] < shape[d]) return;
+    index[d] = 0;
+  }
 }
 
 // Offsets may wrap where they are masked out, and add up to the right one where they are not.

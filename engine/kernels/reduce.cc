@@ -95,8 +95,8 @@ struct Reducer {
   static void AcrossRows(const ReduceLoops& loops, const std::byte* input, std::byte* output,
                          const RunningTotals& running) {
     constexpr int64_t kBlock = 2048;
-    alignas(kAlignment) std::array<Total, kBlock>
-        block;  // NOLINT(*-member-init): filled for each block.
+    // NOLINTNEXTLINE(*-member-init): filled for each block.
+    alignas(kAlignment) std::array<Total, kBlock> block;
     const int64_t step = loops.kept.step(0);
     loops.kept.ForEach([&](const RowWalk::Offsets& at) {
       for (int64_t start = 0; start < loops.kept.length(); start += kBlock) {

@@ -17,8 +17,7 @@ def test_matches_onnx_runtime(job, family, exporter):
     model, inputs = export(family, exporter, job.folder, small=True)
     expected = onnxruntime.InferenceSession(model).run(None, inputs)[0]
     # So small a model is best left whole, unless memory is short.
-    whole = job.plan(model, 1, inputs, options=["--no-fusion"])
-    limit = ["--memory-limit", int(whole["peak_memory_bytes"]) // 2]
+    limit = ["--memory-limit", int(job.plan(model, 1, inputs)["peak_memory_bytes"]) // 2]
     for ranks, options in (1, []), (3, []), (3, limit), (8, limit), (16, limit):
         result = job.run(model, ranks, inputs, options=options)
         np.testing.assert_allclose(result.outputs["y"], expected, atol=1e-5 * abs(expected).max())

@@ -1,5 +1,6 @@
 """Fusion, threads, binding, shared memory and the timeline, as the command offers them."""
 
+import itertools
 import os
 import re
 
@@ -39,7 +40,7 @@ def test_the_trace_has_each_step_of_each_run_and_rank_in_order(job):
     for pid, rank in zip(names, result.report["per_rank"], strict=True):
         steps = [e for e in events if e["ph"] == "X" and e["pid"] == pid]
         assert [e["name"] for e in steps] == ["MatMul", "reduce_scatter", "Relu+Sqrt"] * 3
-        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in zip(steps, steps[1:], strict=False))
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(steps))
         assert 0 < sum(e["dur"] for e in steps) <= sum(rank["run_seconds"]) * 1e6
     shares = re.findall(r"^ +(\d+)% .* 1 step +(\S+)", result.stdout, re.MULTILINE)
     assert {kind for _, kind in shares} == {"MatMul", "reduce_scatter,", "Relu+Sqrt"}

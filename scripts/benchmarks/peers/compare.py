@@ -29,10 +29,10 @@ def repeats_for(seconds: float) -> int:
     return max(3, min(200, round(SECONDS_PER_TURN / seconds)))
 
 
-def machine_limits(folder: Path) -> tuple[float, float]:
-    source, program = Path(__file__).with_name("limits.cc"), folder / "limits"
-    subprocess.run(["g++", "-O2", "-march=native", "-pthread", source, "-o", program], check=True)
-    flops, bandwidth = map(float, subprocess.check_output([program]).split())
+def machine_limits() -> tuple[float, float]:
+    flops, bandwidth = map(
+        float, subprocess.check_output([ROOT / "build/bin/machine_limits"]).split()
+    )
     return flops, bandwidth
 
 
@@ -55,7 +55,7 @@ def best_settings(
 
 
 def main(folder: Path) -> None:
-    peak_flops, bandwidth = machine_limits(folder)
+    peak_flops, bandwidth = machine_limits()
     print(
         f"Two cores: {peak_flops / 1e9:.0f} GFLOP/s, and {bandwidth / 1e9:.1f} GB/s from memory.\n"
     )

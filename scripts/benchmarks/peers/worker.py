@@ -72,4 +72,4 @@ class Peer:
         """The median over runs of the slowest process's time, after one run to warm up."""
         times: list[list[float]] = self._ask((setting, repeats))
         time.sleep(0.2)  # Its threads spin for a while after their last work.
-        return median(map(max, zip(*times, strict=True)))
+        return float(median(map(max, zip(*times, strict=True))))
