@@ -19,8 +19,8 @@ namespace {
 struct Windows {
   std::vector<int32_t> starts;  // Whole vectors of them.
   std::vector<int32_t> taps;
-  std::vector<uint8_t> consecutive;  // For each vector of positions.
-  std::vector<uint16_t> masks;       // For each vector and tap, and 8 bytes to read past.
+  std::vector<uint8_t> steps;   // Between the starts of each vector: 1, 2, or else 0.
+  std::vector<uint16_t> masks;  // For each vector and tap, and 8 bytes to read past.
   int64_t channel_stride = 0;
 };
 
@@ -38,26 +38,29 @@ HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
 namespace {
 
-// One tap of one vector of positions, in every `taps`-th row of a panel from `first` on.
-void PackTap(const Windows& windows, const float* x, const Panel& panel, int64_t first, int64_t j) {
+// One tap of one vector of positions, for the channels from `channel` on, until `to` reaches `end`.
+HWY_INLINE void PackTap(const Windows& windows, int64_t vector, int64_t tap, const float* channel,
+                        float* to, int64_t to_step, const float* end) {
   const hn::RebindToSigned<Floats> ints;
   const int64_t taps = std::ssize(windows.taps);
-  const int64_t tap = (panel.row + first) % taps;
-  const int64_t vector = (panel.column + j) / kLanes;
   const int32_t* starts = &windows.starts[vector * kLanes];
   const int64_t step = windows.channel_stride;
-  const int64_t to_step = taps * panel.stride;
-  const float* channel = x + ((panel.row + first) / taps * step);
-  const float* end = panel.to + (panel.depth * panel.stride);
-  float* to = panel.to + (first * panel.stride) + j;
   const auto mask = hn::LoadMaskBits(
       Floats(), reinterpret_cast<const uint8_t*>(&windows.masks[(vector * taps) + tap]));
-  if (!HWY_MEM_OPS_MIGHT_FAULT && windows.consecutive[vector] != 0) {
+  if (!HWY_MEM_OPS_MIGHT_FAULT && windows.steps[vector] == 1) {
     for (const float* from = channel + starts[0] + windows.taps[tap]; to < end;
          to += to_step, from += step)
       Store(hn::MaskedLoad(mask, Floats(), from), to);
     return;
   }
+#if !HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_SCALAR
+  if (windows.steps[vector] == 2 && hn::AllTrue(Floats(), mask)) {
+    for (const float* from = channel + starts[0] + windows.taps[tap]; to < end;
+         to += to_step, from += step)
+      Store(hn::ConcatEven(Floats(), LoadTail(from + kLanes, kLanes - 1, 0), Load(from)), to);
+    return;
+  }
+#endif
   const auto offsets =
       hn::IfThenElseZero(hn::RebindMask(ints, mask),
                          hn::Add(hn::LoadU(ints, starts), hn::Set(ints, windows.taps[tap])));
@@ -69,13 +72,19 @@ void PackTap(const Windows& windows, const float* x, const Panel& panel, int64_t
 Upcoming PackWindows(const Windows& windows, const float* x, const Panel& panel) {
   constexpr int64_t kChannels = 16;
   const int64_t taps = std::ssize(windows.taps);
-  for (int64_t p = 0; p < panel.depth; p += kChannels * taps) {
-    Panel part = panel;
-    part.row += p;
-    part.depth = std::min(kChannels * taps, panel.depth - p);
-    part.to += p * panel.stride;
-    for (int64_t first = 0; first < std::min(taps, part.depth); ++first) {
-      for (int64_t j = 0; j < panel.stride; j += kLanes) PackTap(windows, x, part, first, j);
+  const int64_t first_tap = panel.row % taps;
+  const int64_t stride = panel.stride;
+  const float* channels = x + (panel.row / taps * windows.channel_stride);
+  for (int64_t p = 0; p < panel.depth;
+       p += kChannels * taps, channels += kChannels * windows.channel_stride) {
+    const int64_t end = std::min(p + (kChannels * taps), panel.depth);
+    for (int64_t t = 0; t < std::min(taps, end - p); ++t) {
+      const bool wraps = first_tap + t >= taps;
+      for (int64_t j = 0; j < stride; j += kLanes) {
+        PackTap(windows, (panel.column + j) / kLanes, first_tap + t - (wraps ? taps : 0),
+                channels + (wraps ? windows.channel_stride : 0), panel.to + ((p + t) * stride) + j,
+                taps * stride, panel.to + (end * stride));
+      }
     }
   }
   const int64_t next = panel.column + panel.stride;
@@ -136,7 +145,11 @@ Windows WindowsOf(const KernelSpec& spec, int64_t images) {
       start += origin[d] * x.strides[d + 2];
     }
     windows.starts[p] = static_cast<int32_t>(start);
-    if (p % lanes != 0 && start != windows.starts[p - 1] + 1) windows.consecutive[p / lanes] = 0;
+    if (p % lanes != 0) {
+      const int64_t step = start - windows.starts[p - 1];
+      uint8_t& even = windows.steps[p / lanes];
+      even = (p % lanes == 1 ? step == 1 || step == 2 : step == even) ? step : 0;
+    }
     uint16_t* masks = &windows.masks[p / lanes * taps];
     const auto bit = static_cast<uint16_t>(1 << (p % lanes));
     for (int64_t t = 0; t < taps; ++t, Advance(tap, window)) {

@@ -176,6 +176,12 @@ class ChainKernel {
       if (reads && step.operand == ChainStep::kRow && strides[step.index] == 0)
         step.operand = ChainStep::kSingle;
     }
+    constexpr int64_t kShortRowBytes = 2048;
+    for (size_t r = 0; r < rows_.size() && !loops_.empty(); ++r) {
+      const int64_t bytes = length_ * strides[r];
+      if (bytes > 0 && bytes <= kShortRowBytes && loops_[0].strides[r] > bytes)
+        scattered_.push_back(r);
+    }
   }
 
   void Walk(std::span<std::byte* const> data, std::byte* totals) const {
@@ -185,6 +191,11 @@ class ChainKernel {
     if (sum_) rows[count - 1] = totals;
     std::array<int64_t, kMaxDims> index{};
     for (size_t level = 0; !empty_;) {
+      for (const size_t r : scattered_) {
+        const std::byte* later = rows[r] + (2 * loops_[0].strides[r]);
+        for (int64_t at = 0; at < length_ * rows_[r].element_bytes; at += kAlignment)
+          __builtin_prefetch(later + at, 0, 2);
+      }
       run_(steps_, rows.data(), length_);
       for (level = 0; level < loops_.size(); ++level) {
         const Loop& loop = loops_[level];
@@ -208,6 +219,7 @@ class ChainKernel {
   std::optional<Sum> sum_;
   std::vector<Loop> loops_;
   int64_t length_ = 1;
+  std::vector<size_t> scattered_;  // Rows too short and far apart for the processor to fetch ahead.
 };
 
 }  // namespace

@@ -56,10 +56,16 @@ class TileCutter {
   }
 
   void FitProducts() {
+    // A product that packs as it goes does so again for each tile, and gains from larger ones.
+    const auto packs = [](const Member& member) {
+      return member.is_product() && !member.spec.inputs[1].packed;
+    };
+    const int64_t usual =
+        std::ranges::any_of(nest_.members, packs) ? 2 * kProductTile : kProductTile;
     while (const std::optional<size_t> loop = Cheapest(/*parallel=*/false)) {
       const int64_t reuse = Reuse(*loop);
       const int64_t limit = reuse == kEndless      ? kSmallProductTile
-                            : reuse >= kLeastReuse ? kProductTile
+                            : reuse >= kLeastReuse ? usual
                                                    : kLargestProductTile;
       if (Elements() <= limit) return;
       CutInto(*loop, 2 * Pieces(*loop));

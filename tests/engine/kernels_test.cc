@@ -122,6 +122,7 @@ TEST_P(Kernels, ConvolutionsAsInFloat64) {
   const Attributes padded = {{"pads", Shape{1, 1, 1, 1}}};
   for (const auto& [x, w, attributes] : std::vector<std::tuple<Shape, Shape, Attributes>>{
            {{2, 40, 19, 19}, {7, 40, 3, 3}, padded},
+           {{2, 3, 9, 101}, {4, 3, 7, 7}, {{"strides", Shape{2, 2}}, {"pads", Shape{3, 3, 3, 3}}}},
            {{6, 300, 7, 7}, {13, 300, 1, 1}, {}},
            {{3, 3, 33, 21},
             {5, 3, 5, 2},

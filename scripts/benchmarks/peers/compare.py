@@ -75,8 +75,12 @@ def main(folder: Path) -> None:
             times["Partita"].append(ours.seconds(repeats))
         seconds = {engine: median(each) for engine, each in times.items()}
         own = seconds.pop("Partita")
-        speeds[name] = {engine: own / each for engine, each in seconds.items()}
-        gain = min(seconds.values()) / own
+        # Within each round, since the machine's speed drifts between them.
+        speeds[name] = {
+            engine: median(a / b for a, b in zip(times["Partita"], times[engine], strict=True))
+            for engine in seconds
+        }
+        gain = 1 / max(speeds[name].values())
         flops, read = demands(ours.unsharded_plan())
         if workload.kind == "reshard":
             read *= 2  # It writes as much as it reads.
