@@ -1,6 +1,7 @@
 """Runs the named benchmarks, or all of them, and prints a Markdown table for each."""
 
 import argparse
+import multiprocessing
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -24,4 +25,11 @@ if unknown := [name for name in names if name not in BENCHMARKS]:
 for name in names:
     print(f"\n## {name}\n", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        BENCHMARKS[name](Path(folder))
+        # In a process of its own, or its memory would count in the next one's figures.
+        process = multiprocessing.get_context("fork").Process(
+            target=BENCHMARKS[name], args=(Path(folder),)
+        )
+        process.start()
+        process.join()
+    if process.exitcode != 0:
+        raise SystemExit(1)
