@@ -33,6 +33,7 @@ find_package(hwy REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
 # Debian's CMake packages of these two need files that Partita has no use for.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
@@ -99,7 +100,7 @@ partita_library(collectives PUBLIC partita_graph PRIVATE MPI::MPI_CXX Threads::T
 partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
                 PRIVATE Eigen3::Eigen hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 embed_files(engine/custom/bridge.h.in engine/custom/bridge.h engine/custom/bridge.jl)
-partita_library(launch PUBLIC partita_planner partita_engine)
+partita_library(launch PUBLIC partita_planner partita_engine PRIVATE ZLIB::ZLIB)
 
 # Highway compiles the kernels for AVX-512, AVX2 and plain x86, or for NEON.
 target_compile_definitions(partita_engine PUBLIC

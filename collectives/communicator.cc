@@ -16,7 +16,7 @@ void Communicator::Exchange(std::vector<Message> sends, std::vector<Message> rec
 }
 
 void Communicator::Poll() {
-  if (!interrupt_) return;
+  if (!interrupt_ || deferred_) return;
   const auto now = std::chrono::steady_clock::now();
   if (now - polled_ < kPollPeriod) return;
   polled_ = now;

@@ -70,6 +70,9 @@ class Communicator {
   // `interrupt` is asked every kPollPeriod, in waits and in Poll, whether to throw Interrupted.
   void set_interrupt(std::function<bool()> interrupt) { interrupt_ = std::move(interrupt); }
 
+  // While it is deferred, `interrupt` is not asked.
+  void defer_interrupt(bool deferred) { deferred_ = deferred; }
+
   // For long work to call now and then. Throws TransportError if there is no point in going on.
   virtual void Poll();
 
@@ -91,6 +94,7 @@ class Communicator {
   int64_t bytes_received_ = 0;
   Seconds timeout_{0};
   std::function<bool()> interrupt_;
+  bool deferred_ = false;
   std::chrono::steady_clock::time_point polled_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "collectives/control.h"
 #include "engine/transfer.h"
 #include "graph/error.h"
 #include "proto/codec.h"
@@ -48,7 +49,11 @@ Executor::Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& opt
     }
     if (IsResident(tensor)) memory_bytes_ += shard.bytes();
   }
-  for (int s = 0; s < plan_.steps_size(); ++s) kernels_.push_back(Prepare(s, options));
+  for (int s = 0; s < plan_.steps_size(); ++s) {
+    kernels_.push_back(Prepare(s, options));
+    if (plan_.tensors(plan_.steps(s).outputs(0)).storage() == pb::Tensor::overwrite)
+      first_overwrite_ = std::min(first_overwrite_, s);
+  }
 }
 
 StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
@@ -89,6 +94,10 @@ std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs) 
   Begin(inputs);
   for (int step = 0; step < plan_.steps_size(); ++step) {
     comm_.Poll();
+    if (step == first_overwrite_) {
+      comm_.defer_interrupt(true);
+      if (!AllEqual(comm_, failure_ ? 1 : 0) || failure_) break;
+    }
     RunStep(step);
   }
   return End();

@@ -1,6 +1,7 @@
 // Runs one rank's share of a plan.
 #pragma once
 
+#include <climits>
 #include <exception>
 #include <map>
 #include <memory>
@@ -40,7 +41,9 @@ class Executor {
 
   // Collective. Takes a tensor for each of the plan's inputs, and gives one for each of its
   // outputs. A result's memory is used again only once the caller has let go of it. A rank whose
-  // kernel throws goes on to the end, so that no peer waits for it, and throws then.
+  // kernel throws goes on to the end, so that no peer waits for it, and throws then. But if
+  // that happens before any input has been overwritten, all ranks stop short of doing so. From
+  // there on the communicator's interrupt is deferred, until the caller allows it again.
   std::vector<ShardedTensor> Run(std::span<const ShardedTensor> inputs);
 
   // Run, a step at a time, for a caller that looks at what the steps give. The results of a
@@ -71,6 +74,7 @@ class Executor {
   std::vector<StepKernel> kernels_;
   std::vector<int> results_;  // The tensors whose memory goes to the caller.
   std::vector<std::byte*> arguments_;
+  int first_overwrite_ = INT_MAX;  // The step at which an input's memory first changes.
   std::exception_ptr failure_;
   int64_t memory_bytes_ = 0;
 };

@@ -85,15 +85,42 @@ Graph Expand(const Graph& graph, const Node& node) {
   const int64_t wanted = IntAttribute(node.attributes, "num_outputs", INT64_MAX);
   if (wanted > 0 && wanted < std::ssize(outputs))
     outputs.erase(outputs.begin() + wanted, outputs.end());
+  if (outputs.size() == 1 && body.values[outputs[0].value()].constant) {
+    body.AddOutput("", outputs[0].value());
+    outputs.clear();
+  }
+  Finish(body, outputs);
+  return body;
+}
+
+void Finish(Graph& body, const Terms& outputs) {
   std::set<ValueId> taken;
   for (const Term& output : outputs) {
-    const Value& value = body.values[output.value()];
-    const bool is_constant = outputs.size() == 1 && value.constant;
-    const bool has_own_part = !value.loaded() && taken.insert(output.value()).second;
-    body.AddOutput("", (is_constant || has_own_part ? output : output.Map("Identity")).value());
+    const bool has_own_part =
+        !body.values[output.value()].loaded() && taken.insert(output.value()).second;
+    body.AddOutput("", (has_own_part ? output : output.Map("Identity")).value());
   }
   PutInOrder(body);
-  return body;
+}
+
+std::vector<FactorMap> FactorsOfParts(const ShardingRule& rule, const Graph& body) {
+  const FactorClasses classes(body, FactorClasses::kAsPinsSpread);
+  std::map<size_t, std::optional<size_t>> factor_of_class;
+  const auto note = [&](ValueId value, const FactorMap& map) {
+    for (size_t d = 0; d < map.size(); ++d) {
+      if (map[d]) factor_of_class.emplace(classes.OfDim(value, d), map[d]);
+    }
+  };
+  for (size_t i = 0; i < body.inputs.size(); ++i) note(body.inputs[i].value, rule.inputs[i]);
+  for (size_t i = 0; i < body.outputs.size(); ++i) note(body.outputs[i].value, rule.outputs[i]);
+  std::vector<FactorMap> parts(body.nodes.size());
+  for (size_t n = 0; n < parts.size(); ++n) {
+    for (size_t f = 0; f < body.nodes[n].rule.factors.size(); ++f) {
+      const std::optional<size_t> factor = factor_of_class[classes.OfFactor(n, f)];
+      parts[n].push_back(std::ranges::count(parts[n], factor) == 0 ? factor : std::nullopt);
+    }
+  }
+  return parts;
 }
 
 Signature SignatureOf(const Graph& body) {
@@ -160,6 +187,13 @@ std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body, std:
     part.part_of.push_back(node.op->name);
     for (ValueId& id : part.inputs) id = outer.at(id);
     for (ValueId& id : part.outputs) id = outer.at(id);
+    if (node.key) part.key = node.key;
+  }
+  if (!node.lead) return parts;
+  std::vector<FactorMap> factors = FactorsOfParts(node.rule, body);
+  for (size_t n = 0; n < parts.size(); ++n) {
+    for (std::optional<size_t>& f : factors[n]) f = f ? node.lead->factors[*f] : std::nullopt;
+    if (!parts[n].pin) parts[n].lead = Lead{node.lead->leader, std::move(factors[n])};
   }
   return parts;
 }

@@ -10,6 +10,12 @@ namespace partita {
 // The node's parts, as a graph with an input and an output for each of the node's.
 Graph Expand(const Graph& graph, const Node& node);
 
+// Makes these terms the outputs of a body that has been written, and orders and names its parts.
+void Finish(Graph& body, const Terms& outputs);
+
+// For each factor of each part of an operator with this rule, the operator's factor that it is.
+std::vector<FactorMap> FactorsOfParts(const ShardingRule& rule, const Graph& body);
+
 // The signature of a graph seen as one operator. Its factors are the classes that reach its
 // inputs, in the order in which its part with the most factors has them.
 Signature SignatureOf(const Graph& body);

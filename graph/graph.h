@@ -1,6 +1,7 @@
 // The program: values, and the nodes that compute them, on global shapes.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,6 +29,20 @@ struct Pin {
   std::vector<std::vector<FactorCut>> outputs;
 };
 
+// Ties a node's cut to that of an earlier node, as a gradient's is tied to its operator's.
+struct Lead {
+  ValueId leader = 0;  // Its first output.
+  FactorMap factors;   // For each of the node's factors, the leader's that it is cut like.
+};
+
+// The first of the pointwise nodes that compute a weight's new value and that of its state.
+struct Update {
+  ValueId weight = 0;
+  bool spread = false;  // Ranks that would repeat it are to share it instead.
+};
+
+struct Bprop;
+
 struct Node {
   std::string name;
   const OpDef* op = nullptr;
@@ -38,6 +53,22 @@ struct Node {
   std::optional<Pin> pin;
   std::vector<std::string_view> part_of;  // The compositions that it came from.
   int fusion = 0;  // Nodes with the same number, other than 0, are meant to run together.
+
+  // An int64 scalar that is mixed into the seed of any random numbers, so that runs can differ.
+  std::optional<ValueId> key;
+  // Neighbours with the same number, other than 0, are computed again for their gradients.
+  int recompute = 0;
+  std::shared_ptr<const Bprop> bprop;
+  bool differentiated = false;  // It is in the forward or the backward pass of a gradient.
+  std::optional<Lead> lead;
+  std::optional<Update> update;
+};
+
+// A gradient that the user has written: nodes that are not among the graph's, on its values.
+struct Bprop {
+  std::vector<ValueId> seeds;  // What stands for the gradient by each output.
+  std::vector<Node> nodes;
+  std::vector<std::optional<ValueId>> gradients;  // By each input.
 };
 
 // `MatMul "up"`: how a message names a node.

@@ -33,6 +33,7 @@ PlanOptions PlanOptionsOf(const ModelRequest& request, int ranks, const Cluster&
                          .search_mode = request.search_mode,
                          .fusion = request.fusion};
   if (!request.strategy_file.empty()) options.strategies = ReadStrategyFile(request.strategy_file);
+  options.parallel_optimizer = request.parallel_optimizer;
   Machine& machine = options.machine;
   if (!request.machine_file.empty()) machine = ReadMachineFile(request.machine_file);
   if (!cluster.assumed || cluster.ranks_per_host < ranks)

@@ -24,6 +24,7 @@ struct ModelRequest {
   std::string machine_file;
   int64_t memory_limit = 0;  // 0 for what the hosts have.
   FusionOptions fusion;
+  bool parallel_optimizer = false;
   std::vector<std::string> allow_custom;  // The folders from which the model may load code.
 };
 

@@ -1,6 +1,7 @@
 #include "planner/placement.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -57,25 +58,99 @@ Placement Place(const Graph& graph, const FactorClasses& classes, size_t node, S
   return placement;
 }
 
+std::vector<size_t> LeadersOf(const Graph& graph) {
+  std::vector<std::optional<size_t>> makers(graph.values.size());
+  std::vector<size_t> leaders;
+  for (const Node& node : graph.nodes) {
+    const size_t own = leaders.size();
+    // A leader that has been simplified away leaves its followers free.
+    leaders.push_back(node.lead ? makers[node.lead->leader].value_or(own) : own);
+    makers[node.outputs[0]] = own;
+  }
+  return leaders;
+}
+
+Sharding Following(const Node& node, const Sharding& leaders) {
+  Sharding sharding(node.rule.factors.size());
+  for (size_t f = 0; f < sharding.size(); ++f) {
+    const std::optional<size_t> led = node.lead.value().factors[f];
+    if (!led || !node.rule.factors[f].cuttable()) continue;
+    FactorCut& cut = sharding[f] = leaders[*led];
+    if (cut.blocks != 0 && node.rule.factors[f].size % cut.blocks != 0) cut.blocks = 0;
+  }
+  return sharding;
+}
+
+Sharding Continuing(const ShardingRule& rule, const FactorMap& operand, const Shape& shape,
+                    const Layout& layout) {
+  Sharding sharding(rule.factors.size());
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const std::optional<size_t> f = operand[d];
+    const Cut& cut = layout.dims[d];
+    if (!f || !rule.factors[*f].cuttable()) continue;
+    sharding[*f] = {cut.axes,
+                    cut.unit == 1 ? 0 : std::gcd(shape[d] / cut.unit, rule.factors[*f].size)};
+  }
+  return sharding;
+}
+
+Sharding Unrepeated(const Node& node, Sharding sharding, int ranks) {
+  const Axes repeats = Complement(UsedAxes(sharding), ranks);
+  if (!node.update || !node.update->spread || repeats.empty()) return sharding;
+  const auto largest = [&](const Sharding& cuts) {
+    int64_t elements = 1;
+    for (size_t f = 0; f < cuts.size(); ++f) {
+      const int64_t size = node.rule.factors[f].size;
+      const int64_t blocks = cuts[f].blocks == 0 ? size : cuts[f].blocks;
+      const int pieces = CountOf(cuts[f].axes);
+      if (size > 0) elements *= (blocks + pieces - 1) / pieces * (size / blocks);
+    }
+    return elements;
+  };
+  Sharding best = sharding;
+  for (size_t f = 0; f < sharding.size(); ++f) {
+    Sharding finer = sharding;
+    if (finer[f].axes.empty()) finer[f].blocks = node.rule.factors[f].size;
+    finer[f].axes.insert(finer[f].axes.end(), repeats.begin(), repeats.end());
+    finer[f].axes = Merged(finer[f].axes);
+    if (largest(finer) < largest(best)) best = std::move(finer);
+  }
+  return best;
+}
+
 std::vector<Placement> PlaceByBatch(const Graph& graph, int ranks) {
   const FactorClasses classes(graph);
+  const std::vector<size_t> leaders = LeadersOf(graph);
   std::vector<std::optional<size_t>> batch_dims(graph.values.size());
+  std::vector<std::optional<Layout>> homes(graph.values.size());  // As each was first wanted.
   for (const GraphInput& input : graph.inputs) {
     if (input.batch && !graph.type(input.value).shape.empty()) batch_dims[input.value] = 0;
+    homes[input.value] = input.layout;
   }
   std::vector<Placement> placements;
   for (const Node& node : graph.nodes) {
+    const size_t n = placements.size();
     Sharding sharding(node.rule.factors.size());
-    if (const std::optional<size_t> batch = BatchFactor(node, batch_dims)) {
-      sharding[*batch].axes = Merged({{ranks, 1}});
-      for (size_t i = 0; i < node.outputs.size(); ++i) {
-        const FactorMap& map = node.rule.outputs[i];
-        const auto found = std::ranges::find(map, batch);
-        if (found != map.end()) batch_dims[node.outputs[i]] = found - map.begin();
-      }
+    const std::optional<size_t> batch = node.update ? std::nullopt : BatchFactor(node, batch_dims);
+    if (batch) sharding[*batch].axes = Merged({{ranks, 1}});
+    for (size_t i = 0; batch && i < node.outputs.size(); ++i) {
+      const FactorMap& map = node.rule.outputs[i];
+      const auto found = std::ranges::find(map, batch);
+      if (found != map.end()) batch_dims[node.outputs[i]] = found - map.begin();
     }
-    placements.push_back(
-        Place(graph, classes, placements.size(), node.pin ? node.pin->sharding : sharding));
+    if (node.pin) {
+      sharding = node.pin->sharding;
+    } else if (leaders[n] != n) {
+      sharding = Following(node, placements[leaders[n]].sharding);
+    } else if (const std::optional<Layout> home =
+                   node.update ? homes[node.update->weight] : std::nullopt) {
+      sharding =
+          Continuing(node.rule, node.rule.outputs[0], graph.type(node.outputs[0]).shape, *home);
+    }
+    placements.push_back(Place(graph, classes, n, Unrepeated(node, sharding, ranks)));
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (!homes[node.inputs[i]]) homes[node.inputs[i]] = WithoutHalo(placements[n].inputs[i]);
+    }
   }
   return placements;
 }

@@ -1,8 +1,11 @@
 #include "planner/planner.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/error.h"
+#include "graph/gradient.h"
+#include "graph/updates.h"
 #include "planner/cost/cost.h"
 #include "planner/lower/lower.h"
 #include "planner/search/search.h"
@@ -18,65 +21,93 @@ int CuttingRanks(const PlanOptions& options) {
 
 }  // namespace
 
+// The plan for one way of answering the graph's requests for gradients.
+struct Planner::Attempt {
+  Attempt(Graph given, const PlanOptions& options, const Evaluator& evaluator, bool recompute_all)
+      : graph(std::move(given)) {
+    std::vector<std::string> warnings;
+    record =
+        ApplyStrategies(graph, options.strategies, CuttingRanks(options), recompute_all, warnings);
+    Simplify(graph, evaluator);
+    ArrangeUpdates(graph, options.parallel_optimizer);
+    MarkFusion(graph, options.fusion, warnings);
+    machine = WithDrift(options.machine, graph, options.ranks);
+    if (options.mode == Mode::kAutoParallel) {
+      search = std::make_unique<Search>(
+          graph, SearchOptions{options.ranks, machine, options.memory_limit.bytes,
+                               options.search_mode == SearchMode::kShardingPropagation});
+    }
+    placements = search ? search->best().placements : PlaceByBatch(graph, CuttingRanks(options));
+    plan = Lower(graph, placements, options.ranks, machine);
+    if (search) plan.set_optimality_gap(search->gap());
+    plan.mutable_warnings()->Add(warnings.begin(), warnings.end());
+  }
+
+  // Less is better: of those that fit the faster, and of the others the smaller.
+  std::pair<int64_t, double> Rank(int64_t limit) const {
+    return {std::max(plan.peak_memory_bytes(), limit), plan.predicted_seconds()};
+  }
+
+  Graph graph;
+  StrategyRecord record;
+  Machine machine;
+  std::unique_ptr<Search> search;
+  std::vector<Placement> placements;
+  pb::Plan plan;
+};
+
 Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
-    : graph_(std::move(graph)), options_(std::move(options)) {
+    : options_(std::move(options)) {
   if (options_.ranks < 1 || options_.ranks > kMaxRanks) {
     throw InputError("the number of ranks must be from 1 to {}, not {}", kMaxRanks, options_.ranks);
   }
   if (options_.machine.ranks_per_host >= options_.ranks) options_.machine.ranks_per_host = 0;
-  const std::string mode(kModeNames.at(static_cast<size_t>(options_.mode)));
-  std::vector<std::string> warnings;
-  if (options_.mode < Mode::kSemiAutoParallel && !options_.strategies.empty()) {
-    warnings.push_back(fmt::format(
-        "mode {} ignores strategies; auto_parallel and semi_auto_parallel follow them", mode));
-    options_.strategies.clear();
+  const bool ignores = options_.mode < Mode::kSemiAutoParallel && !options_.strategies.empty();
+  if (ignores) options_.strategies.clear();
+  std::optional<Graph> again;
+  if (std::ranges::any_of(graph.nodes, IsGradientRequest)) again = graph;
+  best_ = std::make_unique<Attempt>(std::move(graph), options_, evaluator, false);
+  if (again && best_->search && best_->search->limited()) {
+    auto recomputing = std::make_unique<Attempt>(std::move(*again), options_, evaluator, true);
+    const int64_t limit = options_.memory_limit.bytes;
+    if (recomputing->Rank(limit) < best_->Rank(limit)) best_ = std::move(recomputing);
   }
-  record_ = ApplyStrategies(graph_, options_.strategies, CuttingRanks(options_), warnings);
-  Simplify(graph_, evaluator);
-  MarkFusion(graph_, options_.fusion, warnings);
-  options_.machine = WithDrift(options_.machine, graph_, options_.ranks);
-  Place();
-  plan_ = Lower(graph_, placements_, options_.ranks, options_.machine);
-  plan_.set_mode(mode);
-  if (search_) plan_.set_optimality_gap(search_->gap());
-  plan_.mutable_warnings()->Add(warnings.begin(), warnings.end());
+  options_.machine = best_->machine;
+  const std::string mode(kModeNames.at(static_cast<size_t>(options_.mode)));
+  best_->plan.set_mode(mode);
+  if (ignores) {
+    best_->plan.add_warnings(fmt::format(
+        "mode {} ignores strategies; auto_parallel and semi_auto_parallel follow them", mode));
+  }
   CheckMemory();
 }
 
 Planner::~Planner() = default;
 
-void Planner::Place() {
-  if (options_.mode != Mode::kAutoParallel) {
-    placements_ = PlaceByBatch(graph_, CuttingRanks(options_));
-    return;
-  }
-  search_ = std::make_unique<Search>(
-      graph_, SearchOptions{options_.ranks, options_.machine, options_.memory_limit.bytes,
-                            options_.search_mode == SearchMode::kShardingPropagation});
-  placements_ = search_->best().placements;
-}
+const pb::Plan& Planner::plan() const { return best_->plan; }
 
 void Planner::CheckMemory() {
   const MemoryLimit& limit = options_.memory_limit;
-  const int64_t peak = plan_.peak_memory_bytes();
+  const int64_t peak = best_->plan.peak_memory_bytes();
   if (peak <= limit.bytes) return;
+  const bool searched = best_->search != nullptr;
   const std::string message = fmt::format(
       "{} {}, {} for each rank: {} {} ({} bytes), with {}; use {}, or raise {}",
-      search_ ? "no plan was found that fits" : "the plan does not fit", limit.origin,
-      FormatBytes(limit.bytes), search_ ? "the least found is" : "it takes", FormatBytes(peak),
-      peak, WhatFills(plan_), search_ ? "more ranks or smaller inputs" : "the mode auto_parallel",
-      limit.setting);
+      searched ? "no plan was found that fits" : "the plan does not fit", limit.origin,
+      FormatBytes(limit.bytes), searched ? "the least found is" : "it takes", FormatBytes(peak),
+      peak, WhatFills(best_->plan),
+      searched ? "more ranks or smaller inputs" : "the mode auto_parallel", limit.setting);
   if (!limit.only_warn) throw InputError("{}", message);
-  plan_.add_warnings(message);
+  best_->plan.add_warnings(message);
 }
 
 std::vector<StrategyEntry> Planner::Strategies() const {
-  return record_.Entries(graph_, placements_, options_.ranks);
+  return best_->record.Entries(best_->graph, best_->placements, options_.ranks);
 }
 
 std::string Planner::Explain(const std::string& name) const {
-  return partita::Explain(graph_, plan_, FindNode(graph_, name), search_.get(),
-                          options_.memory_limit.bytes);
+  return partita::Explain(best_->graph, best_->plan, FindNode(best_->graph, name),
+                          best_->search.get(), options_.memory_limit.bytes);
 }
 
 pb::Plan MakePlan(Graph graph, const PlanOptions& options, const Evaluator& evaluator) {

@@ -17,8 +17,6 @@
 
 namespace partita {
 
-class Search;
-
 // How an operator without a strategy is cut. The first two ignore strategies.
 enum class Mode : uint8_t { kStandAlone, kDataParallel, kSemiAutoParallel, kAutoParallel };
 enum class SearchMode : uint8_t { kDynamicProgramming, kShardingPropagation };
@@ -41,6 +39,7 @@ struct PlanOptions {
   Machine machine;
   MemoryLimit memory_limit;
   FusionOptions fusion;
+  bool parallel_optimizer = false;  // Ranks that repeat a weight share its update and its state.
 };
 
 // Plans a graph, and keeps what is needed to explain the plan. The same arguments always give the
@@ -54,7 +53,7 @@ class Planner {
   Planner& operator=(const Planner&) = delete;
   ~Planner();
 
-  const pb::Plan& plan() const { return plan_; }
+  const pb::Plan& plan() const;
   const PlanOptions& options() const { return options_; }
 
   // Strategies that pin every operator as it is in this plan.
@@ -64,15 +63,12 @@ class Planner {
   std::string Explain(const std::string& name) const;
 
  private:
-  void Place();
+  struct Attempt;
+
   void CheckMemory();
 
-  Graph graph_;
   PlanOptions options_;
-  StrategyRecord record_;
-  std::unique_ptr<Search> search_;
-  std::vector<Placement> placements_;
-  pb::Plan plan_;
+  std::unique_ptr<Attempt> best_;
 };
 
 pb::Plan MakePlan(Graph graph, const PlanOptions& options, const Evaluator& evaluator);

@@ -14,6 +14,7 @@
 #include "graph/error.h"
 #include "graph/onnx/import.h"
 #include "launch/check.h"
+#include "planner/strategy/resolve.h"
 #include "proto/codec.h"
 
 namespace partita {
@@ -34,6 +35,15 @@ Graph Parse(const std::string& text) { return ImportOnnxText("graph " + text, {}
 StrategyEntry Pinned(const std::string& match, const std::vector<Shape>& in,
                      const std::vector<Shape>& out) {
   return {match, {InPieces(in), InPieces(out)}};
+}
+
+StrategyEntry CutFactor(const Node& node, size_t factor, int64_t pieces) {
+  std::vector<DimStrategy> factors(node.rule.factors.size());
+  factors[factor].pieces = pieces;
+  StrategyEntry entry = {node.name, {StrategiesOf(node.rule.inputs, factors)}};
+  if (!node.rule.InInputs(factor))
+    entry.strategy.outputs = StrategiesOf(node.rule.outputs, factors);
+  return entry;
 }
 
 pb::Plan PlanOf(const Graph& graph, const PlanOptions& options) {

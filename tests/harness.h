@@ -23,6 +23,9 @@ Graph Parse(const std::string& text);
 StrategyEntry Pinned(const std::string& match, const std::vector<Shape>& in,
                      const std::vector<Shape>& out = {});
 
+// A pin that cuts one factor of the node, and nothing else.
+StrategyEntry CutFactor(const Node& node, size_t factor, int64_t pieces);
+
 pb::Plan PlanOf(const Graph& graph, const PlanOptions& options);
 // In semi_auto_parallel.
 pb::Plan PlanOf(const Graph& graph, int ranks, const std::vector<StrategyEntry>& pins = {});

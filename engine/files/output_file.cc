@@ -46,6 +46,11 @@ void OutputFile::Write(std::string_view bytes) {
   }
 }
 
+void OutputFile::Sync() {
+  if (!temporary_.empty() && fsync(fileno(file_)) != 0)
+    throw std::runtime_error(CannotWrite(path_));
+}
+
 void OutputFile::Commit() {
   if (std::fclose(std::exchange(file_, nullptr)) != 0 ||
       (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0)) {

@@ -20,6 +20,7 @@ class OutputFile {
   ~OutputFile();
 
   void Write(std::string_view bytes);
+  void Sync();  // Waits until what was written would survive a loss of power.
   void Commit();
 
  private:

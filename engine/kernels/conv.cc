@@ -7,6 +7,7 @@
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
 #include "graph/ops/sliding.h"
+#include "graph/tensor/reduction.h"
 #include "graph/tensor/tensor.h"
 
 namespace partita {
@@ -27,9 +28,8 @@ Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
 
 class ConvKernel {
  public:
-  explicit ConvKernel(const KernelSpec& spec)
-      : x_(spec.inputs[0]), y_(spec.outputs[0]), dtype_(y_.whole.dtype), size_(SizeOf(dtype_)) {
-    const Operand& w = spec.inputs[1];
+  ConvKernel(const KernelSpec& spec, const Operand& w, Operand y)
+      : x_(spec.inputs[0]), y_(std::move(y)), dtype_(y_.whole.dtype), size_(SizeOf(dtype_)) {
     const bool transposed = spec.op == "ConvTranspose";
     slidings_ =
         SlidingsOf(Spatial(x_.whole.shape), Spatial(w.whole.shape), spec.attributes, transposed);
@@ -78,6 +78,30 @@ class ConvKernel {
     }
   }
 
+  // For ConvWeights: y is given, and the weights are the sum of its products with the columns.
+  void SumWeights(std::span<std::byte* const> data) const {
+    const int64_t depth = channels_ * taps_;
+    const int64_t weights = filters_ * depth;
+    const Buffer scratch = Allocate(((depth * tile_) + weights) * size_);
+    std::byte* const product = scratch.get() + (depth * tile_ * size_);
+    const View given = {dtype_, data[1], y_.window()};
+    const Buffer copy = IsDense(given.window) ? nullptr : DenseCopy(given).buffer();
+    const AccumulateRow add = AccumulateRowFor(Reduction::kSum, dtype_);
+    for (int64_t image = 0; image < y_.box.shape[0] * groups_; ++image) {
+      const int64_t g = image % groups_;
+      const std::byte* x =
+          data[0] + (((image / groups_ * x_.strides[0]) + (g * channels_ * x_.strides[1])) * size_);
+      const std::byte* y = (copy ? copy.get() : data[1]) + (image * filters_ * positions_ * size_);
+      for (int64_t first = 0; first < positions_; first += tile_) {
+        const int64_t count = std::min(tile_, positions_ - first);
+        FillColumns(x, first, count, scratch.get());
+        Gemm(dtype_, {filters_, count, depth}, {y + (first * size_), positions_},
+             {scratch.get(), count, true}, product);
+        add(product, 1, data[2] + (g * weights * size_), 1, weights);
+      }
+    }
+  }
+
  private:
   // Whether the input is the matrix of columns already.
   bool IsPointwise() const {
@@ -89,23 +113,27 @@ class ConvKernel {
            IsDense({Spatial(x_.box.shape), Spatial(x_.strides)}) && x_.strides[1] >= positions_;
   }
 
+  void FillColumns(const std::byte* x, int64_t first, int64_t count, std::byte* columns) const {
+    std::memset(columns, 0, channels_ * taps_ * count * size_);
+    for (int64_t tap = 0; tap < taps_; ++tap) {
+      const std::vector<Run> runs = RunsOf(tap, first, count);
+      for (int64_t c = 0; c < channels_; ++c) {
+        std::byte* row = columns + (((c * taps_) + tap) * count * size_);
+        for (const Run& run : runs) {
+          CopyRow(x + (((c * x_.strides[1]) + run.source) * size_), step_,
+                  row + (run.column * size_), 1, run.count, size_);
+        }
+      }
+    }
+  }
+
   void InTiles(const GemmOperand& weights, const std::byte* x, std::byte* y,
                std::byte* columns) const {
     const int64_t depth = channels_ * taps_;
     std::byte* products = columns + (depth * tile_ * size_);
     for (int64_t first = 0; first < positions_; first += tile_) {
       const int64_t count = std::min(tile_, positions_ - first);
-      std::memset(columns, 0, depth * count * size_);
-      for (int64_t tap = 0; tap < taps_; ++tap) {
-        const std::vector<Run> runs = RunsOf(tap, first, count);
-        for (int64_t c = 0; c < channels_; ++c) {
-          std::byte* row = columns + (((c * taps_) + tap) * count * size_);
-          for (const Run& run : runs) {
-            CopyRow(x + (((c * x_.strides[1]) + run.source) * size_), step_,
-                    row + (run.column * size_), 1, run.count, size_);
-          }
-        }
-      }
+      FillColumns(x, first, count, columns);
       Gemm(dtype_, {filters_, depth, count}, weights, {columns, count}, products);
       for (int64_t f = 0; f < filters_; ++f) {
         std::memcpy(y + (((f * positions_) + first) * size_), products + (f * count * size_),
@@ -165,8 +193,17 @@ class ConvKernel {
 }  // namespace
 
 Kernel MakeConvKernel(const KernelSpec& spec) {
-  if (spec.op != "Conv" && spec.op != "ConvTranspose") return nullptr;
-  return ConvKernel(spec);
+  if (spec.op == "Conv" || spec.op == "ConvTranspose")
+    return ConvKernel(spec, spec.inputs[1], spec.outputs[0]);
+  if (spec.op != "ConvWeights") return nullptr;
+  std::optional<ConvKernel> conv;
+  if (!spec.inputs[0].box.empty() && !spec.inputs[1].box.empty())
+    conv.emplace(spec, spec.outputs[0], spec.inputs[1]);
+  const TensorType weights = {spec.outputs[0].whole.dtype, spec.outputs[0].box.shape};
+  return [=](std::span<std::byte* const> data) {
+    std::memset(data[2], 0, weights.bytes());
+    if (conv) conv->SumWeights(data);
+  };
 }
 
 }  // namespace partita

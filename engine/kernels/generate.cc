@@ -39,11 +39,12 @@ Kernel MakeGenerateKernel(const KernelSpec& spec) {
     return FloatAttribute(spec.attributes, name, fallback);
   };
   const uint64_t seed = Mix(std::bit_cast<uint64_t>(number("seed", 0)), 0);
-  const Feed feed = spec.op == "RandomUniform"
-                        ? UniformFeed(output.whole, seed, number("low", 0), number("high", 1))
-                        : NormalFeed(output.whole, seed, number("mean", 0), number("scale", 1));
-  return [=](std::span<std::byte* const> data) {
-    feed(output.box, {output.whole.dtype, data[0], output.window()});
+  const bool uniform = spec.op == "RandomUniform";
+  return [=, keys = spec.inputs.size(), a = number(uniform ? "low" : "mean", 0),
+          b = number(uniform ? "high" : "scale", 1)](std::span<std::byte* const> data) {
+    const uint64_t state = keys == 0 ? seed : Mix(seed, *reinterpret_cast<uint64_t*>(data[0]));
+    const Feed feed = (uniform ? UniformFeed : NormalFeed)(output.whole, state, a, b);
+    feed(output.box, {output.whole.dtype, data[keys], output.window()});
   };
 }
 

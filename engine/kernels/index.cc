@@ -183,6 +183,31 @@ Kernel MakeScatterNd(const KernelSpec& spec) {
                             {Part(output.strides, end), Part(updates.strides, dims)}));
 }
 
+Kernel MakeSumAt(const KernelSpec& spec, size_t axis) {
+  const Operand& slices = spec.inputs[0];
+  const Operand& indices = spec.inputs[1];
+  const Operand& table = spec.outputs[0];
+  const size_t inner = axis + indices.strides.size();
+  const RowWalk chosen(Part(slices.box.shape, 0, inner),
+                       {Joined(Part(table.strides, 0, axis), Shape(inner - axis)),
+                        Joined(Shape(axis), indices.strides), Part(slices.strides, 0, inner)});
+  const RowWalk slice(Part(table.box.shape, axis + 1),
+                      {Part(table.strides, axis + 1), Part(slices.strides, inner)});
+  return [=, locate = Locator(table, indices, axis, axis + 1), size = SizeOf(table.whole.dtype),
+          add = AccumulateRowFor(Reduction::kSum, table.whole.dtype),
+          count = NumElements(table.box.shape)](std::span<std::byte* const> data) {
+    std::memset(data[2], 0, count * size);
+    chosen.ForEachElement([&](const RowWalk::Offsets& at) {
+      const std::optional<int64_t> place = locate(data[1], at[1]);
+      if (!place) return;
+      slice.ForEach([&](const RowWalk::Offsets& row) {
+        add(data[0] + ((at[2] + row[1]) * size), slice.step(1),
+            data[2] + ((at[0] + *place + row[0]) * size), slice.step(0), slice.length());
+      });
+    });
+  };
+}
+
 }  // namespace
 
 Kernel MakeIndexKernel(const KernelSpec& spec) {
@@ -192,6 +217,7 @@ Kernel MakeIndexKernel(const KernelSpec& spec) {
     return MakeGatherElements(spec.inputs[0], spec.inputs[1], number("axis"));
   if (spec.op == "GatherND")
     return MakeGatherNd(spec.inputs[0], spec.inputs[1], number("batch_dims"));
+  if (spec.op == "SumAt") return MakeSumAt(spec, number("axis"));
   if (spec.op == "ScatterElements") return MakeScatterElements(spec, number("axis"));
   return spec.op == "ScatterND" ? MakeScatterNd(spec) : nullptr;
 }

@@ -84,7 +84,10 @@ Staging StagingOf(const Nest& nest) {
   for (size_t s = 0; s < staging.stages.size(); ++s) {
     const Stage& stage = staging.stages[s];
     for (const auto& [value, life] : lives) {
-      if (life.first != s || (stage.members > 1 && life.second == s)) continue;
+      // A chain writes its sum to memory even if nothing reads it, as that of a pinned node may be.
+      const Member& last = nest.members[stage.last_member()];
+      const bool is_sum = last.op->tiling == Tiling::kRows && last.uses.back().inner == value;
+      if (life.first != s || (stage.members > 1 && life.second == s && !is_sum)) continue;
       auto slot = std::ranges::find_if(holders, [&](int held) {
         return stage.members == 1 && lives.at(held).second == s &&
                MayOverwrite(nest.members[stage.first_member], held);

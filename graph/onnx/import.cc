@@ -30,6 +30,26 @@ void About(std::string_view kind, const std::string& name, Action action) {
   }
 }
 
+// The setting that an ONNX node's input is; empty if it is data.
+std::string_view SettingAt(const OpDef& op, int input) {
+  const int place = input - (op.max_inputs > 0 ? 1 : 0);
+  return place >= 0 && place < std::ssize(op.settings) ? op.settings[place] : "";
+}
+
+// For each name that is read as data, whether all its readers train it.
+void NoteDataInputs(const onnx::GraphProto& graph, std::map<std::string, bool>& trained) {
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute())
+      NoteDataInputs(attribute.g(), trained);
+    const OpDef* op = FindOp(node.op_type());
+    for (int i = 0; op != nullptr && i < node.input_size(); ++i) {
+      if (!SettingAt(*op, i).empty()) continue;
+      bool& all = trained.try_emplace(node.input(i), true).first->second;
+      all = all && std::cmp_less(i, op->trained_inputs);
+    }
+  }
+}
+
 class Importer {
  public:
   Importer(const onnx::ModelProto& model, const InputShapes& shapes, std::filesystem::path folder,
@@ -153,10 +173,8 @@ class Importer {
   std::vector<ValueId> ReadInputs(const onnx::NodeProto& node, const OpDef& op,
                                   Attributes& attributes) const {
     std::vector<std::string> data;
-    const int first_setting = op.max_inputs > 0 ? 1 : 0;
     for (int i = 0; i < node.input_size(); ++i) {
-      const bool listed = i >= first_setting && i - first_setting < std::ssize(op.settings);
-      const std::string_view setting = listed ? op.settings[i - first_setting] : "";
+      const std::string_view setting = SettingAt(op, i);
       if (setting.empty()) {
         data.push_back(node.input(i));
       } else if (!node.input(i).empty()) {
@@ -238,9 +256,20 @@ InputNames InputNamesOf(const std::string& path) {
   CheckOperators(model.graph());
   CheckDeclaredInputs(model.graph());
   std::set<std::string> initialized;
-  for (const onnx::TensorProto& tensor : model.graph().initializer())
-    initialized.insert(tensor.name());
+  std::map<std::string, bool> trained;
+  NoteDataInputs(model.graph(), trained);
   InputNames names;
+  for (const onnx::TensorProto& tensor : model.graph().initializer()) {
+    initialized.insert(tensor.name());
+    const std::optional<DType> dtype = DTypeFromNumber(tensor.data_type());
+    if (!dtype || !IsFloat(*dtype) || tensor.dims().empty() || !trained.contains(tensor.name()))
+      continue;
+    About("initializer", tensor.name(), [&] {
+      names.weights.push_back({tensor.name(),
+                               ImportTensor(tensor, std::filesystem::absolute(path).parent_path()),
+                               trained[tensor.name()]});
+    });
+  }
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
     (initialized.contains(input.name()) ? names.optional : names.required).push_back(input.name());
   }

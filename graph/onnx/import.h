@@ -27,9 +27,17 @@ struct InputShapes {
 Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator,
                  const std::vector<std::string>& allow_custom = {});
 
+// An initializer of floats, other than a scalar, that some node takes as data.
+struct ModelWeight {
+  std::string name;
+  Source source;
+  bool trained = true;  // Unlike the statistics of a normalisation.
+};
+
 struct InputNames {
   std::vector<std::string> required;
   std::vector<std::string> optional;  // These have an initializer.
+  std::vector<ModelWeight> weights;
 };
 
 // Throws InputError for a model that cannot be read, or has operators that Partita does not.

@@ -27,13 +27,15 @@ Term Swish(const Call& call) {
   return call[0] * (alpha == 1 ? call[0] : call[0] * alpha).Map("Sigmoid");
 }
 
+constexpr double kGeluSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kGeluCubic = 0.044715;
+
 // Not by 1 + erf or 1 + tanh, which lose all digits far below 0.
 Term Gelu(const Call& call) {
   const Term& x = call[0];
   if (call.Choice("approximate", {"none", "tanh"}) == "none")
     return (x * (-1 / std::numbers::sqrt2)).Map("Erfc") * x * 0.5;
-  const double slope = std::sqrt(8 / std::numbers::pi);
-  return ((x * x * (0.044715 * slope) + slope) * x).Map("Sigmoid") * x;
+  return ((x * x * (kGeluCubic * kGeluSlope) + kGeluSlope) * x).Map("Sigmoid") * x;
 }
 
 template <Term (*Gate)(const Call&)>
@@ -112,6 +114,38 @@ Terms ExpandIsInf(const Call& call) {
   return {Equal(x, positive ? kInfinity : -kInfinity)};
 }
 
+// By its parts, the gradient would keep four tensors from the forward pass instead of one.
+Gradients GeluGradient(const Backward& call) {
+  const Term& x = call[0];
+  if (call.Choice("approximate", {"none", "tanh"}) == "none") {
+    const Term below = (x * (-1 / std::numbers::sqrt2)).Map("Erfc") * 0.5;
+    const Term density =
+        (x * x * -0.5).Map("Exp") * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    return {(density * x + below) * call.dy()};
+  }
+  const Term square = x * x;
+  const Term gate = ((square * (kGeluCubic * kGeluSlope) + kGeluSlope) * x).Map("Sigmoid");
+  const Term inner = (square * (3 * kGeluCubic * kGeluSlope) + kGeluSlope) * x;
+  return {((1.0 - gate) * inner + 1.0) * gate * call.dy()};
+}
+
+// The parts of these two have a kink at 0.
+Gradients SoftplusGradient(const Backward& call) { return {call.dy() * call[0].Map("Sigmoid")}; }
+
+Gradients MishGradient(const Backward& call) {
+  const Term gate = Softplus(call[0]).Map("Tanh");
+  return {call.dy() * (gate + (1.0 - gate * gate) * call[0].Map("Sigmoid") * call[0])};
+}
+
+// In the parts of these two, the branch that is not taken overflows.
+Gradients EluGradient(const Backward& call) {
+  return {call.dy() * Where(Less(call[0], 0.0), call[0].Map("Exp") * call.Float("alpha", 1), 1.0)};
+}
+
+Gradients CeluGradient(const Backward& call) {
+  return {call.dy() * (Min(call[0], 0.0) / call.Float("alpha", 1)).Map("Exp")};
+}
+
 }  // namespace
 
 std::vector<OpDef> ActivationOps() {
@@ -133,11 +167,13 @@ std::vector<OpDef> ActivationOps() {
       cast_like,
       selu,
       prelu,
-      Composed("Celu", ExpandCelu, one, {"alpha"}),
+      WithGradient(Composed("Celu", ExpandCelu, one, {"alpha"}), CeluGradient),
       Composed("Clip", ExpandClip, {{F32({6, 5}), F32({}), F32({})}}, {"min", "max"}, 2),
-      Composed("Elu", ExpandElu, one, {"alpha"}),
+      WithGradient(Composed("Elu", ExpandElu, one, {"alpha"}), EluGradient),
       Composed("GeGLU", ExpandGated<Gelu>, gated, {"approximate"}),
-      Composed("Gelu", [](const Call& call) { return Terms{Gelu(call)}; }, one, {"approximate"}),
+      WithGradient(Composed("Gelu", [](const Call& call) { return Terms{Gelu(call)}; }, one,
+                            {"approximate"}),
+                   GeluGradient),
       Composed("HardSigmoid", ExpandHardSigmoid, one, {"alpha", "beta"}),
       Composed("HardSwish", ExpandHardSwish, one),
       Composed("IsInf", ExpandIsInf, one, {"detect_negative", "detect_positive"}),
@@ -145,7 +181,7 @@ std::vector<OpDef> ActivationOps() {
           "IsNaN", [](const Call& call) { return Terms{Equal(Floats(call), call[0]).Map("Not")}; },
           one),
       Composed("LeakyRelu", ExpandLeakyRelu, one, {"alpha"}),
-      Composed("Mish", ExpandMish, one),
+      WithGradient(Composed("Mish", ExpandMish, one), MishGradient),
       Own(Composed(
           "NotEqual", [](const Call& call) { return Terms{Equal(call[0], call[1]).Map("Not")}; },
           two)),
@@ -154,8 +190,9 @@ std::vector<OpDef> ActivationOps() {
       Own(Composed(
           "Rsqrt", [](const Call& call) { return Terms{1.0 / call[0].Map("Sqrt")}; }, one)),
       Composed("Shrink", ExpandShrink, one, {"bias", "lambd"}),
-      Composed(
-          "Softplus", [](const Call& call) { return Terms{Softplus(call[0])}; }, one),
+      WithGradient(Composed(
+                       "Softplus", [](const Call& call) { return Terms{Softplus(call[0])}; }, one),
+                   SoftplusGradient),
       Composed("Softsign", ExpandSoftsign, one),
       Own(Composed(
           "Square", [](const Call& call) { return Terms{call[0] * call[0]}; }, one)),

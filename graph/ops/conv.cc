@@ -1,5 +1,6 @@
 // Convolutions. A cut of a spatial dimension costs the exchange of a halo.
 #include <algorithm>
+#include <utility>
 
 #include "graph/error.h"
 #include "graph/ops/families.h"
@@ -72,6 +73,106 @@ void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*att
                       (static_cast<double>(y[0]) * work.bytes_read[1]);
 }
 
+// From a convolution's input x and the gradient by its output, the gradient by its weights. It has
+// the convolution's loops and attributes, but sums over the batch and over space.
+Signature InferConvWeights(const Types& inputs, Attributes& attributes) {
+  const Shape& x = inputs[0].shape;
+  const Shape& dy = inputs[1].shape;
+  const int64_t groups = std::max<int64_t>(IntAttribute(attributes, "group", 1), 1);
+  TensorType w = {CommonDType(inputs, IsFloat), IntsAttribute(attributes, "kernel_shape")};
+  if (x.size() >= 2 && dy.size() >= 2) w.shape.insert(w.shape.begin(), {dy[1], x[1] / groups});
+  Signature signature = InferConv<false>({inputs[0], w}, attributes);
+  if (std::exchange(signature.outputs[0], w) != inputs[1]) {
+    throw InputError("a convolution of {} does not give {}", ToString(x), ToString(dy));
+  }
+  ShardingRule& rule = signature.rule;
+  std::swap(rule.inputs[1], rule.outputs[0]);
+  for (size_t f = 0; f < rule.factors.size(); ++f) {
+    if (!rule.factors[f].cuttable()) continue;
+    const bool kept = std::ranges::count(rule.outputs[0], f) > 0;
+    rule.factors[f].kind = kept ? Factor::Kind::kParallel : Factor::Kind::kReduced;
+  }
+  return signature;
+}
+
+void ConvWeightsWork(const Types& inputs, const Types& outputs, const Attributes& attributes,
+                     Work& work) {
+  ConvWork({inputs[0], outputs[0]}, {inputs[1]}, attributes, work);
+}
+
+// A convolution links a fine grid, a coarse grid and weights, and each of the three operators here
+// computes one from the other two.
+class ConvTriple {
+ public:
+  ConvTriple(const Call& call, const Shape& fine, const Shape& coarse, const Shape& weights,
+             bool transposed)
+      : attributes_{{"group", call.Int("group", 1)}} {
+    const Shape& from = transposed ? coarse : fine;
+    const Shape windows(weights.begin() + 2, weights.end());
+    Shape strides;
+    Shape dilations;
+    Shape pads;
+    Shape after;
+    for (const Sliding& s :
+         SlidingsOf({from.begin() + 2, from.end()}, windows, call.attributes, transposed)) {
+      const size_t d = strides.size() + 2;
+      const int64_t reached = ((coarse[d] - 1) * s.stride) + s.span() - s.before;
+      strides.push_back(s.stride);
+      dilations.push_back(s.dilation);
+      pads.push_back(s.before);
+      after.push_back(std::max<int64_t>(reached - fine[d], 0));
+      unread_.push_back(std::max<int64_t>(fine[d] - reached, 0));
+    }
+    pads.insert(pads.end(), after.begin(), after.end());
+    attributes_.insert({{"kernel_shape", windows},
+                        {"strides", strides},
+                        {"dilations", dilations},
+                        {"pads", pads}});
+  }
+
+  Term Coarse(const Term& fine, const Term& weights) const {
+    return Apply("Conv", {Read(fine), weights}, attributes_);
+  }
+
+  Term Fine(const Term& coarse, const Term& weights) const {
+    Attributes attributes = attributes_;
+    attributes["output_padding"] = unread_;
+    return Apply("ConvTranspose", {coarse, weights}, attributes);
+  }
+
+  Term Weights(const Term& fine, const Term& coarse) const {
+    return Apply("ConvWeights", {Read(fine), coarse}, attributes_);
+  }
+
+ private:
+  // Without an end that is long enough for one more window.
+  Term Read(Term fine) const {
+    const Shape strides = IntsAttribute(attributes_, "strides");
+    for (int64_t d = 0; d < std::ssize(unread_); ++d) {
+      if (unread_[d] >= strides[d]) fine = fine.Slice(d + 2, 0, fine.Size(d + 2) - unread_[d]);
+    }
+    return fine;
+  }
+
+  Attributes attributes_;
+  Shape unread_;  // At the end of the fine grid.
+};
+
+template <bool Transposed>
+Gradients ConvGradient(const Backward& call) {
+  if (call.Has(2)) return {};
+  const Term& fine = Transposed ? call.dy() : call[0];
+  const Term& coarse = Transposed ? call[0] : call.dy();
+  const ConvTriple triple(call, fine.shape(), coarse.shape(), call[1].shape(), Transposed);
+  return {Transposed ? triple.Coarse(fine, call[1]) : triple.Fine(coarse, call[1]),
+          triple.Weights(fine, coarse)};
+}
+
+Gradients ConvWeightsGradient(const Backward& call) {
+  const ConvTriple triple(call, call[0].shape(), call[1].shape(), call.y().shape(), false);
+  return {triple.Fine(call[1], call.dy()), triple.Coarse(call[0], call.dy())};
+}
+
 template <bool Transposed>
 OpDef Conv(std::string_view name, std::vector<std::string_view> attributes) {
   attributes.insert(attributes.end(),
@@ -84,6 +185,7 @@ OpDef Conv(std::string_view name, std::vector<std::string_view> attributes) {
           .expand = ExpandBias<Transposed>,
           .has_kernel = [](const Types& inputs,
                            const Attributes& /*attributes*/) { return inputs.size() == 2; },
+          .gradient = ConvGradient<Transposed>,
           .work = ConvWork,
           .tiling = Tiling::kProduct,
           .example = {{F32({2, 4, 9, 7}), F32({4, 4, 3, 2})},
@@ -93,7 +195,19 @@ OpDef Conv(std::string_view name, std::vector<std::string_view> attributes) {
 }  // namespace
 
 std::vector<OpDef> ConvOps() {
-  return {Conv<false>("Conv", {}), Conv<true>("ConvTranspose", {"output_padding", "output_shape"})};
+  const OpDef conv = Conv<false>("Conv", {});
+  OpDef weights = {
+      .name = "ConvWeights",
+      .domain = "partita",
+      .min_inputs = 2,
+      .max_inputs = 2,
+      .attributes = conv.attributes,
+      .infer = InferConvWeights,
+      .gradient = ConvWeightsGradient,
+      .work = ConvWeightsWork,
+      .example = {{conv.example.inputs[0], F32({2, 4, 5, 7})}, conv.example.attributes}};
+  weights.example.attributes["kernel_shape"] = Shape{3, 2};
+  return {conv, Conv<true>("ConvTranspose", {"output_padding", "output_shape"}), weights};
 }
 
 }  // namespace partita

@@ -1,4 +1,5 @@
 // Operators whose every output element depends on the input elements at its position.
+#include <numbers>
 #include "graph/error.h"
 #include "graph/ops/families.h"
 
@@ -80,6 +81,101 @@ OpDef Elementwise(std::string_view name, decltype(OpDef::infer) infer, Types exa
           .example = {std::move(example)}};
 }
 
+// A function of one float, whose derivative `Slope` gives from its input and its result.
+template <auto Slope>
+OpDef Function(std::string_view name, double ops_per_element = 100) {
+  return WithGradient(
+      Elementwise(name, InferSameDType<IsFloat>, {F32({6, 5})}, ops_per_element),
+      [](const Backward& call) { return Gradients{call.dy() * Slope(call[0], call.y())}; });
+}
+
+Term Bell(const Term& x, double sign) {
+  return (x * x).Map("Neg").Map("Exp") * (sign * 2 * std::numbers::inv_sqrtpi);
+}
+
+std::vector<OpDef> FunctionOps() {
+  using T = const Term&;
+  return {Function<[](T, T y) { return 0.5 / y; }>("Sqrt", 4),
+          Function<[](T, T y) { return y; }>("Exp", 20),
+          Function<[](T x, T) { return Bell(x, 1); }>("Erf", 20),
+          Own(Function<[](T x, T) { return Bell(x, -1); }>("Erfc", 35)),
+          Function<[](T, T y) { return 1.0 - y * y; }>("Tanh", 30),
+          Function<[](T, T y) { return (1.0 - y) * y; }>("Sigmoid", 25),
+          Function<[](T x, T) { return 1.0 / x; }>("Log"),
+          Function<[](T x, T) { return 1.0 / (x + 1.0); }>("Log1p"),
+          Function<[](T x, T) { return x.Map("Exp"); }>("Expm1"),
+          Function<[](T x, T) { return x.Map("Cos"); }>("Sin"),
+          Function<[](T x, T) { return x.Map("Sin").Map("Neg"); }>("Cos"),
+          Function<[](T, T y) { return y * y + 1.0; }>("Tan"),
+          Function<[](T x, T) { return 1.0 / (1.0 - x * x).Map("Sqrt"); }>("Asin"),
+          Function<[](T x, T) { return -1.0 / (1.0 - x * x).Map("Sqrt"); }>("Acos"),
+          Function<[](T x, T) { return 1.0 / (x * x + 1.0); }>("Atan"),
+          Function<[](T x, T) { return x.Map("Cosh"); }>("Sinh"),
+          Function<[](T x, T) { return x.Map("Sinh"); }>("Cosh"),
+          Function<[](T, T y) { return 1.0 / y.Map("Cosh"); }>("Asinh"),
+          Function<[](T, T y) { return 1.0 / y.Map("Sinh"); }>("Acosh"),
+          Function<[](T x, T) { return 1.0 / (1.0 - x * x); }>("Atanh")};
+}
+
+Gradients AddGradient(const Backward& call) { return {call.dy(), call.dy()}; }
+
+Gradients SubGradient(const Backward& call) {
+  return {call.dy(), call.dy().SumTo(call[1].shape()).Map("Neg")};
+}
+
+Gradients MulGradient(const Backward& call) { return {call.dy() * call[1], call.dy() * call[0]}; }
+
+Gradients DivGradient(const Backward& call) {
+  const Term share = call.dy() / call[1];
+  return {share, (share * call.y()).SumTo(call[1].shape()).Map("Neg")};
+}
+
+Gradients RemainderGradient(const Backward& call) {
+  return {call.dy(), call.dy() * ((call.y() - call[0]) / call[1]).Map("Round")};
+}
+
+// At a base of 0, the limits: x^0 is flat in x, and 0^p in p.
+Gradients PowGradient(const Backward& call) {
+  const Term& x = call[0];
+  const Term& p = call[1];
+  if (x.dtype() != p.dtype()) return {};
+  return {call.dy() * Binary("Pow", x, Nonzero(p) - 1.0) * p,
+          call.dy() * call.y() * Nonzero(x).Map("Log")};
+}
+
+Gradients Chosen(const Term& first, const Term& dy) {
+  return {Where(first, dy, 0.0), Where(first, 0.0, dy)};
+}
+
+// A tie goes to the first, so that Clip passes the gradient at its bounds.
+Gradients ExtremeGradient(const Backward& call) {
+  return call.inputs.size() == 2 ? Chosen(Equal(call[0], call.y()), call.dy()) : Gradients();
+}
+
+Gradients WhereGradient(const Backward& call) {
+  Gradients gradients = Chosen(call[0], call.dy());
+  gradients.emplace(gradients.begin());
+  return gradients;
+}
+
+Gradients ReluGradient(const Backward& call) {
+  return {Where(Less(0.0, call.y()), call.dy(), 0.0)};
+}
+
+Gradients NegGradient(const Backward& call) { return {call.dy().Map("Neg")}; }
+
+Gradients AbsGradient(const Backward& call) { return {call.dy() * call[0].Map("Sign")}; }
+
+Gradients CastGradient(const Backward& call) { return {call.dy().Cast(call[0].dtype())}; }
+
+OpDef Arithmetic(std::string_view name, size_t inputs, decltype(OpDef::gradient) gradient,
+                 double ops_per_element = 1) {
+  Types example = {F32({6, 5}), F32({5})};
+  example.resize(inputs);
+  return WithGradient(Elementwise(name, InferSameDType<IsNumber>, example, ops_per_element),
+                      gradient);
+}
+
 std::vector<OpDef> BitAndTruthOps() {
   const Types two = {F32({6, 5}), F32({5})};
   const Types bits = {{DType::kInt16, {6, 5}}};
@@ -127,46 +223,36 @@ std::vector<OpDef> ElementwiseOps() {
   OpDef where = Elementwise("Where", InferWhere, {{DType::kBool, {6, 5}}, two[0], two[1]});
   where.takes_half = true;
 
-  OpDef mod = Elementwise("Mod", InferSameDType<IsNumber>, two, 40);
+  OpDef mod = Arithmetic("Mod", 2, RemainderGradient, 40);
   mod.attributes = {"fmod"};
-
   std::vector<OpDef> ops = {
-      Elementwise("Add", InferSameDType<IsNumber>, two),
-      Elementwise("Sub", InferSameDType<IsNumber>, two),
-      Elementwise("Mul", InferSameDType<IsNumber>, two),
-      Elementwise("Div", InferSameDType<IsNumber>, two, 4),
-      Elementwise("Relu", InferSameDType<IsNumber>, one),
-      Elementwise("Sqrt", InferSameDType<IsFloat>, one, 4),
-      Elementwise("Exp", InferSameDType<IsFloat>, one, 20),
-      Elementwise("Erf", InferSameDType<IsFloat>, one, 20),
-      Own(Elementwise("Erfc", InferSameDType<IsFloat>, one, 35)),
-      Elementwise("Neg", InferSameDType<IsNumber>, one),
-      Elementwise("Abs", InferSameDType<IsNumber>, one),
-      Own(Elementwise("FloorDiv", InferSameDType<IsNumber>, two, 40)),
-      Own(Elementwise("FloorMod", InferSameDType<IsNumber>, two, 40)),
-      Elementwise("Sign", InferSameDType<IsNumber>, one),
-      Elementwise("Tanh", InferSameDType<IsFloat>, one, 30),
-      Elementwise("Sigmoid", InferSameDType<IsFloat>, one, 25),
-      Variadic(Elementwise("Max", InferSameDType<IsNumber>, two),
+      Arithmetic("Add", 2, AddGradient),
+      Arithmetic("Sub", 2, SubGradient),
+      Arithmetic("Mul", 2, MulGradient),
+      Arithmetic("Div", 2, DivGradient, 4),
+      Arithmetic("Relu", 1, ReluGradient),
+      Arithmetic("Neg", 1, NegGradient),
+      Arithmetic("Abs", 1, AbsGradient),
+      Own(Arithmetic("FloorDiv", 2, Flat, 40)),
+      Own(Arithmetic("FloorMod", 2, RemainderGradient, 40)),
+      Arithmetic("Sign", 1, Flat),
+      Variadic(Arithmetic("Max", 2, ExtremeGradient),
                [](const Call& call) { return Fold("Max", call); }),
-      Variadic(Elementwise("Min", InferSameDType<IsNumber>, two),
+      Variadic(Arithmetic("Min", 2, ExtremeGradient),
                [](const Call& call) { return Fold("Min", call); }),
       Variadic(Composed("Sum", nullptr, {two}), [](const Call& call) { return Fold("Add", call); }),
       Variadic(Composed("Mean", nullptr, {two}),
                [](const Call& call) {
                  return Terms{Fold("Add", call)[0] / static_cast<double>(call.inputs.size())};
                }),
-      cast,
-      pow,
-      where,
+      WithGradient(cast, CastGradient),
+      WithGradient(pow, PowGradient),
+      WithGradient(where, WhereGradient),
       mod};
+  std::ranges::move(FunctionOps(), std::back_inserter(ops));
   std::ranges::move(BitAndTruthOps(), std::back_inserter(ops));
   for (const std::string_view name : {"Floor", "Ceil", "Round"}) {
-    ops.push_back(Elementwise(name, InferSameDType<IsFloat>, one));
-  }
-  for (const std::string_view name : {"Log", "Log1p", "Expm1", "Sin", "Cos", "Tan", "Asin", "Acos",
-                                      "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}) {
-    ops.push_back(Elementwise(name, InferSameDType<IsFloat>, one, 100));
+    ops.push_back(WithGradient(Elementwise(name, InferSameDType<IsFloat>, one), Flat));
   }
   return ops;
 }

@@ -22,6 +22,40 @@ OpDef Own(OpDef op) {
   return op;
 }
 
+OpDef WithGradient(OpDef op, decltype(OpDef::gradient) gradient) {
+  op.gradient = gradient;
+  return op;
+}
+
+Term Nonzero(const Term& x) { return Where(Equal(x, 0.0), 1.0, x); }
+
+Term IsZero(const Term& x) { return Equal(x, 0.0).Cast(x.dtype()); }
+
+Term OtherFactors(const Term& x, const Term& nonzero_product, const Term& zeros) {
+  return Where(Equal(zeros, IsZero(x)), nonzero_product / Nonzero(x), 0.0);
+}
+
+Term GradientOfTaps(const Backward& call, int64_t axis, const std::vector<std::vector<Tap>>& taps) {
+  Shape readers;
+  Shape positions;
+  std::vector<double> weights;
+  for (int64_t reader = 0; reader < std::ssize(taps); ++reader) {
+    for (const Tap& tap : taps[reader]) {
+      readers.push_back(reader);
+      positions.push_back(tap.position);
+      weights.push_back(tap.weight);
+    }
+  }
+  const auto list = [&](DType dtype, const Attribute& values) {
+    return Constant(call.body, dtype, {std::ssize(readers)}, values);
+  };
+  const Term& dy = call.dy();
+  const Term shares = Apply("Gather", {dy, list(DType::kInt64, readers)}, {{"axis", axis}}) *
+                      list(dy.dtype(), weights).Before(dy.dims() - 1 - axis);
+  return Apply("SumAt", {shares, list(DType::kInt64, positions)},
+               {{"axis", axis}, {"size", call[0].Size(axis)}});
+}
+
 DType CommonDType(const Types& inputs, bool (*allowed)(DType)) {
   const DType dtype = inputs.front().dtype;
   for (const TensorType& input : inputs) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/ops/op.h"
+#include "graph/ops/resampling.h"
 
 namespace partita {
 
@@ -38,6 +39,22 @@ OpDef Composed(std::string_view name, decltype(OpDef::expand) expand, Example ex
                std::vector<std::string_view> attributes = {}, size_t optional = 0);
 // The same operator in the domain "partita".
 OpDef Own(OpDef op);
+
+OpDef WithGradient(OpDef op, decltype(OpDef::gradient) gradient);
+// The gradient of an operator that is constant wherever it is continuous.
+inline Gradients Flat(const Backward& /*call*/) { return {std::nullopt}; }
+// The gradient of one that only copies its input, perhaps to many places.
+inline Gradients Passed(const Backward& call) { return {call.dy()}; }
+
+// For the gradients of products: a factor of 0 counts as 1, and the zeros are counted apart.
+Term Nonzero(const Term& x);
+Term IsZero(const Term& x);  // 1 or 0, in the same dtype.
+// The product of the factors other than x, from that of the nonzero ones and the count of zeros.
+Term OtherFactors(const Term& x, const Term& nonzero_product, const Term& zeros);
+
+// The gradient of an operator whose output at each position of `axis` is a weighted sum of some
+// positions of its input.
+Term GradientOfTaps(const Backward& call, int64_t axis, const std::vector<std::vector<Tap>>& taps);
 
 // A has_kernel for an operator that states its own rule but always runs as its parts.
 inline bool NoKernel(const Types& /*inputs*/, const Attributes& /*attributes*/) { return false; }

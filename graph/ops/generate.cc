@@ -133,6 +133,7 @@ OpDef Random(std::string_view name, std::vector<std::string_view> attributes) {
           .attributes = std::move(attributes),
           .infer = InferRandom,
           .ops_per_element = 100,
+          .draws = true,
           .example = {{}, {{"shape", Shape{6, 5}}}}};
 }
 

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include "graph/error.h"
 #include "graph/ops/families.h"
+#include "graph/ops/index_gradients.h"
 
 namespace partita {
 namespace {
@@ -35,6 +37,30 @@ Signature InferGather(const Types& inputs, Attributes& attributes) {
   FactorMap& map = signature.rule.outputs[0];
   shape.insert(shape.erase(shape.begin() + axis), indices.begin(), indices.end());
   map.insert(map.erase(map.begin() + axis), chosen.begin(), chosen.end());
+  return signature;
+}
+
+// The reverse of Gather: zeros with `size` rows along the axis, plus each slice of input 0 at the
+// row that its index names. Unlike in a scatter, ranks with different indices give partial sums.
+Signature InferSumAt(const Types& inputs, Attributes& attributes) {
+  CommonDType({inputs[0]}, IsNumber);
+  const Shape& slices = inputs[0].shape;
+  const int64_t after = IntAttribute(attributes, "axis", 0) + std::ssize(inputs[1].shape);
+  if (after < std::ssize(inputs[1].shape) || after > std::ssize(slices))
+    throw InputError("indices {} do not fit {}", ToString(inputs[1].shape), ToString(slices));
+  TensorType table = {inputs[0].dtype, {slices.begin() + after, slices.end()}};
+  table.shape.insert(table.shape.begin(), IntAttribute(attributes, "size"));
+  table.shape.insert(table.shape.begin(), slices.begin(),
+                     slices.begin() + after - std::ssize(inputs[1].shape));
+  CheckShape(table.shape);
+  Signature signature = InferGather({table, inputs[1]}, attributes);
+  if (std::exchange(signature.outputs[0], table) != inputs[0])
+    throw InputError("indices {} do not fit {}", ToString(inputs[1].shape), ToString(slices));
+  ShardingRule& rule = signature.rule;
+  std::swap(rule.inputs[0], rule.outputs[0]);
+  for (size_t f = 0; f < rule.factors.size(); ++f)
+    rule.factors[f].kind =
+        f < table.shape.size() ? Factor::Kind::kParallel : Factor::Kind::kReduced;
   return signature;
 }
 
@@ -214,13 +240,14 @@ int64_t NdLimit(const Types& inputs, const Attributes& attributes) {
 }
 
 OpDef Indexing(std::string_view name, decltype(OpDef::infer) infer,
-               std::vector<std::string_view> attributes, decltype(OpDef::index_limit) limit,
-               Types example) {
+               decltype(OpDef::gradient) gradient, std::vector<std::string_view> attributes,
+               decltype(OpDef::index_limit) limit, Types example) {
   return {.name = name,
           .min_inputs = example.size(),
           .max_inputs = example.size(),
           .attributes = std::move(attributes),
           .infer = infer,
+          .gradient = gradient,
           .work = example.size() == 2 ? GatherWork : nullptr,
           .takes_half = true,
           .index_limit = limit,
@@ -238,16 +265,28 @@ OpDef WithParts(OpDef scatter, decltype(OpDef::expand) expand) {
 std::vector<OpDef> IndexOps() {
   const Types elements = {F32({7, 5}), I64({6, 5}), F32({6, 5})};
   return {
-      Indexing("Gather", InferGather, {"axis"}, AxisLimit, {F32({7, 5}), I64({6, 4})}),
-      Indexing("GatherElements", InferGatherElements, {"axis"}, AxisLimit,
+      Indexing("Gather", InferGather, GatherGradient, {"axis"}, AxisLimit,
+               {F32({7, 5}), I64({6, 4})}),
+      Indexing("GatherElements", InferGatherElements, GatherElementsGradient, {"axis"}, AxisLimit,
                {elements[0], elements[1]}),
-      Indexing("GatherND", InferGatherNd, {"batch_dims"}, NdLimit, {F32({7, 4, 5}), I64({6, 2})}),
-      WithParts(Indexing("ScatterElements", InferScatterElements, {"axis", "reduction"}, AxisLimit,
-                         elements),
+      Indexing("GatherND", InferGatherNd, GatherNdGradient, {"batch_dims"}, NdLimit,
+               {F32({7, 4, 5}), I64({6, 2})}),
+      WithParts(Indexing("ScatterElements", InferScatterElements, ScatterElementsGradient,
+                         {"axis", "reduction"}, AxisLimit, elements),
                 [](const Call& call) { return ExpandScatter("ScatterElements", call); }),
-      WithParts(Indexing("ScatterND", InferScatterNd, {"reduction"}, NdLimit,
+      WithParts(Indexing("ScatterND", InferScatterNd, ScatterNdGradient, {"reduction"}, NdLimit,
                          {F32({7, 5}), I64({6, 1}), F32({6, 5})}),
                 [](const Call& call) { return ExpandScatter("ScatterND", call); }),
+      {.name = "SumAt",
+       .domain = "partita",
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .attributes = {"axis", "size"},
+       .infer = InferSumAt,
+       .gradient = SumAtGradient,
+       .index_limit = [](const Types& /*inputs*/,
+                         const Attributes& attributes) { return IntAttribute(attributes, "size"); },
+       .example = {{F32({6, 4, 5}), I64({6, 4})}, {{"size", 7}}}},
       Composed("Scatter",
                [](const Call& call) {
                  return Terms{Apply("ScatterElements", call.All(), call.attributes)};

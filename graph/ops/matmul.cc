@@ -65,10 +65,7 @@ Term Scale(const Call& call, const std::string& name, const Term& x) {
 // The bias is a part of its own, so it is added once, after any partial products are summed.
 Terms ExpandGemm(const Call& call) {
   const auto operand = [&](const Term& x, const std::string& flag) {
-    if (!call.Flag(flag) || x.dims() < 2) return x;
-    Shape order = x.AxesFrom(0);
-    std::iter_swap(order.end() - 2, order.end() - 1);
-    return x.Transpose(order).Named(flag);
+    return call.Flag(flag) && x.dims() >= 2 ? x.Transposed().Named(flag) : x;
   };
   if (call[1].dims() != 2)
     throw InputError("it multiplies by a matrix, not by {}", ToString(call[1].shape()));
@@ -83,6 +80,38 @@ Terms ExpandGemm(const Call& call) {
   return {sum};
 }
 
+Term AsMatrix(const Term& x) {
+  return x.Reshape({NumElements({x.shape().begin(), x.shape().end() - 1}), x.Size(-1)});
+}
+
+// The transpose of a times b, summed over their batch: one deep product, not one for each matrix.
+Term OverAllRows(const Term& a, const Term& b) {
+  return Binary("MatMul", AsMatrix(a).Transposed(), AsMatrix(b));
+}
+
+Gradients MatMulGradient(const Backward& call) {
+  const bool row = call[0].dims() == 1;
+  const bool column = call[1].dims() == 1;
+  const Term a = row ? call[0].Unsqueeze({0}) : call[0];
+  const Term b = column ? call[1].Before(1) : call[1];
+  Term dy = column ? call.dy().Before(1) : call.dy();
+  if (row) dy = dy.Unsqueeze({-2});
+  const Term da = Binary("MatMul", dy, b.Transposed());
+  const Term db = b.dims() == 2 ? OverAllRows(a, dy) : Binary("MatMul", a.Transposed(), dy);
+  return {da, column ? db.Squeeze(-1) : db};
+}
+
+// Unlike that of its parts, a weight's gradient is dense in the order in which the weight is
+// stored.
+Gradients GemmGradient(const Backward& call) {
+  if (call.Flag("transA") || !call.Flag("transB")) return {};
+  const Term dy = Scale(call, "alpha", call.dy());
+  Gradients gradients = {Binary("MatMul", dy, call[1]), OverAllRows(dy, call[0])};
+  if (call.Has(2) && call.Float("beta", 1) != 0)
+    gradients.emplace_back(Scale(call, "beta", call.dy()));
+  return gradients;
+}
+
 }  // namespace
 
 std::vector<OpDef> MatMulOps() {
@@ -90,6 +119,7 @@ std::vector<OpDef> MatMulOps() {
            .min_inputs = 2,
            .max_inputs = 2,
            .infer = InferMatMul,
+           .gradient = MatMulGradient,
            .work = MatMulWork,
            .tiling = Tiling::kProduct,
            .packs_weights = true,
@@ -99,6 +129,7 @@ std::vector<OpDef> MatMulOps() {
            .max_inputs = 3,
            .attributes = {"alpha", "beta", "transA", "transB"},
            .expand = ExpandGemm,
+           .gradient = GemmGradient,
            .example = {{F32({6, 5}), F32({5, 4}), F32({4})}}}};
 }
 

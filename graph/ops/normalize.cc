@@ -1,6 +1,8 @@
 // Operators that scale each element by statistics along some axes. Along a cut axis, each statistic
 // costs an all-reduce of one number for each row.
+#include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "graph/error.h"
 #include "graph/ops/families.h"
@@ -55,6 +57,18 @@ Terms ExpandLogSoftmax(const Call& call) {
   return {shifted - (rest + (ones.Reduce("ReduceSum", axes).Named("ties") - 1.0)).Map("Log1p")};
 }
 
+Term SumAlong(const Backward& call, const Term& x) {
+  return x.Reduce("ReduceSum", SoftmaxAxes(x.shape(), call.attributes));
+}
+
+Gradients SoftmaxGradient(const Backward& call) {
+  return {(call.dy() - SumAlong(call, call.dy() * call.y())) * call.y()};
+}
+
+Gradients LogSoftmaxGradient(const Backward& call) {
+  return {call.dy() - SumAlong(call, call.dy()) * call.y().Map("Exp")};
+}
+
 Terms ExpandHardmax(const Call& call) {
   const Shape axes = SoftmaxAxes(call[0].shape(), call.attributes);
   Shape rows(call[0].shape().begin(), call[0].shape().begin() + axes[0]);
@@ -105,6 +119,24 @@ Terms ExpandLayerNormalization(const Call& call) {
   const DType stash = DTypeAttribute(call.attributes, "stash_type", DType::kFloat32);
   return {(call.Has(2) ? Biased(y, call[2]) : y).Cast(call[0].dtype()), moments.mean.Cast(stash),
           inverse.Cast(stash)};
+}
+
+// The statistics are computed again, a row at a time, so that only x is kept from the forward pass.
+Gradients LayerNormalizationGradient(const Backward& call) {
+  const Term& x = call[0];
+  const auto other_dtype = [&](const Term& input) { return input.dtype() != x.dtype(); };
+  if (std::ranges::any_of(call.seeds | std::views::drop(1), &std::optional<Term>::has_value) ||
+      IsHalf(x.dtype()) || std::ranges::any_of(call.All(), other_dtype)) {
+    return {};
+  }
+  const Shape axes = x.AxesFrom(x.Axis(call.Int("axis", -1)));
+  const Moments moments = MomentsOf(x, axes);
+  const Term inverse = InverseDeviation(call, moments.variance);
+  const Term standard = moments.centred * inverse;
+  const Term scaled = call.dy() * call[1];
+  const Term along = (standard * scaled).Reduce("ReduceMean", axes);
+  return {(scaled - standard * along - scaled.Reduce("ReduceMean", axes)) * inverse,
+          call.dy() * standard, call.dy()};
 }
 
 Terms ExpandRmsNormalization(const Call& call) {
@@ -213,6 +245,7 @@ std::vector<OpDef> NormalizeOps() {
   OpDef softmax = AlongAxis("Softmax", ExpandSoftmax);
   softmax.infer = InferSoftmax;
   softmax.has_kernel = SoftmaxHasKernel;
+  softmax.gradient = SoftmaxGradient;
   softmax.ops_per_element = 30;
   softmax.tiling = Tiling::kRows;
   softmax.in_place = softmax.cuts_in_parts = true;
@@ -223,14 +256,16 @@ std::vector<OpDef> NormalizeOps() {
                          {{images, channels, channels, channels, channels}},
                          {"epsilon", "momentum", "training_mode", "spatial", "num_outputs"});
   batch.oldest_opset = 7;
+  batch.trained_inputs = 3;
   return {softmax,
-          AlongAxis("LogSoftmax", ExpandLogSoftmax),
+          WithGradient(AlongAxis("LogSoftmax", ExpandLogSoftmax), LogSoftmaxGradient),
           AlongAxis("Hardmax", ExpandHardmax),
           TakingHalf(batch),
           Own(Composed("BiasAdd", ExpandBiasAdd, {{images, channels}})),
-          TakingHalf(Composed("LayerNormalization", ExpandLayerNormalization,
-                              {{F32({6, 5}), F32({5}), F32({5})}},
-                              {"axis", "epsilon", "stash_type", "num_outputs"}, 1)),
+          WithGradient(TakingHalf(Composed("LayerNormalization", ExpandLayerNormalization,
+                                           {{F32({6, 5}), F32({5}), F32({5})}},
+                                           {"axis", "epsilon", "stash_type", "num_outputs"}, 1)),
+                       LayerNormalizationGradient),
           TakingHalf(Composed("RMSNormalization", ExpandRmsNormalization, {{F32({6, 5}), F32({5})}},
                               {"axis", "epsilon", "stash_type"})),
           Composed("InstanceNormalization", ExpandInstanceNormalization,

@@ -77,6 +77,9 @@ struct OpDef {
   // unless the input is dense.
   std::optional<Window> (*view)(const Window& input, const Shape& output,
                                 const Attributes& attributes) = nullptr;
+  // Without one, or if it returns an empty list, a composition has the gradient of its parts. It is
+  // asked only about calls with a float input and a float output, and none of them is empty.
+  Gradients (*gradient)(const Backward& call) = nullptr;
   // Rewrites the attributes of a node of an older opset so that they mean what they meant there.
   void (*upgrade)(int64_t opset, Attributes& attributes) = nullptr;
   int64_t oldest_opset = 1;
@@ -98,6 +101,10 @@ struct OpDef {
   bool takes_half = false;
   // Its parts can be cut where its kernel cannot. The attribute "pieces" tells them how many ways.
   bool cuts_in_parts = false;
+  // Its kernel takes an int64 scalar as one more input, and mixes that into its seed.
+  bool draws = false;
+  // Any inputs after these are statistics, not weights to be trained.
+  size_t trained_inputs = kAnyNumber;
   // Of any inputs after these, only the types matter.
   size_t value_inputs = kAnyNumber;
   // How many rows input 1 can choose among, if it holds indices.

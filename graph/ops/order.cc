@@ -54,6 +54,28 @@ Terms ExpandScan(const Call& call) {
   return {Unblocked(result, axis).Slice(axis, 0, x.Size(axis))};
 }
 
+// For each element, the sum of `terms` over the outputs that it goes into.
+Term OverLaterOutputs(const Backward& call, const Term& terms) {
+  Attributes backwards = call.attributes;
+  backwards.erase("pieces");
+  backwards["reverse"] = call.Flag("reverse") ? 0 : 1;
+  return Apply("CumSum", {terms}, backwards);
+}
+
+Gradients CumSumGradient(const Backward& call) { return {OverLaterOutputs(call, call.dy())}; }
+
+// The first zero of a line is the one factor that cannot be divided out, and those after it do not
+// matter.
+Gradients CumProdGradient(const Backward& call) {
+  const Term& x = call[0];
+  Attributes along = {{"axis", call.Int("axis")}, {"reverse", call.Int("reverse", 0)}};
+  const Term first = Equal(Apply("CumSum", {IsZero(x)}, along) * IsZero(x), 1.0);
+  along["exclusive"] = call.Int("exclusive", 0);
+  const Term without = Apply("CumProd", {Where(first, 1.0, x)}, along);
+  return {Where(first, OverLaterOutputs(call, call.dy() * without),
+                OverLaterOutputs(call, call.dy() * call.y()) / Nonzero(x))};
+}
+
 template <Reduction R>
 OpDef Scan(std::string_view name) {
   return {.name = name,
@@ -61,6 +83,7 @@ OpDef Scan(std::string_view name) {
           .attributes = {"exclusive", "reverse"},
           .infer = InferScan,
           .expand = ExpandScan<R>,
+          .gradient = R == Reduction::kSum ? CumSumGradient : CumProdGradient,
           .ops_per_element = 20,
           .in_place = true,
           .cuts_in_parts = true,
@@ -103,6 +126,11 @@ Terms ExpandTopK(const Call& call) {
   return {among[0], Apply("GatherElements", {positions, among[1]}, {{"axis", axis}})};
 }
 
+Gradients TopKGradient(const Backward& call) {
+  return {Apply("ScatterElements", {call[0].Zeros(), call.outputs[1], call.dy()},
+                {{"axis", call.Int("axis")}})};
+}
+
 }  // namespace
 
 std::vector<OpDef> OrderOps() {
@@ -113,6 +141,7 @@ std::vector<OpDef> OrderOps() {
            .attributes = {"axis", "largest", "sorted"},
            .infer = InferTopK,
            .expand = ExpandTopK,
+           .gradient = TopKGradient,
            .ops_per_element = 100,
            .cuts_in_parts = true,
            .example = {{F32({6, 9})}, {{"k", 2}}}}};

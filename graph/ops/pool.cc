@@ -23,6 +23,32 @@ void PoolWork(const Types& /*inputs*/, const Types& outputs, const Attributes& a
                     FloatAttribute(attributes, "window", 1);
 }
 
+Gradients PoolGradient(const Backward& call) {
+  const int64_t axis = call.Int("axis");
+  const std::string mode = TextAttribute(call.attributes, "mode", "max");
+  if (mode == "max") {
+    Attributes locating = call.attributes;
+    locating["mode"] = "argmax";
+    return {Apply("ScatterElements",
+                  {call[0].Zeros(), Apply("Pool", {call[0]}, locating), call.dy()},
+                  {{"axis", axis}, {"reduction", "add"}})};
+  }
+  const Sliding sliding = PoolSliding(call.attributes);
+  const int64_t size = call[0].Size(axis);
+  std::vector<std::vector<Tap>> windows(sliding.count);
+  for (int64_t i = 0; i < sliding.count; ++i) {
+    int64_t padded = 0;
+    for (int64_t tap = 0; tap < sliding.window; ++tap) {
+      const int64_t position = sliding.Source(i, tap).value();
+      if (position >= 0 && position < size) windows[i].push_back({position, 1});
+      if (position < size + sliding.after) ++padded;
+    }
+    const int64_t divisor = mode == "sum" ? 1 : mode == "mean" ? std::ssize(windows[i]) : padded;
+    for (Tap& tap : windows[i]) tap.weight /= static_cast<double>(divisor);
+  }
+  return {GradientOfTaps(call, axis, windows)};
+}
+
 std::vector<Sliding> WindowsOf(const Call& call) {
   const Shape& shape = call[0].shape();
   if (shape.size() < 3) throw InputError("it takes at least 3 dimensions, not {}", ToString(shape));
@@ -117,6 +143,7 @@ std::vector<OpDef> PoolOps() {
            .domain = "partita",
            .attributes = {"axis", "mode", "window", "stride", "dilation", "pads", "count"},
            .infer = InferPool,
+           .gradient = PoolGradient,
            .work = PoolWork,
            .tiling = Tiling::kAlone,
            .example = {{F32({6, 9})}, {{"axis", 1}, {"window", 3}, {"stride", 2}, {"count", 4}}}},

@@ -39,6 +39,14 @@ Terms ExpandSplit(const Call& call) {
   throw InputError("parts of {} do not make up an axis of {}", ToString(sizes), size);
 }
 
+// By its parts, each piece would be padded to the whole.
+Gradients SplitGradient(const Backward& call) {
+  Terms parts;
+  for (size_t i = 0; i < call.outputs.size(); ++i) parts.push_back(call.SeedOrZeros(i));
+  const Term joined = Concat(parts, call.Int("axis", 0));
+  return joined.shape() == call[0].shape() ? Gradients{joined} : Gradients();
+}
+
 // Concat can be cut anywhere, and Reshape only between the copies, which will do if there are many.
 Term Tiled(const Term& x, int64_t axis, int64_t times) {
   constexpr int64_t kMaxJoined = 32;
@@ -201,8 +209,9 @@ std::vector<OpDef> RearrangeOps() {
           Moving("SpaceToDepth", ExpandSpaceToDepth,
                  {{F32({2, 3, 6, 10})}, {{"blocksize", 2}, {"mode", "CRD"}}}, {},
                  {"blocksize", "mode"}),
-          Moving("Split", ExpandSplit, {matrix, {{"axis", 1}, {"split", Shape{2, 3}}}}, {"split"},
-                 {"axis", "num_outputs"}),
+          WithGradient(Moving("Split", ExpandSplit, {matrix, {{"axis", 1}, {"split", Shape{2, 3}}}},
+                              {"split"}, {"axis", "num_outputs"}),
+                       SplitGradient),
           Moving("Tile", ExpandTile, {matrix, {{"repeats", Shape{1, 2}}}}, {"repeats"}, {}),
           Moving("Trilu", ExpandTrilu, {matrix}, {"k"}, {"upper"})};
 }

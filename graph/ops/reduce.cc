@@ -101,12 +101,48 @@ Terms ExpandArgWithValue(const Call& call) {
           call[0].Reduce(reduce, {call.Int("axis", 0)}, call.Flag("keepdims", true))};
 }
 
+// A tensor of the output's shape, ready to broadcast against the input.
+Term Kept(const Backward& call, const Term& reduced) {
+  return call.Flag("keepdims", true) ? reduced : reduced.Unsqueeze(call.Ints("axes"));
+}
+
+Gradients SumGradient(const Backward& call) {
+  return {Kept(call, call.dy()).Expand(call[0].shape())};
+}
+
+Gradients MeanGradient(const Backward& call) {
+  const int64_t count = NumElements(call[0].shape()) / NumElements(call.y().shape());
+  return {Kept(call, call.dy() / static_cast<double>(count)).Expand(call[0].shape())};
+}
+
+// Ties share it evenly.
+Gradients SharedByExtremes(const Backward& call) {
+  const Term found = Equal(call[0], Kept(call, call.y())).Cast(call[0].dtype());
+  return {found * (Kept(call, call.dy()) / found.Reduce("ReduceSum", call.Ints("axes")))};
+}
+
+Gradients ProductGradient(const Backward& call) {
+  const Term& x = call[0];
+  const Shape axes = call.Ints("axes");
+  return {Kept(call, call.dy()) * OtherFactors(x, Nonzero(x).Reduce("ReduceProd", axes),
+                                               IsZero(x).Reduce("ReduceSum", axes))};
+}
+
+// 0 at the origin, where that of its parts is NaN.
+Gradients L2Gradient(const Backward& call) {
+  Attributes keeping = call.attributes;
+  keeping["keepdims"] = 1;
+  const Shape kept = Apply("ReduceSum", {call[0]}, keeping).shape();
+  return {call[0] * (call.dy() / Nonzero(call.y())).Reshape(kept)};
+}
+
 template <Reduction R>
-OpDef Reduce(std::string_view name) {
+OpDef Reduce(std::string_view name, decltype(OpDef::gradient) gradient) {
   return {.name = name,
           .settings = {"axes"},
           .attributes = {"keepdims", "noop_with_empty_axes"},
           .infer = InferReduce<R>,
+          .gradient = gradient,
           .ops_per_element = 4,
           .tiling = Tiling::kRows,
           .example = {{F32({6, 5})}, {{"axes", Shape{1}}, {"keepdims", 0}}}};
@@ -115,20 +151,20 @@ OpDef Reduce(std::string_view name) {
 }  // namespace
 
 std::vector<OpDef> ReduceOps() {
-  OpDef mean = Reduce<Reduction::kSum>("ReduceMean");
+  OpDef mean = Reduce<Reduction::kSum>("ReduceMean", MeanGradient);
   mean.expand = ExpandIntegerMean;
   mean.has_kernel = [](const Types& inputs, const Attributes& /*attributes*/) {
     return IsFloat(inputs[0].dtype);
   };
   const Example along_rows = {{F32({6, 5})}, {{"axis", 1}, {"keepdims", 0}}};
   const std::vector<std::string_view> of_arg = {"axis", "keepdims", "select_last_index"};
-  return {Reduce<Reduction::kSum>("ReduceSum"),
-          Reduce<Reduction::kMax>("ReduceMax"),
-          Reduce<Reduction::kMin>("ReduceMin"),
-          Reduce<Reduction::kProduct>("ReduceProd"),
+  return {Reduce<Reduction::kSum>("ReduceSum", SumGradient),
+          Reduce<Reduction::kMax>("ReduceMax", SharedByExtremes),
+          Reduce<Reduction::kMin>("ReduceMin", SharedByExtremes),
+          Reduce<Reduction::kProduct>("ReduceProd", ProductGradient),
           mean,
           ComposedReduce("ReduceL1", ExpandL1),
-          ComposedReduce("ReduceL2", ExpandL2),
+          WithGradient(ComposedReduce("ReduceL2", ExpandL2), L2Gradient),
           ComposedReduce("ReduceLogSum", ExpandLogSum),
           ComposedReduce("ReduceLogSumExp", ExpandLogSumExp),
           ComposedReduce("ReduceSumSquare", ExpandSumSquare),

@@ -27,6 +27,14 @@ Signature InferResample(const Types& inputs, Attributes& attributes) {
   return Along(inputs[0], attributes, resampling.reach());
 }
 
+Gradients ResampleGradient(const Backward& call) {
+  const int64_t axis = call.Int("axis");
+  const Resampling resampling(call.attributes, call[0].Size(axis));
+  std::vector<std::vector<Tap>> filters;
+  for (int64_t i = 0; i < call.y().Size(axis); ++i) filters.push_back(resampling.TapsOf(i));
+  return {GradientOfTaps(call, axis, filters)};
+}
+
 // A scale is stored as a float32, but means 0.9 or 1/3, and sizes and nearest elements follow from
 // the last bit. This is the simplest fraction that is stored so, by continued fractions.
 double Intended(double scale) {
@@ -133,6 +141,7 @@ std::vector<OpDef> ResizeOps() {
            .domain = "partita",
            .attributes = FilterAnd({"axis", "scale", "count", "region"}),
            .infer = InferResample,
+           .gradient = ResampleGradient,
            .ops_per_element = 16,
            .example = {{F32({6, 20})},
                        {{"axis", 1}, {"scale", 0.5}, {"count", 10}, {"mode", "cubic"}}}},

@@ -260,45 +260,96 @@ std::optional<Window> ExpandView(const Window& input, const Shape& output,
   return Window{output, BroadcastStrides(input.shape, input.strides, output.size()), input.offset};
 }
 
+Gradients ReshapedBack(const Backward& call) { return {call.dy().Reshape(call[0].shape())}; }
+
+Gradients TransposeGradient(const Backward& call) {
+  const Shape perm = call.Ints("perm");
+  Shape inverse(perm.size());
+  for (int64_t d = 0; d < std::ssize(perm); ++d) inverse[perm[d]] = d;
+  return {call.dy().Transpose(inverse)};
+}
+
+Gradients SliceGradient(const Backward& call) {
+  Term dx = call.dy();
+  const Shape axes = call.Ints("axes");
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t start = call.Ints("starts")[i];
+    const int64_t step = call.Ints("steps")[i];
+    const int64_t size = call[0].Size(axes[i]);
+    const int64_t count = dx.Size(axes[i]);
+    if (step == 1) {
+      dx = dx.Pad(axes[i], start, size - start - count, dx.Like(0));
+    } else {
+      const Term places =
+          Iota(call.body, count) * static_cast<double>(step) + static_cast<double>(start);
+      dx = Apply("SumAt", {dx, places}, {{"axis", axes[i]}, {"size", size}});
+    }
+  }
+  return {dx};
+}
+
+Gradients ConcatGradient(const Backward& call) {
+  const int64_t axis = call.Int("axis");
+  Gradients parts;
+  int64_t start = 0;
+  for (const Term& input : call.All()) {
+    parts.emplace_back(call.dy().Slice(axis, start, start + input.Size(axis)));
+    start += input.Size(axis);
+  }
+  return parts;
+}
+
+OpDef Identity(std::string_view name, decltype(OpDef::gradient) gradient) {
+  return {.name = name,
+          .infer = InferIdentity,
+          .view = ReshapeView,
+          .gradient = gradient,
+          .identity = true,
+          .example = {{F32({6, 5})}}};
+}
+
 }  // namespace
 
 std::vector<OpDef> ShapeOps() {
   return {
-      {.name = "Identity",
-       .infer = InferIdentity,
-       .view = ReshapeView,
-       .identity = true,
-       .example = {{F32({6, 5})}}},
+      Identity("Identity", Passed),
+      Own(Identity("StopGradient", Flat)),
       {.name = "Reshape",
        .settings = {"shape"},
        .attributes = {"allowzero"},
        .infer = InferReshape,
        .view = ReshapeView,
+       .gradient = ReshapedBack,
        .example = {{F32({5, 24})}, {{"shape", Shape{5, 6, 4}}}}},
       {.name = "Squeeze",
        .settings = {"axes"},
        .infer = InferSqueeze,
        .view = ReshapeView,
+       .gradient = ReshapedBack,
        .example = {{F32({6, 1, 5, 1})}}},
       {.name = "Unsqueeze",
        .settings = {"axes"},
        .infer = InferUnsqueeze,
        .view = ReshapeView,
+       .gradient = ReshapedBack,
        .example = {{F32({6, 5})}, {{"axes", Shape{1}}}}},
       {.name = "Transpose",
        .attributes = {"perm"},
        .infer = InferTranspose,
        .view = TransposeView,
+       .gradient = TransposeGradient,
        .example = {{F32({6, 5})}}},
       {.name = "Slice",
        .settings = {"starts", "ends", "axes", "steps"},
        .infer = InferSlice,
        .view = SliceView,
+       .gradient = SliceGradient,
        .example = {{F32({6, 5})}, {{"starts", Shape{1}}, {"ends", Shape{4}}, {"axes", Shape{1}}}}},
       {.name = "Concat",
        .max_inputs = kAnyNumber,
        .attributes = {"axis"},
        .infer = InferConcat,
+       .gradient = ConcatGradient,
        .work = ConcatWork,
        .takes_half = true,
        .example = {{F32({6, 5}), F32({6, 3})}, {{"axis", 1}}}},
@@ -306,6 +357,7 @@ std::vector<OpDef> ShapeOps() {
        .settings = {"shape"},
        .infer = InferExpand,
        .view = ExpandView,
+       .gradient = Passed,
        .example = {{F32({6, 1})}, {{"shape", Shape{6, 5}}}}},
   };
 }

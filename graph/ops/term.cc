@@ -62,6 +62,21 @@ Term Term::Transpose(const Shape& perm) const {
   return perm == AxesFrom(0) ? *this : Apply("Transpose", {*this}, {{"perm", perm}});
 }
 
+Term Term::Transposed() const {
+  Shape order = AxesFrom(0);
+  if (dims() >= 2) std::iter_swap(order.end() - 2, order.end() - 1);
+  return Transpose(order);
+}
+
+Term Term::SumTo(const Shape& to) const {
+  const int64_t lead = dims() - std::ssize(to);
+  Shape axes;
+  for (int64_t d = 0; d < dims(); ++d) {
+    if (d < lead || to[d - lead] != Size(d)) axes.push_back(d);
+  }
+  return Reduce("ReduceSum", axes, /*keep=*/false).Reshape(to);
+}
+
 Term Term::Expand(const Shape& to) const {
   return to == shape() ? *this : Apply("Expand", {*this}, {{"shape", to}});
 }
@@ -158,6 +173,11 @@ Terms Call::All() const {
   Terms all;
   for (size_t i = 0; i < inputs.size(); ++i) all.push_back((*this)[i]);
   return all;
+}
+
+Term Backward::SeedOrZeros(size_t output) const {
+  const std::optional<Term>& seed = seeds[output];
+  return seed ? *seed : outputs[output].Zeros();
 }
 
 DType DTypeAttribute(const Attributes& attributes, std::string_view name, DType fallback) {

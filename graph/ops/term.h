@@ -37,6 +37,7 @@ class Term {
   // Scalars of this term's dtype.
   Term Like(double value) const;
   Term Neutral(Reduction reduction) const;
+  Term Zeros() const { return Like(0).Expand(shape()); }
   // 0, 1, 2... along an axis, in int64, shaped to broadcast against this term.
   Term Positions(int64_t axis) const;
 
@@ -44,7 +45,9 @@ class Term {
   Term Widened() const;  // float32 for a 16-bit float.
   Term Reshape(const Shape& to) const;
   Term Transpose(const Shape& perm) const;
+  Term Transposed() const;  // In its last two dimensions.
   Term Expand(const Shape& to) const;
+  Term SumTo(const Shape& to) const;  // The reverse of a broadcast from that shape.
   Term Unsqueeze(const Shape& axes) const;
   Term Squeeze(int64_t axis) const;
   Term Slice(int64_t axis, int64_t start, int64_t end, int64_t step = 1) const;
@@ -110,6 +113,21 @@ struct Call {
     return ChoiceAttribute(attributes, name, choices);
   }
 };
+
+// What a gradient is given: the call, its outputs, and the loss's gradient by each of those that
+// the loss depends on.
+struct Backward : Call {
+  Terms outputs;
+  std::vector<std::optional<Term>> seeds;
+
+  const Term& y() const { return outputs[0]; }
+  const Term& dy() const { return seeds[0].value(); }
+  Term SeedOrZeros(size_t output) const;
+};
+
+// The loss's gradient by each input; none, or none at the end, where it is zero. One that is larger
+// than its input is summed over the dimensions along which that was broadcast.
+using Gradients = std::vector<std::optional<Term>>;
 
 // The dtype whose ONNX number an attribute has. Without it, or with 0, the fallback.
 DType DTypeAttribute(const Attributes& attributes, std::string_view name, DType fallback);

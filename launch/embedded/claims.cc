@@ -34,6 +34,11 @@ std::string NodeText(const Graph& graph, const Node& node) {
     parts.push_back(name + "=" +
                     std::visit([](const auto& v) { return fmt::format("{}", v); }, value));
   }
+  if (node.recompute != 0) parts.emplace_back("recomputed");
+  if (node.bprop) {
+    for (const Node& part : node.bprop->nodes)
+      parts.push_back("a bprop that " + NodeText(graph, part));
+  }
   return fmt::format("has {} of {}", Describe(node), fmt::join(parts, ", "));
 }
 
@@ -65,6 +70,7 @@ std::vector<Claim> GraphClaims(const Draft& draft, const ModelRequest& request) 
   claim(fmt::format("plans in {}, with search mode {} and memory limit {}",
                     kModeNames.at(static_cast<size_t>(request.mode)),
                     static_cast<int>(request.search_mode), request.memory_limit));
+  claim(fmt::format("has enable_parallel_optimizer={}", request.parallel_optimizer));
   const FusionOptions& fusion = request.fusion;
   claim(fmt::format("fuses at level {} with {}, without {} and only {}", fusion.level,
                     fusion.enabled, fusion.disabled, fusion.only));

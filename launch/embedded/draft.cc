@@ -1,11 +1,21 @@
 #include "launch/embedded/draft.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "graph/error.h"
+#include "graph/gradient.h"
 
 namespace partita {
+
+namespace {
+
+bool LacksSeed(const Node& node) {
+  return node.op->Knows("seed") && FloatAttribute(node.attributes, "seed", 0) < 0;
+}
+
+}  // namespace
 
 std::string Draft::Unique(const std::string& name) {
   std::string unique = name;
@@ -47,8 +57,50 @@ std::string Draft::AddCallback(const std::string& name, Callback callback) {
   return func;
 }
 
-void Draft::AddOutput(ValueId value) {
-  graph_.AddOutput(fmt::format("output{}", graph_.outputs.size()), value);
+void Draft::AddOutput(ValueId value, std::optional<ValueId> overwrites) {
+  if (!overwrites) {
+    graph_.AddOutput(fmt::format("output{}", graph_.outputs.size()), value);
+    return;
+  }
+  const auto input = std::ranges::find(graph_.inputs, *overwrites, &GraphInput::value);
+  graph_.AddOutput(graph_.values[*overwrites].name, value, input - graph_.inputs.begin());
+}
+
+std::vector<ValueId> Draft::AddGradients(const std::string& name,
+                                         const std::vector<ValueId>& losses,
+                                         const std::vector<ValueId>& sources, size_t first) {
+  return RequestGradients(graph_, Unique(name), losses, sources, first);
+}
+
+void Draft::Recompute(size_t first) {
+  for (Node& node : std::span(graph_.nodes).subspan(first))
+    node.recompute = static_cast<int>(first) + 1;
+}
+
+void Draft::MakeBprop(size_t first, std::vector<ValueId> seeds,
+                      std::vector<std::optional<ValueId>> gradients) {
+  const std::span<const Node> taken = std::span(graph_.nodes).subspan(first);
+  if (std::ranges::any_of(taken, IsGradientRequest)) throw InputError("a bprop cannot call grad");
+  graph_.nodes.at(first - 1).bprop = std::make_shared<Bprop>(
+      Bprop{std::move(seeds), {taken.begin(), taken.end()}, std::move(gradients)});
+  graph_.nodes.resize(first);
+}
+
+ValueId Draft::AddSeed(ValueId output) {
+  graph_.values.push_back({Unique("dout"), graph_.type(output)});
+  return graph_.values.size() - 1;
+}
+
+void Draft::DrawFrom(ValueId key, size_t first) {
+  for (Node& node : std::span(graph_.nodes).subspan(first)) {
+    if (!LacksSeed(node)) continue;
+    node.attributes["seed"] = draws_++;
+    node.key = key;
+  }
+}
+
+bool Draft::Draws(size_t first) const {
+  return std::ranges::any_of(std::span(graph_.nodes).subspan(first), LacksSeed);
 }
 
 std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
@@ -59,8 +111,9 @@ std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
   const std::string scope = unique == "/" ? "" : unique + (unique.ends_with('/') ? "" : "/");
   std::vector<ValueId> outer;
   for (Value& value : model.values) {
-    outer.push_back(value.input ? operands.at(value.name) : graph_.values.size());
-    if (value.input) continue;
+    const bool given = value.input || (value.constant && operands.contains(value.name));
+    outer.push_back(given ? operands.at(value.name) : graph_.values.size());
+    if (given) continue;
     uses_.try_emplace(value.name.insert(0, scope), 1);
     graph_.values.push_back(std::move(value));
   }

@@ -34,10 +34,27 @@ class Draft {
   void PinLast(Strategy strategy, std::string origin);
   // Returns the `func` under which a custom operator of the type "pyfunc" finds it.
   std::string AddCallback(const std::string& name, Callback callback);
-  void AddOutput(ValueId value);
+  // With `overwrites`, the value is the new one of that input, and takes its memory.
+  void AddOutput(ValueId value, std::optional<ValueId> overwrites = {});
+
+  // The number of the next node. These three are about the nodes from number `first` on.
+  size_t Mark() const { return graph_.nodes.size(); }
+  std::vector<ValueId> AddGradients(const std::string& name, const std::vector<ValueId>& losses,
+                                    const std::vector<ValueId>& sources, size_t first);
+  void Recompute(size_t first);
+  // Takes them out of the graph, to be the gradient of the node before them. `seeds` are from
+  // AddSeed, one for each of its outputs.
+  void MakeBprop(size_t first, std::vector<ValueId> seeds,
+                 std::vector<std::optional<ValueId>> gradients);
+  ValueId AddSeed(ValueId output);
+
+  // Makes the random numbers of the nodes from `first` on that have a negative seed, which stands
+  // for none, follow from the int64 scalar `key` and their order in the graph.
+  void DrawFrom(ValueId key, size_t first);
+  bool Draws(size_t first) const;  // Whether there are such nodes.
 
   // Adds the nodes of `model`, with `prefix` before their names, and returns its outputs.
-  // `operands` has a value for each of its inputs, by name.
+  // `operands` has a value for each of its inputs, by name, and may replace its constants too.
   std::vector<ValueId> AddModel(Graph model, const std::string& prefix,
                                 const std::map<std::string, ValueId>& operands,
                                 std::vector<StrategyEntry> strategies);
@@ -61,6 +78,7 @@ class Draft {
   Callbacks callbacks_;
   std::vector<Role> roles_;
   std::map<std::string, int> uses_;
+  int64_t draws_ = 0;
 };
 
 }  // namespace partita

@@ -7,8 +7,6 @@
 #include <utility>
 
 #include "collectives/control.h"
-#include "engine/files/npy.h"
-#include "engine/files/output_file.h"
 #include "engine/random.h"
 #include "graph/error.h"
 #include "graph/tensor/file.h"
@@ -37,6 +35,13 @@ void CheckRepeats(Communicator& comm, const ShardedTensor& shard, const std::str
   });
 }
 
+Feed WhileUnchanged(const std::string& file, const Feed& feed) {
+  return [=, stamp = InputFile(file).stamp()](const Box& box, const View& into) {
+    CheckUnchanged(file, stamp);
+    feed(box, into);
+  };
+}
+
 }  // namespace
 
 GlobalTensor::GlobalTensor(const Tensor& whole) {
@@ -63,12 +68,22 @@ GlobalTensor::GlobalTensor(const SharedRanks& ranks, std::vector<ShardedTensor> 
 GlobalTensor GlobalTensor::FromFile(const std::filesystem::path& path, const std::string& name) {
   const std::string file = std::filesystem::absolute(path);
   const TensorFile opened = OpenTensorFile(file, name);
-  const auto feed = [opened, file, stamp = InputFile(file).stamp()](const Box& box,
-                                                                    const View& into) {
-    CheckUnchanged(file, stamp);
-    opened.feed(box, into);
-  };
-  return {opened.type, feed, Hash(name, Fingerprint(file))};
+  return {opened.type, WhileUnchanged(file, opened.feed), Hash(name, Fingerprint(file))};
+}
+
+std::vector<GlobalTensor> GlobalTensor::FromSources(const std::vector<Source>& sources) {
+  std::map<std::string, uint64_t> fingerprints;
+  std::vector<GlobalTensor> tensors;
+  for (const Source& source : sources) {
+    if (source.buffer) {
+      tensors.emplace_back(ReadWhole(source));
+      continue;
+    }
+    if (!fingerprints.contains(source.path)) fingerprints[source.path] = Fingerprint(source.path);
+    tensors.emplace_back(source.type(), WhileUnchanged(source.path, FeedFrom(source)),
+                         Mix(fingerprints[source.path], source.position));
+  }
+  return tensors;
 }
 
 // A tensor that is sharded over threads is hashed by its shards, which will do: processes that
@@ -170,6 +185,13 @@ GlobalTensor GlobalTensor::Place(const SharedRanks& ranks, const Layout& layout,
   return {ranks, std::move(placed), unread() ? Mix(digest(), ranks->NextSerial()) : digest()};
 }
 
+GlobalTensor GlobalTensor::Unshared() const {
+  std::vector<ShardedTensor> copies = shards();
+  for (ShardedTensor& shard : copies) shard.buffer = DenseCopy(shard.view()).buffer();
+  if (!ranks()) return GlobalTensor(Tensor(type(), copies.at(0).buffer));
+  return {ranks(), std::move(copies), spans_processes() ? digest() : 0};
+}
+
 GlobalTensor GlobalTensor::JoinRows(const SharedRanks& ranks) const {
   if (!ranks->spans_processes() || spans_processes() || type().shape.empty()) return *this;
   const Tensor own = Read(WholeBox(type().shape));
@@ -196,41 +218,6 @@ Tensor GlobalTensor::Read(const Box& box) const {
     Collect(runtime.comm(), shards()[0], [&](int /*rank*/) { return box; }, values.view());
   });
   return values;
-}
-
-void GlobalTensor::Save(const std::filesystem::path& path, const SharedRanks& ranks) const {
-  const auto write_here = [&] {
-    OutputFile file(path);
-    file.Write(NpyHeader(type()));
-    ForEachSlab(type().shape, kSlabBytes / SizeOf(type().dtype),
-                [&](const Box& slab) { file.Write(BytesOf(Read(slab).view())); });
-    file.Commit();
-  };
-  if (!spans_processes() && !ranks->spans_processes()) {
-    write_here();
-    return;
-  }
-  const SharedRanks& savers = spans_processes() ? this->ranks() : ranks;
-  savers->Agree(
-      fmt::format("saves a tensor {} to {}", ToString(type()), path.string()), digest(), [&] {
-        return std::vector<Claim>{{"the processes save different tensors", ValuesFact(digest()),
-                                   "give each a path of its own, in the mode stand_alone"}};
-      });
-  savers->Each([&](const Runtime& runtime, size_t /*slot*/) {
-    Communicator& comm = runtime.comm();
-    if (!spans_processes()) {
-      OnRoot(comm, write_here);
-      return;
-    }
-    std::optional<OutputFile> file;
-    OnRoot(comm, [&] { file.emplace(path).Write(NpyHeader(type())); });
-    Together(comm, [&] {
-      GatherSlabs(comm, shards()[0], [&](const Box& /*slab*/, const Tensor& values) {
-        file->Write(BytesOf(values.view()));
-      });
-    });
-    OnRoot(comm, [&] { file->Commit(); });
-  });
 }
 
 std::string ValuesFact(uint64_t digest) {

@@ -14,9 +14,9 @@ namespace partita {
 
 using SharedRanks = std::shared_ptr<LocalRanks>;
 
-// It never changes, and copies share it. It is one of three things: not read yet, whole in this
-// process, or sharded over ranks. The methods that say so are collective if those ranks span
-// processes.
+// It never changes, unless it is given to a plan to overwrite, and copies share it. It is one of
+// three things: not read yet, whole in this process, or sharded over ranks. The methods that say so
+// are collective if those ranks span processes.
 class GlobalTensor {
  public:
   explicit GlobalTensor(const Tensor& whole);
@@ -27,6 +27,9 @@ class GlobalTensor {
 
   // Reads only the header. The file must not change until it has been read.
   static GlobalTensor FromFile(const std::filesystem::path& path, const std::string& name = "");
+
+  // The same for tensors whose places are known, such as a model's weights.
+  static std::vector<GlobalTensor> FromSources(const std::vector<Source>& sources);
 
   const TensorType& type() const { return state_->type; }
   bool unread() const { return state_->shards.empty(); }
@@ -43,14 +46,14 @@ class GlobalTensor {
   std::vector<ShardedTensor> Lend(const SharedRanks& ranks, const Layout& layout) const;
   // Collective. The same value in shards of its own. `name` is for messages.
   GlobalTensor Place(const SharedRanks& ranks, const Layout& layout, const std::string& name) const;
+  // The same shards, each in memory that nothing else refers to.
+  GlobalTensor Unshared() const;
+
   // Collective. The tensor whose rows are every process's own, in the order of their ranks.
   GlobalTensor JoinRows(const SharedRanks& ranks) const;
 
   // Collective. A copy of one box.
   Tensor Read(const Box& box) const;
-  // Writes a .npy file, a few megabytes at a time. Collective over this tensor's ranks or, if those
-  // do not span processes, over `ranks`.
-  void Save(const std::filesystem::path& path, const SharedRanks& ranks) const;
 
  private:
   struct State {

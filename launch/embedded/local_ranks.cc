@@ -43,6 +43,7 @@ LocalRanks::LocalRanks(std::unique_ptr<Communicator> comm, const RuntimeSettings
 void LocalRanks::Each(const std::function<void(const Runtime&, size_t slot)>& action) {
   if (Working::active) throw InputError("a custom operator cannot itself run Partita's operators");
   const std::scoped_lock lock(turn_);
+  runtimes_[0]->comm().defer_interrupt(false);
   if (threads_) {
     threads_->Run([&](Communicator& comm) {
       const Working working;

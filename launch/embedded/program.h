@@ -29,7 +29,8 @@ class Program {
   // Collective. The tensor in the shards that the plan wants, to be passed from now on.
   GlobalTensor Place(size_t input, const GlobalTensor& tensor) const;
 
-  // Collective. An input that lies otherwise than planned is converted, for this run.
+  // Collective. An input that lies otherwise than planned is converted, for this run. One that an
+  // output overwrites must be Unshared.
   std::vector<GlobalTensor> Run(std::span<const GlobalTensor> inputs);
 
   // Frees the constants, the arena and the spare outputs, which the next run then loads again.

@@ -15,20 +15,6 @@ namespace {
 constexpr size_t kMaxMeshes = 9;
 constexpr size_t kMaxFromPins = 4;
 
-// The cut of `rule` under which an operand keeps as much of `layout` as the rule allows.
-Sharding Continuing(const ShardingRule& rule, const FactorMap& operand, const Shape& shape,
-                    const Layout& layout) {
-  Sharding sharding(rule.factors.size());
-  for (size_t d = 0; d < shape.size(); ++d) {
-    const std::optional<size_t> f = operand[d];
-    const Cut& cut = layout.dims[d];
-    if (!f || !rule.factors[*f].cuttable()) continue;
-    sharding[*f] = {cut.axes,
-                    cut.unit == 1 ? 0 : std::gcd(shape[d] / cut.unit, rule.factors[*f].size)};
-  }
-  return sharding;
-}
-
 }  // namespace
 
 std::vector<Axes> MeshesOf(int ranks, int ranks_per_host) {
@@ -93,14 +79,16 @@ std::vector<std::vector<Sharding>> CandidatesFromPins(const Graph& graph) {
   for (const GraphInput& input : graph.inputs) {
     if (input.layout) spreading.emplace_back(input.value, *input.layout);
   }
+  const std::vector<size_t> leaders = LeadersOf(graph);
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
-    if (const std::optional<Pin>& pin = graph.nodes[n].pin) spread(n, pin->sharding);
+    if (const std::optional<Pin>& pin = graph.nodes[leaders[n]].pin)
+      spread(n, leaders[n] == n ? pin->sharding : Following(graph.nodes[n], pin->sharding));
   }
   std::vector<std::vector<Sharding>> candidates(graph.nodes.size());
   for (; !spreading.empty(); spreading.pop_front()) {
     const auto& [value, layout] = spreading.front();
     for (const auto& [n, operand] : ends[value]) {
-      if (graph.nodes[n].pin || candidates[n].size() == kMaxFromPins) continue;
+      if (graph.nodes[leaders[n]].pin || candidates[n].size() == kMaxFromPins) continue;
       const Sharding sharding =
           Continuing(graph.nodes[n].rule, *operand, graph.type(value).shape, layout);
       if (UsedAxes(sharding).empty() || std::ranges::count(candidates[n], sharding) > 0) continue;

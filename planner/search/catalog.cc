@@ -41,7 +41,11 @@ double LayoutTable::Price(int from, int to) {
 }
 
 Catalog::Catalog(const Graph& graph, const Machine& machine)
-    : graph_(graph), machine_(machine), classes_(graph), from_pins_(CandidatesFromPins(graph)) {
+    : graph_(graph),
+      machine_(machine),
+      classes_(graph),
+      leaders_(LeadersOf(graph)),
+      from_pins_(CandidatesFromPins(graph)) {
   for (const Value& value : graph.values) {
     const std::string key = ToString(value.type) + (value.fused ? " fused" : "");
     table_of_.push_back(&tables_.try_emplace(key, machine, value).first->second);
@@ -69,19 +73,21 @@ std::string Catalog::Likeness(size_t node) const {
       text += fmt::format("{}@{}", ToString(value.type), static_cast<int>(WhereaboutsOf(value)));
     }
   }
+  if (of.lead && leaders_[node] != node) {
+    text += fmt::format("led by {}", first_alike_[leaders_[node]]);
+    for (const std::optional<size_t> f : of.lead->factors)
+      text += f ? fmt::format(" {}", *f) : " -";
+    return text;
+  }
+  if (of.update) text += "update";
   for (const Sharding& sharding : from_pins_[node]) text += Spelled(sharding);
   if (of.pin) text += "pin" + Spelled(of.pin->sharding);
   if (of.pin && !of.pin->outputs.empty()) text += std::to_string(node);
   return text;
 }
 
-void Catalog::AddCandidate(size_t node, const Sharding& sharding, Menu& menu) const {
+void Catalog::AddCandidate(size_t node, const Placement& placement, Menu& menu) const {
   const Node& of = graph_.nodes[node];
-  const Placement placement = Place(graph_, classes_, node, sharding);
-  const auto same = [&](const Placement& other) {
-    return other.inputs == placement.inputs && other.computed == placement.computed;
-  };
-  if (std::ranges::any_of(menu.placements, same)) return;
   double seconds =
       KernelSeconds(machine_, *of.op, of.attributes, LargestShards(graph_, of, placement));
   for (size_t i = 0; i < of.inputs.size(); ++i) {
@@ -106,11 +112,22 @@ const Menu& Catalog::MenuOf(size_t node, const Axes& mesh) {
   const Node& of = graph_.nodes[node];
   menu.inputs.resize(of.inputs.size());
   menu.computed = menu.delivered = menu.finished = std::vector<LayoutIds>(of.outputs.size());
-  for (const Sharding& sharding :
-       of.pin ? std::vector<Sharding>{of.pin->sharding} : CandidatesOn(mesh, of.rule)) {
-    AddCandidate(node, sharding, menu);
+  if (leaders_[node] != node) {
+    for (const Placement& led : MenuOf(leaders_[node], mesh).placements)
+      AddCandidate(node, Place(graph_, classes_, node, Following(of, led.sharding)), menu);
+    return menu;
   }
-  for (const Sharding& sharding : from_pins_[node]) AddCandidate(node, sharding, menu);
+  std::vector<Sharding> shardings =
+      of.pin ? std::vector<Sharding>{of.pin->sharding} : CandidatesOn(mesh, of.rule);
+  shardings.insert(shardings.end(), from_pins_[node].begin(), from_pins_[node].end());
+  for (const Sharding& sharding : shardings) {
+    const Placement placement =
+        Place(graph_, classes_, node, Unrepeated(of, sharding, CountOf(mesh)));
+    const auto same = [&](const Placement& other) {
+      return other.inputs == placement.inputs && other.computed == placement.computed;
+    };
+    if (std::ranges::none_of(menu.placements, same)) AddCandidate(node, placement, menu);
+  }
   return menu;
 }
 

@@ -63,15 +63,18 @@ class Catalog {
 
   const Graph& graph() const { return graph_; }
   LayoutTable& TableOf(ValueId value) const { return *table_of_[value]; }
+  size_t LeaderOf(size_t node) const { return leaders_[node]; }
+  // A node that has a leader has one candidate for each of the leader's.
   const Menu& MenuOf(size_t node, const Axes& mesh);
 
  private:
   std::string Likeness(size_t node) const;
-  void AddCandidate(size_t node, const Sharding& sharding, Menu& menu) const;
+  void AddCandidate(size_t node, const Placement& placement, Menu& menu) const;
 
   const Graph& graph_;
   const Machine& machine_;
   FactorClasses classes_;
+  std::vector<size_t> leaders_;
   std::vector<std::vector<Sharding>> from_pins_;
   std::map<std::string, LayoutTable> tables_;
   std::vector<LayoutTable*> table_of_;

@@ -77,10 +77,10 @@ void MemoryModel::Emphasise(const Choice& choice) {
   double waiting = 0;
   for (size_t n = 0; n < bytes_.size(); ++n) {
     waiting -= freed[n];
-    alive[n] = waiting + bytes_[n].working[choice[n]];
+    alive[n] = waiting + bytes_[n].working[problem_.Chosen(n, choice)];
     if (bytes_[n].last_reader == n) continue;
-    waiting += bytes_[n].waiting[choice[n]];
-    freed[bytes_[n].last_reader] += bytes_[n].waiting[choice[n]];
+    waiting += bytes_[n].waiting[problem_.Chosen(n, choice)];
+    freed[bytes_[n].last_reader] += bytes_[n].waiting[problem_.Chosen(n, choice)];
   }
   Emphasise(std::move(alive));
 }
@@ -129,7 +129,7 @@ Prices MemoryModel::Steering(double seconds_per_byte) const {
     prices.bytes[f] *= 1 - (kSpread * static_cast<double>(f) / flows);
     if (!flow.source) continue;
     for (const End& use : flow.uses) {
-      if (use.node < weights_.size()) prices.bytes[f] += seconds_per_byte * weights_[use.node];
+      if (use.at < weights_.size()) prices.bytes[f] += seconds_per_byte * weights_[use.at];
     }
   }
   std::vector<double> up_to(weights_.size());
@@ -151,8 +151,8 @@ double MemoryModel::LeastPeak(const Choice& choice) const {
     if (!problem_.flows()[f].source) held += problem_.FlowCost(f, choice, in_bytes);
   }
   for (size_t n = 0; n < bytes_.size(); ++n) {
-    held += bytes_[n].kept[choice[n]];
-    working = std::max(working, bytes_[n].working[choice[n]]);
+    held += bytes_[n].kept[problem_.Chosen(n, choice)];
+    working = std::max(working, bytes_[n].working[problem_.Chosen(n, choice)]);
   }
   return held + working;
 }

@@ -7,6 +7,7 @@ namespace partita {
 
 Problem::Problem(Catalog& catalog, const Axes& mesh) : catalog_(catalog), mesh_(mesh) {
   const Graph& graph = catalog.graph();
+  members_.resize(graph.nodes.size() + 1);
   std::vector<Flow> flows(graph.values.size());
   std::vector<std::optional<End>> finished(graph.values.size());
   for (const GraphInput& input : graph.inputs) {
@@ -16,12 +17,13 @@ Problem::Problem(Catalog& catalog, const Axes& mesh) : catalog_(catalog), mesh_(
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
     const Node& node = graph.nodes[n];
     const Menu& menu = *menus_.emplace_back(&catalog.MenuOf(n, mesh));
+    members_[leader(n)].push_back(n);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      flows[node.inputs[i]].uses.push_back({n, &menu.inputs[i]});
+      flows[node.inputs[i]].uses.push_back({leader(n), &menu.inputs[i], n});
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      flows[node.outputs[i]].source = End{n, &menu.delivered[i]};
-      finished[node.outputs[i]] = End{n, &menu.finished[i]};
+      flows[node.outputs[i]].source = End{leader(n), &menu.delivered[i], n};
+      finished[node.outputs[i]] = End{leader(n), &menu.finished[i], n};
     }
   }
   menus_.push_back(&fixed_menu_);
@@ -64,8 +66,12 @@ void Problem::AddOutputs(const std::vector<std::optional<End>>& finished,
 }
 
 double Problem::NodeCost(size_t node, int candidate, const Prices& prices) const {
-  const bool priced = node < prices.candidates.size() && !prices.candidates[node].empty();
-  return menu(node).seconds[candidate] + (priced ? prices.candidates[node][candidate] : 0);
+  double cost = 0;
+  for (const size_t n : members_[node]) {
+    const bool priced = n < prices.candidates.size() && !prices.candidates[n].empty();
+    cost += menu(n).seconds[candidate] + (priced ? prices.candidates[n][candidate] : 0);
+  }
+  return cost;
 }
 
 double Problem::LayoutCost(size_t flow, int from, int to, const Prices& prices) const {
@@ -109,7 +115,8 @@ double Problem::Cost(const Choice& choice, const Prices& prices) const {
 
 std::vector<Placement> Problem::Placements(const Choice& choice) const {
   std::vector<Placement> placements;
-  for (size_t n = 0; n + 1 < size(); ++n) placements.push_back(menu(n).placements[choice[n]]);
+  for (size_t n = 0; n + 1 < size(); ++n)
+    placements.push_back(menu(n).placements[Chosen(n, choice)]);
   return placements;
 }
 

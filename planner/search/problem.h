@@ -9,13 +9,15 @@
 
 namespace partita {
 
-// The index of each node's candidate.
+// The index of each node's candidate. A node that has a leader has no choice of its own: its entry
+// is 0, and its costs count as the leader's.
 using Choice = std::vector<int>;
 
 // A layout that depends on one node's candidate.
 struct End {
   size_t node = 0;
   const LayoutIds* layouts = nullptr;
+  size_t at = node;  // The node that makes or reads the value: that one, or a follower of it.
 
   int LayoutIn(const Choice& choice) const { return (*layouts)[choice[node]]; }
 };
@@ -45,7 +47,12 @@ class Problem {
   // The graph's nodes, and one more with a single candidate, which stands for fixed layouts.
   size_t size() const { return menus_.size(); }
   const Menu& menu(size_t node) const { return *menus_[node]; }
-  int candidates(size_t node) const { return static_cast<int>(menu(node).seconds.size()); }
+  size_t leader(size_t node) const { return catalog_.LeaderOf(node); }
+  int candidates(size_t node) const {
+    return members_[node].empty() ? 1 : static_cast<int>(menu(node).seconds.size());
+  }
+  // The place in a node's menu.
+  int Chosen(size_t node, const Choice& choice) const { return choice[leader(node)]; }
   const std::vector<Flow>& flows() const { return flows_; }
   const std::vector<size_t>& flows_at(size_t node) const { return flows_at_[node]; }
 
@@ -70,6 +77,7 @@ class Problem {
   Menu fixed_menu_ = {.seconds = {0}};
   std::deque<LayoutIds> fixed_layouts_;
   std::vector<const Menu*> menus_;
+  std::vector<std::vector<size_t>> members_;  // Of each leader: itself and its followers.
   std::vector<Flow> flows_;
   std::vector<std::vector<size_t>> flows_at_;
 };

@@ -199,15 +199,15 @@ std::vector<Found> Search::Alternatives(size_t node) const {
   const Sharding& chosen = best_.placements[node].sharding;
   std::vector<Found> alternatives;
 
-  for (int c = 0; c < problem.candidates(node); ++c) {
+  for (int c = 0; c < problem.candidates(problem.leader(node)); ++c) {
     if (problem.menu(node).placements[c].sharding == chosen) continue;
-    const Prices prices = Forcing(problem, best_prices_, node, c);
+    const Prices prices = Forcing(problem, best_prices_, problem.leader(node), c);
     alternatives.push_back(Measure(best_mesh_, Minimise(problem, prices).choice));
   }
   for (size_t mesh = 0; mesh < problems_.size(); ++mesh) {
     const Choice& choice = solutions_[mesh].choice;
     if (mesh != best_mesh_ &&
-        problems_[mesh].menu(node).placements[choice[node]].sharding != chosen) {
+        problems_[mesh].menu(node).placements[problem.Chosen(node, choice)].sharding != chosen) {
       alternatives.push_back(Measure(mesh, choice));
     }
   }

@@ -19,9 +19,10 @@
 namespace partita {
 namespace {
 
-std::string Reason(const Node& node, const pb::Plan& plan, const Search* search,
+std::string Reason(const Node& node, const Node& leader, const pb::Plan& plan, const Search* search,
                    int64_t memory_limit) {
   if (node.pin) return "a strategy pins it";
+  if (&leader != &node) return "it follows " + Describe(leader);
   if (search == nullptr) return fmt::format("that is what mode {} gives it", plan.mode());
   std::string reason = search->propagated()
                            ? "that keeps most of the layouts that spread from the pins"
@@ -82,7 +83,7 @@ size_t FindNode(const Graph& graph, const std::string& name) {
     const Node& node = graph.nodes[n];
     if (node.name == name) return n;
     if (graph.values[node.outputs[0]].name == name) by_output = n;
-    if (node.name.starts_with(name + "/") &&
+    if (node.name.starts_with(name + "/") && (!part || !node.lead) &&
         (!part || node.rule.factors.size() > graph.nodes[*part].rule.factors.size())) {
       part = n;
     }
@@ -97,10 +98,11 @@ size_t FindNode(const Graph& graph, const std::string& name) {
 std::string Explain(const Graph& graph, const pb::Plan& plan, size_t node, const Search* search,
                     int64_t memory_limit) {
   const Node& of = graph.nodes[node];
+  const Node& leader = graph.nodes[LeadersOf(graph)[node]];
   const pb::Op& op = plan.ops(static_cast<int>(node));
   std::string text =
       fmt::format("{} is cut {} because {}.\nIts rule is {}, and its kernel takes {}.\n",
-                  Describe(of), StrategyText(op), Reason(of, plan, search, memory_limit),
+                  Describe(of), StrategyText(op), Reason(of, leader, plan, search, memory_limit),
                   ToString(of.rule), FormatSeconds(op.predicted_seconds()));
   std::set<std::string> operands;
   for (const ValueId value : of.inputs) operands.insert(graph.values[value].name);
@@ -111,7 +113,7 @@ std::string Explain(const Graph& graph, const pb::Plan& plan, size_t node, const
                         pb::Transfer::Kind_Name(transfer.kind()), transfer.tensor(),
                         FormatBytes(transfer.bytes()), FormatSeconds(transfer.predicted_seconds()));
   }
-  if (search != nullptr && !of.pin)
+  if (search != nullptr && !leader.pin)
     text += RunnersUp(of, node, *search, plan.ranks(), memory_limit);
   return text;
 }

@@ -10,6 +10,7 @@
 #include "graph/composition.h"
 #include "graph/error.h"
 #include "graph/factor_classes.h"
+#include "graph/gradient.h"
 #include "planner/strategy/matcher.h"
 #include "planner/strategy/resolve.h"
 
@@ -85,23 +86,64 @@ void PinParts(const Node& node, const Pin& pin, Graph& body) {
 
 class Applier {
  public:
-  Applier(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
+  Applier(Graph& graph, std::span<const StrategyEntry> entries, int ranks, bool recompute_all,
           std::vector<std::string>& warnings)
-      : graph_(graph), entries_(entries), matcher_(entries), ranks_(ranks), warnings_(warnings) {}
+      : graph_(graph),
+        entries_(entries),
+        matcher_(entries),
+        ranks_(ranks),
+        recompute_all_(recompute_all),
+        warnings_(warnings) {}
 
   StrategyRecord Apply() && {
     for (const Node& node : graph_.nodes) record_.NoteNode(graph_, node);
-    for (Node& node : std::exchange(graph_.nodes, {}))
-      Place(std::move(node), entries_.size(), /*may_spread=*/true);
+    const bool taping = std::ranges::any_of(graph_.nodes, IsGradientRequest);
+    std::vector<std::pair<size_t, size_t>> starts;  // Of each node: on the tape and in the graph.
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      starts.emplace_back(tape_.size(), graph_.nodes.size());
+      if (IsGradientRequest(node)) {
+        const auto [on_tape, in_graph] = starts[starts.size() - 1 - SpanOf(node)];
+        Answer(node, on_tape);
+        for (Node& passed : std::span(graph_.nodes).subspan(in_graph)) passed.differentiated = true;
+      } else {
+        Taped taped = Place(std::move(node), entries_.size(), /*may_spread=*/true);
+        if (taping) tape_.push_back(std::move(taped));
+      }
+    }
     matcher_.CheckAllMatched();
     return std::move(record_);
   }
 
  private:
+  // No entry matches the nodes of a gradient, which follow their operators.
+  void Answer(const Node& request, size_t first) {
+    for (Node& node :
+         Differentiate(graph_, request, std::span(tape_).subspan(first), recompute_all_)) {
+      record_.NoteNode(graph_, node);
+      tape_.push_back(Place(std::move(node), 0, /*may_spread=*/true));
+    }
+  }
+
+  std::optional<size_t> EntryFor(const Node& node) {
+    return matcher_.Match(node.name, graph_.values[node.outputs[0]].name);
+  }
+
+  std::shared_ptr<const Bprop> WithPins(Bprop bprop) {
+    for (Node& node : bprop.nodes) {
+      if (const std::optional<size_t> entry = EntryFor(node))
+        node.pin = PinOf(node, entries_[*entry]);
+    }
+    return std::make_shared<Bprop>(std::move(bprop));
+  }
+
   // `deciding` is the entry from which the node inherits a pin. Only an earlier one overrides it.
-  void Place(Node node, size_t deciding, bool may_spread) {
-    const std::optional<size_t> entry =
-        matcher_.Match(node.name, graph_.values[node.outputs[0]].name);
+  Taped Place(Node node, size_t deciding, bool may_spread) {
+    const std::optional<size_t> entry = EntryFor(node);
+    if (node.bprop) node.bprop = WithPins(*node.bprop);
+    if (node.op->draws && node.key && node.inputs.empty()) {
+      node.inputs = {*node.key};
+      node.rule.inputs = {{}};
+    }
     const bool own_pin = entry && *entry < deciding;
     if (own_pin) {
       deciding = *entry;
@@ -112,15 +154,16 @@ class Applier {
     const bool gathers_pieces = !may_spread && !own_pin && node.op->cuts_in_parts;
     const bool spreads = node.op->cuts_in_parts && !gathers_pieces &&
                          !IsWidened(*node.op, graph_.types(node.inputs)) &&
-                         (node.pin ? cuts_whole : HasFewLongRows(node));
+                         (node.pin ? cuts_whole : !node.lead && HasFewLongRows(node));
     if (spreads)
       node.attributes["pieces"] = node.pin ? WholePieces(node.rule, node.pin->sharding) : ranks_;
+    Taped taped = {node};
     if (spreads || IsComposition(graph_, node)) {
       Graph body = Expand(graph_, node);
       if (node.pin) PinParts(node, *node.pin, body);
       for (Node& part : Splice(graph_, node, body, record_.UniqueName(graph_, node))) {
         record_.NotePart(part);
-        Place(std::move(part), deciding, may_spread && !spreads);
+        taped.parts.push_back(Place(std::move(part), deciding, may_spread && !spreads));
       }
     } else {
       if (cuts_whole && !gathers_pieces) GatherInputs(node, node.pin->sharding);
@@ -128,6 +171,7 @@ class Applier {
       graph_.nodes.push_back(node);
     }
     if (own_pin) record_.NotePin(graph_, node, entries_[deciding].strategy);
+    return taped;
   }
 
   // Whether the factors that the kernel lets be cut are too small to go round the ranks.
@@ -168,14 +212,16 @@ class Applier {
   Matcher matcher_;
   StrategyRecord record_;
   int ranks_;
+  bool recompute_all_;
+  std::vector<Taped> tape_;
   std::vector<std::string>& warnings_;
 };
 
 }  // namespace
 
 StrategyRecord ApplyStrategies(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
-                               std::vector<std::string>& warnings) {
-  return Applier(graph, entries, ranks, warnings).Apply();
+                               bool recompute_all, std::vector<std::string>& warnings) {
+  return Applier(graph, entries, ranks, recompute_all, warnings).Apply();
 }
 
 }  // namespace partita

@@ -88,7 +88,7 @@ std::vector<StrategyEntry> StrategyRecord::Entries(const Graph& graph,
   for (const Pinned& pin : pins_) entries.push_back({Choose(pin.name, pin.output), pin.strategy});
   const FactorClasses classes(graph);
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
-    if (graph.nodes[n].pin) continue;
+    if (graph.nodes[n].pin || graph.nodes[n].lead) continue;
     entries.push_back(
         {UniqueName(graph, graph.nodes[n]), StrategyOf(graph, classes, n, placements[n], ranks)});
   }

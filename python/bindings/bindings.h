@@ -9,6 +9,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -39,6 +40,7 @@ std::shared_ptr<nb::callable> Share(nb::callable callable);
 
 void BindRanks(nb::module_& module);
 void BindTensors(nb::module_& module);
+void BindCheckpoints(nb::module_& module);
 void BindPrograms(nb::module_& module);
 
 }  // namespace partita

@@ -6,6 +6,7 @@
 #include "graph/error.h"
 #include "graph/onnx/import.h"
 #include "graph/tensor/file.h"
+#include "launch/embedded/global_tensor.h"
 #include "launch/embedded/local_ranks.h"
 #include "launch/numbers.h"
 #include "python/bindings/bindings.h"
@@ -53,11 +54,19 @@ void BindModule(nb::module_& module) {
       "model_inputs",
       [](const std::string& path) {
         const InputNames names = InputNamesOf(path);
-        return std::pair(names.required, names.optional);
+        std::vector<Source> sources;
+        std::vector<std::pair<std::string, bool>> weights;
+        for (const ModelWeight& weight : names.weights) {
+          sources.push_back(weight.source);
+          weights.emplace_back(weight.name, weight.trained);
+        }
+        return std::tuple(names.required, names.optional, weights,
+                          GlobalTensor::FromSources(sources));
       },
       "path"_a, WithoutGil());
   BindRanks(module);
   BindTensors(module);
+  BindCheckpoints(module);
   BindPrograms(module);
 }
 

@@ -59,7 +59,8 @@ Callback CallbackOf(nb::callable function) {
 
 // `read_input` returns the values of one of the draft's inputs, on which the plan then depends.
 std::vector<ValueId> AddModel(Draft& draft, const std::string& path, const std::string& prefix,
-                              const std::map<std::string, ValueId>& operands,
+                              std::map<std::string, ValueId> operands,
+                              std::map<std::string, ValueId> weights,
                               const std::string& strategy_file,
                               const std::vector<std::string>& allow_custom,
                               const nb::callable& read_input) {
@@ -78,6 +79,7 @@ std::vector<ValueId> AddModel(Draft& draft, const std::string& path, const std::
   std::vector<StrategyEntry> strategies;
   if (!strategy_file.empty()) strategies = ReadStrategyFile(strategy_file);
   for (StrategyEntry& entry : strategies) entry.origin = strategy_file;
+  operands.merge(weights);
   return draft.AddModel(ImportOnnx(path, shapes, EvaluateNode, allow_custom), prefix, operands,
                         std::move(strategies));
 }
@@ -95,15 +97,22 @@ void BindDraft(nb::module_& module) {
           [](Draft& draft, const NumpyArray& array) { return draft.AddConstant(FromNumpy(array)); },
           "array"_a)
       .def("add_node", &Draft::AddNode, "op"_a, "name"_a, "operands"_a, "attributes"_a)
-      .def("add_model", AddModel, "path"_a, "prefix"_a, "operands"_a, "strategy_file"_a,
-           "allow_custom"_a, "read_input"_a, WithoutGil())
+      .def("add_model", AddModel, "path"_a, "prefix"_a, "operands"_a, "weights"_a,
+           "strategy_file"_a, "allow_custom"_a, "read_input"_a, WithoutGil())
       .def(
           "add_callback",
           [](Draft& draft, const std::string& name, nb::callable function) {
             return draft.AddCallback(name, CallbackOf(std::move(function)));
           },
           "name"_a, "function"_a)
-      .def("add_output", &Draft::AddOutput, "value"_a)
+      .def("add_output", &Draft::AddOutput, "value"_a, "overwrites"_a = nb::none())
+      .def("mark", &Draft::Mark)
+      .def("add_gradients", &Draft::AddGradients, "name"_a, "losses"_a, "sources"_a, "first"_a)
+      .def("recompute", &Draft::Recompute, "first"_a)
+      .def("add_seed", &Draft::AddSeed, "output"_a)
+      .def("make_bprop", &Draft::MakeBprop, "first"_a, "seeds"_a, "gradients"_a)
+      .def("draws", &Draft::Draws, "first"_a)
+      .def("draw_from", &Draft::DrawFrom, "key"_a, "first"_a)
       .def(
           "pin_last",
           [](Draft& draft, const Cuts& inputs, const Cuts& outputs, const Shape& device_matrix,
@@ -120,13 +129,14 @@ void BindDraft(nb::module_& module) {
 
 void MakeProgram(Program* self, const Draft& draft, Inputs inputs, std::string_view mode,
                  bool propagate, int64_t memory_limit, const std::string& machine_file,
-                 const FusionOptions& fusion) {
+                 const FusionOptions& fusion, bool parallel_optimizer) {
   const ModelRequest request = {
       .mode = static_cast<Mode>(std::ranges::find(kModeNames, mode) - kModeNames.begin()),
       .search_mode = propagate ? SearchMode::kShardingPropagation : SearchMode::kDynamicProgramming,
       .machine_file = machine_file,
       .memory_limit = memory_limit,
-      .fusion = fusion};
+      .fusion = fusion,
+      .parallel_optimizer = parallel_optimizer};
   new (self) Program(draft, request, inputs);
 }
 
@@ -140,7 +150,7 @@ void BindPrograms(nb::module_& module) {
   using Self = const Program&;
   nb::class_<Program>(module, "Program")
       .def("__init__", MakeProgram, "draft"_a, "inputs"_a, "mode"_a, "propagate"_a,
-           "memory_limit"_a, "machine_file"_a, "fusion"_a, WithoutGil())
+           "memory_limit"_a, "machine_file"_a, "fusion"_a, "parallel_optimizer"_a, WithoutGil())
       .def(
           "run", [](Program& self, Inputs inputs) { return self.Run(inputs); }, "inputs"_a,
           WithoutGil())

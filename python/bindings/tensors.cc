@@ -4,7 +4,11 @@
 #include <algorithm>
 
 #include "engine/random.h"
+#include "graph/tensor/file.h"
+#include "launch/checkpoint/load.h"
+#include "launch/checkpoint/save.h"
 #include "launch/embedded/global_tensor.h"
+#include "launch/embedded/saving.h"
 #include "python/bindings/bindings.h"
 
 namespace partita {
@@ -161,13 +165,41 @@ void BindTensors(nb::module_& module) {
            [](Self self) {
              return MadeWithoutGil([&] { return self.Read(WholeBox(self.type().shape)); });
            })
+      .def("unshared", &GlobalTensor::Unshared, WithoutGil())
+      .def(
+          "placed_like",
+          [](Self self, Self other, const std::string& name) {
+            return other.ranks() ? self.Place(other.ranks(), other.layout(), name) : self;
+          },
+          "other"_a, "name"_a, WithoutGil())
       .def("join_rows", &GlobalTensor::JoinRows, "ranks"_a, WithoutGil())
       .def(
           "save",
           [](Self self, const std::string& path, const SharedRanks& ranks) {
-            self.Save(path, ranks);
+            SaveNpy(path, self, ranks);
           },
           "path"_a, "ranks"_a, WithoutGil());
+}
+
+void BindCheckpoints(nb::module_& module) {
+  using nb::literals::operator""_a;
+  module.def(
+      "save_checkpoint",
+      [](const std::string& path, const NamedTensors& tensors, const SharedRanks& ranks) {
+        (HasExtension(path, ".safetensors") ? SaveSafetensors : SaveCheckpoint)(path, tensors,
+                                                                                ranks);
+      },
+      "path"_a, "tensors"_a, "ranks"_a, WithoutGil());
+  module.def(
+      "load_checkpoint",
+      [](const std::string& path, const nb::callable& wanted, const SharedRanks& ranks) {
+        const auto filter = [&](const std::string& name) {
+          const nb::gil_scoped_acquire gil;
+          return nb::cast<bool>(wanted(name));
+        };
+        return LoadCheckpoint(path, filter, ranks);
+      },
+      "path"_a, "wanted"_a, "ranks"_a, WithoutGil());
 }
 
 }  // namespace partita

@@ -3,6 +3,7 @@
 # Tensors and operators need each other, and this is the order in which they can be loaded.
 from partita import ops  # isort: skip
 from partita import common, communication, context, dtype, nn, train
+from partita._checkpoint import load_checkpoint, load_param_into_net, save_checkpoint
 from partita._core import VERSION, StrategyError
 from partita._files import load, save
 from partita._layout import Layout
@@ -34,7 +35,8 @@ from partita.dtype import (
     uint32,
     uint64,
 )
-from partita.nn._cell import shard
+from partita.nn._function import jit, shard
+from partita.nn._gradient import grad, value_and_grad
 from partita.nn._onnx import load_onnx
 from partita.train import Model
 
@@ -46,7 +48,8 @@ __all__ = [
     "float16", "float32", "float64", "get_auto_parallel_context", "get_context", "int8", "int16",
     "int32", "int64", "load", "load_onnx", "nn", "ops", "reset_auto_parallel_context", "save",
     "set_auto_parallel_context", "set_context", "set_seed", "shard", "train", "uint8", "uint16",
-    "uint32", "uint64",
+    "uint32", "uint64", "grad", "jit", "load_checkpoint", "load_param_into_net", "save_checkpoint",
+    "value_and_grad",
 ]  # fmt: skip
 
 StrategyError.__module__ = __name__

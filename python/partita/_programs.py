@@ -5,11 +5,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from partita import _core
 from partita._caller import warn
 from partita._fusion_flags import dump_plan
 from partita._nest import Skeleton, put_together, take_apart
 from partita._ranks import Target
+from partita._seeds import next_number
 from partita._tensor import Parameter, Tensor
 from partita._trace import ACTIVE, Trace
 
@@ -57,6 +60,12 @@ class Compiled:
         for result in results:
             trace.draft.add_output(trace.value_of(result))
 
+        places = {id(t): at for at, t in enumerate(trace.captured, len(arguments))}
+        self._updated: list[tuple[int, Parameter]] = []  # With their places among the inputs.
+        for key, (parameter, value) in trace.updates.items():
+            trace.draft.add_output(value, trace.captured_as[key])
+            self._updated.append((places[key], parameter))
+        self._key_place = trace.key_place
         inputs = [tensor._values() for tensor in arguments + trace.captured]
         self.program = _core.Program(
             trace.draft,
@@ -66,6 +75,7 @@ class Compiled:
             target.memory_limit,
             target.machine_file,
             target.fusion.options(),
+            target.parallel_optimizer,
         )
         if target.fusion.dump_as_text and target.ranks.first == 0:
             dump_plan(subject.name, self.program.table())
@@ -92,11 +102,28 @@ class Compiled:
         for index in misplaced:
             tensor = tensors[index]
             tensor._data = inputs[index] = self.program.place(index, inputs[index])
+            if isinstance(tensor, Parameter):
+                tensor._unshared = False  # Ranks that are threads share the repeats of a shard.
+        for argument in arguments if self._updated else ():
+            argument._snapshot()  # It may be a Parameter that is updated too.
         if misplaced and self._moves_parameters:
             for tensor in tensors:
                 if isinstance(tensor, Parameter) and not tensor._is_held_for(self.validity.target):
                     tensor._holder = self.validity
         return inputs, bool(misplaced)
+
+    def run(self, inputs: list[_core.GlobalTensor]) -> Any:
+        if self._key_place is not None:
+            inputs[self._key_place] = _core.GlobalTensor.of(np.array(next_number()))
+        for place, parameter in self._updated:
+            if not parameter._unshared:
+                inputs[place] = inputs[place].unshared()
+                parameter._replace(inputs[place], unshared=True)
+        outputs = self.program.run(inputs)
+        results = len(self.weak_results)
+        for (_, parameter), data in zip(self._updated, outputs[results:], strict=True):
+            parameter._replace(data, unshared=True)
+        return put_together(self.result, map(Tensor._of, outputs, self.weak_results))
 
 
 class _Recent:
@@ -184,7 +211,7 @@ class Programs:
         static: Hashable = None,
     ) -> Any:
         compiled, inputs = self.prepare(describe, target, args, kwargs, static)
-        outputs = compiled.program.run(inputs)
+        result = compiled.run(inputs)
         if compiled.is_large:
             self._recent[target.ranks.spans_processes].note_run(compiled)
-        return put_together(compiled.result, map(Tensor._of, outputs, compiled.weak_results))
+        return result

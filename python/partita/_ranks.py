@@ -24,6 +24,7 @@ class Target:
     memory_limit: int = 0
     machine_file: str = ""
     fusion: FusionFlags = FusionFlags()  # noqa: RUF009 (it is frozen)
+    parallel_optimizer: bool = False
 
 
 target = functools.cache(Target)

@@ -20,7 +20,7 @@ class Revision:
     watchers: weakref.WeakSet[Validity] = field(default_factory=weakref.WeakSet)
 
     def advance(self, spare: Validity | None = None) -> None:
-        for watcher in list(self.watchers):
+        for watcher in list(self.watchers) if self.watchers else ():
             if watcher is not spare:
                 watcher.valid = False
                 self.watchers.discard(watcher)

@@ -95,6 +95,8 @@ PARALLEL = {
     "dataset_strategy": _one_of("full_batch", "data_parallel"),
     "memory_limit": Setting(None, _bytes),
     "machine_file": Setting(None, _file),
+    "enable_parallel_optimizer": _one_of(False, True),
+    "gradients_mean": _one_of(False, True),
 }
 
 
@@ -135,6 +137,7 @@ class Settings:
             values["memory_limit"] or 0,
             values["machine_file"] or "",
             fusion if values["enable_graph_kernel"] else replace(fusion, opt_level=0),
+            values["enable_parallel_optimizer"],
         )
 
 

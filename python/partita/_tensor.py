@@ -113,7 +113,7 @@ class Tensor(Arithmetic):
         return self._data
 
     def _read_now(self) -> _core.GlobalTensor:
-        self._snapshot()
+        """The same, for a use that keeps nothing of it."""
         return self._values()
 
     def _is_held_for(self, target: Target) -> bool:
@@ -262,25 +262,34 @@ class Parameter(Tensor):
         self._has_own_name = name is not None
         self._revision = Revision()
         self._holder: Validity | None = None  # The plan that has chosen its layout.
+        self._unshared = False  # Nothing else refers to its memory, so a plan may overwrite that.
+        self._as_in_model = False  # It still has the value in the file of its ONNX model.
 
     def set_data(self, data: ArrayLike) -> Self:
         """Replaces the value by one of the same shape. Plans stay as they are."""
         if trace := ACTIVE.get():
             raise RuntimeError(
-                f"a Parameter cannot be changed while {trace.name} is traced; return the new value "
-                "from construct, and set it outside"
+                f"a Parameter cannot be changed while {trace.name} is traced; use ops.assign, "
+                "or return the new value from construct and set it outside"
             )
         value = Tensor(data, self.dtype)
         if value.shape != self.shape:
             raise ValueError(f"the Parameter has the shape {self.shape}, not {value.shape}")
-        self._data = value._values()
-        self._revision.advance()
+        self._replace(value._values(), unshared=False)
         return self
 
+    def _replace(self, data: _core.GlobalTensor, unshared: bool) -> None:
+        self._data, self._unshared, self._as_in_model = data, unshared, False
+        self._revision.advance()
+
     def _snapshot(self) -> _core.GlobalTensor | Symbol:
+        self._unshared = False
+        return self._read_now()
+
+    def _read_now(self) -> _core.GlobalTensor:
         if trace := ACTIVE.get():
             trace.depend_on(self._revision)
-        return self._data
+        return self._values()
 
     def _is_held_for(self, target: Target) -> bool:
         """Whether a plan counts on its layout, which later plans then take as it is."""
@@ -288,7 +297,7 @@ class Parameter(Tensor):
 
     def __copy__(self) -> Self:
         twin = super().__copy__()
-        vars(twin).update(vars(self), _revision=Revision(), _holder=None)
+        vars(twin).update(vars(self), _revision=Revision(), _holder=None, _unshared=False)
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -13,10 +13,12 @@ from partita._revision import Revision, Validity
 from partita._types import Array
 
 if TYPE_CHECKING:
-    from partita._tensor import Tensor
+    from partita._tensor import Parameter, Tensor
 
 Attribute = int | float | str | tuple[int, ...] | tuple[float, ...]
 Attributes = Mapping[str, Attribute]
+
+FRESH_SEED = -(2**62)  # That of a node which is to draw other numbers in each run.
 
 
 class Symbol(NamedTuple):
@@ -57,7 +59,14 @@ class Trace:
         self.running: set[int] = set()  # The ids of the Cells whose construct is running.
         # The values of the inputs that decide a shape, by their places among the inputs.
         self.decided: dict[int, bytes] = {}
+        self.differentiating = False
+        self.draws_anew = False  # In training, and for a gradient.
+        self.key_place: int | None = None  # Among the inputs: that of each run's own seed.
+        # For each Parameter that has been assigned to, by its id: it, and its latest value.
+        self.updates: dict[int, tuple[Parameter, int]] = {}
+        self.captured_as: dict[int, int] = {}  # Each captured tensor's input, by its id.
         self._inputs: dict[int, tuple[int, Tensor]] = {}  # Each one's place and tensor.
+        self._key = 0
 
     def depend_on(self, revision: Revision) -> None:
         revision.watchers.add(self.validity)
@@ -91,14 +100,38 @@ class Trace:
             return operand._data.value
         if id(operand) not in self.values:
             name = getattr(operand, "name", None) or self.paths.get(id(operand), "tensor")
-            self.values[id(operand)] = self.add_input(name, operand, _core.Role.CAPTURED)
-            self.captured.append(operand)
+            self._capture(name, operand)
         return self.values[id(operand)]
+
+    def _capture(self, name: str, tensor: "Tensor") -> int:
+        value = self.add_input(name, tensor, _core.Role.CAPTURED)
+        self.values[id(tensor)] = self.captured_as[id(tensor)] = value
+        self.captured.append(tensor)
+        return value
+
+    def assign(self, parameter: "Parameter", value: int) -> None:
+        """Later nodes read the new value, and so do later runs."""
+        self.value_of(parameter)
+        self.values[id(parameter)] = value
+        self.updates[id(parameter)] = parameter, value
+
+    def draw_anew(self, first_node: int) -> None:
+        """Gives each run its own random numbers, in the nodes from that one on that lack a seed."""
+        from partita._tensor import Tensor
+
+        if not self.draft.draws(first_node):
+            return
+        if self.key_place is None:
+            self.key_place = len(self._inputs)
+            self._key = self._capture("the seed of set_seed", Tensor(np.int64(0)))
+        self.draft.draw_from(self._key, first_node)
 
     def add_node(
         self, op: str, name: str, operands: Sequence[int], attributes: Attributes, pin: Pin | None
     ) -> list[Symbol]:
         values = self.draft.add_node(op, name, operands, attributes)
+        if attributes.get("seed") == FRESH_SEED:
+            self.draw_anew(self.draft.mark() - 1)
         if pin is not None:
             self.draft.pin_last(
                 pin.inputs, pin.outputs, pin.device_matrix, pin.alias_name, pin.origin

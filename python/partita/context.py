@@ -41,8 +41,9 @@ def get_context(attr_key: str) -> Any:
 
 
 def set_auto_parallel_context(**settings: object) -> None:
-    """Sets parallel_mode, device_num, search_mode, dataset_strategy (or full_batch), memory_limit
-    or machine_file. global_rank is accepted and ignored.
+    """Sets parallel_mode, device_num, search_mode, dataset_strategy (or full_batch), memory_limit,
+    machine_file or enable_parallel_optimizer. global_rank and gradients_mean have no effect: a
+    gradient is always that of the global loss.
 
     In a job, the first call that sets a sharded mode starts MPI, and so is collective.
     """

@@ -1,16 +1,80 @@
 """A network with the loop that runs it."""
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
-from partita.nn import Cell
+import numpy as np
+
+from partita import _ranks
+from partita._tensor import Tensor
+from partita.nn import Cell, Optimizer, TrainOneStepCell, WithLossCell
 
 __all__ = ["Model"]
 
 
+def _column(data: Any) -> Any:
+    return data if isinstance(data, Tensor) or not hasattr(data, "__array__") else np.asarray(data)
+
+
 class Model:
-    def __init__(self, network: Cell) -> None:
-        self.network = network
+    """Without `loss_fn`, `network` returns the loss. Without `optimizer` too, it is the whole step.
+
+    `train_network` is that step, whose checkpoint has all that it takes to resume.
+    """
+
+    def __init__(
+        self,
+        network: Cell,
+        loss_fn: Callable[..., Any] | None = None,
+        optimizer: Optimizer | None = None,
+    ) -> None:
+        self.network = self.train_network = network
+        if loss_fn is not None:
+            self.train_network = WithLossCell(network, loss_fn)
+        if optimizer is not None:
+            self.train_network = TrainOneStepCell(self.train_network, optimizer)
+        self._lacks_optimizer = loss_fn is not None and optimizer is None
+
+    def train(
+        self, epoch: int, train_dataset: Iterable[Any], *, dataset_sink_mode: bool = False
+    ) -> list[float]:
+        """Goes `epoch` times through the batches, each a tuple or a dict of the step's arguments,
+        and returns each epoch's mean loss. `dataset_sink_mode` has no effect."""
+        from tqdm import tqdm
+
+        if self._lacks_optimizer:
+            raise ValueError("this Model has a loss but no optimizer to train with")
+        if epoch > 1 and isinstance(train_dataset, Iterator):
+            raise TypeError(
+                "an iterator would be spent after the first epoch; pass a list, or an object whose "
+                "__iter__ starts anew"
+            )
+        self.train_network.set_train()
+        batches = len(train_dataset) if isinstance(train_dataset, Sized) else None
+        means: list[float] = []
+        for number in range(1, epoch + 1):
+            steps, total = 0, 0.0
+            with tqdm(
+                desc=f"epoch {number}/{epoch}", total=batches, unit="step", disable=_ranks.RANK != 0
+            ) as bar:
+                for batch in train_dataset:
+                    steps, total = steps + 1, total + self._step(batch)
+                    bar.set_postfix_str(f"loss {total / steps:.4g}", refresh=False)
+                    bar.update()
+            if not steps:
+                raise ValueError(f"train_dataset has no batches in epoch {number}")
+            means.append(total / steps)
+        return means
 
     def predict(self, *predict_data: Any) -> Any:
         """Calls the network with `training` off, where it stays."""
         return self.network.set_train(False)(*predict_data)
+
+    def _step(self, batch: Any) -> float:
+        if isinstance(batch, Mapping):
+            result = self.train_network(**{name: _column(x) for name, x in batch.items()})
+        else:
+            columns = batch if isinstance(batch, tuple | list) else [batch]
+            result = self.train_network(*map(_column, columns))
+        loss = result[0] if isinstance(result, tuple | list) else result
+        return float(np.mean(loss.asnumpy(), dtype=np.float64))

@@ -1,19 +1,9 @@
 // Every operator's example, with each of its factors cut. docs/operators.md has their rules.
 #include "graph/ops/op.h"
-#include "planner/strategy/resolve.h"
 #include "tests/harness.h"
 
 namespace partita {
 namespace {
-
-StrategyEntry CutFactor(const Node& node, size_t factor, int64_t pieces) {
-  std::vector<DimStrategy> factors(node.rule.factors.size());
-  factors[factor].pieces = pieces;
-  StrategyEntry entry = {node.name, {StrategiesOf(node.rule.inputs, factors)}};
-  if (!node.rule.InInputs(factor))
-    entry.strategy.outputs = StrategiesOf(node.rule.outputs, factors);
-  return entry;
-}
 
 TEST(Operators, GiveTheSameWithEachFactorCutEvenlyUnevenlyAndWithEmptyShards) {
   for (const OpDef& op : AllOps()) {

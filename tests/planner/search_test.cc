@@ -42,7 +42,7 @@ struct Case {
     std::vector<StrategyEntry> pins = RandomStrategies(dice, graph, options.ranks, 2);
     if (seed % 2 == 0) pins.clear();
     std::vector<std::string> warnings;
-    ApplyStrategies(graph, pins, options.ranks, warnings);
+    ApplyStrategies(graph, pins, options.ranks, /*recompute_all=*/false, warnings);
     Simplify(graph, EvaluateNode);
   }
 

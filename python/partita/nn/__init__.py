@@ -1,5 +1,30 @@
-"""Networks."""
+"""Networks, losses and optimizers."""
 
 from partita.nn._cell import Cell
+from partita.nn._containers import CellList, SequentialCell
+from partita.nn._layers import (
+    GELU,
+    Conv2d,
+    Dense,
+    Dropout,
+    Embedding,
+    Flatten,
+    LayerNorm,
+    MaxPool2d,
+    ReLU,
+    Sigmoid,
+    Tanh,
+)
+from partita.nn._losses import CrossEntropyLoss, MSELoss, SoftmaxCrossEntropyWithLogits
+from partita.nn._optimizer import Optimizer
+from partita.nn._optimizers import SGD, Adam, AdamWeightDecay, Momentum
+from partita.nn._schedules import CosineDecayLR, ExponentialDecayLR, LearningRateSchedule, WarmUpLR
+from partita.nn._wrappers import TrainOneStepCell, WithLossCell
 
-__all__ = ["Cell"]
+__all__ = [
+    "GELU", "SGD", "Adam", "AdamWeightDecay", "Cell", "CellList", "Conv2d", "CosineDecayLR",
+    "CrossEntropyLoss", "Dense", "Dropout", "Embedding", "ExponentialDecayLR", "Flatten",
+    "LayerNorm", "LearningRateSchedule", "MSELoss", "MaxPool2d", "Momentum", "Optimizer", "ReLU",
+    "SequentialCell", "Sigmoid", "SoftmaxCrossEntropyWithLogits", "Tanh", "TrainOneStepCell",
+    "WarmUpLR", "WithLossCell",
+]  # fmt: skip

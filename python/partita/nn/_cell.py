@@ -20,21 +20,24 @@ _LOADED_PLANS = 4  # For each Cell, so many of its large plans keep their memory
 _CACHES = ("_cell_programs", "_cell_revision")
 
 
-def _members(value: object, path: str, seen: set[int]) -> Iterator[tuple[str, object]]:
-    """The Cells, operators and tensors in `value`, each once, with its path of attributes."""
+def members(
+    value: object, path: str, seen: set[int], to_name: bool = False
+) -> Iterator[tuple[str, object]]:
+    """The Cells, operators and tensors in `value`, each once, with its path of attributes. Those
+    `to_name` are not inside a Cell that leaves names as they are."""
     if not isinstance(value, Cell | Primitive | Tensor | list | tuple | dict) or id(value) in seen:
         return
     seen.add(id(value))
     if isinstance(value, Cell | Primitive | Tensor):
         yield path, value
     if isinstance(value, Cell):
-        value = vars(value)
+        value = vars(value) if value._cell_auto_prefix or not to_name else {}
     if isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _members(item, f"{path}.{key}" if path else str(key), seen)
+            yield from members(item, f"{path}.{key}" if path else str(key), seen, to_name)
 
 
-def _positional_names(function: Callable[..., Any]) -> list[str]:
+def positional_names(function: Callable[..., Any]) -> list[str]:
     parameters = inspect.signature(function).parameters.values()
     return [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
 
@@ -49,6 +52,9 @@ class Cell(OldCellMethods):
     training = False
     _cell_boundary: Boundary | None = None
     _cell_is_one_graph = False  # Even in PYNATIVE_MODE.
+    _cell_auto_prefix = True
+    _cell_prefix = ""  # Of its Parameters' names.
+    _cell_recomputes = False
     _cell_programs: Programs
     _cell_revision: Revision
 
@@ -58,7 +64,8 @@ class Cell(OldCellMethods):
         return cell
 
     def __init__(self, auto_prefix: bool = True) -> None:
-        """`auto_prefix` has no effect."""
+        """Without `auto_prefix`, the Parameters in this Cell keep the names that they have."""
+        vars(self)["_cell_auto_prefix"] = auto_prefix
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define construct")
@@ -97,6 +104,15 @@ class Cell(OldCellMethods):
         self._cell_is_one_graph = True
         return self
 
+    def recompute(self, mode: bool = True) -> Self:
+        """Computes this Cell again for its gradients, instead of keeping its activations."""
+        self._cell_recomputes = mode
+        return self
+
+    def set_grad(self, requires_grad: bool = True) -> Self:
+        """Has no effect: any Cell can be differentiated."""
+        return self
+
     def set_train(self, mode: bool = True) -> Self:
         """Sets `training` in this Cell and in all inside it."""
         for _, cell in self.cells_and_names():
@@ -105,11 +121,11 @@ class Cell(OldCellMethods):
 
     def cells_and_names(self) -> Iterator[tuple[str, "Cell"]]:
         """This Cell, named "", and all inside it, named by their attributes: "blocks.0.dense"."""
-        return ((path, x) for path, x in _members(self, "", set()) if isinstance(x, Cell))
+        return ((path, x) for path, x in members(self, "", set()) if isinstance(x, Cell))
 
     def parameters_and_names(self) -> Iterator[tuple[str, Parameter]]:
         """The Parameters of this Cell and of all inside it, named by their attributes."""
-        return ((path, x) for path, x in _members(self, "", set()) if isinstance(x, Parameter))
+        return ((path, x) for path, x in members(self, "", set()) if isinstance(x, Parameter))
 
     def get_parameters(self) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.parameters_and_names())
@@ -123,9 +139,12 @@ class Cell(OldCellMethods):
             old.set_data(value)
             return
         super().__setattr__(name, value)
-        for path, member in _members(value, name, {id(self)}):
-            if isinstance(member, Parameter) and not member._has_own_name:
-                member.name = path
+        renames = self._cell_auto_prefix
+        for path, member in members(value, self._cell_prefix + name, {id(self)}, to_name=True):
+            if isinstance(member, Cell) and renames:
+                vars(member)["_cell_prefix"] = f"{path}."
+            elif isinstance(member, Parameter) and not member._has_own_name:
+                member.name = path if renames else member.name or path
         # What construct itself sets, such as a count of its calls, is no reason to trace again.
         unchanged = old is value and isinstance(value, int | str)
         trace = ACTIVE.get()
@@ -143,17 +162,19 @@ class Cell(OldCellMethods):
         return type(self).__name__
 
     def _cell_input_names(self) -> Sequence[str]:
-        return _positional_names(self.construct)
+        return positional_names(self.construct)
 
     def _cell_subject(self) -> Subject:
-        paths = {id(member): path for path, member in _members(self, "", set())}
+        paths = {id(member): path for path, member in members(self, "", set())}
         return Subject(self._cell_name(), self._cell_trace, self._cell_input_names(), paths)
 
     def _cell_trace(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
         # A Cell inside counts even if only its methods or attributes are used.
         for _, cell in self.cells_and_names():
             trace.depend_on(cell._cell_revision)
-        outer = trace.scope, trace.running
+        outer = trace.scope, trace.running, trace.draws_anew
+        first_node = trace.draft.mark()
+        trace.draws_anew = trace.draws_anew or self.training
         trace.running = trace.running | {id(self)}
         trace.scope = trace.paths.get(id(self), trace.name_in_scope(self._cell_name()))
         try:
@@ -169,44 +190,6 @@ class Cell(OldCellMethods):
             parameters = dict(self.parameters_and_names())
             return self._cell_boundary.apply(trace, construct, ordered, parameters)
         finally:
-            trace.scope, trace.running = outer
-
-
-class _Function(Cell):
-    def __init__(self, fn: Callable[..., Any]) -> None:
-        super().__init__()
-        self.fn = fn
-
-    def construct(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.fn(*args, **kwargs)
-
-    def cells_and_names(self) -> Iterator[tuple[str, Cell]]:
-        inside = _members({"fn": getattr(self.fn, "__self__", self.fn)}, "", set())
-        return iter([("", self), *((path, x) for path, x in inside if isinstance(x, Cell))])
-
-    def parameters_and_names(self) -> Iterator[tuple[str, Parameter]]:
-        owner = getattr(self.fn, "__self__", self.fn)
-        return owner.parameters_and_names() if isinstance(owner, Cell) else iter(())
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        vars(self)[name] = value  # A wrapped Cell's Parameters keep their names.
-        self._cell_revision.advance()
-
-    def _cell_name(self) -> str:
-        return getattr(self.fn, "__name__", type(self.fn).__name__)
-
-    def _cell_input_names(self) -> Sequence[str]:
-        fn = self.fn
-        return fn._cell_input_names() if isinstance(fn, Cell) else _positional_names(fn)
-
-
-def shard(
-    fn: Callable[..., Any],
-    in_strategy: Strategy,
-    out_strategy: Strategy | None = None,
-    parameter_plan: ParameterPlan | None = None,
-) -> Cell:
-    """`Cell.shard` for a function, or for a Cell that is itself to stay as it is."""
-    if not callable(fn):
-        raise TypeError(f"shard takes a Cell or a function, not {fn!r}")
-    return _Function(fn).shard(in_strategy, out_strategy, parameter_plan)
+            trace.scope, trace.running, trace.draws_anew = outer
+            if self._cell_recomputes:
+                trace.draft.recompute(first_node)

@@ -7,7 +7,7 @@ from typing import Any
 
 from partita import _core
 from partita._files import PathLike
-from partita._tensor import Tensor
+from partita._tensor import Parameter, Tensor
 from partita._trace import ACTIVE
 from partita.nn._cell import Cell
 
@@ -17,7 +17,11 @@ def _absolute(path: PathLike) -> str:
 
 
 class OnnxModel(Cell):
-    """Each rank reads its part of the weights from the file, which must stay as it is."""
+    """Each rank reads its part of the weights from the file, which must stay as it is.
+
+    `weights` has them as Parameters, by name. Until one is trained or set, plans take it as a
+    constant, which they can fold and pack.
+    """
 
     _cell_is_one_graph = True
 
@@ -25,8 +29,12 @@ class OnnxModel(Cell):
         super().__init__()
         self._path, self._strategy, self._allow_custom = path, strategy, allow_custom
         self._stamp = _core.file_stamp(path)
-        required, self._optional = _core.model_inputs(path)
+        required, self._optional, weights, values = _core.model_inputs(path)
         self.input_names = tuple(required)
+        self.weights: dict[str, Parameter] = {}
+        for (name, trained), value in zip(weights, values, strict=True):
+            self.weights[name] = Parameter(Tensor._of(value), name, requires_grad=trained)
+            self.weights[name]._as_in_model = True
 
     def _cell_name(self) -> str:
         return Path(self._path).name
@@ -52,9 +60,24 @@ class OnnxModel(Cell):
             name: trace.value_of(x.astype("float32") if x._weak else x)
             for name, x in tensors.items()
         }
+        weights = {}
+        for name, weight in self.weights.items():
+            if weight._as_in_model and id(weight) not in trace.values:
+                trace.depend_on(weight._revision)
+            else:
+                weights[name] = trace.value_of(weight)
+        first_node = trace.draft.mark()
         values = trace.draft.add_model(
-            self._path, trace.scope, operands, self._strategy, self._allow_custom, trace.read_input
+            self._path,
+            trace.scope,
+            operands,
+            weights,
+            self._strategy,
+            self._allow_custom,
+            trace.read_input,
         )
+        if trace.draws_anew:
+            trace.draw_anew(first_node)
         outputs = tuple(Tensor._of(trace.symbol(value)) for value in values)
         return outputs[0] if len(outputs) == 1 else outputs
 

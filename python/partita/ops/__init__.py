@@ -17,6 +17,9 @@ from partita.ops._nodes import unary as _unary
 from partita.ops._operator import Primitive as Primitive
 from partita.ops._operator import define as _define
 from partita.ops._operator import define_several as _several
+from partita.ops._training import assign as assign
+from partita.ops._training import clip_by_global_norm as clip_by_global_norm
+from partita.ops._training import depend as depend
 
 Abs, abs = _define("Abs", _unary("Abs"))
 ACos, acos = _define("ACos", _unary("Acos"))
@@ -265,6 +268,7 @@ SpaceToDepth, space_to_depth = _define(
 ExpandDims, expand_dims = _define("ExpandDims", _nodes.expand_dims)
 Flatten, flatten = _define("Flatten", _unary("Flatten"))
 Identity, identity = _define("Identity", _unary("Identity"))
+StopGradient, stop_gradient = _define("StopGradient", _unary("StopGradient"))
 Pad = _define("Pad", _nodes.pad_of_class, "paddings")[0]
 pad = _define("Pad", _nodes.pad)[1]
 Reshape, reshape = _define("Reshape", _nodes.reshape)

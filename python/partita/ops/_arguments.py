@@ -1,6 +1,5 @@
 """From Python's arguments to a node's operands and attributes."""
 
-import hashlib
 import inspect
 import numbers
 from collections.abc import Callable, Iterable, Sequence
@@ -10,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partita import ops
-from partita._seeds import next_seed
+from partita._seeds import next_number
 from partita._tensor import Tensor
-from partita._trace import Attribute
+from partita._trace import ACTIVE, FRESH_SEED, Attribute
 from partita._types import DTYPES, ONNX_NUMBERS, DType, dtype_of, ints_of, is_float
 from partita.ops._operator import Node
 
@@ -62,7 +61,8 @@ def _attribute(name: str, value: Any) -> Attribute:
 def seed_or_next(seed: int | None) -> int:
     if seed is not None:
         return seed
-    return int.from_bytes(hashlib.sha256(next_seed().encode()).digest()[:6])
+    trace = ACTIVE.get()
+    return FRESH_SEED if trace and trace.draws_anew else next_number()
 
 
 def node_of(

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from partita._programs import Programs
 from partita._tensor import Tensor
-from partita._trace import ACTIVE, Trace
+from partita._trace import ACTIVE, Symbol, Trace
 from partita._types import Array, DType, Shape, block_of, dtype_of, ints_of
 from partita.ops._arguments import tensor_of
 from partita.ops._operator import Primitive, run_now
@@ -45,7 +45,8 @@ class Custom(Primitive):
 
     `out_shape` and `out_dtype` are values, or functions of the inputs' whole shapes and of their
     dtypes. With tuples of both, it returns a tuple. `sharding_rule`, as in "m k, k n -> m n", lets
-    the planner cut it. `reg_info` has no effect.
+    the planner cut it. `bprop(*inputs, out, dout)` returns the gradient by each input, or None,
+    and is traced like a construct. `reg_info` has no effect.
     """
 
     def __init__(
@@ -119,4 +120,38 @@ class Custom(Primitive):
         operands = [trace.value_of(x) for x in inputs]
         symbols = trace.add_node("Custom", self._name_in(trace), operands, attributes, self._pin)
         results = tuple(map(Tensor._of, symbols))
+        if self.bprop is not None and trace.differentiating:
+            self._add_bprop(trace, self.bprop, operands, symbols, several)
         return results if several else results[0]
+
+    @staticmethod
+    def _add_bprop(
+        trace: Trace,
+        bprop: Callable[..., Any],
+        operands: list[int],
+        outputs: list[Symbol],
+        several: bool,
+    ) -> None:
+        def tensors(values: list[int]) -> tuple[Tensor, ...]:
+            return tuple(Tensor._of(trace.symbol(value)) for value in values)
+
+        first = trace.draft.mark()
+        seeds = [trace.draft.add_seed(output.value) for output in outputs]
+        inputs, out, dout = tensors(operands), tensors([y.value for y in outputs]), tensors(seeds)
+        trace.differentiating = False
+        try:
+            returned = bprop(*inputs, *((out, dout) if several else (out[0], dout[0])))
+        finally:
+            trace.differentiating = True
+        given = returned if isinstance(returned, tuple | list) else (returned,)
+        if len(given) != len(inputs):
+            raise ValueError(f"bprop returned {len(given)} gradients for {len(inputs)} inputs")
+        gradients: list[int | None] = []
+        for place, (x, dx) in enumerate(zip(inputs, given, strict=True)):
+            if dx is not None and tensor_of(dx).shape != x.shape:
+                raise ValueError(
+                    f"bprop returned the shape {tensor_of(dx).shape} for input {place}, which has "
+                    f"the shape {x.shape}"
+                )
+            gradients.append(None if dx is None else trace.value_of(Tensor(dx, x.dtype)))
+        trace.draft.make_bprop(first, seeds, gradients)

@@ -1,0 +1,16 @@
+// Loads a checkpoint, on any number of ranks.
+#pragma once
+
+#include <filesystem>
+
+#include "engine/files/safetensors.h"
+#include "launch/embedded/saving.h"
+
+namespace partita {
+
+// Collective. The wanted tensors of a checkpoint's folder or of a plain safetensors file, read now
+// and spread evenly over the ranks. Throws InputError that names any missing or damaged piece.
+NamedTensors LoadCheckpoint(const std::filesystem::path& path, const NameFilter& wanted,
+                            const SharedRanks& ranks);
+
+}  // namespace partita

@@ -1,0 +1,182 @@
+#include "launch/checkpoint/save.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <fnmatch.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <optional>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "collectives/control.h"
+#include "engine/files/output_file.h"
+#include "engine/files/safetensors.h"
+#include "graph/error.h"
+#include "launch/checkpoint/format.h"
+#include "proto/checkpoint.pb.h"
+#include "proto/json.h"
+
+namespace partita {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Rank 0's hold on the folder during one save. It ends by removing the files of every save but the
+// one that the index is of, as far as it knows which that is.
+class Generation {
+ public:
+  explicit Generation(fs::path folder)
+      : folder_(std::move(folder)), tag_(fmt::format("{:08x}", std::random_device()())) {
+    CheckWritable(folder_ / kCheckpointIndex);
+    fs::create_directories(folder_);
+    descriptor_ = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    flock(descriptor_, LOCK_EX);  // Where the file system has locks, programs take turns.
+  }
+  Generation(const Generation&) = delete;
+  Generation& operator=(const Generation&) = delete;
+
+  ~Generation() {
+    std::error_code ignored;
+    fs::remove(MarkerOf(folder_, tag_), ignored);
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
+      const std::string name = entry.path().filename();
+      const bool ours = fnmatch("save-*-rank-*", name.c_str(), 0) == 0;
+      if (ours && name.starts_with("save-" + tag_) != committed_) fs::remove(entry, ignored);
+    }
+    close(descriptor_);
+  }
+
+  static std::string FileOf(const std::string& tag, int rank) {
+    return fmt::format("save-{}-rank-{}.safetensors", tag, rank);
+  }
+  static fs::path MarkerOf(const fs::path& folder, const std::string& tag) {
+    return folder / fmt::format("save-{}-rank-0.begun", tag);
+  }
+
+  const std::string& tag() const { return tag_; }
+
+  void Commit(const pb::Checkpoint& index) {
+    fsync(descriptor_);
+    OutputFile file(folder_ / kCheckpointIndex);
+    file.Write(ToCompactJson(index) + "\n");
+    file.Sync();
+    file.Commit();
+    committed_ = true;
+    fsync(descriptor_);
+  }
+
+ private:
+  fs::path folder_;
+  std::string tag_;
+  int descriptor_ = -1;
+  bool committed_ = false;
+};
+
+// The boxes that this rank writes. The repeats of a shard take turns from one tensor to the next.
+std::map<std::string, Box> BoxesToWrite(const NamedTensors& tensors, const SharedRanks& ranks,
+                                        int rank) {
+  std::map<std::string, Box> boxes;
+  int turn = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const Layout layout =
+        tensor.ranks() == ranks ? tensor.layout() : EvenLayout(tensor.type(), ranks->size());
+    const Axes repeats = Complement(CutAxes(layout), ranks->size());
+    const Box box = BoxOf(tensor.type().shape, layout, rank);
+    if (IndexOf(repeats, rank) == turn++ % CountOf(repeats) && !box.empty()) boxes[name] = box;
+  }
+  return boxes;
+}
+
+// Returns the index of this file alone.
+pb::Checkpoint WritePieces(const fs::path& path, const NamedTensors& tensors,
+                           const SharedRanks& ranks, size_t slot) {
+  const std::map<std::string, Box> boxes =
+      BoxesToWrite(tensors, ranks, ranks->first() + static_cast<int>(slot));
+  pb::Checkpoint index;
+  if (boxes.empty()) return index;
+  std::map<std::string, TensorType> types;
+  for (const auto& [name, box] : boxes) types[name] = {tensors.at(name).type().dtype, box.shape};
+  const SafetensorsHeader header = HeaderFor(types);
+  OutputFile file(path);
+  file.Write(header.bytes);
+  for (const std::string& name : header.order) {
+    const GlobalTensor& tensor = tensors.at(name);
+    const Box& box = boxes.at(name);
+    PieceChecksum checksum(box);
+    const auto write = [&](const View& values) {
+      checksum.Add(BytesOf(values));
+      file.Write(BytesOf(values));
+    };
+    if (tensor.ranks() == ranks) {
+      write(tensor.shards()[slot].view());
+    } else {
+      ForEachSlab(box.shape, kSlabBytes / SizeOf(tensor.type().dtype), [&](Box slab) {
+        for (size_t d = 0; d < slab.offset.size(); ++d) slab.offset[d] += box.offset[d];
+        write(tensor.Read(slab).view());
+      });
+    }
+    pb::SavedTensor& saved = *index.add_tensors();
+    saved.set_name(name);
+    pb::SavedPiece& piece = *saved.add_pieces();
+    piece.set_file(path.filename());
+    piece.mutable_offset()->Add(box.offset.begin(), box.offset.end());
+    piece.mutable_shape()->Add(box.shape.begin(), box.shape.end());
+    piece.set_crc32(checksum.value());
+  }
+  file.Sync();
+  file.Commit();
+  return index;
+}
+
+pb::Checkpoint JoinIndices(const NamedTensors& tensors, const std::vector<std::string>& of_ranks) {
+  pb::Checkpoint index;
+  index.set_version(kCheckpointVersion);
+  std::map<std::string, pb::SavedTensor*> entries;
+  for (const auto& [name, tensor] : tensors) {
+    pb::SavedTensor& saved = *(entries[name] = index.add_tensors());
+    saved.set_name(name);
+    saved.set_dtype(std::string(Name(tensor.type().dtype)));
+    saved.mutable_shape()->Add(tensor.type().shape.begin(), tensor.type().shape.end());
+  }
+  for (const std::string& bytes : of_ranks) {
+    pb::Checkpoint part;
+    if (!part.ParseFromString(bytes)) throw InputError("a tensor's name is not UTF-8 text");
+    for (const pb::SavedTensor& saved : part.tensors())
+      *entries.at(saved.name())->add_pieces() = saved.pieces(0);
+  }
+  return index;
+}
+
+}  // namespace
+
+void SaveCheckpoint(const fs::path& folder, const NamedTensors& tensors, const SharedRanks& ranks) {
+  if (folder.empty()) throw InputError("a path to write is empty");
+  const SharedRanks savers = AgreeToSave(folder, tensors, ranks);
+  std::optional<Generation> generation;  // It outlasts the work of all threads.
+  savers->Each([&](const Runtime& runtime, size_t slot) {
+    Communicator& comm = runtime.comm();
+    OnRoot(comm,
+           [&] { WriteFile(Generation::MarkerOf(folder, generation.emplace(folder).tag()), ""); });
+    const std::string tag = Broadcast(comm, comm.rank() == 0 ? generation->tag() : "");
+    Together(comm, [&] {
+      if (fs::exists(Generation::MarkerOf(folder, tag))) return;
+      throw InputError(
+          "the hosts do not share the folder {}; save to a file system that all of them mount",
+          fs::absolute(folder).string());
+    });
+    pb::Checkpoint own;
+    Together(comm, [&] {
+      own = WritePieces(folder / Generation::FileOf(tag, comm.rank()), tensors, savers, slot);
+    });
+    const std::vector<std::string> all = GatherToRoot(comm, own.SerializeAsString());
+    OnRoot(comm, [&] {
+      generation->Commit(JoinIndices(tensors, all));
+      generation.reset();
+    });
+  });
+}
+
+}  // namespace partita

@@ -1,0 +1,129 @@
+"""Gradients of functions. The library adds their nodes to the graph when it plans it."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from partita._nest import put_together, take_apart
+from partita._programs import Args, Kwargs
+from partita._tensor import Parameter, Tensor
+from partita._trace import ACTIVE
+from partita.nn._cell import Cell
+from partita.nn._function import Function
+
+Positions = int | Sequence[int] | None
+Weights = Parameter | Iterable[Parameter] | None
+
+
+def differentiate(
+    fn: Callable[..., Any],
+    args: Args,
+    kwargs: Kwargs,
+    positions: Sequence[int],
+    weights: Sequence[Parameter],
+    has_aux: bool = False,
+) -> tuple[Any, tuple[Any, ...], tuple[Tensor, ...]]:
+    """In a trace: fn's result, and its gradients by those arguments and by the weights."""
+    trace = ACTIVE.get()
+    assert trace is not None
+    sources: list[int] = []
+
+    def own_copy(tensor: Tensor) -> Tensor:
+        """So that the gradient does not count other uses of the same tensor."""
+        name = trace.name_in_scope("argument")
+        (symbol,) = trace.add_node("Identity", name, [trace.value_of(tensor)], {}, None)
+        sources.append(symbol.value)
+        return Tensor._of(symbol, tensor._weak)
+
+    arguments, skeletons = list(args), []
+    for position in positions:
+        tensors: list[Tensor] = []
+        if position >= len(args):
+            raise ValueError(f"grad_position is {position}, but there are {len(args)} arguments")
+        skeletons.append(take_apart(args[position], tensors, lift_floats=True))
+        if not tensors:
+            raise TypeError(f"argument {position} is {args[position]!r}, which has no gradient")
+        arguments[position] = put_together(skeletons[-1], iter([own_copy(t) for t in tensors]))
+    sources += map(trace.value_of, weights)
+
+    first_node, outer = trace.draft.mark(), (trace.differentiating, trace.draws_anew)
+    trace.differentiating = trace.draws_anew = True
+    try:
+        result = fn(*arguments, **kwargs)
+    finally:
+        trace.differentiating, trace.draws_anew = outer
+    if has_aux and not (isinstance(result, tuple | list) and len(result) > 1):
+        raise ValueError("with has_aux, the function must return a tuple of the loss and more")
+    losses: list[Tensor] = []
+    take_apart(result[0] if has_aux else result, losses)
+    if not losses:
+        raise TypeError(f"a gradient is that of tensors, but the function returned {result!r}")
+    values = trace.draft.add_gradients(
+        trace.name_in_scope("grad"), list(map(trace.value_of, losses)), sources, first_node
+    )
+    gradients = (Tensor._of(trace.symbol(value)) for value in values)
+    return result, tuple([put_together(each, gradients) for each in skeletons]), tuple(gradients)
+
+
+class _Gradient(Function):
+    _cell_is_one_graph = True
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        grad_position: Positions,
+        weights: Weights,
+        has_aux: bool,
+        with_value: bool,
+    ) -> None:
+        if not callable(fn):
+            raise TypeError(f"a gradient is that of a Cell or a function, not of {fn!r}")
+        if grad_position is None and weights is None:
+            raise ValueError("grad_position and weights cannot both be None")
+        super().__init__(fn)
+        self._cell_auto_prefix = False
+        given = grad_position if isinstance(grad_position, Sequence) else [grad_position]
+        self._positions = [operator.index(place) for place in given if place is not None]
+        if min(self._positions, default=0) < 0 or len(set(self._positions)) < len(self._positions):
+            raise ValueError(f"grad_position counts from 0, each once, unlike {grad_position}")
+        self._one_weight = isinstance(weights, Tensor)
+        self._weights = (weights,) if isinstance(weights, Tensor) else tuple(weights or ())
+        self._has_weights = weights is not None
+        if not all(isinstance(weight, Parameter) for weight in self._weights):
+            raise TypeError("weights are Parameters, such as those of net.trainable_params()")
+        self._has_aux, self._with_value = has_aux, with_value
+
+    def construct(self, /, *args: Any, **kwargs: Any) -> Any:
+        result, by_arguments, by_weights = differentiate(
+            self.fn, args, kwargs, self._positions, self._weights, self._has_aux
+        )
+        kinds = [by_arguments[0] if len(by_arguments) == 1 else by_arguments] * bool(by_arguments)
+        kinds += [by_weights[0] if self._one_weight else by_weights] * self._has_weights
+        gradients = kinds[0] if len(kinds) == 1 else tuple(kinds)
+        if self._with_value:
+            return result, gradients
+        return (gradients, tuple(result[1:])) if self._has_aux else gradients
+
+
+def grad(
+    fn: Callable[..., Any],
+    grad_position: Positions = 0,
+    weights: Weights = None,
+    has_aux: bool = False,
+) -> Cell:
+    """A function that returns the gradient of the sum of all that `fn` returns: by the arguments at
+    `grad_position`, by the `weights`, or as a pair by both.
+
+    With `has_aux`, only fn's first result counts, and the others follow the gradient as a tuple.
+    """
+    return _Gradient(fn, grad_position, weights, has_aux, with_value=False)
+
+
+def value_and_grad(
+    fn: Callable[..., Any],
+    grad_position: Positions = 0,
+    weights: Weights = None,
+    has_aux: bool = False,
+) -> Cell:
+    """As `grad`, but the function returns the pair of fn's result and the gradient."""
+    return _Gradient(fn, grad_position, weights, has_aux, with_value=True)

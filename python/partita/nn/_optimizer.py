@@ -1,0 +1,148 @@
+"""What all optimizers share: groups of weights, learning rates, state and the step."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from partita import ops
+from partita._tensor import Parameter, Tensor
+from partita._trace import ACTIVE
+from partita._types import DType, is_float
+from partita.common.initializer import initializer
+from partita.nn._cell import Cell
+
+Params = Iterable[Parameter] | Iterable[Mapping[str, Any]]
+LearningRate = ArrayLike | Cell
+# Takes a weight's place, its value, its gradient and its weight decay. Returns its new value, and
+# that of each state in the order in which they were made.
+Rule = Callable[[int, Tensor, Tensor, float], Sequence[Tensor]]
+
+_GROUP_KEYS = ("params", "lr", "weight_decay")
+
+
+def check_range(name: str, value: float, below: float = float("inf")) -> float:
+    if not isinstance(value, Real) or not 0 <= value < below:
+        limit = "at least 0" if below == float("inf") else f"from 0 to below {below}"
+        raise ValueError(f"{name} is a number {limit}, not {value!r}")
+    return float(value)
+
+
+def _working_dtype(weight: Tensor) -> DType:
+    return np.dtype(np.float32) if weight.dtype.itemsize < 4 else weight.dtype
+
+
+def _as(tensor: Tensor, dtype: DType) -> Tensor:
+    return tensor if tensor.dtype == dtype else tensor.astype(dtype)
+
+
+def _rate_of(given: LearningRate, name: str) -> Tensor | Cell:
+    if isinstance(given, Cell):
+        return given
+    rates = np.asarray(given, np.float64)
+    if rates.ndim > 1 or not rates.size or not np.all(rates >= 0):
+        raise ValueError(
+            "learning_rate is a number of at least 0, a list with one for each step, or a "
+            f"LearningRateSchedule, not {given!r}"
+        )
+    return Tensor(rates) if rates.ndim else Parameter(rates, name, requires_grad=False)
+
+
+class Optimizer(Cell):
+    """Called with a gradient for each of its `parameters`, it updates them in their shards.
+
+    `params` are Parameters, or groups: dicts of "params", and perhaps "lr" and "weight_decay".
+    """
+
+    _cell_is_one_graph = True
+
+    def __init__(
+        self, learning_rate: LearningRate, params: Params, weight_decay: float, loss_scale: float
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        given: list[Any] = list(params)
+        groups = given if given and isinstance(given[0], Mapping) else [{"params": given}]
+        self.learning_rate = _rate_of(learning_rate, "learning_rate")
+        self._group_rates: dict[int, Tensor | Cell] = {}
+        self._settings: list[tuple[int, float]] = []  # Each weight's group and its decay.
+        weights: list[Parameter] = []
+        for number, group in enumerate(groups):
+            if "params" not in group or group.keys() - _GROUP_KEYS:
+                raise ValueError(f"a group has the keys {_GROUP_KEYS}, not {tuple(group)}")
+            if "lr" in group:
+                self._group_rates[number] = _rate_of(group["lr"], f"learning_rate_group_{number}")
+            decay = check_range("weight_decay", group.get("weight_decay", weight_decay))
+            weights += group["params"]
+            self._settings += [(number, decay)] * (len(weights) - len(self._settings))
+        for weight in weights:
+            if not isinstance(weight, Parameter) or not is_float(weight.dtype):
+                raise TypeError(f"an optimizer trains Parameters of floats, not {weight!r}")
+        if not weights or len(set(map(id, weights))) < len(weights):
+            raise ValueError("an optimizer needs at least one Parameter, and none twice")
+        if not check_range("loss_scale", loss_scale):
+            raise ValueError("loss_scale must be positive")
+        self.parameters, self.loss_scale = tuple(weights), loss_scale
+        self.global_step = Parameter(np.int64(0), "global_step", requires_grad=False)
+        self._states: list[tuple[Parameter, ...]] = []
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and isinstance(value, Real):
+            value = Tensor(np.array(value))
+        super().__setattr__(name, value)
+
+    def get_lr(self) -> Tensor:
+        """The learning rate of the next step, for the groups that have none of their own."""
+        return self._now(self.learning_rate)
+
+    def construct(self, gradients: Sequence[Tensor]) -> None:
+        if not isinstance(gradients, tuple | list) or len(gradients) != len(self.parameters):
+            raise ValueError(f"the optimizer takes a tuple of {len(self.parameters)} gradients")
+        trace = ACTIVE.get()
+        assert trace is not None
+        scope = trace.scope
+
+        @functools.cache
+        def rule_for(group: int, dtype: DType) -> Rule:
+            return self._rule(self._now(self._group_rates.get(group, self.learning_rate)), dtype)
+
+        for place, (weight, gradient) in enumerate(zip(self.parameters, gradients, strict=True)):
+            if gradient.shape != weight.shape:
+                raise ValueError(
+                    f'gradient {place} has the shape {gradient.shape}, but "{weight.name}" has '
+                    f"{weight.shape}; pass them in the order of optimizer.parameters"
+                )
+            dtype, (group, decay) = _working_dtype(weight), self._settings[place]
+            trace.scope = scope
+            rule = rule_for(group, dtype)
+            trace.scope = f"{scope}/{weight.name}" if scope else str(weight.name)
+            gradient = _as(gradient, dtype)
+            if self.loss_scale != 1:
+                gradient = gradient * (1 / self.loss_scale)
+            values = rule(place, _as(weight, dtype), gradient, decay)
+            changed = [weight, *(state[place] for state in self._states)]
+            for parameter, value in zip(changed, values, strict=True):
+                ops.assign(parameter, value)
+        trace.scope = scope
+        ops.assign(self.global_step, self.global_step + 1)
+
+    def _now(self, rate: Tensor | Cell) -> Tensor:
+        if isinstance(rate, Cell):
+            return ops.cast(rate(self.global_step), np.float64).reshape(())
+        return rate[ops.minimum(self.global_step, len(rate) - 1)] if rate.ndim else rate
+
+    def _new_state(self, prefix: str) -> tuple[Parameter, ...]:
+        """Zeros for each weight, which are made only as shards."""
+        self._states.append(
+            tuple(
+                Parameter(initializer(0, w.shape, _working_dtype(w)), f"{prefix}.{w.name}", False)
+                for w in self.parameters
+            )
+        )
+        return self._states[-1]
+
+    def _rule(self, rate: Tensor, dtype: DType) -> Rule:
+        """This step's update, for weights that are computed in `dtype`. `rate` is float64."""
+        raise NotImplementedError

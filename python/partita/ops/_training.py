@@ -1,0 +1,48 @@
+"""What a training step needs besides operators."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from numpy.typing import ArrayLike
+
+from partita import ops
+from partita._tensor import Parameter, Tensor
+from partita._trace import ACTIVE
+from partita.ops._arguments import tensor_of
+
+T = TypeVar("T")
+
+
+def assign(variable: Parameter, value: ArrayLike) -> Parameter:
+    """Gives a Parameter a new value, which in a graph is computed into its shards."""
+    if not isinstance(variable, Parameter):
+        raise TypeError(
+            f"assign changes a Parameter that a Cell or a function refers to, not {variable!r}"
+        )
+    trace = ACTIVE.get()
+    if trace is None:
+        return variable.set_data(value)
+    value = tensor_of(value)
+    if value.shape != variable.shape:
+        raise ValueError(f"the Parameter has the shape {variable.shape}, not {value.shape}")
+    if value.dtype != variable.dtype:
+        value = value.astype(variable.dtype)
+    trace.assign(variable, trace.value_of(value))
+    return variable
+
+
+def depend(value: T, expr: object) -> T:
+    """Returns `value`. Assignments take effect in the order in which they are written."""
+    return value
+
+
+def clip_by_global_norm(x: Sequence[Tensor], clip_norm: float = 1.0) -> tuple[Tensor, ...]:
+    """Scales all tensors alike, so that the norm of all their elements is at most `clip_norm`."""
+    if not isinstance(clip_norm, Tensor) and not clip_norm > 0:
+        raise ValueError(f"clip_norm must be positive, not {clip_norm}")
+    wide = [each.astype("float32") if each.dtype.itemsize < 4 else each for each in x]
+    norm = ops.sqrt(ops.addn([ops.reduce_sum(each * each) for each in wide]))
+    scale = clip_norm / ops.maximum(norm, clip_norm)
+    return tuple(
+        each * (scale if scale.dtype == each.dtype else scale.astype(each.dtype)) for each in x
+    )
