@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -71,6 +72,14 @@ std::vector<size_t> PlacesBehind(const Graph& graph, size_t end) {
                             weight ? last_read[*weight] : 0});
     }
     for (const ValueId output : node.outputs) made[output] = places[n];
+  }
+  // Up to the next product, nodes may be fused with one that still reads the weight.
+  std::vector<size_t> before_product(end, end - 1);
+  for (size_t n = end - 1; n-- > 0;)
+    before_product[n] =
+        graph.nodes[n + 1].op->tiling == Tiling::kProduct ? n : before_product[n + 1];
+  for (size_t& place : std::span(places).subspan(end)) {
+    if (place != kOpen) place = before_product[place];
   }
   // A node that needs nothing of the passes runs just before the first that needs it.
   std::vector<size_t> needed(viewed.size(), end - 1);

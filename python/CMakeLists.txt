@@ -12,7 +12,7 @@ foreach(entry ${entries})
 endforeach()
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cc)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN partita ${bindings})
+nanobind_add_module(_core NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN partita ${bindings})
 compile_by_folder(_core)
 target_link_libraries(_core PRIVATE partita_launch)
 target_compile_definitions(_core PRIVATE PARTITA_VERSION="${PROJECT_VERSION}")

@@ -38,21 +38,20 @@ void EigenGemm(const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
 }
 
 // With fewer rows, packing a large b costs more than it saves, and oneDNN reads it where it lies.
-bool SuitsPanels(const GemmSize& size, const GemmOperand& a, const GemmOperand& b) {
+bool SuitsPanels(const GemmSize& size) {
   constexpr int64_t kFewestRows = 16;
   constexpr int64_t kSmall = 4096;
-  constexpr int64_t kFarthestGather = INT32_MAX / kWidestPanel;
-  return !a.transposed && (!b.transposed || b.leading <= kFarthestGather) &&
-         ((size.m >= kFewestRows && size.n >= kFewestRows) || size.k * (size.m + size.n) <= kSmall);
+
+  return (size.m >= kFewestRows && size.n >= kFewestRows) || size.k * (size.m + size.n) <= kSmall;
 }
 
 }  // namespace
 
 void Gemm(DType dtype, const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
           std::byte* c) {
-  if (dtype == DType::kFloat32 && SuitsPanels(size, a, b)) {
+  if (dtype == DType::kFloat32 && SuitsPanels(size)) {
     PanelGemm(size, reinterpret_cast<const float*>(a.data), a.leading, PanelsOf(b),
-              reinterpret_cast<float*>(c));
+              reinterpret_cast<float*>(c), a.transposed);
     return;
   }
   omp_set_num_threads(1);  // Threads share tiles, so neither library is to start its own.

@@ -162,6 +162,39 @@ void MultiplyPanel(Patch patch, int64_t rows, int64_t width, const Upcoming& nex
   }
 }
 
+// Copies `rows` rows of `columns` elements into as many columns, 4 by 4: a gather for each vector
+// takes three times as long. Meanwhile it fetches what lies `ahead` of each row.
+void Transpose(const float* from, int64_t from_leading, int64_t rows, int64_t columns, float* to,
+               int64_t to_leading, int64_t ahead) {
+  using Four = float __attribute__((vector_size(16), aligned(4)));
+  const auto at = [&](int64_t i, int64_t j) { return from + (i * from_leading) + j; };
+  int64_t i = 0;
+  for (; i + 4 <= rows; i += 4) {
+    int64_t j = 0;
+    for (; j + 4 <= columns; j += 4) {
+      __builtin_prefetch(at(i + (j / 4 % 4), j) + ahead, 0, 2);
+      const auto row = [&](int64_t r) { return *reinterpret_cast<const Four*>(at(i + r, j)); };
+      const auto column = [&](int64_t c) {
+        return reinterpret_cast<Four*>(to + ((j + c) * to_leading) + i);
+      };
+      const Four upper_left = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
+      const Four upper_right = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
+      const Four lower_left = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
+      const Four lower_right = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
+      *column(0) = __builtin_shufflevector(upper_left, lower_left, 0, 1, 4, 5);
+      *column(1) = __builtin_shufflevector(upper_left, lower_left, 2, 3, 6, 7);
+      *column(2) = __builtin_shufflevector(upper_right, lower_right, 0, 1, 4, 5);
+      *column(3) = __builtin_shufflevector(upper_right, lower_right, 2, 3, 6, 7);
+    }
+    for (; j < columns; ++j) {
+      for (int64_t r = i; r < i + 4; ++r) to[(j * to_leading) + r] = *at(r, j);
+    }
+  }
+  for (; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) to[(j * to_leading) + i] = *at(i, j);
+  }
+}
+
 // These two compute columns `first` to `end` of a block of rows, which `block` points at.
 void MultiplyPacked(const GemmSize& size, const Patch& block, const float* b, int64_t first,
                     int64_t end) {
@@ -183,36 +216,44 @@ void MultiplyPacked(const GemmSize& size, const Patch& block, const float* b, in
   }
 }
 
-void PackAndMultiply(const GemmSize& size, const Patch& block, const Panels& b, int64_t first,
-                     int64_t end) {
+void PackAndMultiply(const GemmSize& size, const Patch& block, bool transposed, const Panels& b,
+                     int64_t first, int64_t end) {
   const int64_t step = EvenPiece(size.k, kPackingDepth);
   const ScratchSpace scratch(step * kWidth * int64_t{sizeof(float)});
+  const ScratchSpace rows(transposed ? size.m * (step + kLine) * int64_t{sizeof(float)} : 0);
   for (int64_t p = 0; p < size.k; p += step) {
     const int64_t depth = std::min(step, size.k - p);
+    const float* a = transposed ? rows.floats() : block.a + p;
+    const int64_t leading = transposed ? step + kLine : block.a_leading;
+    if (transposed) {
+      Transpose(block.a + (p * block.a_leading), block.a_leading, depth, size.m, rows.floats(),
+                leading, 8 * block.a_leading);
+    }
     for (int64_t j = first, stride = 0; j < end; j += stride) {
       stride = EvenPiece(PiecesOf(end - j, kLanes), kVectors) * kLanes;
       const int64_t width = std::min(stride, end - j);
       const Upcoming next = b.pack({p, depth, j, width, stride, scratch.floats()});
-      MultiplyPanel({block.a + p, block.a_leading, scratch.floats(), stride, depth, block.c + j,
-                     size.n, 0, p > 0},
+      MultiplyPanel({a, leading, scratch.floats(), stride, depth, block.c + j, size.n, 0, p > 0},
                     size.m, width, next, /*packed=*/false);
     }
   }
 }
 
-void Multiply(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c) {
+void Multiply(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c,
+              bool transposed) {
   const int64_t rows = EvenPiece(size.m, b.packed != nullptr ? kPackedRows : kPackingRows);
   // With few rows all of a stays cached, and the panels are read in the order of their memory.
   const int64_t columns = b.packed != nullptr && size.m <= 8 * kRows ? kWidth : kBlockColumns;
   const int64_t done = b.packed != nullptr ? MultiplyFewRows(size, a, a_leading, b.packed, c) : 0;
   for (int64_t i = 0; i < size.m; i += rows) {
     const GemmSize part = {std::min(rows, size.m - i), size.k, size.n};
-    const Patch block = {.a = a + (i * a_leading), .a_leading = a_leading, .c = c + (i * size.n)};
+    const Patch block = {
+        .a = a + (transposed ? i : i * a_leading), .a_leading = a_leading, .c = c + (i * size.n)};
     for (int64_t j = done; j < size.n; j += columns) {
       if (b.packed != nullptr) {
         MultiplyPacked(part, block, b.packed, j, std::min(j + columns, size.n));
       } else {
-        PackAndMultiply(part, block, b, j, std::min(j + columns, size.n));
+        PackAndMultiply(part, block, transposed, b, j, std::min(j + columns, size.n));
       }
     }
   }
@@ -231,15 +272,10 @@ Upcoming PackRows(const float* b, int64_t leading, const Panel& panel) {
 }
 
 Upcoming PackColumns(const float* b, int64_t leading, const Panel& panel) {
-  const hn::RebindToSigned<Floats> ints;
-  for (int64_t j = 0; j < panel.width; j += kLanes) {
-    const float* from = b + ((panel.column + j) * leading) + panel.row;
-    const auto last = hn::Set(ints, static_cast<int32_t>(panel.width - j - 1));
-    const auto offsets =
-        hn::Mul(hn::Min(hn::Iota(ints, 0), last), hn::Set(ints, static_cast<int32_t>(leading)));
-    for (int64_t p = 0; p < panel.depth; ++p)
-      Store(hn::GatherIndex(Floats(), from + p, offsets), panel.to + (p * panel.stride) + j);
-  }
+  Transpose(b + (panel.column * leading) + panel.row, leading, panel.width, panel.depth, panel.to,
+            panel.stride, panel.width * leading);
+  for (int64_t p = 0; p < panel.depth && panel.width < panel.stride; ++p)
+    std::fill_n(panel.to + (p * panel.stride) + panel.width, panel.stride - panel.width, 0.0F);
   return {};
 }
 
@@ -257,8 +293,9 @@ HWY_EXPORT(PackRows);
 HWY_EXPORT(PackColumns);
 HWY_EXPORT(PanelWidth);
 
-void PanelGemm(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c) {
-  HWY_DYNAMIC_DISPATCH(Multiply)(size, a, a_leading, b, c);
+void PanelGemm(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c,
+               bool transposed) {
+  HWY_DYNAMIC_DISPATCH(Multiply)(size, a, a_leading, b, c, transposed);
 }
 
 Panels PanelsOf(const GemmOperand& b) {

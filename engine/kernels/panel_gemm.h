@@ -35,8 +35,10 @@ struct Panels {
   std::function<Upcoming(const Panel&)> pack;
 };
 
-// c = a b, where the rows of a are consecutive, c is dense and no size is 0.
-void PanelGemm(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c);
+// c = a b, where c is dense and no size is 0. The rows of a are consecutive or, if it is
+// `transposed` and b is not packed, its columns.
+void PanelGemm(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c,
+               bool transposed = false);
 
 // The panels of a matrix that lies in memory.
 Panels PanelsOf(const GemmOperand& b);

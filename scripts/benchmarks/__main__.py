@@ -8,9 +8,11 @@ from pathlib import Path
 
 from benchmarks import automatic, calls, planning, variants
 from benchmarks.peers import compare
+from benchmarks.training import compare as training
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "peers": compare.main,
+    "training": training.main,
     "variants": variants.main,
     "automatic": automatic.main,
     "planning": planning.main,

@@ -60,13 +60,13 @@ double WeightedSum(const Graph& graph, const pb::Plan& plan, const Inputs& input
 }
 
 // Of mixed sign if the graph takes such values, and else from 1.1 on.
-Inputs InDomain(const Graph& graph, const pb::Plan& plan) {
+Inputs InDomain(const Graph& graph, const pb::Plan& plan, const Inputs& given) {
   Inputs inputs;
   for (const double low : {-1.0, 1.1}) {
+    inputs = given;
     for (const GraphInput& input : graph.inputs) {
       const Value& value = graph.values[input.value];
-      if (IsFloat(value.type.dtype))
-        inputs.insert_or_assign(value.name, Drawn(value.type, value.name, low));
+      if (IsFloat(value.type.dtype)) inputs.emplace(value.name, Drawn(value.type, value.name, low));
     }
     if (std::isfinite(WeightedSum(graph, plan, inputs))) break;
   }
@@ -106,7 +106,7 @@ void ExpectGradients(const pb::Plan& plan, const Inputs& inputs,
 
 void CheckWithEachFactorCut(const Graph& graph, Inputs given = {}) {
   const pb::Plan forward = PlanOf(graph, {.mode = Mode::kStandAlone});
-  given.merge(InDomain(graph, forward));
+  given = InDomain(graph, forward, given);
   const std::vector<Doubles> expected = FiniteDifferences(graph, forward, given);
   const Graph backward = Differentiated(graph);
   ExpectGradients(PlanOf(backward, {.mode = Mode::kStandAlone}), given, expected);

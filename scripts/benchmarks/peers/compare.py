@@ -6,21 +6,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean, median
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.command import ROOT, print_table
 from benchmarks.peers.ours import Ours
 from benchmarks.peers.plot import plot
 from benchmarks.peers.worker import Peer
-from benchmarks.peers.workloads import WORKLOADS, Workload, demands
+from benchmarks.peers.workloads import WORKLOADS, demands
 
 ROUNDS = 7
 SECONDS_PER_TURN = 0.5
 TOLERANCE = 1e-4  # Of the largest value.
 ENGINES = {
-    "ONNX Runtime": [("on_onnxruntime", 1)],
-    "JAX": [("on_jax", 1)],
-    "PyTorch": [("on_dtensor", 2), ("on_torch", 1)],
+    "ONNX Runtime": [("peers.on_onnxruntime", 1)],
+    "JAX": [("peers.on_jax", 1)],
+    "PyTorch": [("peers.on_dtensor", 2), ("peers.on_torch", 1)],
 }
 Peers = dict[str, list[Peer]]
 
@@ -37,10 +40,9 @@ def machine_limits() -> tuple[float, float]:
 
 
 def best_settings(
-    peers: Peers, workload: Workload, ours: Ours
+    peers: Peers, workload: object, result: NDArray[Any]
 ) -> Iterator[tuple[str, Peer, str, int]]:
     """For each engine that can run the workload: its fastest setting, and its runs in a turn."""
-    result = ours.result()
     for engine, groups in peers.items():
         tried = []
         for peer in groups:
@@ -66,7 +68,7 @@ def main(folder: Path) -> None:
     def row(name: str) -> list[str]:
         workload = WORKLOADS[name](folder)
         ours = Ours(workload, folder)
-        chosen = list(best_settings(peers, workload, ours))
+        chosen = list(best_settings(peers, workload, ours.result()))
         repeats = repeats_for(ours.seconds(1))
         times: dict[str, list[float]] = {"Partita": []}
         for _ in range(ROUNDS):

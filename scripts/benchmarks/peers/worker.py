@@ -12,8 +12,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from benchmarks.peers.workloads import Workload
-
 
 @dataclass
 class Setting:
@@ -25,11 +23,11 @@ class Setting:
 
 
 def _serve(module: str, rank: int, folder: Path, pipe: Connection) -> None:
-    peer = importlib.import_module(f"benchmarks.peers.{module}")
+    peer = importlib.import_module(f"benchmarks.{module}")
     peer.start(rank, folder)
     settings: dict[str, Setting] = {}
     while (request := pipe.recv()) is not None:
-        if isinstance(request, Workload):
+        if not isinstance(request, tuple):
             settings.clear()
             settings = peer.settings(request)
             pipe.send({name: each.read(each.run()) for name, each in settings.items()})
@@ -63,7 +61,7 @@ class Peer:
             pipe.send(request)
         return [pipe.recv() for pipe in self._pipes]
 
-    def load(self, workload: Workload) -> dict[str, NDArray[Any]]:
+    def load(self, workload: object) -> dict[str, NDArray[Any]]:
         """The result of each setting; none if the peer cannot run the workload."""
         results: dict[str, NDArray[Any]] = self._ask(workload)[0]
         return results

@@ -1,0 +1,1 @@
+"""A step of training with Adam, on Partita and on its peers."""
