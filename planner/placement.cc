@@ -131,7 +131,8 @@ std::vector<Placement> PlaceByBatch(const Graph& graph, int ranks) {
   for (const Node& node : graph.nodes) {
     const size_t n = placements.size();
     Sharding sharding(node.rule.factors.size());
-    const std::optional<size_t> batch = node.update ? std::nullopt : BatchFactor(node, batch_dims);
+    const std::optional<Layout> home = node.update ? homes[node.update->weight] : std::nullopt;
+    const std::optional<size_t> batch = home ? std::nullopt : BatchFactor(node, batch_dims);
     if (batch) sharding[*batch].axes = Merged({{ranks, 1}});
     for (size_t i = 0; batch && i < node.outputs.size(); ++i) {
       const FactorMap& map = node.rule.outputs[i];
@@ -142,8 +143,7 @@ std::vector<Placement> PlaceByBatch(const Graph& graph, int ranks) {
       sharding = node.pin->sharding;
     } else if (leaders[n] != n) {
       sharding = Following(node, placements[leaders[n]].sharding);
-    } else if (const std::optional<Layout> home =
-                   node.update ? homes[node.update->weight] : std::nullopt) {
+    } else if (home) {
       sharding =
           Continuing(node.rule, node.rule.outputs[0], graph.type(node.outputs[0]).shape, *home);
     }

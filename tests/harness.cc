@@ -74,7 +74,10 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs, int threads) {
       if (comm.rank() == 0) outcome.outputs.push_back(whole);
     }
   });
-  EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()), BytesMoved(plan));
+  // Before they overwrite an input, the ranks also tell each other that nothing has failed.
+  if (std::ranges::count(plan.tensors(), pb::Tensor::overwrite, &pb::Tensor::storage) == 0) {
+    EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()), BytesMoved(plan));
+  }
   // Where shards have halos, no one rank need have the largest of each.
   const bool halos =
       std::ranges::any_of(plan.tensors(), [](const pb::Tensor& t) { return HasHalo(LayoutOf(t)); });

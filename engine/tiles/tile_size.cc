@@ -62,6 +62,9 @@ class TileCutter {
     };
     const int64_t usual =
         std::ranges::any_of(nest_.members, packs) ? 2 * kProductTile : kProductTile;
+    if (const std::optional<int64_t> rows = FewestWholeRows()) {
+      while (Elements() > usual && size_[0] >= 2 * *rows) CutInto(0, 2 * Pieces(0));
+    }
     while (const std::optional<size_t> loop = Cheapest(/*parallel=*/false)) {
       const int64_t reuse = Reuse(*loop);
       const int64_t limit = reuse == kEndless      ? kSmallProductTile
@@ -110,6 +113,19 @@ class TileCutter {
       most = std::max(most, elements);
     }
     return most;
+  }
+
+  // A product whose tile goes into several results, as a gradient goes into a weight and its state,
+  // is bound by memory, which is fastest in whole rows. Packing its second operand again for each
+  // tile costs little as long as a tile has as many rows as that operand.
+  std::optional<int64_t> FewestWholeRows() const {
+    const auto leaves = [](const Member& member) { return member.uses.back().inner == kOuter; };
+    const Member& first = nest_.members[0];
+    if (!first.is_product() || first.spec.inputs[1].box.shape.size() != 2 || size_.size() != 2 ||
+        leaves(first) || std::ranges::count_if(nest_.members, leaves) < 2) {
+      return std::nullopt;
+    }
+    return std::max<int64_t>(first.spec.inputs[1].box.shape[0], kLeastReuse / 4);
   }
 
   // How often a tile uses each element of the product operands that cutting this loop repeats.

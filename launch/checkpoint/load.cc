@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -60,6 +62,7 @@ class IndexReader {
     const Shape& shape = tensor.type.shape;
     CheckShape(shape);
     int64_t elements = 0;
+    std::set<Shape> corners;
     for (const pb::SavedPiece& piece : saved.pieces()) {
       const Box box = {{piece.offset().begin(), piece.offset().end()},
                        {piece.shape().begin(), piece.shape().end()}};
@@ -71,6 +74,8 @@ class IndexReader {
         throw InputError("{} has {}, which does not fit the index", piece.file(),
                          ToString(source.type()));
       }
+      if (!corners.insert(box.offset).second)
+        throw InputError("{} has its piece at {} twice", kCheckpointIndex, ToString(box.offset));
       elements += NumElements(box.shape);
       tensor.pieces.push_back({box, source, piece.crc32()});
     }
@@ -119,13 +124,14 @@ void Verify(const std::string& name, const StoredPiece& piece) {
 NamedTensors LoadCheckpoint(const std::filesystem::path& path, const NameFilter& wanted,
                             const SharedRanks& ranks) {
   ranks->Agree("loads " + path.string());
-  StoredTensors stored;
-  ranks->Each([&](const Runtime& runtime, size_t slot) {
+  StoredTensors stored = ranks->spans_processes() ? StoredTensors() : OpenStored(path, wanted);
+  ranks->Each([&](const Runtime& runtime, size_t /*slot*/) {
     Communicator& comm = runtime.comm();
-    Together(comm, [&] {
-      if (slot == 0) stored = OpenStored(path, wanted);
-    });
-    runtime.CheckSameFiles({std::filesystem::is_directory(path) ? path / kCheckpointIndex : path});
+    if (ranks->spans_processes()) {
+      Together(comm, [&] { stored = OpenStored(path, wanted); });
+      runtime.CheckSameFiles(
+          {std::filesystem::is_directory(path) ? path / kCheckpointIndex : path});
+    }
     Together(comm, [&] {
       int64_t turn = 0;
       for (const auto& [name, tensor] : stored) {

@@ -43,7 +43,7 @@ class Generation {
     fs::remove(MarkerOf(folder_, tag_), ignored);
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
       const std::string name = entry.path().filename();
-      const bool ours = fnmatch("save-*-rank-*", name.c_str(), 0) == 0;
+      const bool ours = fnmatch("save-*-rank-[0-9]*.safetensors*", name.c_str(), 0) == 0;
       if (ours && name.starts_with("save-" + tag_) != committed_) fs::remove(entry, ignored);
     }
     close(descriptor_);
@@ -53,7 +53,7 @@ class Generation {
     return fmt::format("save-{}-rank-{}.safetensors", tag, rank);
   }
   static fs::path MarkerOf(const fs::path& folder, const std::string& tag) {
-    return folder / fmt::format("save-{}-rank-0.begun", tag);
+    return folder / (FileOf(tag, 0) + ".begun");
   }
 
   const std::string& tag() const { return tag_; }

@@ -104,7 +104,9 @@ def load_checkpoint(
     def wanted(name: str) -> bool:
         return not name.startswith(prefixes) and (choice_func is None or bool(choice_func(name)))
 
-    tensors = _core.load_checkpoint(os.fspath(ckpt_file_name), wanted, _settings.current.target.ranks)
+    tensors = _core.load_checkpoint(
+        os.fspath(ckpt_file_name), wanted, _settings.current.target.ranks
+    )
     loaded = {name: Parameter(Tensor._of(data), name) for name, data in tensors.items()}
     if net is not None:
         load_param_into_net(net, loaded, strict_load)

@@ -211,8 +211,8 @@ TEST(Gradient, OfOtherFormsOfTheOperatorsMatchesFiniteDifferences) {
     SCOPED_TRACE(fmt::format("call {}, of {}", i, calls[i].first));
     const auto& [op, call] = calls[i];
     Inputs given;
-    if (call.attributes.contains("ignore_index"))
-      given.emplace("x1", Tensor::Of(call.inputs[1], Floats{2, 0, 4, 2, 1, 1}));
+    if (call.attributes.contains("ignore_index") || call.attributes.contains("batch_dims"))
+      given.emplace("x1", Tensor::Of(call.inputs[1], Floats{2, 0, 4, 2, 1, 1, 3, 0, 4, 4, 1, 2}));
     CheckWithEachFactorCut(InFloat64(*FindOp(op), call), given);
   }
 }

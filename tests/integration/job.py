@@ -21,6 +21,7 @@ BITS = """(int16[16,16] x) => (float[16,16] y) {
 
 PRELUDE = f"""import sys
 sys.path += [{str(ROOT / "tests/python")!r}, {str(ROOT / "tests/integration")!r}]
+sys.path += [{str(ROOT / "scripts")!r}]
 import numpy as np
 import partita as pt
 from partita import communication, ops

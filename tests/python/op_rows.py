@@ -51,7 +51,7 @@ def as_in_torch(args, names):
 ELEMENTWISE = [
     *as_in_numpy((x,), """Abs:abs Asinh:asinh Atan:atan Ceil:ceil Cos:cos Cosh:cosh Exp:exp
         Expm1:expm1 Floor:floor Neg:neg:negative Round:round Sign:sign Sin:sin Sinh:sinh
-        Square:square Tanh:tanh Identity:identity:copy"""),
+        Square:square Tanh:tanh Identity:identity:copy StopGradient:stop_gradient:copy"""),
     *as_in_numpy((small,), "ACos:acos Asin:asin Atanh:atanh Log1p:log1p Tan:tan"),
     *as_in_numpy((big,), "Acosh:acosh Log:log Reciprocal:reciprocal Sqrt:sqrt"),
     *as_in_numpy((special,), "IsInf:isinf IsNan:isnan"),

@@ -49,7 +49,8 @@ def test_the_table_has_every_operator_of_the_library_and_the_rows_every_class():
     classes = {name for name in vars(ops) if name[0].isupper()}
     assert classes - {row[0] for row in rows} == {"Custom", "Primitive", "Shape", "Size"}
     made = {getattr(ops, kind)._node(*args, **settings).op for kind, settings, _, args, _ in rows}
-    parts_of_others, old_names = {"Pool", "Resample"}, {"Scatter", "Upsample"}
+    parts_of_others = {"Pool", "Resample", "SumAt", "ConvWeights"}
+    old_names = {"Scatter", "Upsample"}
     assert set(_core.operators()) - made - parts_of_others - old_names == {
         "Custom",
         "Shape",

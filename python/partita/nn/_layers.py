@@ -86,7 +86,9 @@ class Dense(Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         if x.shape[-1:] != (self.in_channels,):
-            raise ValueError(f"this Dense takes rows of {self.in_channels}, not the shape {x.shape}")
+            raise ValueError(
+                f"this Dense takes rows of {self.in_channels}, not the shape {x.shape}"
+            )
         rows = x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), self.in_channels)
         y: Tensor = self.matmul(rows, self.weight)
         if self.bias is not None:
@@ -122,7 +124,9 @@ class Embedding(Cell):
         rows: Tensor = self.gather(self.embedding_table, ids, 0)
         if self.padding_idx is None:
             return rows
-        return ops.select(ops.equal(ids, self.padding_idx)[..., None], ops.stop_gradient(rows), rows)
+        return ops.select(
+            ops.equal(ids, self.padding_idx)[..., None], ops.stop_gradient(rows), rows
+        )
 
 
 class LayerNorm(Cell):
@@ -172,7 +176,9 @@ class Conv2d(Cell):
         if data_format != "NCHW":
             raise ValueError(f'data_format is "NCHW", not {data_format!r}; transpose the input')
         if group < 1 or in_channels % group or out_channels % group:
-            raise ValueError(f"{in_channels} and {out_channels} channels do not make {group} groups")
+            raise ValueError(
+                f"{in_channels} and {out_channels} channels do not make {group} groups"
+            )
         shape = (out_channels, in_channels // group, *(ints_of(kernel_size) * 2)[:2])
         fan_in = math.prod(shape[1:])
         self.weight = _weight_or_bias(weight_init, shape, fan_in, dtype)

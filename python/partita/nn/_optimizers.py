@@ -30,7 +30,9 @@ class SGD(Optimizer):
 
     def _rule(self, rate: Tensor, dtype: DType) -> Rule:
         rate = rate.astype(dtype)
-        share = (1 - (self.global_step > 0).astype(dtype) * self.dampening) if self.dampening else None
+        share = (
+            (1 - (self.global_step > 0).astype(dtype) * self.dampening) if self.dampening else None
+        )
 
         def update(place: int, weight: Tensor, gradient: Tensor, decay: float) -> Sequence[Tensor]:
             if decay:

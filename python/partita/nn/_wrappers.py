@@ -46,7 +46,9 @@ class TrainOneStepCell(Cell):
         self.sens, self.clip_norm = sens, clip_norm
 
     def construct(self, /, *args: Any, **kwargs: Any) -> Any:
-        loss, _, gradients = differentiate(self.network, args, kwargs, (), self.optimizer.parameters)
+        loss, _, gradients = differentiate(
+            self.network, args, kwargs, (), self.optimizer.parameters
+        )
         if self.sens not in (None, 1):
             gradients = tuple(gradient * self.sens for gradient in gradients)
         if self.clip_norm is not None:

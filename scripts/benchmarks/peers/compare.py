@@ -5,7 +5,6 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean, median
-
 from typing import Any
 
 import numpy as np

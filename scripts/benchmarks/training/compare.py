@@ -34,6 +34,7 @@ def _ours(name: str, repeats: int) -> Any:
 
 def _planning_row(name: str) -> list[str]:
     import partita as pt
+    from partita import _programs, _settings
 
     from benchmarks.training.ours import Gpt, with_adam
 
@@ -41,8 +42,9 @@ def _planning_row(name: str) -> list[str]:
     pt.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=16, memory_limit="64GiB")
     step = with_adam(Gpt(task.words, task.length, task.width, task.heads, task.layers))
     start = time.perf_counter()
-    compiled = step.compile(*task.batch())
-    seconds, plan = time.perf_counter() - start, compiled.to_dict()
+    # As step.compile, which would go on to draw the weights.
+    compiled = _programs.Compiled(step._cell_subject(), _settings.current.target, task.batch(), {})
+    seconds, plan = time.perf_counter() - start, pt.Plan(compiled.program).to_dict()
     return [name, str(len(plan["ops"])), f"{seconds:.1f}", f"{plan['optimality_gap']:.1%}"]
 
 
@@ -67,5 +69,5 @@ def main(folder: Path) -> None:
     for peer in itertools.chain(*peers.values()):
         peer.close()
     print()
-    header = ["GPT of 12 layers on 16 ranks", "Operators", "Seconds to trace, plan and shard", "Gap"]
+    header = ["GPT of 12 layers on 16 ranks", "Operators", "Seconds to trace and plan", "Gap"]
     print_table(header, map(_planning_row, PLANNED))

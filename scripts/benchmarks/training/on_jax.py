@@ -83,7 +83,9 @@ def _setting(task: Task, inputs: Any, place: Callable[[str], Any]) -> Setting:
         loss, state = jax.block_until_ready(run(state, count, batch))
         return loss
 
-    return Setting(step, lambda first: np.array([first, *(step() for _ in range(1, CHECKED_STEPS))]))
+    return Setting(
+        step, lambda first: np.array([first, *(step() for _ in range(1, CHECKED_STEPS))])
+    )
 
 
 def settings(task: Task) -> dict[str, Setting]:

@@ -23,7 +23,9 @@ def setting(
     groups: dict[type, list[torch.nn.Parameter]] = {}  # DTensors cannot be fused with others.
     for parameter in net.parameters():
         groups.setdefault(type(parameter), []).append(parameter)
-    optimizer = torch.optim.Adam([{"params": g} for g in groups.values()], LEARNING_RATE, fused=True)
+    optimizer = torch.optim.Adam(
+        [{"params": g} for g in groups.values()], LEARNING_RATE, fused=True
+    )
 
     def step() -> Any:
         optimizer.zero_grad()
@@ -33,7 +35,8 @@ def setting(
         return loss.detach()
 
     return Setting(
-        step, lambda first: np.array([whole(first), *(whole(step()) for _ in range(1, CHECKED_STEPS))])
+        step,
+        lambda first: np.array([whole(first), *(whole(step()) for _ in range(1, CHECKED_STEPS))]),
     )
 
 
