@@ -5,6 +5,7 @@ option(PARTITA_TESTS "Build the tests" ON)
 option(PARTITA_PYTHON "Build the Python package" OFF)
 option(PARTITA_UNITY "Compile each folder as one file, which halves a clean build" ON)
 option(PARTITA_WERROR "Treat compiler warnings as errors" OFF)
+set(PARTITA_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -45,6 +46,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(PARTITA_WERROR)
   add_compile_options(-Werror)
 endif()
+if(PARTITA_SANITIZE)
+  add_compile_options(-fsanitize=${PARTITA_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${PARTITA_SANITIZE})
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 # Names in unnamed namespaces must therefore differ within a folder. CMake leaves out the files that
@@ -65,7 +70,7 @@ endfunction()
 # One library for each folder, made of every source file under it.
 function(partita_library folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/launch/cli/")
+  list(FILTER sources EXCLUDE REGEX "/launch/(cli|library)/")
   add_library(partita_${folder} STATIC ${sources})
   target_link_libraries(partita_${folder} ${ARGN})
   compile_by_folder(partita_${folder})
@@ -115,6 +120,10 @@ file(GLOB command CONFIGURE_DEPENDS launch/cli/*.cc)
 add_executable(partita ${command})
 target_link_libraries(partita PRIVATE partita_launch CLI11::CLI11)
 target_compile_definitions(partita PRIVATE PARTITA_VERSION="${PROJECT_VERSION}")
+
+if(NOT SKBUILD)
+  add_subdirectory(launch/library)
+endif()
 
 # What scripts/bench measures the machine's limits with.
 add_executable(machine_limits EXCLUDE_FROM_ALL scripts/benchmarks/peers/limits.cc)

@@ -23,12 +23,22 @@ void Communicator::Poll() {
   if (interrupt_()) throw Interrupted();
 }
 
-Timeout Communicator::TimedOut(std::vector<int> late_peers) const {
-  std::ranges::sort(late_peers);
-  late_peers.erase(std::unique(late_peers.begin(), late_peers.end()), late_peers.end());
-  return Timeout(fmt::format("rank {} timed out after waiting {:g} s for rank{} {}", rank_,
-                             timeout_.count(), late_peers.size() == 1 ? "" : "s",
-                             fmt::join(late_peers, ", ")));
+Timeout Communicator::TimedOut(const std::vector<int>& late_peers, const std::string& cause) const {
+  return Timeout(fmt::format("{}rank {} timed out after waiting {:g} s for {}", cause, rank_,
+                             timeout_.count(), RanksText(late_peers)));
+}
+
+std::string RanksText(std::vector<int> ranks) {
+  std::ranges::sort(ranks);
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  std::vector<std::string> runs;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    runs.push_back(first == last ? std::to_string(ranks[first])
+                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
+  }
+  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", fmt::join(runs, ", "));
 }
 
 }  // namespace partita

@@ -70,6 +70,10 @@ class Communicator {
   // `interrupt` is asked every kPollPeriod, in waits and in Poll, whether to throw Interrupted.
   void set_interrupt(std::function<bool()> interrupt) { interrupt_ = std::move(interrupt); }
 
+  // Is told whom an exchange waits for once that has taken a second, and at its end no rank.
+  using WaitObserver = std::function<void(const std::vector<int>& ranks)>;
+  void set_wait_observer(WaitObserver observer) { wait_observer_ = std::move(observer); }
+
   // While it is deferred, `interrupt` is not asked.
   void defer_interrupt(bool deferred) { deferred_ = deferred; }
 
@@ -85,7 +89,10 @@ class Communicator {
 
   virtual void Transport(std::span<const Message> sends, std::span<const Message> receives) = 0;
 
-  Timeout TimedOut(std::vector<int> late_peers) const;
+  Timeout TimedOut(const std::vector<int>& late_peers, const std::string& cause = "") const;
+  void TellOfWait(const std::vector<int>& ranks) const {
+    if (wait_observer_) wait_observer_(ranks);
+  }
 
  private:
   int rank_;
@@ -95,7 +102,11 @@ class Communicator {
   Seconds timeout_{0};
   std::function<bool()> interrupt_;
   bool deferred_ = false;
+  WaitObserver wait_observer_;
   std::chrono::steady_clock::time_point polled_;
 };
+
+// "rank 3", or "ranks 0-2, 5".
+std::string RanksText(std::vector<int> ranks);
 
 }  // namespace partita

@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "collectives/control.h"
 #include "collectives/shared_segment.h"
 
 namespace partita {
@@ -55,7 +56,13 @@ MpiHost::MpiHost(MPI_Comm comm, const MpiOptions& options) {
   MPI_Bcast(&lowest, 1, MPI_INT, 0, host);
   hosts.resize(size);
   MPI_Allgather(&lowest, 1, MPI_INT, hosts.data(), 1, MPI_INT, comm);
+  constexpr size_t kNameBytes = 64;
+  std::string own = HostName();
+  own.resize(kNameBytes);
+  std::string all(size * kNameBytes, '\0');
+  MPI_Allgather(own.data(), kNameBytes, MPI_CHAR, all.data(), kNameBytes, MPI_CHAR, comm);
   for (int other = 0; other < size; ++other) {
+    if (hosts[other] == other) names[other] = all.substr(other * kNameBytes, kNameBytes).c_str();
     if (hosts[other] == lowest) members.push_back(other);
   }
   const int count = static_cast<int>(members.size());

@@ -3,7 +3,9 @@
 
 #include <mpi.h>
 
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "collectives/mpi_world.h"
@@ -15,10 +17,11 @@ struct MpiHost {
   // Collective.
   MpiHost(MPI_Comm comm, const MpiOptions& options);
 
-  std::vector<int> hosts;      // For each rank, the lowest rank of its host.
-  std::vector<int> members;    // The ranks of this host, in order.
-  bool crowded = false;        // They outnumber the CPUs that they may use.
-  std::optional<Rings> rings;  // All members have them, or none has.
+  std::vector<int> hosts;            // For each rank, the lowest rank of its host.
+  std::vector<int> members;          // The ranks of this host, in order.
+  bool crowded = false;              // They outnumber the CPUs that they may use.
+  std::map<int, std::string> names;  // Of the hosts.
+  std::optional<Rings> rings;        // All members have them, or none has.
 };
 
 }  // namespace partita

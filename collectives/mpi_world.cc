@@ -1,14 +1,20 @@
 #include "collectives/mpi_world.h"
 
+#include <fmt/format.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
+#include <fstream>
+#include <set>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
 #include "collectives/mpi_host.h"
+#include "collectives/roll_call.h"
 #include "graph/tensor/row_walk.h"
 
 namespace partita {
@@ -50,13 +56,17 @@ class Datatype {
   MPI_Datatype type_ = MPI_BYTE;
 };
 
+// Whether a rank of another host has not answered a roll call.
+bool host_is_cut_off = false;
+
 class MpiCommunicator final : public Communicator {
  public:
   MpiCommunicator(MPI_Comm comm, int rank, int size, const MpiOptions& options)
       : Communicator(rank, size),
         comm_(comm),
         chunk_bytes_(options.chunk_bytes),
-        host_(comm, options) {
+        host_(comm, options),
+        roll_call_(comm, [this] { return LatePeers(); }) {
     if (std::ssize(host_.members) < size) set_hosts(host_.hosts);
   }
   ~MpiCommunicator() override {
@@ -100,20 +110,46 @@ class MpiCommunicator final : public Communicator {
   void Wait() {
     const auto start = std::chrono::steady_clock::now();
     auto moved = start;
+    auto told = start;
+    std::vector<int> awaited;
     for (int done = requests_.empty() ? 1 : 0;;) {
       const bool advanced = host_.rings && host_.rings->Advance();
       if (done == 0)
         MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done,
                     MPI_STATUSES_IGNORE);
-      if (done != 0 && (!host_.rings || host_.rings->done())) return;
+      if (done != 0 && (!host_.rings || host_.rings->done())) break;
       const auto now = std::chrono::steady_clock::now();
-      if (timeout() > Seconds::zero() && now - start > timeout()) throw TimedOut(LatePeers());
+      if (now - told > std::chrono::seconds(1)) {
+        told = now;
+        const std::vector<int> before = std::exchange(awaited, LatePeers());
+        if (awaited != before) TellOfWait(awaited);
+      }
+      if (timeout() > Seconds::zero() && now - start > timeout() && !roll_call_.Yields()) GiveUp();
       if (advanced) {
         moved = now;
       } else {
         Idle(now - moved, /*only_rings=*/done != 0);
       }
     }
+    if (!awaited.empty()) TellOfWait({});
+  }
+
+  // Returns if another rank is to report the time-out.
+  void GiveUp() {
+    const std::vector<int> late = LatePeers();
+    if (late.empty()) return;
+    const std::optional<std::vector<int>> silent = roll_call_.Call();
+    if (!silent) return;
+    if (silent->empty()) throw TimedOut(late);
+    std::set<std::string> names;
+    for (const int peer : *silent) {
+      names.insert(host_.names[host_.hosts[peer]]);
+      host_is_cut_off = host_is_cut_off || host_.hosts[peer] != host_.members.front();
+    }
+    const bool one = silent->size() == 1;
+    throw TimedOut(late,
+                   fmt::format("{} on host {} {} stopped, busy or cut off: ", RanksText(*silent),
+                               fmt::join(names, ", "), one ? "is" : "are"));
   }
 
   // Nothing wakes a rank when MPI has a message for it, so then it can only nap.
@@ -124,9 +160,9 @@ class MpiCommunicator final : public Communicator {
     constexpr Seconds kLongestSleep{2e-3};
     if (idle > kYield) {
       Poll();
-      // The peer may be waiting for a message of the program's own, which MPI moves only if called.
-      int arrived = 0;
-      MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &arrived, MPI_STATUS_IGNORE);
+      // This also lets MPI move any message of the program's own, which the peer may be waiting
+      // for.
+      roll_call_.Answer();
     }
     if (only_rings && (host_.crowded || idle > kYield)) {
       host_.rings->Sleep(idle > kYield ? kLongestSleep : kYield);
@@ -153,6 +189,7 @@ class MpiCommunicator final : public Communicator {
   MPI_Comm comm_;
   int64_t chunk_bytes_;
   MpiHost host_;
+  RollCall roll_call_;
   std::vector<MPI_Request> requests_;
   std::vector<int> peers_;
 };
@@ -186,7 +223,7 @@ std::unique_ptr<Communicator> MpiWorld::Connect(const MpiOptions& options) const
       options.ring_bytes % kAlignment != 0)
     throw std::invalid_argument("bad chunk or ring size");
   MPI_Comm comm = MPI_COMM_NULL;
-  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_dup(options.parent ? MPI_Comm_f2c(*options.parent) : MPI_COMM_WORLD, &comm);
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
   int rank = 0;
   int size = 0;
@@ -195,7 +232,15 @@ std::unique_ptr<Communicator> MpiWorld::Connect(const MpiOptions& options) const
   return std::make_unique<MpiCommunicator>(comm, rank, size, options);
 }
 
+// A host's daemon that cannot reach mpirun would wait for its orders for a quarter of an hour. Once
+// it has had time to pass on what this rank has printed, it is told to clean up and end.
 void MpiWorld::Abort(int status) {
+  std::string parent;
+  std::ifstream(fmt::format("/proc/{}/comm", getppid())) >> parent;
+  if (host_is_cut_off && parent == "orted") {
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    kill(getppid(), SIGTERM);
+  }
   MPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "collectives/communicator.h"
 
@@ -14,6 +15,8 @@ struct MpiOptions {
   int64_t ring_bytes = 0;  // 0 to suit the number of ranks.
   // MPI 3 counts in 32 bits, so a larger message goes in several chunks.
   int64_t chunk_bytes = int64_t{1} << 30;
+  std::optional<int>
+      parent;  // The ranks' communicator, as MPI_Comm_c2f gives it, if not the world.
 };
 
 // Initialises MPI for its lifetime, unless the program has already done so.
@@ -24,7 +27,7 @@ class MpiWorld {
   MpiWorld& operator=(const MpiWorld&) = delete;
   ~MpiWorld();
 
-  // A private duplicate of MPI_COMM_WORLD, which must not outlive this object. Collective.
+  // A private duplicate of the parent, which must not outlive this object. Collective.
   std::unique_ptr<Communicator> Connect(const MpiOptions& options = {}) const;
 
   // Whether MPI is initialised and not finalised. The program may do either by itself.

@@ -29,6 +29,10 @@ std::string Describe(const Node& node) {
   return fmt::format("{} \"{}\"", node.op->name, node.name);
 }
 
+void CheckNodeCount(int64_t count) {
+  if (count > kMaxNodes) throw InputError("a graph has at most {} operators", kMaxNodes);
+}
+
 ValueId Graph::AddValue(Value value) {
   CheckShape(value.type.shape);
   values.push_back(std::move(value));
@@ -60,6 +64,7 @@ std::vector<ValueId> Graph::AddNode(const OpDef& op, const std::string& name,
   };
   try {
     CheckCall(node);
+    CheckNodeCount(std::ssize(nodes) + 1);
     Signature signature;
     if (op.infer != nullptr && !IsWidened(op, types(operands))) {
       signature = op.infer(types(operands), node.attributes);

@@ -91,6 +91,11 @@ struct GraphOutput {
   std::optional<size_t> overwrites;
 };
 
+inline constexpr int64_t kMaxNodes = 1'000'000;
+
+// Throws InputError past kMaxNodes.
+void CheckNodeCount(int64_t count);
+
 // Nodes stand in an order in which they can run. Every Add checks its arguments and throws
 // InputError, so passes and kernels need not.
 class Graph {

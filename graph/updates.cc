@@ -56,6 +56,7 @@ std::vector<size_t> PlacesBehind(const Graph& graph, size_t end) {
   std::vector<size_t> made(viewed.size(), kOpen);
   std::vector<size_t> places(graph.nodes.size(), kOpen);
   // No weight changes before the whole forward pass, and all of the user's code, has succeeded.
+  const std::vector<bool> fallible = FallibleNodes(graph);
   size_t earliest = 0;
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
     const Node& node = graph.nodes[n];
@@ -63,7 +64,7 @@ std::vector<size_t> PlacesBehind(const Graph& graph, size_t end) {
     if (n < end) {
       places[n] = n;
       for (const ValueId input : node.inputs) last_read[viewed[input]] = n;
-      if (node.op->foreign || (node.op->index_limit != nullptr && !node.lead)) earliest = n;
+      if (fallible[n]) earliest = n;
     }
     for (const ValueId input : node.inputs) {
       if (n < end || made[input] == kOpen) continue;
@@ -85,7 +86,8 @@ std::vector<size_t> PlacesBehind(const Graph& graph, size_t end) {
   std::vector<size_t> needed(viewed.size(), end - 1);
   for (size_t n = graph.nodes.size(); n-- > end;) {
     for (const ValueId output : graph.nodes[n].outputs) {
-      if (made[output] == kOpen) places[n] = std::min(places[n], needed[output]);
+      if (made[output] == kOpen)
+        places[n] = std::min({places[n], needed[output], fallible[n] ? earliest : kOpen});
     }
     for (const ValueId input : graph.nodes[n].inputs)
       needed[input] = std::min(needed[input], places[n]);
@@ -106,6 +108,17 @@ void MoveUpToGradients(Graph& graph) {
 }
 
 }  // namespace
+
+std::vector<bool> FallibleNodes(const Graph& graph) {
+  std::vector<bool> made(graph.values.size());
+  std::vector<bool> fallible;
+  for (const Node& node : graph.nodes) {
+    const bool led = node.lead && made[node.lead->leader];
+    fallible.push_back(node.op->foreign || (node.op->index_limit != nullptr && !led));
+    made[node.outputs[0]] = true;
+  }
+  return fallible;
+}
 
 void ArrangeUpdates(Graph& graph, bool spread) {
   if (std::ranges::none_of(graph.outputs,

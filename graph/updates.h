@@ -1,9 +1,15 @@
 // The nodes that compute new values for a graph's inputs, as an optimizer's do.
 #pragma once
 
+#include <vector>
+
 #include "graph/graph.h"
 
 namespace partita {
+
+// For each node, whether it may fail on its data. One that follows a node of the graph has the
+// indices that its leader has taken.
+std::vector<bool> FallibleNodes(const Graph& graph);
 
 // Ties the pointwise nodes that update one weight and its state to the first of them, which gets an
 // Update. Then moves each node that comes after the gradients up to just behind those that it

@@ -22,7 +22,14 @@ inline constexpr std::array<std::string_view, 4> kLogLevels = {"debug", "info", 
 std::shared_ptr<spdlog::logger> OpenRankLog(const std::filesystem::path& folder,
                                             const std::string& level, int rank, int ranks);
 
-// Prints the logs in `folders` in time order: those of `ranks`, or all if there are none.
+// What a rank logs when it has waited long for these ranks or, with none, when it goes on.
+std::string WaitRecord(const std::vector<int>& ranks);
+
+// What a rank last logged, other than errors and waits, without its time. Empty if there is no log.
+std::string LastRecord(const std::filesystem::path& folder, int rank);
+
+// Prints the logs in `folders` in time order: those of `ranks`, or all if there are none. If logs
+// end in waits, it then says who was waiting for whom.
 void MergeLogs(const std::vector<std::string>& folders, const std::vector<int>& ranks,
                std::ostream& out);
 

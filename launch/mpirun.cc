@@ -1,17 +1,12 @@
 #include "launch/mpirun.h"
 
-#include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <iostream>
 #include <map>
 #include <sstream>
 #include <stdexcept>
@@ -110,37 +105,6 @@ bool IsProgram(const std::string& name) {
   return false;
 }
 
-// Signal handlers can reach nothing but globals.
-volatile std::sig_atomic_t supervised = 0;
-volatile std::sig_atomic_t received_signal = 0;
-
-void PassOnSignal(int signal) {
-  // A second signal would make mpirun quit without cleaning up.
-  if (received_signal == 0) kill(supervised, SIGTERM);
-  received_signal = signal;
-}
-
-// Copies lines to standard error until the end of input. Returns whether one was Partita's error.
-bool RelayErrors(int descriptor) {
-  bool reported = false;
-  bool over = false;  // The error and its indented lines have been passed on.
-  std::string line;
-  std::array<char, 4096> block{};
-  for (ssize_t got = 0; (got = read(descriptor, block.data(), block.size())) != 0;) {
-    if (got < 0 && errno != EINTR) break;
-    for (ssize_t i = 0; i < got && !over; ++i) {
-      line += block[i];
-      if (block[i] != '\n') continue;
-      over = reported && !line.starts_with("  ");
-      if (!over) std::cerr << line;
-      reported = reported || line.starts_with(kErrorPrefix);
-      line.clear();
-    }
-  }
-  std::cerr << line;
-  return reported;
-}
-
 }  // namespace
 
 std::optional<LauncherRank> StartedByLauncher() {
@@ -172,43 +136,11 @@ int RanksOf(const LaunchRequest& request) {
   return request.ranks > 0 ? request.ranks : slots;
 }
 
-void ExecMpirun(const LaunchRequest& request, const Words& program) {
+std::function<std::string()> MpirunStarter(const LaunchRequest& request, const Words& program) {
   if (request.hostfile.empty() && request.mpi_args.empty() && !IsProgram(program[0])) {
     throw InputError("cannot start {}: there is no such program", program[0]);
   }
-  throw std::runtime_error(Exec(MpirunCommand(request, program)));
-}
-
-int SuperviseMpirun(const LaunchRequest& request, const Words& program) {
-  const Command command = MpirunCommand(request, program);
-  std::array<int, 2> errors{};
-  const pid_t child = pipe2(errors.data(), O_CLOEXEC) == 0 ? fork() : -1;
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start mpirun");
-  if (child == 0) {
-    // In a group of its own, mpirun gets Ctrl-C once, from this process, and ends if that is
-    // killed.
-    setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    std::signal(SIGTTOU, SIG_IGN);
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    dup2(errors[1], STDERR_FILENO);
-    const std::string reason = Exec(command);
-    std::cerr << kErrorPrefix << reason << '\n';
-    std::_Exit(1);
-  }
-  supervised = child;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, PassOnSignal);
-  close(errors[1]);
-  const bool reported = RelayErrors(errors[0]);
-  close(errors[0]);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-  if (reported) return code == 2 ? 2 : 1;
-  if (received_signal != 0) throw std::runtime_error("interrupted");
-  if (code != 0) throw std::runtime_error(fmt::format("mpirun ended with status {}", code));
-  return 0;
+  return [command = MpirunCommand(request, program)] { return Exec(command); };
 }
 
 }  // namespace partita

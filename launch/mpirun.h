@@ -1,6 +1,7 @@
 // Starts ranks with Open MPI's mpirun, and tells a process that was started so.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,12 +33,10 @@ void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm);
 
 int RanksOf(const LaunchRequest& request);
 
-// Becomes mpirun. It works as root and with more ranks than cores, and hands the settings to every
-// rank as PARTITA_* variables.
-[[noreturn]] void ExecMpirun(const LaunchRequest& request, const std::vector<std::string>& program);
-
-// Runs mpirun as a child, and returns the command's exit status. The job's standard error is passed
-// on up to Partita's first error; what follows that, from other ranks or mpirun, only repeats it.
-int SuperviseMpirun(const LaunchRequest& request, const std::vector<std::string>& program);
+// A function that makes its process mpirun, and returns only the reason why it cannot. The job
+// works as root and with more ranks than cores, and every rank gets the settings as PARTITA_*
+// variables.
+std::function<std::string()> MpirunStarter(const LaunchRequest& request,
+                                           const std::vector<std::string>& program);
 
 }  // namespace partita

@@ -57,9 +57,11 @@ RuntimeSettings SettingsFromEnvironment() {
   return settings;
 }
 
-std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings) {
+std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings,
+                                        std::optional<int> parent) {
   BindToCores(settings.threads);
-  return world.Connect({.shared_memory = EnvironmentVariable("PARTITA_SHARED_MEMORY") != "0"});
+  return world.Connect(
+      {.shared_memory = EnvironmentVariable("PARTITA_SHARED_MEMORY") != "0", .parent = parent});
 }
 
 Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
@@ -69,6 +71,9 @@ Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
   Together(comm, [&] {
     if (settings.log_dir.empty()) return;
     options_.logger = OpenRankLog(settings.log_dir, settings.log_level, comm.rank(), comm.size());
+    comm.set_wait_observer([logger = options_.logger](const std::vector<int>& ranks) {
+      logger->info("{}", WaitRecord(ranks));
+    });
   });
   Log(fmt::format("rank {} of {} on host {}, pid {}, {} kernels, threads {}, cpus {}{}",
                   comm.rank(), comm.size(), HostName(), getpid(), InstructionSet(),

@@ -28,7 +28,8 @@ struct RuntimeSettings {
 RuntimeSettings SettingsFromEnvironment();
 
 // Collective. Binds this process to its cores, and connects it as PARTITA_SHARED_MEMORY says.
-std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings);
+std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings,
+                                        std::optional<int> parent = {});
 
 // Every method is collective, and throws the same error on every rank. Only a TransportError
 // leaves the ranks out of step.

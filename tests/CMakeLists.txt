@@ -2,7 +2,9 @@ find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS *_test.cc)
 add_executable(unit_tests harness.cc random_program.cc collectives/checks.cc ${unit_tests})
-target_link_libraries(unit_tests PRIVATE partita_launch hwy::hwy GTest::gmock GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE partita_launch hwy::hwy GTest::gmock GTest::gtest_main
+                      ${ONNX_PROTO_LIBRARY})
+target_compile_definitions(unit_tests PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
 compile_by_folder(unit_tests)
 add_test(NAME unit_tests COMMAND unit_tests)
 

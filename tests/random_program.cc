@@ -9,6 +9,7 @@
 
 #include "engine/random.h"
 #include "graph/ops/families.h"
+#include "launch/host.h"
 
 namespace partita {
 namespace {
@@ -249,6 +250,11 @@ Strategy RandomStrategy(Dice& dice, const Graph& graph, const Node& node, int ra
 }
 
 }  // namespace
+
+int SeedCount(int usual) {
+  return static_cast<int>(usual *
+                          std::stod(EnvironmentVariable("PARTITA_TEST_SCALE").value_or("1")));
+}
 
 Graph RandomGraph(Dice& dice, int nodes, int64_t scale) {
   return GraphMaker(dice, scale).Make(nodes);

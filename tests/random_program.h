@@ -32,6 +32,9 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
+// How many seeds a test is to try: the usual number, times PARTITA_TEST_SCALE.
+int SeedCount(int usual);
+
 // A graph of about `nodes` nodes, in which values are shared and every last one is an output.
 // Sizes are multiples of `scale`, except for those of 0 and 1.
 Graph RandomGraph(Dice& dice, int nodes, int64_t scale = 1);

@@ -1,5 +1,6 @@
 #include "engine/files/output_file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -28,8 +29,12 @@ OutputFile::OutputFile(const fs::path& path) : path_(path) {
     if (fs::exists(path, error)) path_ = fs::canonical(path);  // A link stays a link.
     temporary_ = path_;
     temporary_ += fmt::format(".{}.part", getpid());
+    const int unnamed =
+        open(fs::absolute(path_).parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    unnamed_ = unnamed >= 0;
+    if (unnamed_) file_ = fdopen(unnamed, "wb");
   }
-  file_ = std::fopen((temporary_.empty() ? path : temporary_).c_str(), "wbe");
+  if (!unnamed_) file_ = std::fopen((temporary_.empty() ? path : temporary_).c_str(), "wbe");
   if (file_ == nullptr) throw InputError("{}", CannotWrite(path));
 }
 
@@ -52,6 +57,12 @@ void OutputFile::Sync() {
 }
 
 void OutputFile::Commit() {
+  if (unnamed_) {
+    unlink(temporary_.c_str());
+    if (linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", fileno(file_)).c_str(), AT_FDCWD,
+               temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      throw std::runtime_error(CannotWrite(path_));
+  }
   if (std::fclose(std::exchange(file_, nullptr)) != 0 ||
       (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0)) {
     throw std::runtime_error(CannotWrite(path_));

@@ -9,8 +9,9 @@
 
 namespace partita {
 
-// Writes beside `path` under a temporary name, and renames on Commit; without that, nothing is left
-// and an older file stays as it was. A device or a pipe, such as /dev/stdout, is written directly.
+// Writes beside `path`, and renames on Commit; without that, nothing is left and an older file
+// stays as it was. Where the file system allows, the file has no name until then, so that a killed
+// process leaves nothing either. A device or a pipe, such as /dev/stdout, is written directly.
 class OutputFile {
  public:
   // Creates missing folders. Throws InputError if the path cannot be written.
@@ -27,6 +28,7 @@ class OutputFile {
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   std::FILE* file_ = nullptr;
+  bool unnamed_ = false;
 };
 
 void WriteFile(const std::filesystem::path& path, std::string_view contents);

@@ -237,6 +237,7 @@ onnx::ModelProto ReadModel(const std::string& path) {
   if (!text && model.opset_import().empty()) {
     throw InputError("{} is truncated or damaged: it names no opset", path);
   }
+  CheckNodeCount(model.graph().node_size());
   InlineFunctions(model);
   return model;
 }

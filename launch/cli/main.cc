@@ -1,9 +1,11 @@
 // The `partita` command.
 #include <google/protobuf/stubs/logging.h>
 
+#include <algorithm>
 #include <cctype>
 #include <exception>
 #include <filesystem>
+#include <future>
 #include <iostream>
 #include <memory>
 #include <optional>
@@ -16,6 +18,7 @@
 #include "launch/calibrate.h"
 #include "launch/cli/options.h"
 #include "launch/logs.h"
+#include "launch/supervisor.h"
 #include "planner/show/page.h"
 #include "planner/show/text.h"
 
@@ -55,13 +58,25 @@ void WriteCalibration(const Runtime& runtime, const std::string& path) {
   });
 }
 
-int RunAsRank(const Options& options, const LauncherRank& launcher) {
-  const MpiWorld world;
-  const std::unique_ptr<Communicator> comm = JoinRanks(world, options.launch.settings);
+// MPI's own start and end wait for every rank, without a time-out.
+void WithinTime(double seconds, const char* what, int rank, const std::function<void()>& action) {
+  std::promise<void> done;
+  const std::future<void> watch = std::async(std::launch::async, [&, end = done.get_future()] {
+    if (seconds == 0 || end.wait_for(Communicator::Seconds(seconds)) == std::future_status::ready)
+      return;
+    Print(Timeout(fmt::format("rank {} timed out after waiting {:g} s for MPI to {} on all ranks",
+                              rank, seconds, what)));
+    std::_Exit(1);
+  });
+  const std::promise<void> until_return = std::move(done);
+  action();
+}
+
+int Work(const Options& options, const LauncherRank& launcher, Communicator& comm) {
   std::optional<Runtime> runtime;
   try {
-    CheckRanks(*comm, launcher, options.launch.ranks);
-    runtime.emplace(*comm, options.launch.settings);
+    CheckRanks(comm, launcher, options.launch.ranks);
+    runtime.emplace(comm, options.launch.settings);
     if (options.command == Command::kRun) {
       RunModel(*runtime, options.run, std::cout, std::cerr);
     } else {
@@ -74,8 +89,8 @@ int RunAsRank(const Options& options, const LauncherRank& launcher) {
     // Errors are agreed on by all ranks, as this barrier confirms; else this rank is on its own.
     try {
       if (dynamic_cast<const TransportError*>(&error) != nullptr) throw;
-      comm->set_timeout(std::chrono::seconds(10));
-      Barrier(*comm);
+      comm.set_timeout(std::chrono::seconds(2));
+      Barrier(comm);
     } catch (const TransportError&) {
       Print(error);
       MpiWorld::Abort(1);
@@ -83,6 +98,21 @@ int RunAsRank(const Options& options, const LauncherRank& launcher) {
     if (launcher.rank == 0) Print(error);
     return StatusOf(error);
   }
+}
+
+int RunAsRank(const Options& options, const LauncherRank& launcher) {
+  constexpr double kLeastSecondsToStart = 60;
+  const double timeout = options.launch.settings.timeout_seconds;
+  std::optional<MpiWorld> world;
+  std::unique_ptr<Communicator> comm;
+  WithinTime(timeout == 0 ? 0 : std::max(timeout, kLeastSecondsToStart), "start", launcher.rank,
+             [&] { comm = JoinRanks(world.emplace(), options.launch.settings); });
+  const int status = Work(options, launcher, *comm);
+  WithinTime(timeout == 0 ? 0 : timeout + 2, "end", launcher.rank, [&] {
+    comm = nullptr;
+    world.reset();
+  });
+  return status;
 }
 
 void PrintPlan(const Options& options, int ranks) {
@@ -113,9 +143,9 @@ int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher
     case Command::kRun:
     case Command::kCalibrate:
       return launcher ? RunAsRank(options, *launcher)
-                      : SuperviseMpirun(options.launch, options.program);
+                      : SuperviseWorkers(options.launch, options.program);
     case Command::kLaunch:
-      ExecMpirun(options.launch, options.program);
+      return SuperviseProgram(options.launch, options.program);
     case Command::kPlan:
       if (launcher && launcher->rank != 0) break;
       PrintPlan(options,

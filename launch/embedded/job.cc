@@ -24,7 +24,7 @@ bool Job::is_rank() const { return getpid() == process_; }
 
 bool Job::DieTogether(const std::string& cause, const std::function<void()>& report) {
   try {
-    if (!AllEqual(*dying_, Hash(cause))) return false;
+    if (ranks_->broken() || !AllEqual(*dying_, Hash(cause))) return false;
     if (dying_->rank() == 0) report();
     Barrier(*dying_);
     return true;

@@ -48,6 +48,9 @@ class LocalRanks {
   // A number that no earlier call gave. Processes that are in step get the same.
   uint64_t NextSerial() { return ++serial_; }
 
+  // Whether a peer was late or a run was interrupted.
+  bool broken() const { return broken_.has_value(); }
+
   // Waits until every process has come to its end. Those that are still at a collective get an
   // error. If a peer was late or a run was interrupted, it returns why the job can only be aborted.
   std::optional<std::string> Leave();

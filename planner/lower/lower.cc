@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/updates.h"
 #include "planner/cost/cost.h"
 #include "planner/fusion/fusion.h"
 #include "planner/lower/memory.h"
@@ -186,14 +187,20 @@ class Lowering {
   }
 
   // An output is computed straight into its input's memory if nothing needs the input by then, and
-  // is otherwise copied there at the end.
+  // nothing can fail any more. It is otherwise copied there at the end.
   void Overwrite(const std::vector<std::pair<int, int>>& overwrites) {
     const std::vector<Lifetime> lifetimes = LifetimesOf(plan_);
+    const std::vector<bool> fallible = FallibleNodes(graph_);
+    int safe = 0;
+    for (int s = 0; s < plan_.steps_size(); ++s) {
+      if (plan_.steps(s).kind() == pb::Step::kernel && fallible[plan_.steps(s).index()])
+        safe = s + 1;
+    }
     for (const auto& [index, input] : overwrites) {
       pb::Port& port = *plan_.mutable_outputs(index);
       int target = BaseOf(plan_, port.tensor());
-      if (lifetimes[input].last >= lifetimes[target].first &&
-          !CanTakeOver(plan_, lifetimes, target, input)) {
+      if (lifetimes[target].first < safe || (lifetimes[input].last >= lifetimes[target].first &&
+                                             !CanTakeOver(plan_, lifetimes, target, input))) {
         builder_.tensor(target).set_storage(pb::Tensor::arena);
         target = builder_.AddCopy(port.tensor());
         port.set_tensor(target);

@@ -20,15 +20,26 @@ _RANDOM_STATE = "random_state"  # Its text, as bytes.
 _SHOWN = 5
 
 
-def _trains(cell: Cell) -> bool:
-    return any(isinstance(inner, Optimizer) for _, inner in cell.cells_and_names())
+def _of_cell(cell: Cell) -> Iterator[tuple[str, ArrayLike]]:
+    """Several optimizers have state of the same names, which then goes by its paths."""
+    optimizers = [inner for _, inner in cell.cells_and_names() if isinstance(inner, Optimizer)]
+    state = {id(p) for each in optimizers for p in each.get_parameters()}
+    state -= {id(weight) for each in optimizers for weight in each.parameters}
+    parameters = list(cell.parameters_and_names())
+    if not parameters:
+        raise ValueError(
+            f"{cell._cell_name()} holds no Parameters; instead of a function that refers to a "
+            "network and an optimizer, give the list [network, optimizer]"
+        )
+    for path, p in parameters:
+        yield path if len(optimizers) > 1 and id(p) in state else p.name or path, p
+    if optimizers:
+        yield _RANDOM_STATE, _seeds.state()
 
 
 def _entries(saved: Saved | Parameter) -> Iterator[tuple[str | None, ArrayLike]]:
     if isinstance(saved, Cell):
-        yield from ((p.name or path, p) for path, p in saved.parameters_and_names())
-        if _trains(saved):
-            yield _RANDOM_STATE, _seeds.state()
+        yield from _of_cell(saved)
     elif isinstance(saved, Parameter):
         yield saved.name, saved
     elif isinstance(saved, Mapping):
@@ -50,7 +61,7 @@ def _by_name(saved: Saved) -> dict[str, ArrayLike]:
         if earlier is not value and not (isinstance(earlier, str) and earlier == value):
             raise ValueError(
                 f'two tensors are named "{name}"; rename one, keep Cells in a CellList rather than '
-                "in a list that grows, and save one optimizer in each checkpoint"
+                "in a list that grows, and make several optimizers attributes of one Cell"
             )
     return found
 
@@ -58,6 +69,8 @@ def _by_name(saved: Saved) -> dict[str, ArrayLike]:
 def _tensor(name: str, value: ArrayLike) -> Tensor:
     if name == _RANDOM_STATE and isinstance(value, str):
         return Tensor(np.frombuffer(value.encode(), np.uint8))
+    if isinstance(value, str):
+        raise TypeError(f'"{name}" is text, but a checkpoint holds numbers and tensors')
     return value if isinstance(value, Tensor) else Tensor(np.asarray(value))
 
 
@@ -73,8 +86,8 @@ def save_checkpoint(
     """Saves a folder that loads on any number of ranks, or one plain file if the name ends in
     ".safetensors". In a sharded mode this is collective.
 
-    `save_obj` is a Cell, a dict of tensors, or a list of Cells, Parameters or {"name", "data"}. With
-    an optimizer, the random state is saved too. `append_dict` adds numbers or tensors, and
+    `save_obj` is a Cell, a dict of tensors, or a list of Cells, Parameters or {"name", "data"}.
+    With an optimizer, the random state is saved too. `append_dict` adds numbers or tensors, and
     `choice_func` chooses by name. `integrated_save` and `async_save` have no effect.
     """
     entries = _by_name([save_obj, append_dict or {}])  # type: ignore[list-item]
@@ -83,12 +96,14 @@ def save_checkpoint(
         for name, value in entries.items()
         if choice_func is None or choice_func(name)
     }
+    if not tensors:
+        raise ValueError("there is no tensor to save")
     _core.save_checkpoint(os.fspath(ckpt_file_name), tensors, _settings.current.target.ranks)
 
 
 def load_checkpoint(
     ckpt_file_name: PathLike,
-    net: Cell | None = None,
+    net: Cell | Sequence[Cell] | None = None,
     strict_load: bool = False,
     filter_prefix: str | Sequence[str] | None = None,
     *,
@@ -118,7 +133,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def load_param_into_net(
-    net: Cell, parameter_dict: Mapping[str, ArrayLike], strict_load: bool = False
+    net: Cell | Sequence[Cell], parameter_dict: Mapping[str, ArrayLike], strict_load: bool = False
 ) -> tuple[list[str], list[str]]:
     """Sets the Parameters of `net` by name, and the random state if it has an optimizer. Returns
     the names of its Parameters that were not given, and those that were given in vain.
@@ -126,7 +141,8 @@ def load_param_into_net(
     Floats are converted to each Parameter's precision, unless `strict_load`, under which it is an
     error too if one is not given. After an error nothing has changed.
     """
-    parameters = {name: p for name, p in _by_name(net).items() if isinstance(p, Parameter)}
+    entries = _by_name(net)
+    parameters = {name: p for name, p in entries.items() if isinstance(p, Parameter)}
     given = {name: _tensor(name, value) for name, value in parameter_dict.items()}
     state = given.pop(_RANDOM_STATE, None) if _RANDOM_STATE not in parameters else None
     missing = [name for name in parameters if name not in given]
@@ -145,7 +161,7 @@ def load_param_into_net(
                 f'"{name}" is {old.dtype.name}{list(old.shape)}, but the checkpoint has '
                 f"{new.dtype.name}{list(new.shape)}"
             )
-    if state is not None and _trains(net):
+    if state is not None and _RANDOM_STATE in entries:
         _seeds.restore(state.asnumpy().tobytes().decode())
     for name, old, new in pairs:
         data = Tensor(new, old.dtype)._values().placed_like(old._values(), f'Parameter "{name}"')

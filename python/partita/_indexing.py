@@ -62,4 +62,6 @@ def select(tensor: "Tensor", key: object) -> "Tensor":
         ends = [r.stop if r.stop >= 0 else -(2**62) for r in chosen]
         starts, steps = [r.start for r in chosen], [r.step for r in chosen]
         result = ops.strided_slice(result, starts, ends, steps)
-    return ops.expand_dims(result, new_axes) if new_axes else result
+    if new_axes:
+        return ops.expand_dims(result, new_axes)
+    return ops.identity(result) if result._is_parameter else result

@@ -258,12 +258,32 @@ class Parameter(Tensor):
         super().__init__(default_input)
         self._values()
         self.name = name
-        self.requires_grad = requires_grad
+        self._requires_grad, self._freezing = requires_grad, Revision()
         self._has_own_name = name is not None
         self._revision = Revision()
         self._holder: Validity | None = None  # The plan that has chosen its layout.
         self._unshared = False  # Nothing else refers to its memory, so a plan may overwrite that.
         self._as_in_model = False  # It still has the value in the file of its ONNX model.
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether optimizers update it."""
+        if trace := ACTIVE.get():
+            trace.depend_on(self._freezing)
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        if value != self._requires_grad:
+            self._freezing.advance()
+        self._requires_grad = value
+
+    def clone(self, init: "Initializer | str | float" = "same") -> "Parameter":
+        """Another Parameter like it, with the same value or one from an initializer."""
+        from partita.common.initializer import initializer
+
+        value = self if init == "same" else initializer(init, self.shape, self.dtype)
+        return Parameter(value, requires_grad=self.requires_grad)
 
     def set_data(self, data: ArrayLike) -> Self:
         """Replaces the value by one of the same shape. Plans stay as they are."""
@@ -298,6 +318,7 @@ class Parameter(Tensor):
     def __copy__(self) -> Self:
         twin = super().__copy__()
         vars(twin).update(vars(self), _revision=Revision(), _holder=None, _unshared=False)
+        twin._freezing = Revision()
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -59,6 +59,7 @@ class Trace:
         self.running: set[int] = set()  # The ids of the Cells whose construct is running.
         # The values of the inputs that decide a shape, by their places among the inputs.
         self.decided: dict[int, bytes] = {}
+        self.arguments: set[int] = set()  # The ids of the tensors that were passed.
         self.differentiating = False
         self.draws_anew = False  # In training, and for a gradient.
         self.key_place: int | None = None  # Among the inputs: that of each run's own seed.
@@ -79,6 +80,8 @@ class Trace:
 
     def add_input(self, name: str, tensor: "Tensor", role: _core.Role) -> int:
         movable = False
+        if role == _core.Role.ARGUMENT:
+            self.arguments.add(id(tensor))
         if tensor._is_parameter:
             role = _core.Role.PARAMETER
             movable = self.moves_parameters and not tensor._is_held_for(self.target)
@@ -112,6 +115,8 @@ class Trace:
     def assign(self, parameter: "Parameter", value: int) -> None:
         """Later nodes read the new value, and so do later runs."""
         self.value_of(parameter)
+        # A node of its own, or a gradient by this Parameter would count the value's other uses.
+        (value,) = self.draft.add_node("Identity", self.name_in_scope("assign"), [value], {})
         self.values[id(parameter)] = value
         self.updates[id(parameter)] = parameter, value
 

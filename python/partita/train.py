@@ -28,7 +28,10 @@ class Model:
         loss_fn: Callable[..., Any] | None = None,
         optimizer: Optimizer | None = None,
     ) -> None:
+        if not hasattr(network, "set_train"):
+            raise TypeError(f"a Model's network is a Cell, not {network!r}")
         self.network = self.train_network = network
+        self._has_loss = loss_fn is not None
         if loss_fn is not None:
             self.train_network = WithLossCell(network, loss_fn)
         if optimizer is not None:
@@ -38,8 +41,11 @@ class Model:
     def train(
         self, epoch: int, train_dataset: Iterable[Any], *, dataset_sink_mode: bool = False
     ) -> list[float]:
-        """Goes `epoch` times through the batches, each a tuple or a dict of the step's arguments,
-        and returns each epoch's mean loss. `dataset_sink_mode` has no effect."""
+        """Goes `epoch` times through the batches, and returns each epoch's mean loss.
+
+        A batch is a tuple or a dict of the network's arguments and then, with `loss_fn`, the label.
+        `dataset_sink_mode` has no effect.
+        """
         from tqdm import tqdm
 
         if self._lacks_optimizer:
@@ -71,6 +77,8 @@ class Model:
         return self.network.set_train(False)(*predict_data)
 
     def _step(self, batch: Any) -> float:
+        if isinstance(batch, Mapping) and self._has_loss:
+            batch = tuple(batch.values())
         if isinstance(batch, Mapping):
             result = self.train_network(**{name: _column(x) for name, x in batch.items()})
         else:

@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import automatic, calls, planning, variants
+from benchmarks import automatic, calls, cluster, planning, variants
 from benchmarks.peers import compare
 from benchmarks.training import compare as training
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "peers": compare.main,
     "training": training.main,
+    "cluster": cluster.main,
     "variants": variants.main,
     "automatic": automatic.main,
     "planning": planning.main,

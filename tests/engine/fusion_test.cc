@@ -1,7 +1,6 @@
 // Fused and threaded kernels against single ones, on tensors of many tiles.
 #include "engine/random.h"
 #include "launch/check.h"
-#include "launch/host.h"
 #include "planner/show/text.h"
 #include "tests/harness.h"
 #include "tests/random_program.h"
@@ -90,7 +89,7 @@ int64_t LargestValue(const Graph& graph) {
 }
 
 TEST(Property, FusedEqualsUnfused) {
-  const int seeds = std::stoi(EnvironmentVariable("PARTITA_TEST_SEEDS").value_or("3000")) / 5;
+  const int seeds = SeedCount(600);
   for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Dice dice(seed);

@@ -1,7 +1,6 @@
 #include <cstdlib>
 #include <set>
 
-#include "launch/host.h"
 #include "planner/show/text.h"
 #include "tests/harness.h"
 #include "tests/random_program.h"
@@ -9,9 +8,9 @@
 namespace partita {
 namespace {
 
-// Execute() holds each run's bytes and memory against its plan. PARTITA_TEST_SEEDS runs more.
+// Execute() holds each run's bytes and memory against its plan.
 TEST(Property, ShardedEqualsUnsharded) {
-  const int seeds = std::stoi(EnvironmentVariable("PARTITA_TEST_SEEDS").value_or("3000"));
+  const int seeds = SeedCount(3000);
   std::set<std::string> kinds;
   for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));

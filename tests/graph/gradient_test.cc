@@ -284,7 +284,7 @@ TEST(Gradient, IsNotScaledByTheSizeOfAGroup) {
 }
 
 TEST(Gradient, OfRandomProgramsIsThatOfOneRankUnderAnyStrategiesAndWithRecomputation) {
-  for (uint64_t seed = 0; seed < 150; ++seed) {
+  for (int seed = 0; seed < SeedCount(500); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Dice dice(seed);
     const Graph forward = RandomGraph(dice, 8);

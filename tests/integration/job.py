@@ -15,6 +15,13 @@ ROOT = Path(__file__).resolve().parents[2]
 PARTITA = ROOT / "build/bin/partita"
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
+BLOCK = [
+    ROOT / "examples/transformer_block.onnxtxt",
+    "--strategy",
+    ROOT / "examples/transformer_block.strategy.json",
+    "--random-inputs",
+]
+
 BITS = """(int16[16,16] x) => (float[16,16] y) {
     inverted = BitwiseNot(x)  ones = partita.PopulationCount(inverted)
     floats = Cast <to = 1> (ones)  y = Relu(floats) }"""
@@ -68,11 +75,12 @@ class Job:
     def __init__(self, folder):
         self.folder = folder
 
-    def call(self, *words, under=(), env=None, status=0):
+    def call(self, *words, under=(), env=None, status=0, stdin=None):
         done = subprocess.run(
             [*map(str, under), PARTITA, *map(str, words)],
             cwd=self.folder,
             env={**os.environ, **(AS_ROOT if "mpirun" in under else {}), **(env or {})},
+            input=stdin,
             capture_output=True,
             text=True,
             timeout=300,
@@ -109,10 +117,10 @@ class Job:
         self.call("plan", *words, "-n", ranks, "--json", "plan.json", *options)
         return self.read_json("plan.json")
 
-    def python(self, script, ranks, **how):
+    def python(self, script, ranks, options=(), **how):
         """Runs a script, in which `rank` is the process's number, under `partita launch`."""
         (self.folder / "script.py").write_text(PRELUDE + textwrap.dedent(script))
-        return self.call("launch", "-n", ranks, "--", sys.executable, "script.py", **how)
+        return self.call("launch", "-n", ranks, *options, "--", sys.executable, "script.py", **how)
 
     def read_json(self, name):
         return json.loads((self.folder / name).read_text())

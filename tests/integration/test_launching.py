@@ -1,22 +1,11 @@
 """Starting ranks, and what they leave in logs and reports."""
 
-import contextlib
-import os
 import re
-import signal
 import socket
 import subprocess
-import time
 
 import pytest
-from job import PARTITA, ROOT, distinct, mpirun
-
-BLOCK = [
-    ROOT / "examples/transformer_block.onnxtxt",
-    "--strategy",
-    ROOT / "examples/transformer_block.strategy.json",
-    "--random-inputs",
-]
+from job import BLOCK, distinct, mpirun
 
 
 def test_under_the_users_mpirun(job):
@@ -53,7 +42,19 @@ def test_launch_hands_on_settings_arguments_and_the_status(job):
     script = 'echo "$OMPI_COMM_WORLD_RANK $PARTITA_THREADS $1/$2"'
     done = job.call("launch", "-n", 3, "--threads", 2, "--", "sh", "-c", script, "sh", "-n", "a b")
     assert sorted(done.stdout.splitlines()) == [f"{rank} 2 -n/a b" for rank in range(3)]
-    job.call("launch", "-n", 2, "--", "sh", "-c", "exit 7", status=7)
+    done = job.call(
+        "launch", "-n", 2, "--", "sh", "-c", "exit $((7*OMPI_COMM_WORLD_RANK))", status=7
+    )
+    assert re.fullmatch("partita: error: (rank 1|a rank) exited with status 7\n", done.stderr)
+    assert job.call("launch", "-n", 1, "--", "cat", stdin="typed").stdout == "typed"
+
+
+def test_the_same_plan_gives_the_same_bits_in_every_run(job):
+    runs = [
+        job.run(BLOCK[0], 6, options=["--random-inputs", "--threads", 2], env=env).outputs
+        for env in ({}, {}, {"PARTITA_SHARED_MEMORY": "0"})
+    ]
+    assert len({b"".join(outputs[name].tobytes() for name in runs[0]) for outputs in runs}) == 1
 
 
 def test_a_failed_check_names_the_first_operator_that_differs(job):
@@ -85,46 +86,3 @@ def test_logs(job):
     assert merged == sorted(merged, key=lambda line: line.split()[0])
     assert {line.split()[2] for line in merged} == {str(rank) for rank in range(16)}
     assert job.call("logs", "logs", "--rank", 5).stdout == log
-
-
-def is_running(pid):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return "zombie" not in (ROOT / f"/proc/{pid}/status").read_text()
-    return False
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@pytest.mark.parametrize(
-    ("target", "sent", "message"),
-    [
-        ("rank", signal.SIGSTOP, "timed out after waiting 3 s"),
-        ("rank", signal.SIGKILL, "mpirun ended with status 137"),
-        ("command", signal.SIGINT, "interrupted"),
-    ],
-)
-def test_a_fault_ends_the_job(job, target, sent, message):
-    words = [*BLOCK, "-n", "8", "--repeat", "1000000", "--timeout", "3", "--log-dir", "logs"]
-    logs = [job.folder / f"logs/rank-{rank}.log" for rank in range(8)]
-    with subprocess.Popen(
-        [PARTITA, "run", *words, "--output", "out"],
-        cwd=job.folder,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as command:
-        try:
-            wait_for(lambda: all(log.exists() and "run 1 took" in log.read_text() for log in logs))
-            pids = [int(re.search(r"pid (\d+)", log.read_text())[1]) for log in logs]
-            os.kill(pids[3] if target == "rank" else command.pid, sent)
-            errors = command.communicate(timeout=60)[1]
-        finally:
-            command.kill()
-    assert command.returncode == 1
-    assert errors.count("partita: error: ") == 1 and message in errors
-    assert not (job.folder / "out").exists()
-    wait_for(lambda: not any(map(is_running, pids)))

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "engine/evaluate.h"
-#include "launch/host.h"
 #include "planner/lower/lower.h"
 #include "planner/search/elimination.h"
 #include "planner/show/text.h"
@@ -15,10 +14,6 @@
 
 namespace partita {
 namespace {
-
-int Seeds(int usual) {
-  return std::stoi(EnvironmentVariable("PARTITA_TEST_SEEDS").value_or(std::to_string(usual)));
-}
 
 // Slow kernels and quick links make cuts worth their transfers even for small tensors.
 Machine RandomMachine(Dice& dice) {
@@ -78,7 +73,7 @@ bool Enumerate(const Search& search, double most,
 }
 
 TEST(Search, EqualsExhaustiveEnumerationWithAndWithoutPins) {
-  const int seeds = Seeds(600);
+  const int seeds = SeedCount(600);
   int enumerated = 0;
   int with_transfers = 0;
   for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
@@ -102,7 +97,7 @@ TEST(Search, EqualsExhaustiveEnumerationWithAndWithoutPins) {
 }
 
 TEST(Search, StaysUnderALimitAndItsBoundHolds) {
-  const int seeds = Seeds(400);
+  const int seeds = SeedCount(400);
   int binding = 0;
   int fitted = 0;
   for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
@@ -136,7 +131,7 @@ TEST(Search, StaysUnderALimitAndItsBoundHolds) {
 }
 
 TEST(Search, NeverReturnsAPlanOverTheLimitAndTheLeastFoundCanBeHad) {
-  for (int seed = 0; seed < Seeds(60) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < SeedCount(60) && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Dice dice(seed);
     const Graph graph = RandomGraph(dice, 8, 4);
@@ -151,7 +146,7 @@ TEST(Search, NeverReturnsAPlanOverTheLimitAndTheLeastFoundCanBeHad) {
 
 TEST(Search, GivesRightAndRepeatablePlansThatTheirSavedStrategiesReproduce) {
   const Scratch scratch;
-  for (int seed = 0; seed < Seeds(400) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < SeedCount(400) && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Dice dice(seed);
     const Graph graph = RandomGraph(dice, static_cast<int>(dice.Roll(1, 10)));

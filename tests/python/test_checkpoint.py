@@ -169,3 +169,31 @@ def test_a_checkpoint_of_version_1_opens():
     loaded = pt.load_checkpoint(ROOT / "tests/python/checkpoint_v1")
     expect(loaded["weight"], np.arange(6, dtype=np.float32).reshape(2, 3))
     assert int(loaded["global_step"]) == 25
+
+
+def test_a_function_holds_nothing_to_save_and_a_list_of_its_cells_does(saved):
+    net = Mlp()
+    with pytest.raises(ValueError, match=r"holds no Parameters; .*\[network, optimizer\]"):
+        pt.save_checkpoint(pt.jit(lambda x: net(x)), saved)
+    assert list(pt.load_checkpoint(saved)) == ["a", "b"]
+    optimizer = nn.Adam(net.trainable_params())
+    pt.save_checkpoint([net, optimizer], saved)
+    optimizer([UP, DOWN])
+    pt.load_checkpoint(saved, [net, optimizer], strict_load=True)
+    expect(net.up, UP)
+    expect(optimizer.moment1[0], 0 * UP)
+
+
+def test_a_cell_may_have_several_optimizers(tmp_path):
+    def make():
+        both, nets = nn.Cell(), [Mlp(), Mlp()]
+        both.optimizers = [nn.Adam(net.trainable_params()) for net in nets]
+        both.nets = nets
+        return both
+
+    first, second = make(), make()
+    first.optimizers[1]([UP, DOWN])
+    pt.save_checkpoint(first, tmp_path / "both")
+    pt.load_checkpoint(tmp_path / "both", second, strict_load=True)
+    assert [int(each.global_step) for each in second.optimizers] == [0, 1]
+    expect(second.optimizers[1].moment1[0], UP / 10)

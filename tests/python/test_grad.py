@@ -190,3 +190,15 @@ def test_an_onnx_models_weights_are_parameters_and_can_be_tuned(tmp_path):
     again = pt.load_onnx(tmp_path / "model.onnx")
     pt.load_checkpoint(tmp_path / "tuned", again)
     expect(again(x), (x @ tuned.T + 2 * b) / 2)
+
+
+def test_a_parameter_that_was_given_anothers_value_is_still_apart_from_it():
+    online, target = pt.Parameter(X), pt.Parameter(0 * X)
+    gradient = pt.grad(lambda: online + 10 * target, None, online)
+    expect(pt.jit(lambda: (ops.assign(target, online), gradient())[1])(), np.ones_like(X))
+
+
+def test_a_weight_that_is_an_argument_too_is_refused():
+    weight = pt.Parameter(X, "w")
+    with pytest.raises(ValueError, match='"w" is an argument too'):
+        pt.grad(lambda a: a * a, None, weight)(weight)

@@ -187,7 +187,7 @@ def test_a_model_trains_on_any_iterable_and_shows_its_loss(capsys):
     model = pt.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 0.01))
     data = torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(TARGET))
     losses = model.train(2, torch.utils.data.DataLoader(data, 6))
-    losses += model.train(1, ((X, TARGET) for _ in range(2)))
+    losses += model.train(1, ({"x": X, "y": TARGET} for _ in range(2)))
     expect_as_in_pytorch(net, lambda w: optim.SGD(w, 0.01))
     assert losses == sorted(losses, reverse=True)
     shown = capsys.readouterr().err
@@ -198,3 +198,63 @@ def test_a_model_trains_on_any_iterable_and_shows_its_loss(capsys):
         model.train(1, [])
     with pytest.raises(ValueError, match="no optimizer"):
         pt.Model(net, nn.MSELoss()).train(1, [(X, TARGET)])
+
+
+def test_nor_does_one_that_assigns_before_the_label_is_read_or_fails_after_the_update():
+    net, count = Mlp(), pt.Parameter(np.float32(0))
+    with_loss = nn.WithLossCell(net, nn.CrossEntropyLoss())
+    optimizer = nn.SGD(net.trainable_params(), [0.1, 0.2])
+
+    def counting(x, labels):
+        ops.assign_add(count, 1)
+        return with_loss(x, labels)
+
+    step, gradient = (
+        nn.TrainOneStepCell(counting, optimizer),
+        pt.grad(counting, None, [net.up, net.down]),
+    )
+    for call in (
+        lambda: step(X, np.arange(6) + 2),
+        lambda: pt.jit(lambda x, labels: optimizer(gradient(x, labels)))(X, np.arange(6) + 2),
+        lambda: pt.jit(lambda i: (step(X, np.arange(6)), net.up[i]))(np.array([10])),
+    ):
+        with pytest.raises(ValueError, match="out of range"):
+            call()
+        expect(net.up, UP)
+        expect(net.down, DOWN)
+        assert float(count) == int(optimizer.global_step) == 0
+
+
+def test_a_frozen_weight_stays_and_does_not_count_in_the_norm():
+    net = Mlp()
+    step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 1.0), clip_norm=0.5)
+    step.compile(X)
+    net.up.requires_grad = False
+    whole = net.down[:]
+    step(X)
+    expect(net.up, UP)
+    expect(whole, DOWN)
+    assert np.linalg.norm(net.down.asnumpy() - DOWN) == pytest.approx(0.5, 1e-4)
+
+
+def test_the_rate_may_become_another_kind_and_is_checked():
+    optimizer = nn.SGD([pt.Parameter(X)], nn.WarmUpLR(1.0, 5))
+    rates = []
+    for rate in (0.5, 0.25, [0.125]):
+        optimizer.learning_rate = rate
+        rates.append(optimizer.get_lr())
+    assert list(map(float, rates)) == [0.5, 0.25, 0.125]
+    with pytest.raises(ValueError, match="at least 0"):
+        optimizer.learning_rate = -1
+
+
+def test_gradients_accumulate_in_parameters():
+    net = Mlp()
+    optimizer, sums = nn.SGD([net.down], 1.0), net.down.clone("zeros")
+    gradient = pt.grad(net, None, net.down)
+    accumulate = pt.jit(lambda x: ops.assign_add(sums, gradient(x)))
+    accumulate(X[:2])
+    accumulate(X[2:])
+    pt.jit(lambda: (optimizer([sums]), ops.assign(sums, ops.zeros_like(sums))))()
+    expect(net.down, DOWN - np.maximum(X @ UP, 0).sum(0)[:, None])
+    expect(sums, np.zeros_like(DOWN))

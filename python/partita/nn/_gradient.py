@@ -44,6 +44,11 @@ def differentiate(
         if not tensors:
             raise TypeError(f"argument {position} is {args[position]!r}, which has no gradient")
         arguments[position] = put_together(skeletons[-1], iter([own_copy(t) for t in tensors]))
+    if passed := [weight.name for weight in weights if id(weight) in trace.arguments]:
+        raise ValueError(
+            f'the weight "{passed[0]}" is an argument too; let the function refer to it instead, '
+            "or ask for its gradient by grad_position"
+        )
     sources += map(trace.value_of, weights)
 
     first_node, outer = trace.draft.mark(), (trace.differentiating, trace.draws_anew)

@@ -52,7 +52,8 @@ def _rate_of(given: LearningRate, name: str) -> Tensor | Cell:
 
 
 class Optimizer(Cell):
-    """Called with a gradient for each of its `parameters`, it updates them in their shards.
+    """Called with a gradient for each of its `parameters`, it updates those that have
+    `requires_grad`, in their shards.
 
     `params` are Parameters, or groups: dicts of "params", and perhaps "lr" and "weight_decay".
     """
@@ -65,16 +66,18 @@ class Optimizer(Cell):
         super().__init__(auto_prefix=False)
         given: list[Any] = list(params)
         groups = given if given and isinstance(given[0], Mapping) else [{"params": given}]
-        self.learning_rate = _rate_of(learning_rate, "learning_rate")
+        self.learning_rate: Any = learning_rate
+        self.weight_decay = weight_decay
         self._group_rates: dict[int, Tensor | Cell] = {}
-        self._settings: list[tuple[int, float]] = []  # Each weight's group and its decay.
+        self._settings: list[tuple[int, float | None]] = []  # Each weight's group and its decay.
         weights: list[Parameter] = []
         for number, group in enumerate(groups):
             if "params" not in group or group.keys() - _GROUP_KEYS:
                 raise ValueError(f"a group has the keys {_GROUP_KEYS}, not {tuple(group)}")
             if "lr" in group:
                 self._group_rates[number] = _rate_of(group["lr"], f"learning_rate_group_{number}")
-            decay = check_range("weight_decay", group.get("weight_decay", weight_decay))
+            own = "weight_decay" in group
+            decay = check_range("weight_decay", group["weight_decay"]) if own else None
             weights += group["params"]
             self._settings += [(number, decay)] * (len(weights) - len(self._settings))
         for weight in weights:
@@ -89,13 +92,19 @@ class Optimizer(Cell):
         self._states: list[tuple[Parameter, ...]] = []
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(vars(self).get(name), Parameter) and isinstance(value, Real):
-            value = Tensor(np.array(value))
+        if name == "learning_rate":
+            value = _rate_of(value, name)
+            if isinstance(value, Parameter) and isinstance(vars(self).get(name), Parameter):
+                value = Tensor(value)  # It goes into the old one, so that plans stay.
+            else:
+                vars(self).pop(name, None)
+        elif name == "weight_decay":
+            value = check_range(name, value)
         super().__setattr__(name, value)
 
     def get_lr(self) -> Tensor:
         """The learning rate of the next step, for the groups that have none of their own."""
-        return self._now(self.learning_rate)
+        return ops.identity(self._now(self.learning_rate))
 
     def construct(self, gradients: Sequence[Tensor]) -> None:
         if not isinstance(gradients, tuple | list) or len(gradients) != len(self.parameters):
@@ -114,6 +123,8 @@ class Optimizer(Cell):
                     f'gradient {place} has the shape {gradient.shape}, but "{weight.name}" has '
                     f"{weight.shape}; pass them in the order of optimizer.parameters"
                 )
+            if not weight.requires_grad:
+                continue
             dtype, (group, decay) = _working_dtype(weight), self._settings[place]
             trace.scope = scope
             rule = rule_for(group, dtype)
@@ -121,7 +132,9 @@ class Optimizer(Cell):
             gradient = _as(gradient, dtype)
             if self.loss_scale != 1:
                 gradient = gradient * (1 / self.loss_scale)
-            values = rule(place, _as(weight, dtype), gradient, decay)
+            values = rule(
+                place, _as(weight, dtype), gradient, self.weight_decay if decay is None else decay
+            )
             changed = [weight, *(state[place] for state in self._states)]
             for parameter, value in zip(changed, values, strict=True):
                 ops.assign(parameter, value)

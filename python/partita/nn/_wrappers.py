@@ -1,6 +1,7 @@
 """A network with its loss, and with its optimizer."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 from partita import ops
@@ -52,6 +53,10 @@ class TrainOneStepCell(Cell):
         if self.sens not in (None, 1):
             gradients = tuple(gradient * self.sens for gradient in gradients)
         if self.clip_norm is not None:
-            gradients = ops.clip_by_global_norm(gradients, self.clip_norm)
+            counts = [weight.requires_grad for weight in self.optimizer.parameters]
+            clipped = iter(ops.clip_by_global_norm([*compress(gradients, counts)], self.clip_norm))
+            gradients = tuple(
+                next(clipped) if c else g for g, c in zip(gradients, counts, strict=True)
+            )
         self.optimizer(gradients)
         return loss

@@ -18,8 +18,10 @@ from partita.ops._operator import Primitive as Primitive
 from partita.ops._operator import define as _define
 from partita.ops._operator import define_several as _several
 from partita.ops._training import assign as assign
+from partita.ops._training import assign_add as assign_add
 from partita.ops._training import clip_by_global_norm as clip_by_global_norm
 from partita.ops._training import depend as depend
+from partita.ops._training import zeros_like as zeros_like
 
 Abs, abs = _define("Abs", _unary("Abs"))
 ACos, acos = _define("ACos", _unary("Acos"))

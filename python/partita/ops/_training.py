@@ -31,6 +31,15 @@ def assign(variable: Parameter, value: ArrayLike) -> Parameter:
     return variable
 
 
+def assign_add(variable: Parameter, value: ArrayLike) -> Parameter:
+    return assign(variable, variable + value)
+
+
+def zeros_like(x: ArrayLike) -> Tensor:
+    x = tensor_of(x)
+    return ops.fill(x.dtype, x.shape, 0)
+
+
 def depend(value: T, expr: object) -> T:
     """Returns `value`. Assignments take effect in the order in which they are written."""
     return value
@@ -40,6 +49,8 @@ def clip_by_global_norm(x: Sequence[Tensor], clip_norm: float = 1.0) -> tuple[Te
     """Scales all tensors alike, so that the norm of all their elements is at most `clip_norm`."""
     if not isinstance(clip_norm, Tensor) and not clip_norm > 0:
         raise ValueError(f"clip_norm must be positive, not {clip_norm}")
+    if not x:
+        return ()
     wide = [each.astype("float32") if each.dtype.itemsize < 4 else each for each in x]
     norm = ops.sqrt(ops.addn([ops.reduce_sum(each * each) for each in wide]))
     scale = clip_norm / ops.maximum(norm, clip_norm)

@@ -1,0 +1,45 @@
+// Turns what a failing job prints into one message.
+#pragma once
+
+#include <optional>
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace partita {
+
+// Passes on a job's standard error as it comes, but for Partita's errors after the first, and
+// mpirun's notices that the job has failed. Those tell it which rank was lost.
+class JobErrors {
+ public:
+  // With `only_first`, nothing at all is passed on after the first error.
+  JobErrors(std::ostream& out, std::string log_dir, bool only_first)
+      : out_(out), log_dir_(std::move(log_dir)), only_first_(only_first) {}
+
+  void Add(std::string_view bytes);
+  void Finish();
+
+  bool reported() const { return reported_; }
+  bool failing() const { return reported_ || noticed_; }
+  // What mpirun has said of a rank's end.
+  const std::optional<std::string>& cause() const { return cause_; }
+
+ private:
+  void EndLine();
+  void ReadNotice();
+
+  std::ostream& out_;
+  std::string log_dir_;
+  bool only_first_;
+  std::string line_;
+  size_t passed_ = 0;  // The start of the line that has been passed on.
+  std::string rule_;   // A line of dashes, held until the next shows whether a notice begins.
+  std::optional<std::string> notice_;
+  std::optional<std::string> cause_;
+  bool noticed_ = false;
+  bool reported_ = false;
+  bool dropping_ = false;
+};
+
+}  // namespace partita

@@ -1,0 +1,111 @@
+#include "launch/supervisor.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <iostream>
+#include <optional>
+#include <system_error>
+
+#include "launch/job_errors.h"
+
+namespace partita {
+namespace {
+
+// Signal handlers can reach nothing but globals.
+volatile std::sig_atomic_t supervised = 0;
+volatile std::sig_atomic_t received_signal = 0;
+volatile std::sig_atomic_t shares_terminal = 0;
+
+// A second signal would make mpirun quit without cleaning up.
+void PassOnSignal(int signal, siginfo_t* info, void* /*context*/) {
+  const bool has_it = shares_terminal != 0 && info->si_code == SI_KERNEL;
+  if (received_signal == 0 && !has_it) kill(supervised, SIGTERM);
+  received_signal = signal;
+}
+
+// Returns the descriptor of mpirun's standard error.
+int StartMpirun(const std::function<std::string()>& become_mpirun, bool keeps_input) {
+  shares_terminal = keeps_input && isatty(STDIN_FILENO) != 0 ? 1 : 0;
+  std::array<int, 2> errors{};
+  const pid_t child = pipe2(errors.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start mpirun");
+  if (child == 0) {
+    // In a group of its own, mpirun gets Ctrl-C once, from this process. It cannot read a terminal.
+    if (shares_terminal == 0) setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    std::signal(SIGTTOU, SIG_IGN);
+    if (!keeps_input) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(errors[1], STDERR_FILENO);
+    const std::string reason = become_mpirun();
+    std::cerr << kErrorPrefix << reason << '\n';
+    std::_Exit(1);
+  }
+  supervised = child;
+  struct sigaction action = {};
+  action.sa_sigaction = PassOnSignal;
+  action.sa_flags = SA_SIGINFO;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaction(signal, &action, nullptr);
+  close(errors[1]);
+  return errors[0];
+}
+
+// Returns mpirun's exit status. After a failure mpirun waits for every host, for ever if one is cut
+// off. So it is then told to end, and told again, which makes it clean up its own host and go.
+int AwaitMpirun(int descriptor, JobErrors& errors) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::array kSignals = {SIGTERM, SIGTERM, SIGKILL};
+  constexpr std::array kAfterMilliseconds = {2200, 2500, 3500};
+  std::optional<Clock::time_point> failed;
+  size_t sent = 0;
+  int status = 0;
+  pollfd pipe = {descriptor, POLLIN};
+  for (bool ended = false;;) {
+    std::array<char, 4096> block{};
+    const bool ready = poll(&pipe, 1, ended ? 0 : 50) > 0;
+    const ssize_t got = ready ? read(descriptor, block.data(), block.size()) : 0;
+    if (got > 0) errors.Add({block.data(), static_cast<size_t>(got)});
+    if (ended && got <= 0) break;
+    ended = ended || waitpid(supervised, &status, ready && got == 0 ? 0 : WNOHANG) > 0;
+    if (!failed && (errors.failing() || received_signal != 0)) failed = Clock::now();
+    if (failed && !ended && sent < kSignals.size() &&
+        Clock::now() - *failed > std::chrono::milliseconds(kAfterMilliseconds[sent])) {
+      kill(supervised, kSignals[sent++]);
+    }
+  }
+  close(descriptor);
+  errors.Finish();
+  return sent > 0 ? 1 : WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+}  // namespace
+
+int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string>& program) {
+  JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/true);
+  const int status = AwaitMpirun(StartMpirun(MpirunStarter(request, program), false), errors);
+  if (errors.reported()) return status == 2 ? 2 : 1;
+  if (received_signal != 0) throw std::runtime_error("interrupted");
+  if (status == 0) return 0;
+  throw std::runtime_error(
+      errors.cause().value_or(fmt::format("mpirun ended with status {}", status)));
+}
+
+int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program) {
+  JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/false);
+  const int status = AwaitMpirun(StartMpirun(MpirunStarter(request, program), true), errors);
+  std::optional<std::string> cause = received_signal != 0 ? "interrupted" : errors.cause();
+  // mpirun names no rank if the others have ended by themselves.
+  if (!cause && errors.failing()) cause = fmt::format("a rank exited with status {}", status);
+  if (cause && !errors.reported()) std::cerr << kErrorPrefix << *cause << '\n';
+  return status == 0 && received_signal != 0 ? 1 : status;
+}
+
+}  // namespace partita

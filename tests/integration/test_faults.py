@@ -1,0 +1,138 @@
+"""A job in which something goes wrong ends soon, says why once, and leaves nothing behind."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from job import BLOCK, PARTITA, PRELUDE
+
+TIMEOUT = 2
+TRAINING = """
+    from partita import nn
+    on_ranks(ranks, "data_parallel")
+    net = Mlp()
+    step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 0.0))
+    while True:
+        step(X)
+"""
+
+
+def is_running(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    return False
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def shared_memory_of(pids):
+    maps = "".join(Path(f"/proc/{pid}/maps").read_text() for pid in pids)
+    return set(re.findall(r"/dev/shm/\S+", maps))
+
+
+def suffer(job, program, fault, hosts=None):
+    """Calls `fault` with the command and the 8 ranks' pids once they work. Returns its errors."""
+    words = ["run", *BLOCK, "--repeat", "1000000", "--output", "out"]
+    if program == "python":
+        (job.folder / "script.py").write_text(PRELUDE + textwrap.dedent(TRAINING))
+        words = ["launch", "--", sys.executable, "script.py"]
+    words[1:1] = ["-n", "8", "--timeout", str(TIMEOUT if program == "command" else 2 * TIMEOUT)]
+    words[1:1] = ["--log-dir", "logs", *(hosts.options if hosts else [])]
+    logs = [job.folder / f"logs/rank-{rank}.log" for rank in range(8)]
+    start = [*(hosts.under if hosts else []), PARTITA, *words]
+    with subprocess.Popen(start, cwd=job.folder, stderr=subprocess.PIPE, text=True) as command:
+        try:
+            wait_for(lambda: all(log.exists() and "#20 exit" in log.read_text() for log in logs))
+            pids = [int(re.search(r"pid (\d+)", log.read_text())[1]) for log in logs]
+            shared = shared_memory_of(pids)
+            fault(command, pids)
+            limit = float(words[words.index("--timeout") + 1]) + 5
+            deadline = time.monotonic() + limit
+            errors = command.communicate(timeout=limit)[1]
+        finally:
+            command.kill()
+    wait_for(
+        lambda: not any(map(is_running, hosts.processes() if hosts else pids)),
+        deadline - time.monotonic(),
+    )
+    assert command.returncode == 1 or (program == "python" and command.returncode != 0)
+    assert shared and not [path for path in shared if Path(path).exists()]
+    assert not (job.folder / "out").exists()
+    assert errors.count("partita: error: ") == 1 and errors.count("timed out") <= 1, errors
+    assert "mpirun" not in errors and "MPI_ABORT" not in errors
+    return errors
+
+
+@pytest.mark.parametrize("program", ["command", "python"])
+def test_a_stopped_rank_is_named_and_the_logs_show_who_waited_for_whom(job, program):
+    errors = suffer(job, program, lambda _, pids: os.kill(pids[3], signal.SIGSTOP))
+    assert re.search(r"rank 3 on host \S+ is stopped, busy or cut off: rank \d timed out", errors)
+    summary = job.call("logs", "logs").stdout.partition("Where the logs end:")[2]
+    assert re.findall(r"rank (\d) held up the others, after: \w", summary) == ["3"]
+    assert re.search(r"ranks? .* waited for rank 3, after: ", summary)
+
+
+@pytest.mark.parametrize("program", ["command", "python"])
+def test_a_killed_rank_is_named_with_its_last_step(job, program):
+    errors = suffer(job, program, lambda _, pids: os.kill(pids[3], signal.SIGKILL))
+    assert re.search(
+        r"rank 3 on host \S+ died of signal 9 .*memory.*; its log ends with: \w", errors
+    )
+
+
+@pytest.mark.parametrize("program", ["command", "python"])
+def test_ctrl_c(job, program):
+    assert "interrupted" in suffer(
+        job, program, lambda command, _: command.send_signal(signal.SIGINT)
+    )
+
+
+@pytest.mark.parametrize(("program", "count"), [("command", 2), ("command", 4), ("python", 2)])
+def test_a_cut_link_names_the_host(job, cluster, program, count):
+    hosts = cluster(count, 8 // count)
+    errors = suffer(job, program, lambda *_: hosts.cut(1), hosts)
+    assert re.search(rf"on host {hosts.names[1]} (is|are) stopped, busy or cut off", errors)
+
+
+def test_a_rank_killed_on_another_host(job, cluster):
+    hosts = cluster(2, 4)
+    errors = suffer(job, "command", lambda _, pids: os.kill(pids[6], signal.SIGKILL), hosts)
+    assert f"rank 6 on host {hosts.names[1]} died of signal 9" in errors
+
+
+def test_a_rank_that_runs_out_of_memory_is_named(job):
+    limit = 'test $OMPI_COMM_WORLD_RANK = 1 && ulimit -v 1000000; exec "$@"'
+    words = job.arguments("(float[2,200000000] x) => (float[] y) { y = Relu(x) }")
+    run = [PARTITA, "run", *words, "--random-inputs", "--memory-limit", "64GiB"]
+    done = job.call("launch", "-n", 2, "--", "sh", "-c", limit, "sh", *run, status=1)
+    assert re.fullmatch(
+        r"partita: error: out of memory: .* MiB.* \(rank 1 on host .*\n", done.stderr
+    )
+
+
+def test_a_rank_killed_while_it_writes_leaves_no_file(job):
+    job.python(
+        """
+        import os, signal
+        def block(slices):
+            if slices[0].start > 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return np.zeros(slices[0].stop)
+        pt.save("out/large.npy", pt.Tensor.from_function([2**21], np.float64, block))
+        """,
+        1,
+        status=137,
+    )
+    assert list((job.folder / "out").iterdir()) == []

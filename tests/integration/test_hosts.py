@@ -1,0 +1,62 @@
+"""Jobs that span hosts."""
+
+import gpt
+import numpy as np
+import pytest
+from benchmarks.models import feed_forward
+from job import BLOCK
+
+
+@pytest.mark.parametrize(("count", "slots"), [(2, 4), (4, 2), (2, 8), (4, 4)])
+def test_inference(job, cluster, count, slots):
+    hosts = cluster(count, slots)
+    done = job.call(
+        "run", *BLOCK, *hosts.options, "--check", "--report", "r.json", under=hosts.under
+    )
+    assert "check passed" in done.stdout
+    placed = [rank["host"] for rank in job.read_json("r.json")["per_rank"]]
+    assert placed == [name for name in hosts.names for _ in range(slots)]
+
+
+@pytest.mark.parametrize(("count", "slots"), [(2, 4), (4, 4)])
+def test_training_and_its_checkpoint(job, cluster, count, slots):
+    hosts = cluster(count, slots)
+    job.python(
+        """
+        import gpt
+        step = gpt.step_of("automatic", ranks)
+        first = gpt.losses(step, end=3)
+        pt.save_checkpoint(step, "run")
+        step = gpt.step_of("data", ranks, enable_parallel_optimizer=True)
+        pt.load_checkpoint("run", step)
+        np.save(f"curve{rank}.npy", [*first, *gpt.losses(step, 3, 6)])
+        """,
+        count * slots,
+        hosts.options,
+        under=hosts.under,
+    )
+    curves = [np.load(path) for path in job.folder.glob("curve*.npy")]
+    assert len(curves) == count * slots and len({curve.tobytes() for curve in curves}) == 1
+    np.testing.assert_allclose(curves[0], gpt.pytorch_losses()[:6], atol=1e-4)
+
+
+def test_a_calibrated_plan_keeps_heavy_transfers_inside_hosts(job, cluster):
+    hosts = cluster(2, 4)
+    hosts.cap("1gbit")
+    job.call("calibrate", *hosts.options, "--output", "machine.json", under=hosts.under)
+    machine = job.read_json("machine.json")
+    assert machine["ranks_per_host"] == 4
+    assert machine["between_hosts"]["bytes_per_second"] < 125e6
+    model = [
+        feed_forward(job.folder / "stack.onnx"),
+        "--dim",
+        "rows=128",
+        "--machine",
+        "machine.json",
+    ]
+    job.call("plan", *model, "-n", 8, "--json", "plan.json")
+    plan = job.read_json("plan.json")
+    crossing = [
+        t for t in plan["transfers"] if any(len({r // 4 for r in g}) > 1 for g in t["groups"])
+    ]
+    assert crossing == []
