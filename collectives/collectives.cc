@@ -183,7 +183,7 @@ void AllReduce(Communicator& comm, const Group& group, Reduction reduction, cons
   }
   // A member's share within its host is larger than that within the group, and must fit too.
   const int64_t most = std::ssize(scratch) / SizeOf(result.dtype) * std::ssize(tiers->within.ranks);
-  const size_t rounds = (result.size() + most - 1) / most;
+  const size_t rounds = DivideUp(result.size(), most);
   const std::vector<View> from = Shares(terms, rounds);
   const std::vector<View> to = Shares(result, rounds);
   for (size_t i = 0; i < rounds; ++i) reduce(tiers->within, from[i], to[i]);

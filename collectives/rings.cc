@@ -28,10 +28,8 @@ struct RingCounters {
   alignas(kApart) std::atomic<int64_t> read;
 };
 
-int64_t RoundedUp(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
-
 int64_t RingSpan(int64_t ring_bytes) {
-  return int64_t{sizeof(RingCounters)} + RoundedUp(ring_bytes, kApart);
+  return int64_t{sizeof(RingCounters)} + RoundUp(ring_bytes, kApart);
 }
 
 Bell& BellAt(std::byte* part) { return *reinterpret_cast<Bell*>(part); }
@@ -97,7 +95,7 @@ bool Rings::Copy(Pending& message) {
     staged += count * size;
   });
   message.copied += bytes / size;
-  own.store(position + RoundedUp(bytes, kAlignment));
+  own.store(position + RoundUp(bytes, kAlignment));
   Wake(BellAt(PartOf(message.member)));
   return true;
 }

@@ -63,15 +63,9 @@ StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
       Copy(ViewOf(current.inputs(0)), ViewOf(current.outputs(0)));
     }};
   }
-  if (current.kind() == pb::Step::transfer) {
-    std::vector<int> operands = {current.inputs(0)};
-    operands.insert(operands.end(), current.outputs().begin(), current.outputs().end());
-    return {
-        MakeTransfer(comm_, plan_.transfers(current.index()), shards_[operands[0]],
-                     shards_[operands[1]], operands.size() > 2 ? shards_[operands[2]].bytes() : 0),
-        operands};
-  }
-  if (current.kind() != pb::Step::kernel || FusedWith(plan_, step).second != step) return {};
+  if (FusedWith(plan_, step).second != step) return {};
+  if (current.kind() == pb::Step::transfer) return MakeTransfer(comm_, plan_, shards_, step);
+  if (current.kind() != pb::Step::kernel) return {};
   try {
     return MakeStepKernel(plan_, shards_, step, options.threads, options.callbacks);
   } catch (const InputError& error) {
@@ -90,7 +84,8 @@ std::vector<ShardedTensor> Executor::LoadInputs(const std::map<std::string, Feed
   return inputs;
 }
 
-std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs) {
+std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs,
+                                         const std::function<void(int)>& after_step) {
   Begin(inputs);
   for (int step = 0; step < plan_.steps_size(); ++step) {
     comm_.Poll();
@@ -99,6 +94,7 @@ std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs) 
       if (!AllEqual(comm_, failure_ ? 1 : 0) || failure_) break;
     }
     RunStep(step);
+    if (after_step) after_step(step);
   }
   return End();
 }

@@ -3,6 +3,7 @@
 
 #include <climits>
 #include <exception>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -44,7 +45,8 @@ class Executor {
   // kernel throws goes on to the end, so that no peer waits for it, and throws then. But if
   // that happens before any input has been overwritten, all ranks stop short of doing so. From
   // there on the communicator's interrupt is deferred, until the caller allows it again.
-  std::vector<ShardedTensor> Run(std::span<const ShardedTensor> inputs);
+  std::vector<ShardedTensor> Run(std::span<const ShardedTensor> inputs,
+                                 const std::function<void(int)>& after_step = nullptr);
 
   // Run, a step at a time, for a caller that looks at what the steps give. The results of a
   // fusion are there after its last step.

@@ -119,12 +119,4 @@ void GatherSlabs(Communicator& comm, const ShardedTensor& tensor,
   if (failure) std::rethrow_exception(failure);
 }
 
-Tensor GatherWhole(Communicator& comm, const ShardedTensor& tensor) {
-  Tensor whole({tensor.type.dtype, comm.rank() == 0 ? tensor.type.shape : Shape{0}});
-  GatherSlabs(comm, tensor, [&](const Box& slab, const Tensor& values) {
-    Copy(values.view(), Crop(whole.view(), slab));
-  });
-  return whole;
-}
-
 }  // namespace partita

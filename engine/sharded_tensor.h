@@ -47,7 +47,4 @@ inline constexpr int64_t kSlabBytes = int64_t{8} << 20;
 void GatherSlabs(Communicator& comm, const ShardedTensor& tensor,
                  const std::function<void(const Box& slab, const Tensor& values)>& visit);
 
-// The whole tensor, on rank 0. Other ranks get an empty one. Collective.
-Tensor GatherWhole(Communicator& comm, const ShardedTensor& tensor);
-
 }  // namespace partita

@@ -1,9 +1,11 @@
 #include "engine/transfer.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "collectives/collectives.h"
+#include "engine/kernels/scratch.h"
 #include "proto/codec.h"
 
 namespace partita {
@@ -28,19 +30,14 @@ size_t Partner(const Group& group, const Layout& mine, const Layout& theirs) {
          group.ranks.begin();
 }
 
-}  // namespace
+// This rank's side of a transfer. Its views get their memory for each call.
+struct Collective {
+  void Bind(std::byte* from, std::byte* to) {
+    for (View& view : sends) view.base = from;
+    for (View& view : receives) view.base = to;
+  }
 
-Kernel MakeTransfer(Communicator& comm, const pb::Transfer& transfer, const Shard& from,
-                    const Shard& to, int64_t scratch_bytes) {
-  const Group group(AxesOf(transfer.group_axes()), comm.rank());
-  const size_t target = Partner(group, from.layout, to.layout);
-  const size_t source = Partner(group, to.layout, from.layout);
-  return [=, &comm, kind = transfer.kind(), reduction = from.layout.reduction,
-          sends = Overlaps(group, from, to),
-          receives = Overlaps(group, to, from)](std::span<std::byte* const> data) mutable {
-    for (View& view : sends) view.base = data[0];
-    for (View& view : receives) view.base = data[1];
-    const std::span<std::byte> scratch(data.back(), scratch_bytes);
+  void Run(Communicator& comm, std::span<std::byte> scratch) const {
     const size_t self = group.self;
     switch (kind) {
       case pb::Transfer::all_reduce:
@@ -59,7 +56,119 @@ Kernel MakeTransfer(Communicator& comm, const pb::Transfer& transfer, const Shar
       default:
         AllToAll(comm, group, sends, receives);
     }
+  }
+
+  pb::Transfer::Kind kind;
+  Reduction reduction;
+  Group group;
+  size_t target;  // Of a permute, as is the source.
+  size_t source;
+  std::vector<View> sends;  // For each member, as are the receives.
+  std::vector<View> receives;
+};
+
+Collective CollectiveOf(const pb::Transfer& transfer, const Shard& from, const Shard& to,
+                        int rank) {
+  const Group group(AxesOf(transfer.group_axes()), rank);
+  return {transfer.kind(),
+          from.layout.reduction,
+          group,
+          Partner(group, from.layout, to.layout),
+          Partner(group, to.layout, from.layout),
+          Overlaps(group, from, to),
+          Overlaps(group, to, from)};
+}
+
+// The sends or the receives of several collectives, in one buffer: member by member, and for each
+// the parts in order.
+class Packing {
+ public:
+  using Side = std::vector<View> Collective::*;
+
+  // Unless `all_members`, the collective uses this rank's own entry alone.
+  Packing(const std::vector<Collective>& parts, Side side, bool all_members) : side_(side) {
+    const Group& group = parts[0].group;
+    const DType dtype = parts[0].sends[0].dtype;
+    for (size_t member = 0; member < group.ranks.size(); ++member) {
+      const int64_t start = elements_;
+      for (size_t p = 0; p < parts.size() && (all_members || member == group.self); ++p) {
+        const View& view = (parts[p].*side)[member];
+        pieces_.push_back({p, member, DenseWindow(view.window.shape)});
+        pieces_.back().window.offset = std::exchange(elements_, elements_ + view.size());
+      }
+      messages_.push_back({dtype, nullptr, {{elements_ - start}, {1}, start}});
+    }
+  }
+
+  const std::vector<View>& messages() const { return messages_; }
+  int64_t bytes() const { return elements_ * SizeOf(messages_[0].dtype); }
+
+  // Calls `visit(view, its place in the buffer)` for each view of the parts.
+  template <typename Visit>
+  void ForEach(const std::vector<Collective>& parts, std::byte* buffer, Visit visit) const {
+    for (const auto& [part, member, window] : pieces_) {
+      const View& view = (parts[part].*side_)[member];
+      visit(view, View{view.dtype, buffer, window});
+    }
+  }
+
+ private:
+  struct Piece {
+    size_t part;
+    size_t member;
+    Window window;
   };
+
+  Side side_;
+  std::vector<Piece> pieces_;
+  std::vector<View> messages_;
+  int64_t elements_ = 0;
+};
+
+// Is called with each part's input and output.
+Kernel MergedKernel(Communicator& comm, std::vector<Collective> parts) {
+  Collective whole = parts[0];
+  const Packing out(parts, &Collective::sends, whole.kind == pb::Transfer::reduce_scatter);
+  const Packing in(parts, &Collective::receives, whole.kind == pb::Transfer::all_gather);
+  whole.sends = out.messages();
+  whole.receives = in.messages();
+  return [=, &comm](std::span<std::byte* const> data) mutable {
+    const ScratchSpace outgoing(out.bytes());
+    const ScratchSpace incoming(in.bytes());
+    const ScratchSpace scratch(2 * out.bytes());
+    for (size_t p = 0; p < parts.size(); ++p) parts[p].Bind(data[2 * p], data[(2 * p) + 1]);
+    out.ForEach(parts, outgoing.data(), [](const View& own, const View& at) { Copy(own, at); });
+    whole.Bind(outgoing.data(), incoming.data());
+    whole.Run(comm, {scratch.data(), static_cast<size_t>(2 * out.bytes())});
+    in.ForEach(parts, incoming.data(), [](const View& own, const View& at) { Copy(at, own); });
+  };
+}
+
+}  // namespace
+
+StepKernel MakeTransfer(Communicator& comm, const pb::Plan& plan, const std::vector<Shard>& shards,
+                        int step) {
+  std::vector<Collective> parts;
+  std::vector<int> operands;
+  for (int s = FusedWith(plan, step).first; s <= step; ++s) {
+    const int from = plan.steps(s).inputs(0);
+    const int to = plan.steps(s).outputs(0);
+    parts.push_back(
+        CollectiveOf(plan.transfers(plan.steps(s).index()), shards[from], shards[to], comm.rank()));
+    operands.insert(operands.end(), {from, to});
+  }
+  if (parts.size() > 1) return {MergedKernel(comm, std::move(parts)), operands};
+  size_t scratch_bytes = 0;
+  if (plan.steps(step).outputs_size() > 1) {
+    operands.push_back(plan.steps(step).outputs(1));
+    scratch_bytes = shards[operands.back()].bytes();
+  }
+  return {
+      [&comm, scratch_bytes, only = std::move(parts[0])](std::span<std::byte* const> data) mutable {
+        only.Bind(data[0], data[1]);
+        only.Run(comm, {data.back(), scratch_bytes});
+      },
+      operands};
 }
 
 }  // namespace partita

@@ -1,15 +1,17 @@
 // A plan's transfer as a collective on one rank's shards.
 #pragma once
 
+#include <vector>
+
 #include "collectives/communicator.h"
-#include "engine/kernels/kernel.h"
 #include "engine/shard.h"
+#include "engine/step_kernel.h"
 #include "proto/plan.pb.h"
 
 namespace partita {
 
-// Called like a kernel: with the input, the output and, for a reduction, the scratch memory.
-Kernel MakeTransfer(Communicator& comm, const pb::Transfer& transfer, const Shard& from,
-                    const Shard& to, int64_t scratch_bytes);
+// For the transfer at `step`, and those before it that are merged with it.
+StepKernel MakeTransfer(Communicator& comm, const pb::Plan& plan, const std::vector<Shard>& shards,
+                        int step);
 
 }  // namespace partita

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/tensor/shape.h"
 #include "launch/host.h"
 
 namespace partita {
@@ -33,7 +34,7 @@ Cluster AssumedCluster(int ranks, const std::string& hostfile) {
   int sharing = ranks <= kTrialRanks ? ranks : std::min(ranks, PhysicalCores());
   if (!hostfile.empty()) {
     const std::vector<Host> hosts = ReadHostfile(hostfile);
-    const int even = (ranks + static_cast<int>(hosts.size()) - 1) / static_cast<int>(hosts.size());
+    const int even = static_cast<int>(DivideUp(ranks, std::ssize(hosts)));
     sharing = cluster.ranks_per_host = std::min(ranks, std::max(hosts[0].slots, even));
   }
   cluster.memory_bytes = TensorMemory(MemoryOfHost().capacity, sharing);

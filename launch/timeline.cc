@@ -60,18 +60,16 @@ std::vector<ShardedTensor> Timeline::Run(std::span<const ShardedTensor> inputs) 
   const auto now = [&] {
     return Communicator::Seconds(std::chrono::steady_clock::now() - origin_).count();
   };
-  executor_.Begin(inputs);
   double before = now();
   if (traced) own_.add_marks(before);
-  for (int step = 0; step < own_.totals_size(); ++step) {
-    executor_.RunStep(step);
+  std::vector<ShardedTensor> outputs = executor_.Run(inputs, [&](int step) {
     const double after = executor_.Works(step) ? now() : before;
     if (traced) own_.add_marks(after);
     if (finished_ > 0) own_.set_totals(step, own_.totals(step) + after - before);
     before = after;
-  }
+  });
   ++finished_;
-  return executor_.End();
+  return outputs;
 }
 
 void Timeline::Gather() {

@@ -103,7 +103,7 @@ Sharding Unrepeated(const Node& node, Sharding sharding, int ranks) {
       const int64_t size = node.rule.factors[f].size;
       const int64_t blocks = cuts[f].blocks == 0 ? size : cuts[f].blocks;
       const int pieces = CountOf(cuts[f].axes);
-      if (size > 0) elements *= (blocks + pieces - 1) / pieces * (size / blocks);
+      if (size > 0) elements *= DivideUp(blocks, pieces) * (size / blocks);
     }
     return elements;
   };

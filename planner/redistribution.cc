@@ -190,7 +190,7 @@ int64_t ScratchElements(const TensorType& type, const Hop& hop) {
   if (hop.from.partial.empty() || hop.pattern == Pattern::kSlice) return 0;
   const int64_t members = CountOf(hop.group);
   int64_t term = NumElements(LargestShard(type.shape, hop.to));
-  if (hop.pattern == Pattern::kAllReduce) term = (term + members - 1) / members;
+  if (hop.pattern == Pattern::kAllReduce) term = DivideUp(term, members);
   if (term == 0) return 0;
   return term * std::clamp<int64_t>(kOneRoundBytes / (term * SizeOf(type.dtype)), 1, members - 1);
 }

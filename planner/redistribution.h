@@ -22,6 +22,11 @@ enum class Pattern : uint8_t {
   kSlice,  // Every rank has what it needs.
 };
 
+constexpr bool GathersOrReduces(Pattern pattern) {
+  return pattern == Pattern::kAllGather || pattern == Pattern::kAllReduce ||
+         pattern == Pattern::kReduceScatter;
+}
+
 struct Hop {
   Pattern pattern;
   Layout from;

@@ -175,7 +175,8 @@ std::string Describe(const pb::Plan& plan, const pb::Step& step) {
   const std::string& action = step.kind() == pb::Step::transfer
                                   ? pb::Transfer::Kind_Name(plan.transfers(step.index()).kind())
                                   : pb::Step::Kind_Name(step.kind());
-  return fmt::format("{} of \"{}\"", action, plan.tensors(step.inputs(0)).name());
+  return fmt::format("{} of \"{}\"{}", action, plan.tensors(step.inputs(0)).name(),
+                     step.fusion() == 0 ? "" : " and others");
 }
 
 }  // namespace partita

@@ -32,6 +32,14 @@ void ExpectPartOf(const Tensor& whole, const ShardedTensor& shard) {
 
 Graph Parse(const std::string& text) { return ImportOnnxText("graph " + text, {}, EvaluateNode); }
 
+Tensor GatherWhole(Communicator& comm, const ShardedTensor& tensor) {
+  Tensor whole({tensor.type.dtype, comm.rank() == 0 ? tensor.type.shape : Shape{0}});
+  GatherSlabs(comm, tensor, [&](const Box& slab, const Tensor& values) {
+    Copy(values.view(), Crop(whole.view(), slab));
+  });
+  return whole;
+}
+
 StrategyEntry Pinned(const std::string& match, const std::vector<Shape>& in,
                      const std::vector<Shape>& out) {
   return {match, {InPieces(in), InPieces(out)}};

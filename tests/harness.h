@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/sharded_tensor.h"
 #include "graph/graph.h"
 #include "planner/planner.h"
 
@@ -29,6 +30,9 @@ StrategyEntry CutFactor(const Node& node, size_t factor, int64_t pieces);
 pb::Plan PlanOf(const Graph& graph, const PlanOptions& options);
 // In semi_auto_parallel.
 pb::Plan PlanOf(const Graph& graph, int ranks, const std::vector<StrategyEntry>& pins = {});
+
+// The whole tensor, on rank 0. Other ranks get an empty one. Collective.
+Tensor GatherWhole(Communicator& comm, const ShardedTensor& tensor);
 
 struct Outcome {
   std::vector<Tensor> outputs;

@@ -154,7 +154,7 @@ SafetensorsHeader HeaderFor(const std::map<std::string, TensorType>& tensors) {
                                   ToCompactJson(key), code, ToString(type.shape), start, end));
   }
   std::string json = fmt::format("{{{}}}", fmt::join(entries, ","));
-  json.resize((json.size() + kPreamble - 1) / kPreamble * kPreamble, ' ');
+  json.resize(RoundUp(json.size(), kPreamble), ' ');
   const int64_t length = std::ssize(json);
   if (length > kMaxJsonBytes)
     throw InputError("the tensors' names are past the limit of {}", FormatBytes(kMaxJsonBytes));

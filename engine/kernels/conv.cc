@@ -24,8 +24,6 @@ struct Run {
   int64_t source;
 };
 
-Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
-
 class ConvKernel {
  public:
   ConvKernel(const KernelSpec& spec, const Operand& w, Operand y)
@@ -49,8 +47,8 @@ class ConvKernel {
     step_ = x_.strides.back() * (transposed ? 1 : slidings_.back().stride);
     const int64_t widest =
         std::max(kTileBytes / (size_ * ((channels_ * taps_) + filters_)), kNarrowestTile);
-    const int64_t tiles = (positions_ + widest - 1) / widest;
-    tile_ = (positions_ + tiles - 1) / tiles;
+    const int64_t tiles = DivideUp(positions_, widest);
+    tile_ = DivideUp(positions_, tiles);
     pointwise_ = IsPointwise();
   }
 

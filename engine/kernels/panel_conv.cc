@@ -47,13 +47,13 @@ HWY_INLINE void PackTap(const Windows& windows, int64_t vector, int64_t tap, con
   const int64_t step = windows.channel_stride;
   const auto mask = hn::LoadMaskBits(
       Floats(), reinterpret_cast<const uint8_t*>(&windows.masks[(vector * taps) + tap]));
-  if (!HWY_MEM_OPS_MIGHT_FAULT && windows.steps[vector] == 1) {
+#if !PARTITA_MASKS_MIGHT_FAULT
+  if (windows.steps[vector] == 1) {
     for (const float* from = channel + starts[0] + windows.taps[tap]; to < end;
          to += to_step, from += step)
       Store(hn::MaskedLoad(mask, Floats(), from), to);
     return;
   }
-#if !HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_SCALAR
   if (windows.steps[vector] == 2 && hn::AllTrue(Floats(), mask)) {
     for (const float* from = channel + starts[0] + windows.taps[tap]; to < end;
          to += to_step, from += step)
@@ -111,8 +111,6 @@ constexpr int64_t kMostSharedResults = int64_t{1} << 19;
 constexpr int64_t kFewestColumns = 4;
 constexpr int64_t kSmallMaskBits = int64_t{1} << 24;
 
-Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
-
 // Counts through a shape in row-major order.
 void Advance(Shape& index, const Shape& shape) {
   for (size_t d = shape.size(); d-- > 0;) {
@@ -131,7 +129,7 @@ Windows WindowsOf(const KernelSpec& spec, int64_t images) {
   const int64_t lanes = HWY_DYNAMIC_DISPATCH(LaneCount)();
   const int64_t taps = NumElements(window);
   const int64_t positions = NumElements(space);
-  const int64_t vectors = ((images * positions) + lanes - 1) / lanes;
+  const int64_t vectors = DivideUp(images * positions, lanes);
   Windows windows = {std::vector<int32_t>(vectors * lanes), std::vector<int32_t>(taps),
                      std::vector<uint8_t>(vectors, 1), std::vector<uint16_t>((vectors * taps) + 4),
                      x.strides[1]};

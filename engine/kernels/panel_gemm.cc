@@ -136,21 +136,19 @@ constexpr auto PatchKernels(std::index_sequence<Index...> /*indices*/) {
   return std::array{MultiplyPatch<(Index / kVectors) + 1, (Index % kVectors) + 1>...};
 }
 
-int64_t PiecesOf(int64_t size, int64_t most) { return (size + most - 1) / most; }
-
 // The size of the fewest equal pieces that are at most `most`.
-int64_t EvenPiece(int64_t size, int64_t most) { return PiecesOf(size, PiecesOf(size, most)); }
+int64_t EvenPiece(int64_t size, int64_t most) { return DivideUp(size, DivideUp(size, most)); }
 
 // Rows are shared evenly, since a patch of one or two would leave the multipliers waiting. Each
 // patch fetches its share of the next panel: a stretch of a packed one, or a line of every row.
 void MultiplyPanel(Patch patch, int64_t rows, int64_t width, const Upcoming& next, bool packed) {
   static constexpr auto kKernels = PatchKernels(std::make_index_sequence<kRows * kVectors>());
-  const int64_t vectors = PiecesOf(width, kLanes);
-  const int64_t patches = PiecesOf(rows, kRows);
+  const int64_t vectors = DivideUp(width, kLanes);
+  const int64_t patches = DivideUp(rows, kRows);
   const int64_t height = rows / patches;
   const int64_t taller = rows % patches;
   patch.last_lanes = width - ((vectors - 1) * kLanes);
-  const int64_t share = std::min(PiecesOf(kWidth, patches), kLine);
+  const int64_t share = std::min(DivideUp(kWidth, patches), kLine);
   for (int64_t i = 0; i < patches; ++i) {
     const bool fetches = packed ? patches > 1 : next.first != nullptr && i * kLine <= kWidth;
     patch.ahead = fetches ? next.first + (i * (packed ? share * patch.depth : kLine)) : patch.a;
@@ -230,7 +228,7 @@ void PackAndMultiply(const GemmSize& size, const Patch& block, bool transposed, 
                 leading, 8 * block.a_leading);
     }
     for (int64_t j = first, stride = 0; j < end; j += stride) {
-      stride = EvenPiece(PiecesOf(end - j, kLanes), kVectors) * kLanes;
+      stride = EvenPiece(DivideUp(end - j, kLanes), kVectors) * kLanes;
       const int64_t width = std::min(stride, end - j);
       const Upcoming next = b.pack({p, depth, j, width, stride, scratch.floats()});
       MultiplyPanel({a, leading, scratch.floats(), stride, depth, block.c + j, size.n, 0, p > 0},

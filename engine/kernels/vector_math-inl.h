@@ -14,6 +14,9 @@
 #include <array>
 #include <cstdint>
 
+// Highway's scalar target claims to be safe, but its masked load reads whatever the mask is.
+#define PARTITA_MASKS_MIGHT_FAULT (HWY_MEM_OPS_MIGHT_FAULT || HWY_TARGET == HWY_SCALAR)
+
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
 
@@ -29,7 +32,7 @@ HWY_INLINE void Store(Vector v, float* to) { hn::StoreU(v, Floats(), to); }
 // The end of a row goes through the same instructions as the rest, so an element's result does not
 // depend on where a cut falls.
 HWY_INLINE Vector LoadTail(const float* from, int64_t count, float padding) {
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if PARTITA_MASKS_MIGHT_FAULT
   std::array<float, kLanes> lanes{};
   lanes.fill(padding);
   std::copy_n(from, count, lanes.data());
@@ -41,7 +44,7 @@ HWY_INLINE Vector LoadTail(const float* from, int64_t count, float padding) {
 }
 
 HWY_INLINE void StoreTail(Vector v, float* to, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if PARTITA_MASKS_MIGHT_FAULT
   std::array<float, kLanes> lanes{};
   Store(v, lanes.data());
   std::copy_n(lanes.data(), count, to);

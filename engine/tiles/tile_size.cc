@@ -22,8 +22,6 @@ constexpr int64_t kLeastReuse = 128;
 constexpr double kLeastThreadedWork = 1e5;
 constexpr int64_t kEndless = INT64_MAX;
 
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 class TileCutter {
  public:
   explicit TileCutter(const Nest& nest) : nest_(nest), size_(nest.blocks), steps_(size_.size(), 1) {
@@ -98,7 +96,7 @@ class TileCutter {
   // Always makes the tile smaller, if it has more than one step.
   void CutInto(size_t loop, int64_t pieces) {
     const int64_t step = steps_[loop];
-    const int64_t size = DivideUp(DivideUp(nest_.blocks[loop], pieces), step) * step;
+    const int64_t size = RoundUp(DivideUp(nest_.blocks[loop], pieces), step);
     if (size_[loop] > step) size_[loop] = std::min(size, (size_[loop] - 1) / step * step);
   }
 

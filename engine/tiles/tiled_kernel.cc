@@ -24,8 +24,6 @@ struct CutLoop {
   int64_t KindOf(int64_t tile) const { return std::max<int64_t>(tile - (tiles - kinds), 0); }
 };
 
-int64_t AlignedBytes(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
-
 class TiledKernel {
  public:
   TiledKernel(const Nest& nest, const TileSize& size)
@@ -69,7 +67,7 @@ class TiledKernel {
   static constexpr int64_t kOutside = -1;
 
   static CutLoop Describe(const Nest& nest, size_t l, int64_t size) {
-    CutLoop cut = {l, (nest.blocks[l] + size - 1) / size, nest.blocks[l] % size == 0 ? 1 : 2};
+    CutLoop cut = {l, DivideUp(nest.blocks[l], size), nest.blocks[l] % size == 0 ? 1 : 2};
     for (const Member& member : nest.members) {
       for (size_t i = 0; i < member.uses.size(); ++i) {
         const Operand& operand = member.operand(i);
@@ -92,7 +90,7 @@ class TiledKernel {
       if (!staging_.slots.contains(member.uses.back().inner)) continue;
       slot_bytes = std::max(slot_bytes, NumElements(output.box.shape) * SizeOf(output.whole.dtype));
     }
-    slot_bytes = AlignedBytes(slot_bytes);
+    slot_bytes = RoundUp(slot_bytes, kAlignment);
     for (const Member& member : tile.members) {
       for (const Use& use : member.uses) {
         const auto slot = staging_.slots.find(use.inner);
@@ -102,7 +100,7 @@ class TiledKernel {
     pointers_at_ = totals_at_ = staging_.slot_count * slot_bytes;
     if (!summing_) return;
     const Member& sum = tile.members[staging_.stages[*summing_].last_member()];
-    pointers_at_ += AlignedBytes(NumElements(sum.spec.outputs[0].box.shape) * kBytesOfTotal);
+    pointers_at_ += RoundUp(NumElements(sum.spec.outputs[0].box.shape) * kBytesOfTotal, kAlignment);
   }
 
   void MakeKernels(const Nest& nest, const Shape& full) {

@@ -77,14 +77,6 @@ CustomCall CustomCallOf(const Attributes& attributes) {
           IntAttribute(attributes, "shard_info", 0) != 0};
 }
 
-std::string OutputsText(const Types& outputs) {
-  std::vector<std::string> texts;
-  for (const TensorType& type : outputs) {
-    texts.push_back(fmt::format("{}{}", Name(type.dtype), ToString(type.shape)));
-  }
-  return fmt::format("{}", fmt::join(texts, ", "));
-}
-
 // Read from the right, since a path may have colons of its own.
 CodeAddress AddressOf(const CustomCall& call) {
   const bool julia = call.func_type == "julia";

@@ -25,9 +25,6 @@ struct CustomCall {
 Attributes AttributesOf(const CustomCall& call);
 CustomCall CustomCallOf(const Attributes& attributes);
 
-// The types as CustomCall::outputs spells them.
-std::string OutputsText(const Types& outputs);
-
 // Where the code of a Julia or C operator is.
 struct CodeAddress {
   std::string file;

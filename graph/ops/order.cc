@@ -12,8 +12,8 @@ namespace {
 
 // The axis becomes two: the blocks, and at least `shortest` places in each.
 Term InBlocks(const Term& x, int64_t axis, int64_t pieces, int64_t shortest, const Term& filler) {
-  const int64_t length = std::max({(x.Size(axis) + pieces - 1) / pieces, shortest, int64_t{1}});
-  const int64_t blocks = std::max<int64_t>((x.Size(axis) + length - 1) / length, 1);
+  const int64_t length = std::max({DivideUp(x.Size(axis), pieces), shortest, int64_t{1}});
+  const int64_t blocks = std::max<int64_t>(DivideUp(x.Size(axis), length), 1);
   Shape shape = x.shape();
   shape[axis] = length;
   shape.insert(shape.begin() + axis, blocks);

@@ -52,7 +52,7 @@ Gradients PoolGradient(const Backward& call) {
 std::vector<Sliding> WindowsOf(const Call& call) {
   const Shape& shape = call[0].shape();
   if (shape.size() < 3) throw InputError("it takes at least 3 dimensions, not {}", ToString(shape));
-  return SlidingsOf({shape.begin() + 2, shape.end()}, call.Ints("kernel_shape"), call.attributes);
+  return SlidingsOf(Spatial(shape), call.Ints("kernel_shape"), call.attributes);
 }
 
 Term PoolAlong(const Term& x, int64_t axis, const Sliding& sliding, const std::string& mode) {

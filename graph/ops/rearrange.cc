@@ -25,7 +25,7 @@ Terms ExpandSplit(const Call& call) {
     const int64_t parts = call.Int("num_outputs");
     if (parts < 1 || parts > kMaxParts)
       throw InputError("it makes 1 to {} parts, not {}", kMaxParts, parts);
-    sizes.assign(parts, (size + parts - 1) / parts);
+    sizes.assign(parts, DivideUp(size, parts));
     sizes.back() = size - ((parts - 1) * sizes[0]);
   }
   Terms outputs;
@@ -75,8 +75,7 @@ Term Cycled(const Term& period, int64_t axis, int64_t start, int64_t end) {
   const int64_t size = period.Size(axis);
   const int64_t first = ((start % size) + size) % size;
   const int64_t last = first + end - start;
-  return Tiled(period, axis, std::max<int64_t>((last + size - 1) / size, 1))
-      .Slice(axis, first, last);
+  return Tiled(period, axis, std::max<int64_t>(DivideUp(last, size), 1)).Slice(axis, first, last);
 }
 
 Term PaddedWithOwn(const Term& x, int64_t axis, int64_t before, int64_t after,

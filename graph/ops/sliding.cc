@@ -27,7 +27,7 @@ void SharePadding(Sliding& sliding, int64_t total, bool more_after) {
 
 void Count(Sliding& sliding, int64_t size, const std::string& padding, bool round_up) {
   if (padding.starts_with("SAME")) {
-    sliding.count = (size + sliding.stride - 1) / sliding.stride;
+    sliding.count = DivideUp(size, sliding.stride);
     SharePadding(sliding, ((sliding.count - 1) * sliding.stride) + sliding.span() - size,
                  padding == "SAME_UPPER");
     return;

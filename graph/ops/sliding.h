@@ -25,6 +25,9 @@ struct Sliding {
   std::optional<int64_t> Source(int64_t position, int64_t tap) const;
 };
 
+// All but the batch and the channels.
+inline Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
+
 // One for each of the `spatial` dimensions, from ONNX's attributes of Conv, ConvTranspose or a
 // pool.
 std::vector<Sliding> SlidingsOf(const Shape& spatial, const Shape& windows,

@@ -128,11 +128,13 @@ double SpillSeconds(const Machine& machine, const TensorType& type, const Layout
   return from == to ? 0 : access(from) + access(to);
 }
 
+bool CrossesHosts(const Machine& machine, const Axes& group) {
+  return MembersOnHost(group, machine.ranks_per_host) < CountOf(group);
+}
+
 bool WorksInTiers(const Machine& machine, const Hop& hop) {
   const int near = MembersOnHost(hop.group, machine.ranks_per_host);
-  return near > 1 && near < CountOf(hop.group) &&
-         (hop.pattern == Pattern::kAllGather || hop.pattern == Pattern::kAllReduce ||
-          hop.pattern == Pattern::kReduceScatter);
+  return near > 1 && CrossesHosts(machine, hop.group) && GathersOrReduces(hop.pattern);
 }
 
 double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop) {

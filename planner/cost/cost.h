@@ -37,6 +37,8 @@ Machine WithDrift(Machine machine, const Graph& graph, int ranks);
 
 double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
                      const Shards& shards);
+
+bool CrossesHosts(const Machine& machine, const Axes& group);
 // Whether the hop gathers or reduces within each host, and crosses the network once for each.
 bool WorksInTiers(const Machine& machine, const Hop& hop);
 

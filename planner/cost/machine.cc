@@ -29,6 +29,7 @@ void ForEachNumber(Machine& machine, pb::MachineFile& file, Visit visit) {
   field(file, "cache_bytes_per_second", machine.cache_bytes_per_second);
   field(file, "memory_bytes_per_second", machine.memory_bytes_per_second);
   field(file, "cache_bytes", machine.cache_bytes);
+  field(file, "merged_bytes", machine.merged_bytes);
   link(*file.mutable_within_host(), machine.within_host);
   link(*file.mutable_between_hosts(), machine.between_hosts);
 }

@@ -11,6 +11,7 @@
 #include "planner/cost/cost.h"
 #include "planner/fusion/fusion.h"
 #include "planner/lower/memory.h"
+#include "planner/lower/merge.h"
 #include "planner/lower/plan_builder.h"
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
@@ -183,6 +184,7 @@ class Lowering {
       port.set_tensor(tensor);
     }
     FuseSteps(graph_, plan_);
+    MergeTransfers(plan_, machine_);
     Overwrite(overwrites);
   }
 

@@ -54,7 +54,7 @@ std::vector<Block> BlocksOf(const pb::Plan& plan) {
       if (!donor) {
         const int64_t bytes = LargestShardBytes(plan.tensors(output));
         block_of[output] = blocks.size();
-        blocks.push_back({(bytes + kAlignment - 1) / kAlignment * kAlignment, lifetimes[output]});
+        blocks.push_back({RoundUp(bytes, kAlignment), lifetimes[output]});
       } else {
         block_of[output] = block_of[*donor];
       }

@@ -58,18 +58,14 @@ std::string RunnersUp(const Node& node, size_t index, const Search& search, int 
 // The arena's tensors that are alive at the step where they take most.
 std::vector<int> FullestStep(const pb::Plan& plan) {
   const std::vector<Lifetime> lifetimes = LifetimesOf(plan);
-  std::vector<int> intermediates;
-  std::vector<int64_t> alive(plan.steps_size() + 1);
-  for (int t = 0; t < plan.tensors_size(); ++t) {
-    if (plan.tensors(t).storage() != pb::Tensor::arena) continue;
-    intermediates.push_back(t);
-    alive[lifetimes[t].first] += LargestShardBytes(plan.tensors(t));
-    alive[lifetimes[t].last + 1] -= LargestShardBytes(plan.tensors(t));
-  }
-  for (size_t s = 1; s < alive.size(); ++s) alive[s] += alive[s - 1];
+  const std::vector<int64_t> alive = BytesAlive(plan);
   const auto step = std::ranges::max_element(alive) - alive.begin();
-  std::erase_if(intermediates,
-                [&](int t) { return lifetimes[t].first > step || lifetimes[t].last < step; });
+  std::vector<int> intermediates;
+  for (int t = 0; t < plan.tensors_size(); ++t) {
+    if (plan.tensors(t).storage() == pb::Tensor::arena && lifetimes[t].first <= step &&
+        step <= lifetimes[t].last)
+      intermediates.push_back(t);
+  }
   return intermediates;
 }
 

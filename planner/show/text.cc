@@ -16,6 +16,10 @@ namespace {
 
 using Row = std::vector<std::string>;
 
+std::string FusionMark(const pb::Step& step) {
+  return step.fusion() > 0 ? fmt::format("F{}", step.fusion()) : "";
+}
+
 Row OpRow(const pb::Plan& plan, const pb::Step& step) {
   const pb::Op& op = plan.ops(step.index());
   std::vector<std::string> outputs;
@@ -31,7 +35,7 @@ Row OpRow(const pb::Plan& plan, const pb::Step& step) {
           StrategyText(op),
           fmt::format("{}", fmt::join(outputs, ", ")),
           op.repeat() > 1 ? fmt::format("x{}", op.repeat()) : "",
-          op.fusion() > 0 ? fmt::format("F{}", op.fusion()) : ""};
+          FusionMark(step)};
 }
 
 Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
@@ -43,9 +47,13 @@ Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
       transfer.receivers() == plan.ranks()
           ? fmt::format("between {} ranks", plan.ranks())
           : fmt::format("to {} of {} ranks", transfer.receivers(), plan.ranks());
-  return {"", pb::Transfer::Kind_Name(transfer.kind()), transfer.tensor(),
+  return {"",
+          pb::Transfer::Kind_Name(transfer.kind()),
+          transfer.tensor(),
           pieces(step.inputs(0)) + " -> " + pieces(step.outputs(0)),
-          FormatBytes(transfer.bytes()) + " " + who};
+          FormatBytes(transfer.bytes()) + " " + who,
+          "",
+          FusionMark(step)};
 }
 
 Row OperatorRow(const OpDef& op) {

@@ -36,19 +36,19 @@ def _seconds(on: Hosts, folder: Path, workload: str, machine: Path) -> float:
 
 def _rows(on: Hosts, folder: Path) -> list[list[str]]:
     on.cap("1gbit")
-    calibrated, flat = folder / "calibrated.json", folder / "flat.json"
+    files = calibrated, flat, apart = [
+        folder / f"{name}.json" for name in ("full", "flat", "apart")
+    ]
     _call(on, "calibrate", ["--output", calibrated])
     machine = read_json(calibrated)
     flat.write_text(json.dumps(machine | {"between_hosts": machine["within_host"]}))
+    apart.write_text(json.dumps(machine | {"merged_bytes": 0}))
     rows = []
     for workload in ["stack, 32 rows", "stack, 128 rows", *TRAINED]:
-        rounds = [
-            [_seconds(on, folder, workload, m) for m in (flat, calibrated)] for _ in range(ROUNDS)
-        ]
-        times = [f"{median(each) * 1e3:.3g}" for each in zip(*rounds, strict=True)]
-        rows.append(
-            [workload, str(len(on.names)), *times, f"{median(a / b for a, b in rounds):.2f}"]
-        )
+        rounds = [[_seconds(on, folder, workload, file) for file in files] for _ in range(ROUNDS)]
+        ratios = [f"{median(each[i] / each[0] for each in rounds):.2f}" for i in (1, 2)]
+        time = f"{median(each[0] for each in rounds) * 1e3:.3g}"
+        rows.append([workload, str(len(on.names)), time, *ratios])
     return rows
 
 
@@ -61,4 +61,4 @@ def main(folder: Path) -> None:
     for count in (2, 4):
         with hosts(count, 8 // count, folder) as on:
             rows += _rows(on, folder)
-    print_table(["Workload", "Hosts", "Links taken for fast, ms", "Calibrated, ms", "Gain"], rows)
+    print_table(["Workload", "Hosts", "Calibrated, ms", "Links taken for fast", "Not merged"], rows)

@@ -26,5 +26,28 @@ TEST(Property, ShardedEqualsUnsharded) {
                                                    "all_to_all", "permute", "exchange"));
 }
 
+TEST(Property, MergedTransfersGiveTheSameValues) {
+  std::set<std::string> merged;
+  for (int seed = 0; seed < std::max(SeedCount(600), 300) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Dice dice(seed);
+    const int ranks = dice.Pick<int>({2, 3, 4, 6});
+    const Graph graph = RandomGraph(dice, 24);
+    PlanOptions options = {.ranks = ranks,
+                           .mode = Mode::kSemiAutoParallel,
+                           .strategies = RandomStrategies(dice, graph, ranks, 5),
+                           .machine = {.merged_bytes = dice.Pick<double>({1000, 1e6}),
+                                       .ranks_per_host = ranks > 3 ? 2 : 1}};
+    const pb::Plan plan = PlanOf(graph, options);
+    SCOPED_TRACE(PlanTable(plan));
+    ExpectAsUnsharded(graph, plan);
+    for (const pb::Step& step : plan.steps()) {
+      if (step.kind() == pb::Step::transfer && step.fusion() != 0)
+        merged.insert(pb::Transfer::Kind_Name(plan.transfers(step.index()).kind()));
+    }
+  }
+  EXPECT_THAT(merged, testing::UnorderedElementsAre("all_gather", "all_reduce", "reduce_scatter"));
+}
+
 }  // namespace
 }  // namespace partita

@@ -50,7 +50,7 @@ std::string Damaged(std::string text, Dice& dice) {
 
 // `attempt` makes one case. Unless some are accepted and some refused, the cases test little.
 void Try(int usual_count, const std::function<void(Dice&)>& attempt) {
-  const int count = SeedCount(usual_count);
+  const int count = std::max(SeedCount(usual_count), 400);
   int refused = 0;
   for (int seed = 0; seed < count; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));

@@ -38,6 +38,43 @@ TEST(Fusion, StopsAtATransfer) {
               "MatMul reduce_scatter Add+Mul+Erfc+Mul+Mul");
 }
 
+// Three products whose inner dimension is cut, and whose sums of 64 KiB are wanted whole.
+std::string SumsOn(const Machine& machine, const std::string& second_reads = "x") {
+  const Graph graph = Parse(fmt::format(R"((float[128,128] x, float[128,128] w) => (a2, b2, c2) {{
+      a = MatMul(x, w)  a2 = Exp(a)  b = MatMul({}, x)  b2 = Exp(b)  c = MatMul(w, w)  c2 = Exp(c)
+      }})",
+                                        second_reads));
+  PlanOptions options = {.ranks = 2, .mode = Mode::kSemiAutoParallel, .machine = machine};
+  for (const std::string name : {"a", "b", "c"}) {
+    options.strategies.push_back(Pinned(name, {{1, 2}, {2, 1}}));
+    options.strategies.push_back(Pinned(name + "2", {{1, 1}}));
+  }
+  return KernelsOf(PlanOf(graph, options));
+}
+
+TEST(Merging, SmallSumsCrossHostsTogether) {
+  EXPECT_EQ(SumsOn({.ranks_per_host = 1}),
+            "MatMul MatMul MatMul all_reduce+all_reduce+all_reduce Exp Exp Exp");
+}
+
+TEST(Merging, LeavesSumsAloneWithinAHostOrIfLargeOrIfOff) {
+  const std::string apart = "MatMul all_reduce Exp MatMul all_reduce Exp MatMul all_reduce Exp";
+  EXPECT_EQ(SumsOn({}), apart);
+  EXPECT_EQ(SumsOn({.merged_bytes = 255 << 10, .ranks_per_host = 1}), apart);
+  EXPECT_EQ(SumsOn({.merged_bytes = 0, .ranks_per_host = 1}), apart);
+}
+
+// Each has its term, its sum and its scratch memory.
+TEST(Merging, HoldsBackNoMoreThanItMay) {
+  EXPECT_EQ(SumsOn({.merged_bytes = 400 << 10, .ranks_per_host = 1}),
+            "MatMul MatMul all_reduce+all_reduce Exp Exp MatMul all_reduce Exp");
+}
+
+TEST(Merging, ASumDoesNotWaitForOneThatNeedsIt) {
+  EXPECT_EQ(SumsOn({.ranks_per_host = 1}, "a2"),
+            "MatMul all_reduce Exp MatMul MatMul all_reduce+all_reduce Exp Exp");
+}
+
 TEST(Fusion, ObeysItsOptions) {
   const auto with = [](const FusionOptions& fusion) {
     return KernelsOf(PlanOf(DenseLayer(), {.fusion = fusion}));
