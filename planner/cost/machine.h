@@ -24,9 +24,9 @@ struct Machine {
   double cache_bytes = 2 << 20;  // An intermediate up to this size is still cached when it is read.
   Link within_host = {5e-6, 0.5e-6, 3e9};
   Link between_hosts = {50e-6, 5e-6, 0.3e9};
-  double merged_bytes = 1 << 20;  // What may wait so that small transfers cross hosts together.
-  int ranks_per_host = 0;         // Consecutive ranks that share a host; 0 if all do.
-  int64_t memory_bytes = 0;       // What a rank's tensors may take; 0 if it is not known.
+  double merged_bytes = 256 << 10;  // What may wait so that small transfers cross hosts together.
+  int ranks_per_host = 0;           // Consecutive ranks that share a host; 0 if all do.
+  int64_t memory_bytes = 0;         // What a rank's tensors may take; 0 if it is not known.
 };
 
 inline constexpr int kMachineFileVersion = 1;

@@ -8,10 +8,10 @@ from statistics import median
 
 from benchmarks.command import PARTITA, Words, print_table, read_json
 from benchmarks.hosts import Hosts, hosts, why_not
-from benchmarks.models import feed_forward
 
-ROUNDS = 3
-TRAINED = ["GPT, 2 x 64, batch 16 x 32", "GPT, 4 x 256, batch 8 x 128"]
+# The planner's default for ranks of one host.
+NEAR = {"latency_seconds": 5e-6, "message_seconds": 5e-7, "bytes_per_second": 3e9}
+VARIANTS = ["Planned for one host", "Not calibrated", "Not merged"]
 
 
 def _call(on: Hosts, command: str, words: Words) -> str:
@@ -20,45 +20,32 @@ def _call(on: Hosts, command: str, words: Words) -> str:
     )
 
 
-def _seconds(on: Hosts, folder: Path, workload: str, machine: Path) -> float:
-    if workload in TRAINED:
-        program: Words = [sys.executable, "-m", "benchmarks.training.ours", workload, 5, machine]
-        return float(median(json.loads(_call(on, "launch", ["--", *program]))["seconds"]))
-    model: Words = [
-        folder / "stack.onnx",
-        "--dim",
-        f"rows={workload.split()[1]}",
-        "--random-inputs",
-    ]
-    _call(on, "run", [*model, "--machine", machine, "--repeat", 8, "--report", folder / "r.json"])
-    return float(median(read_json(folder / "r.json")["run_seconds"][1:]))
-
-
 def _rows(on: Hosts, folder: Path) -> list[list[str]]:
     on.cap("1gbit")
-    files = calibrated, flat, apart = [
-        folder / f"{name}.json" for name in ("full", "flat", "apart")
+    files = [folder / f"machine{i}.json" for i in range(1 + len(VARIANTS))]
+    _call(on, "calibrate", ["--output", files[0]])
+    apart = {"merged_bytes": 0}
+    variants = [{"between_hosts": NEAR} | apart, {}, read_json(files[0]) | apart]
+    for file, machine in zip(files[1:], variants, strict=True):
+        file.write_text(json.dumps(machine))
+    job = _call(on, "launch", ["--", sys.executable, "-m", "benchmarks.cluster_job", *files])
+    return [
+        [
+            workload,
+            str(len(on.names)),
+            f"{median(turns[0] for turns in rounds) * 1e3:.3g}",
+            *(f"{median(turns[i] / turns[0] for turns in rounds):.2f}" for i in (1, 2, 3)),
+        ]
+        for workload, rounds in json.loads(job).items()
     ]
-    _call(on, "calibrate", ["--output", calibrated])
-    machine = read_json(calibrated)
-    flat.write_text(json.dumps(machine | {"between_hosts": machine["within_host"]}))
-    apart.write_text(json.dumps(machine | {"merged_bytes": 0}))
-    rows = []
-    for workload in ["stack, 32 rows", "stack, 128 rows", *TRAINED]:
-        rounds = [[_seconds(on, folder, workload, file) for file in files] for _ in range(ROUNDS)]
-        ratios = [f"{median(each[i] / each[0] for each in rounds):.2f}" for i in (1, 2)]
-        time = f"{median(each[0] for each in rounds) * 1e3:.3g}"
-        rows.append([workload, str(len(on.names)), time, *ratios])
-    return rows
 
 
 def main(folder: Path) -> None:
     if reason := why_not():
         print(f"Skipped: {reason}")
         return
-    feed_forward(folder / "stack.onnx", filled=True)
     rows = []
     for count in (2, 4):
         with hosts(count, 8 // count, folder) as on:
             rows += _rows(on, folder)
-    print_table(["Workload", "Hosts", "Calibrated, ms", "Links taken for fast", "Not merged"], rows)
+    print_table(["Workload", "Hosts", "Calibrated, ms", *VARIANTS], sorted(rows))

@@ -53,13 +53,13 @@ std::string SumsOn(const Machine& machine, const std::string& second_reads = "x"
 }
 
 TEST(Merging, SmallSumsCrossHostsTogether) {
-  EXPECT_EQ(SumsOn({.ranks_per_host = 1}),
+  EXPECT_EQ(SumsOn({.merged_bytes = 1e6, .ranks_per_host = 1}),
             "MatMul MatMul MatMul all_reduce+all_reduce+all_reduce Exp Exp Exp");
 }
 
 TEST(Merging, LeavesSumsAloneWithinAHostOrIfLargeOrIfOff) {
   const std::string apart = "MatMul all_reduce Exp MatMul all_reduce Exp MatMul all_reduce Exp";
-  EXPECT_EQ(SumsOn({}), apart);
+  EXPECT_EQ(SumsOn({.merged_bytes = 1e6}), apart);
   EXPECT_EQ(SumsOn({.merged_bytes = 255 << 10, .ranks_per_host = 1}), apart);
   EXPECT_EQ(SumsOn({.merged_bytes = 0, .ranks_per_host = 1}), apart);
 }
@@ -71,7 +71,7 @@ TEST(Merging, HoldsBackNoMoreThanItMay) {
 }
 
 TEST(Merging, ASumDoesNotWaitForOneThatNeedsIt) {
-  EXPECT_EQ(SumsOn({.ranks_per_host = 1}, "a2"),
+  EXPECT_EQ(SumsOn({.merged_bytes = 1e6, .ranks_per_host = 1}, "a2"),
             "MatMul all_reduce Exp MatMul MatMul all_reduce+all_reduce Exp Exp");
 }
 

@@ -49,8 +49,7 @@ def with_adam(net: nn.Cell) -> nn.Cell:
 
 
 if __name__ == "__main__":
-    machine_file = sys.argv[3] if len(sys.argv) > 3 else None
-    pt.set_auto_parallel_context(parallel_mode="auto_parallel", machine_file=machine_file)
+    pt.set_auto_parallel_context(parallel_mode="auto_parallel")
     task = TASKS[sys.argv[1]]
     step, batch = with_adam(network(task)), [pt.Tensor(x) for x in task.batch()]
     losses = [float(step(*batch)) for _ in range(CHECKED_STEPS)]
