@@ -55,6 +55,7 @@ void JobErrors::EndLine() {
   }
   // An error may follow a progress bar on its line, and its own further lines are indented.
   const bool is_error = line.find(kErrorPrefix) != std::string::npos;
+  if (muted_) return;
   if (!line.starts_with("  ")) dropping_ = reported_ && (only_first_ || is_error);
   reported_ = reported_ || is_error;
   if (dropping_) return;

@@ -18,10 +18,13 @@ class JobErrors {
       : out_(out), log_dir_(std::move(log_dir)), only_first_(only_first) {}
 
   void Add(std::string_view bytes);
+  // Nothing more is passed on.
+  void Mute() { muted_ = dropping_ = true; }
   void Finish();
 
   bool reported() const { return reported_; }
-  bool failing() const { return reported_ || noticed_; }
+  // A user's program may print an error of Partita's and go on.
+  bool failing() const { return noticed_ || (reported_ && only_first_); }
   // What mpirun has said of a rank's end.
   const std::optional<std::string>& cause() const { return cause_; }
 
@@ -40,6 +43,7 @@ class JobErrors {
   bool noticed_ = false;
   bool reported_ = false;
   bool dropping_ = false;
+  bool muted_ = false;
 };
 
 }  // namespace partita

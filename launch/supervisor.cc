@@ -78,6 +78,7 @@ int AwaitMpirun(int descriptor, JobErrors& errors) {
     if (!failed && (errors.failing() || received_signal != 0)) failed = Clock::now();
     if (failed && !ended && sent < kSignals.size() &&
         Clock::now() - *failed > std::chrono::milliseconds(kAfterMilliseconds[sent])) {
+      errors.Mute();  // It would only complain of that.
       kill(supervised, kSignals[sent++]);
     }
   }

@@ -136,3 +136,8 @@ def test_a_rank_killed_while_it_writes_leaves_no_file(job):
         status=137,
     )
     assert list((job.folder / "out").iterdir()) == []
+
+
+def test_a_program_that_shows_an_error_and_goes_on_is_left_alone(job):
+    script = '"$0" plan missing.onnx; sleep 4; echo done'
+    assert job.call("launch", "-n", 1, "--", "sh", "-c", script, PARTITA).stdout == "done\n"
