@@ -17,7 +17,8 @@ struct Value {
   TensorType type;
   std::optional<Source> constant;
   bool input = false;
-  bool fused = false;  // Only the fusion that computes it reads it.
+  bool fused = false;     // Only the fusion that computes it reads it.
+  bool can_wait = false;  // It is an intermediate that only the updates of weights need.
 
   bool loaded() const { return input || constant; }  // No node computes it.
 };

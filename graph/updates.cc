@@ -107,6 +107,18 @@ void MoveUpToGradients(Graph& graph) {
   for (const size_t n : order) graph.nodes.push_back(std::move(nodes[n]));
 }
 
+void MarkWhatCanWait(Graph& graph, const Weights& weights) {
+  std::vector<bool> needed(graph.values.size());
+  for (const GraphOutput& output : graph.outputs) needed[output.value] = true;
+  for (size_t n = graph.nodes.size(); n-- > 0;) {
+    const Node& node = graph.nodes[n];
+    for (const ValueId output : node.outputs) graph.values[output].can_wait = !needed[output];
+    const bool hands_on = node.op->view != nullptr && !needed[node.outputs[0]];
+    if (weights[n] || hands_on) continue;
+    for (const ValueId input : node.inputs) needed[input] = true;
+  }
+}
+
 }  // namespace
 
 std::vector<bool> FallibleNodes(const Graph& graph) {
@@ -126,6 +138,7 @@ void ArrangeUpdates(Graph& graph, bool spread) {
     return;
   MoveUpToGradients(graph);
   const Weights weights = WeightsOfNodes(graph);
+  MarkWhatCanWait(graph, weights);
   std::map<ValueId, Lead> leads;  // Each member has a factor for each dimension of the weight.
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
     Node& node = graph.nodes[n];

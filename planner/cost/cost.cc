@@ -17,6 +17,11 @@ double SecondsPerByte(const Machine& machine, double bytes) {
 }
 
 // How many members of a group are on one rank's host, itself included.
+// Of what one merged transfer carries, which is a quarter of the memory that waits for it.
+double MergedShare(const Machine& machine, int64_t bytes) {
+  return std::max(4 * static_cast<double>(bytes), machine.merged_bytes / 16) / machine.merged_bytes;
+}
+
 int MembersOnHost(const Axes& group, int ranks_per_host) {
   int members = 1;
   for (const Axis& axis : group) {
@@ -128,17 +133,20 @@ double SpillSeconds(const Machine& machine, const TensorType& type, const Layout
   return from == to ? 0 : access(from) + access(to);
 }
 
-bool CrossesHosts(const Machine& machine, const Axes& group) {
-  return MembersOnHost(group, machine.ranks_per_host) < CountOf(group);
+bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int64_t bytes) {
+  return GathersOrReduces(pattern) &&
+         MembersOnHost(group, machine.ranks_per_host) < CountOf(group) &&
+         MergedShare(machine, bytes) <= 1;
 }
 
 bool WorksInTiers(const Machine& machine, const Hop& hop) {
   const int near = MembersOnHost(hop.group, machine.ranks_per_host);
-  return near > 1 && CrossesHosts(machine, hop.group) && GathersOrReduces(hop.pattern);
+  return near > 1 && near < CountOf(hop.group) && GathersOrReduces(hop.pattern);
 }
 
-double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop) {
+double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
   if (hop.pattern == Pattern::kSlice) return 0;
+  const TensorType& type = value.type;
   const double members = CountOf(hop.group);
   const auto needed = static_cast<double>(LargestShardBytes(type, hop.to));
   double received = needed;  // In a permute or an exchange, some rank has none of what it needs.
@@ -162,18 +170,24 @@ double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop
   }
   const double near = MembersOnHost(hop.group, machine.ranks_per_host);
   const double far = (members - near) / (WorksInTiers(machine, hop) ? near : 1) / (members - 1);
+  const int64_t larger =
+      std::max(LargestShardBytes(type, hop.from), LargestShardBytes(type, hop.to));
+  const double share = value.can_wait && IsMergeable(machine, hop.pattern, hop.group, larger)
+                           ? MergedShare(machine, larger)
+                           : 1;
   const auto over = [&](const Link& link) {
-    return (rounds * peers * link.message_seconds) + (received / link.bytes_per_second);
+    return (share * rounds * peers * link.message_seconds) + (received / link.bytes_per_second);
   };
-  return (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds +
+  return (share * (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
          (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) +
          (2 * handled * SecondsPerByte(machine, needed));
 }
 
-double RouteSeconds(const Machine& machine, const TensorType& type, const Layout& from,
+double RouteSeconds(const Machine& machine, const Value& value, const Layout& from,
                     const Layout& to) {
   double seconds = 0;
-  for (const Hop& hop : Route(type.shape, from, to)) seconds += HopSeconds(machine, type, hop);
+  for (const Hop& hop : Route(value.type.shape, from, to))
+    seconds += HopSeconds(machine, value, hop);
   return seconds;
 }
 

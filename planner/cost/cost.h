@@ -38,16 +38,18 @@ Machine WithDrift(Machine machine, const Graph& graph, int ranks);
 double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
                      const Shards& shards);
 
-bool CrossesHosts(const Machine& machine, const Axes& group);
+// Whether a transfer of such shards is one to merge with others: small, and between hosts.
+bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int64_t bytes);
 // Whether the hop gathers or reduces within each host, and crosses the network once for each.
 bool WorksInTiers(const Machine& machine, const Hop& hop);
 
-double HopSeconds(const Machine& machine, const TensorType& type, const Hop& hop);
+// A value that can wait pays a share of the latencies, where it is expected to be merged.
+double HopSeconds(const Machine& machine, const Value& value, const Hop& hop);
 // What a fused value costs besides its route, if it has one: it is written and read after all.
 double SpillSeconds(const Machine& machine, const TensorType& type, const Layout& from,
                     const Layout& to);
 
-double RouteSeconds(const Machine& machine, const TensorType& type, const Layout& from,
+double RouteSeconds(const Machine& machine, const Value& value, const Layout& from,
                     const Layout& to);
 
 }  // namespace partita

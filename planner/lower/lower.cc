@@ -86,9 +86,10 @@ class Lowering {
     if (first && graph_.values[value].fused)
       seconds_ += SpillSeconds(machine_, graph_.type(value), LayoutAt(tensor), layout);
     for (const Hop& hop : Route(graph_.type(value).shape, LayoutAt(tensor), layout)) {
-      if (first) seconds_ += HopSeconds(machine_, graph_.type(value), hop);
+      const double seconds = HopSeconds(machine_, graph_.values[value], hop);
+      if (first) seconds_ += seconds;
       const auto [version, added] = versions_.try_emplace({value, hop.to});
-      if (added) version->second = builder_.AddHop(tensor, hop);
+      if (added) version->second = builder_.AddHop(tensor, hop, seconds);
       tensor = version->second;
     }
     return tensor;

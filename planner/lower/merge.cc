@@ -50,8 +50,7 @@ class Merger {
     const Axes group = AxesOf(transfer.group_axes());
     const int64_t bytes =
         std::max(LargestShardBytes(from), LargestShardBytes(plan_.tensors(step.outputs(0))));
-    if (!GathersOrReduces(static_cast<Pattern>(transfer.kind())) ||
-        !CrossesHosts(machine_, group) || static_cast<double>(4 * bytes) > machine_.merged_bytes)
+    if (!IsMergeable(machine_, static_cast<Pattern>(transfer.kind()), group, bytes))
       return std::nullopt;
     return Sort(transfer.kind(), group, TypeOf(from).dtype, LayoutOf(from).reduction);
   }

@@ -103,7 +103,7 @@ PlanBuilder::Traffic PlanBuilder::TrafficOf(const Shape& shape, const Hop& hop) 
   return entry->second;
 }
 
-int PlanBuilder::AddHop(int input, const Hop& hop) {
+int PlanBuilder::AddHop(int input, const Hop& hop, double seconds) {
   if (hop.pattern == Pattern::kSlice) return AddSlice(input, hop);
   const TensorType type = TypeOf(tensor(input));
   const Traffic traffic = TrafficOf(type.shape, hop);
@@ -113,7 +113,7 @@ int PlanBuilder::AddHop(int input, const Hop& hop) {
   transfer.set_receivers(traffic.receivers);
   transfer.set_tensor(tensor(input).name());
   transfer.set_kind(static_cast<pb::Transfer::Kind>(hop.pattern));
-  transfer.set_predicted_seconds(HopSeconds(machine_, type, hop));
+  transfer.set_predicted_seconds(seconds);
   Encode(hop.group, *transfer.mutable_group_axes());
 
   // A transport would walk a transposed view element by element.

@@ -30,7 +30,7 @@ class PlanBuilder {
   int AddCopy(int input);
   int MakeDense(int input) { return dense_[input] ? input : AddCopy(input); }
   int AddView(int op, const Node& node, int input, const Value& output, const Layout& layout);
-  int AddHop(int input, const Hop& hop);
+  int AddHop(int input, const Hop& hop, double seconds);
 
  private:
   struct Traffic {

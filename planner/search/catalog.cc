@@ -20,13 +20,18 @@ std::string Spelled(const Sharding& sharding) {
   return text;
 }
 
+// An input and the output that overwrites it have the same, so their layouts have the same numbers.
+std::string TableKey(const Value& value) {
+  return ToString(value.type) + (value.fused ? " fused" : "") + (value.can_wait ? " waits" : "");
+}
+
 }  // namespace
 
 int LayoutTable::Add(const Layout& layout) {
   const auto [entry, added] = ids_.try_emplace(layout, layouts_.size());
   if (added) {
     layouts_.push_back(layout);
-    bytes_.push_back(static_cast<double>(LargestShardBytes(type_, layout)));
+    bytes_.push_back(static_cast<double>(LargestShardBytes(value_.type, layout)));
     seconds_.emplace_back();
   }
   return entry->second;
@@ -36,8 +41,8 @@ double LayoutTable::Price(int from, int to) {
   seconds_[from].resize(layouts_.size(), -1);
   // A kept input starts from its first consumer's layout, less any halo.
   return seconds_[from][to] =
-             RouteSeconds(machine_, type_, WithoutHalo(layouts_[from]), layouts_[to]) +
-             (fused_ ? SpillSeconds(machine_, type_, layouts_[from], layouts_[to]) : 0);
+             RouteSeconds(machine_, value_, WithoutHalo(layouts_[from]), layouts_[to]) +
+             (fused() ? SpillSeconds(machine_, value_.type, layouts_[from], layouts_[to]) : 0);
 }
 
 Catalog::Catalog(const Graph& graph, const Machine& machine)
@@ -47,8 +52,7 @@ Catalog::Catalog(const Graph& graph, const Machine& machine)
       leaders_(LeadersOf(graph)),
       from_pins_(CandidatesFromPins(graph)) {
   for (const Value& value : graph.values) {
-    const std::string key = ToString(value.type) + (value.fused ? " fused" : "");
-    table_of_.push_back(&tables_.try_emplace(key, machine, value).first->second);
+    table_of_.push_back(&tables_.try_emplace(TableKey(value), machine, value).first->second);
   }
   std::unordered_map<std::string, size_t> first;
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
@@ -70,7 +74,7 @@ std::string Catalog::Likeness(size_t node) const {
   for (const auto* values : {&of.inputs, &of.outputs}) {
     for (const ValueId id : *values) {
       const Value& value = graph_.values[id];
-      text += fmt::format("{}@{}", ToString(value.type), static_cast<int>(WhereaboutsOf(value)));
+      text += fmt::format("{}@{}", TableKey(value), static_cast<int>(WhereaboutsOf(value)));
     }
   }
   if (of.lead && leaders_[node] != node) {

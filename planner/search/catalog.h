@@ -14,15 +14,14 @@
 
 namespace partita {
 
-// The layouts of the values of one type that are fused, or that are not, by number.
+// The layouts of the values that cost alike, by number.
 class LayoutTable {
  public:
-  LayoutTable(const Machine& machine, const Value& value)
-      : machine_(machine), type_(value.type), fused_(value.fused) {}
+  LayoutTable(const Machine& machine, const Value& value) : machine_(machine), value_(value) {}
 
   int Add(const Layout& layout);
 
-  bool fused() const { return fused_; }
+  bool fused() const { return value_.fused; }
   size_t size() const { return layouts_.size(); }
   const Layout& layout(int id) const { return layouts_[id]; }
   double bytes(int id) const { return bytes_[id]; }  // Of the largest shard.
@@ -36,8 +35,7 @@ class LayoutTable {
   double Price(int from, int to);
 
   const Machine& machine_;
-  TensorType type_;
-  bool fused_;
+  const Value& value_;  // One of them.
   std::map<Layout, int> ids_;
   std::vector<Layout> layouts_;
   std::vector<double> bytes_;

@@ -60,3 +60,28 @@ def test_a_calibrated_plan_keeps_heavy_transfers_inside_hosts(job, cluster):
         t for t in plan["transfers"] if any(len({r // 4 for r in g}) > 1 for g in t["groups"])
     ]
     assert crossing == []
+
+
+def test_the_search_counts_on_gradients_being_merged(job, cluster):
+    hosts = cluster(2, 1)
+    done = job.python(
+        """
+        import json
+        from partita import nn
+        for merged_bytes in [0, 2**18]:
+            machine = {"merged_bytes": merged_bytes, "between_hosts": {"latency_seconds": 2e-4}}
+            with open(f"machine{merged_bytes}-{rank}.json", "w") as file:
+                json.dump(machine, file)
+            on_ranks(ranks, "auto_parallel", machine_file=file.name)
+            net = nn.SequentialCell([nn.Dense(16, 16) for _ in range(12)])
+            step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 0.1))
+            plan = step.compile(np.ones((4096, 16), np.float32)).to_dict()
+            fusions = [s["fusion"] for s in plan["steps"] if s["kind"] == "transfer"]
+            if rank == 0:
+                print(len(fusions), len(set(fusions)))
+        """,
+        2,
+        hosts.options,
+        under=hosts.under,
+    )
+    assert done.stdout.splitlines() == ["0 0", "24 1"]
