@@ -27,7 +27,8 @@ class Block(nn.Cell):
         )
         mixed = ops.attention(q, k, v, is_causal=True).transpose(0, 2, 1, 3).reshape(x.shape)
         x = x + self.dropout(self.out(mixed))
-        return x + self.dropout(self.down(ops.gelu(self.up(self.norm2(x)))))
+        y: pt.Tensor = x + self.dropout(self.down(ops.gelu(self.up(self.norm2(x)))))
+        return y
 
 
 class Gpt(nn.Cell):

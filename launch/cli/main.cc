@@ -9,6 +9,7 @@
 #include <iostream>
 #include <memory>
 #include <optional>
+#include <thread>
 
 #include "collectives/control.h"
 #include "collectives/mpi_world.h"
@@ -61,7 +62,7 @@ void WriteCalibration(const Runtime& runtime, const std::string& path) {
 // MPI's own start and end wait for every rank, without a time-out.
 void WithinTime(double seconds, const char* what, int rank, const std::function<void()>& action) {
   std::promise<void> done;
-  const std::future<void> watch = std::async(std::launch::async, [&, end = done.get_future()] {
+  const std::jthread watch([&, end = done.get_future()] {
     if (seconds == 0 || end.wait_for(Communicator::Seconds(seconds)) == std::future_status::ready)
       return;
     Print(Timeout(fmt::format("rank {} timed out after waiting {:g} s for MPI to {} on all ranks",

@@ -43,7 +43,7 @@ def _entries(saved: Saved | Parameter) -> Iterator[tuple[str | None, ArrayLike]]
     elif isinstance(saved, Parameter):
         yield saved.name, saved
     elif isinstance(saved, Mapping):
-        named = saved.keys() == {"name", "data"} and isinstance(saved["name"], str)
+        named = set(saved) == {"name", "data"} and isinstance(saved["name"], str)
         yield from [(str(saved["name"]), saved["data"])] if named else saved.items()
     elif isinstance(saved, Tensor | str) or not isinstance(saved, Iterable):
         raise TypeError(f"a checkpoint is of Cells, Parameters or a dict of tensors, not {saved!r}")

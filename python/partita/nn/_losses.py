@@ -54,8 +54,8 @@ class CrossEntropyLoss(_Loss):
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         smoothing = self.label_smoothing
         if not is_float(labels.dtype) and not smoothing:
-            loss: Tensor = self.cross_entropy(logits, labels, self.weight)
-            return loss
+            plain: Tensor = self.cross_entropy(logits, labels, self.weight)
+            return plain
         terms = -ops.log_softmax(logits, 1)
         if self.weight is not None:
             terms = terms * self.weight.reshape(-1, *[1] * (logits.ndim - 2))
@@ -72,7 +72,7 @@ class CrossEntropyLoss(_Loss):
             if self.weight is not None:
                 weights = weights * self.weight[ops.select(counted, labels, 0)]
             spread = spread / weights.sum()
-        loss = self.cross_entropy(logits, labels, self.weight)
+        loss: Tensor = self.cross_entropy(logits, labels, self.weight)
         return loss * (1 - smoothing) + spread * smoothing
 
 

@@ -65,7 +65,8 @@ class Optimizer(Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         given: list[Any] = list(params)
-        groups = given if given and isinstance(given[0], Mapping) else [{"params": given}]
+        grouped = given and isinstance(given[0], Mapping)
+        groups: list[Mapping[str, Any]] = given if grouped else [{"params": given}]
         self.learning_rate: Any = learning_rate
         self.weight_decay = weight_decay
         self._group_rates: dict[int, Tensor | Cell] = {}

@@ -21,8 +21,8 @@ class _Residual(nn.Cell):
         self.down = nn.Dense(4 * width, width, has_bias=False)
 
     def construct(self, x: pt.Tensor) -> pt.Tensor:
-        x = x + self.down(ops.relu(self.up(x)))
-        return x
+        change: pt.Tensor = self.down(ops.relu(self.up(x)))
+        return x + change
 
 
 class _Stack(nn.Cell):

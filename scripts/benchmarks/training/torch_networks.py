@@ -23,8 +23,8 @@ class _Block(nn.Module):
         )
         mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
-        x = x + self.down(functional.gelu(self.up(self.norm2(x))))
-        return x
+        y: torch.Tensor = x + self.down(functional.gelu(self.up(self.norm2(x))))
+        return y
 
 
 class _Gpt(nn.Module):
@@ -49,8 +49,8 @@ class _Residual(nn.Module):
         self.up, self.down = nn.Linear(width, 4 * width, False), nn.Linear(4 * width, width, False)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        x = x + self.down(self.up(x).relu())
-        return x
+        change: torch.Tensor = self.down(self.up(x).relu())
+        return x + change
 
 
 class _Stack(nn.Module):
