@@ -1,3 +1,4 @@
+import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,16 @@ from job import ROOT
 
 KERNELS = Path(__file__).with_name("kernels")
 os.environ["PATH"] += f":{ROOT / 'build/julia/bin'}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Tests run side by side, but for those marked `alone`. Any two files do as locks."""
+    with Path(__file__).open() as queue, (KERNELS / "kernels.jl").open() as machine:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(machine, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        return (yield)
 
 
 @pytest.fixture(scope="session")

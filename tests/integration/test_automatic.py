@@ -150,6 +150,7 @@ def test_explain_prices_the_runners_up(job, stack):
     assert 'near names: "1/down"' in job.refusal(*words, "--explain", "1/dwon")
 
 
+@pytest.mark.alone
 def test_calibrate_writes_what_the_planner_reads(job, stack):
     job.call("calibrate", "-n", 2, "--output", "machine.json")
     machine = job.read_json("machine.json")

@@ -21,6 +21,7 @@ def test_collectives_in_chunks(job, ranks, chunk_bytes):
     check(job, ranks, "MPI", chunk_bytes)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("ring_bytes", [64, 192, 1 << 16])
 @pytest.mark.parametrize("ranks", [2, 7])
 def test_collectives_through_rings_which_leave_no_file(job, ranks, ring_bytes):
@@ -33,6 +34,7 @@ def test_mpi_carries_everything_if_the_rings_do_not_fit(job):
     check(job, 3, "MPI", ring_bytes=1 << 44)
 
 
+@pytest.mark.alone
 @pytest.mark.skipif(
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 << 30, reason="needs 12 GiB"
 )

@@ -40,6 +40,7 @@ def test_training_and_its_checkpoint(job, cluster, count, slots):
     np.testing.assert_allclose(curves[0], gpt.pytorch_losses()[:6], atol=1e-4)
 
 
+@pytest.mark.alone
 def test_a_calibrated_plan_keeps_heavy_transfers_inside_hosts(job, cluster):
     hosts = cluster(2, 4)
     hosts.cap("1gbit")
