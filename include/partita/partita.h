@@ -78,6 +78,8 @@ class Plan {
  private:
   friend class Runtime;
   struct State;
+  explicit Plan(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
   std::shared_ptr<State> state_;
 };
 

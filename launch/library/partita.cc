@@ -2,12 +2,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
+#include <filesystem>
 #include <optional>
 
+#include "collectives/control.h"
 #include "engine/evaluate.h"
 #include "graph/error.h"
 #include "graph/onnx/import.h"
 #include "launch/embedded/program.h"
+#include "launch/mpirun.h"
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"
 
@@ -44,6 +48,27 @@ ModelRequest RequestOf(const PlanOptions& options) {
   if (propagates) request.search_mode = SearchMode::kShardingPropagation;
   if (!options.fusion) request.fusion.level = 0;
   return request;
+}
+
+// Runs what a process does alone before a collective call. If that fails, the others hear of it
+// where they would wait for this one.
+template <typename Action>
+auto BeforeCollective(const SharedRanks& ranks, Action action) {
+  try {
+    return action();
+  } catch (const std::runtime_error& error) {
+    if (ranks) ranks->Agree(fmt::format("fails, since {}", error.what()));
+    throw;
+  }
+}
+
+// A folder of logs has one Runtime's. The one named is for the first, if that spans the job.
+std::string NextLogFolder(const std::string& named, int processes) {
+  static std::atomic<int> made = 0;
+  const int number = made++;
+  const LauncherRank launcher = StartedByLauncher().value_or(LauncherRank{0, processes});
+  if (named.empty() || (number == 0 && processes == launcher.ranks)) return named;
+  return std::filesystem::path(named) / fmt::format("runtime-{}-{}", launcher.rank, number);
 }
 
 }  // namespace
@@ -85,8 +110,10 @@ std::vector<Shard> Tensor::Local() const {
 
 void Tensor::Read(void* into, int64_t bytes) const {
   const TensorType& type = state_->value.type();
-  if (bytes < type.bytes())
-    throw InputError("{} takes {} bytes, not {}", ToString(type), type.bytes(), bytes);
+  BeforeCollective(state_->value.ranks(), [&] {
+    if (bytes < type.bytes())
+      throw InputError("{} takes {} bytes, not {}", ToString(type), type.bytes(), bytes);
+  });
   Copy(state_->value.Read(WholeBox(type.shape)).view(),
        {type.dtype, static_cast<std::byte*>(into), DenseWindow(type.shape)});
 }
@@ -106,6 +133,14 @@ struct Graph::State {
   ValueId Find(const std::string& name) const {
     if (!values.contains(name)) throw InputError("nothing defines \"{}\"", name);
     return values.at(name);
+  }
+
+  partita::Graph Model(const std::map<std::string, GlobalTensor>& given,
+                       const std::vector<std::string>& allow_custom) const {
+    if (path.empty()) return graph;
+    InputShapes shapes;
+    for (const auto& [name, tensor] : given) shapes.inputs[name] = tensor.type();
+    return ImportOnnx(path, shapes, EvaluateNode, allow_custom);
   }
 };
 
@@ -159,19 +194,45 @@ struct Plan::State {
   std::map<std::string, size_t> places;  // Of the inputs.
   std::vector<GlobalTensor> inputs;
   std::vector<std::string> outputs;
+
+  // Returns the values of `draft` that stand for the model's inputs.
+  std::map<std::string, ValueId> TakeInputs(const partita::Graph& model,
+                                            const std::map<std::string, GlobalTensor>& given,
+                                            Draft& draft) {
+    std::map<std::string, ValueId> operands;
+    for (const GraphInput& input : model.inputs) {
+      const Value& value = model.values[input.value];
+      if (!given.contains(value.name)) throw InputError("input \"{}\" is missing", value.name);
+      const GlobalTensor& tensor = inputs.emplace_back(given.at(value.name));
+      if (tensor.type() != value.type) {
+        throw InputError("input \"{}\" is {}, but the graph takes {}", value.name,
+                         ToString(tensor.type()), ToString(value.type));
+      }
+      places[value.name] = inputs.size() - 1;
+      operands[value.name] =
+          draft.AddInput(value.name, tensor, input.kept ? Role::kParameter : Role::kArgument);
+    }
+    for (const auto& [name, tensor] : given) {
+      if (!operands.contains(name)) throw InputError("the graph has no input \"{}\"", name);
+    }
+    return operands;
+  }
 };
 
 Tensors Plan::Run(const Tensors& inputs) {
   Program& program = state_->program.value();
-  for (const auto& [name, tensor] : inputs) {
-    if (!state_->places.contains(name)) throw InputError("the plan has no input \"{}\"", name);
-    GlobalTensor& input = state_->inputs[state_->places[name]];
-    if (tensor.state_->value.type() != input.type()) {
-      throw InputError("input \"{}\" is {}, but the plan is for {}", name,
-                       ToString(tensor.state_->value.type()), ToString(input.type()));
+  BeforeCollective(program.draft().ranks(), [&] {
+    for (const auto& [name, tensor] : inputs) {
+      if (!state_->places.contains(name)) throw InputError("the plan has no input \"{}\"", name);
+      const TensorType& planned = state_->inputs[state_->places[name]].type();
+      if (tensor.state_->value.type() != planned) {
+        throw InputError("input \"{}\" is {}, but the plan is for {}", name,
+                         ToString(tensor.state_->value.type()), ToString(planned));
+      }
     }
-    input = tensor.state_->value;
-  }
+  });
+  for (const auto& [name, tensor] : inputs)
+    state_->inputs[state_->places[name]] = tensor.state_->value;
   for (const size_t i : program.Misplaced(state_->inputs))
     state_->inputs[i] = program.Place(i, state_->inputs[i]);
   const std::vector<GlobalTensor> results = program.Run(state_->inputs);
@@ -190,53 +251,38 @@ struct Runtime::State {
 };
 
 Runtime Runtime::OfHandle(MPI_Fint comm) {
-  const RuntimeSettings settings = SettingsFromEnvironment();
-  const auto ranks = std::make_shared<LocalRanks>(JoinRanks(MpiWorld(), settings, comm), settings);
-  return Runtime(std::make_shared<State>(State{ranks}));
+  RuntimeSettings settings = SettingsFromEnvironment();
+  std::unique_ptr<Communicator> own = JoinRanks(MpiWorld(), settings, comm);
+  settings.log_dir = Broadcast(*own, NextLogFolder(settings.log_dir, own->size()));
+  return Runtime(
+      std::make_shared<State>(State{std::make_shared<LocalRanks>(std::move(own), settings)}));
 }
 
 Runtime Runtime::OnThreads(int ranks) {
-  return Runtime(std::make_shared<State>(
-      State{std::make_shared<LocalRanks>(ranks, SettingsFromEnvironment())}));
+  RuntimeSettings settings = SettingsFromEnvironment();
+  settings.log_dir = NextLogFolder(settings.log_dir, 1);
+  return Runtime(std::make_shared<State>(State{std::make_shared<LocalRanks>(ranks, settings)}));
 }
 
 int Runtime::size() const { return state_->ranks->size(); }
 
 Plan Runtime::Compile(const Graph& graph, const Tensors& inputs, const PlanOptions& options) const {
-  const auto given = [&](const std::string& name) -> const GlobalTensor& {
-    if (!inputs.contains(name)) throw InputError("input \"{}\" is missing", name);
-    return inputs.at(name).state_->value;
-  };
-  InputShapes shapes;
-  for (const auto& [name, tensor] : inputs) shapes.inputs[name] = given(name).type();
-  partita::Graph model =
-      graph.state_->path.empty()
-          ? graph.state_->graph
-          : ImportOnnx(graph.state_->path, shapes, EvaluateNode, options.allow_custom);
-  Plan plan;
-  Plan::State& state = *(plan.state_ = std::make_shared<Plan::State>());
+  std::map<std::string, GlobalTensor> given;
+  for (const auto& [name, tensor] : inputs) given.emplace(name, tensor.state_->value);
+  const auto plan = std::make_shared<Plan::State>();
   Draft draft("the graph", state_->ranks);
-  std::map<std::string, ValueId> operands;
-  for (const GraphInput& input : model.inputs) {
-    const Value& value = model.values[input.value];
-    const GlobalTensor& tensor = state.inputs.emplace_back(given(value.name));
-    if (tensor.type() != value.type) {
-      throw InputError("input \"{}\" is {}, but the graph takes {}", value.name,
-                       ToString(tensor.type()), ToString(value.type));
-    }
-    state.places[value.name] = state.inputs.size() - 1;
-    operands[value.name] =
-        draft.AddInput(value.name, tensor, input.kept ? Role::kParameter : Role::kArgument);
-  }
-  for (const auto& [name, tensor] : inputs) {
-    if (!operands.contains(name)) throw InputError("the graph has no input \"{}\"", name);
-  }
-  for (const GraphOutput& output : model.outputs) state.outputs.push_back(output.name);
-  for (const ValueId output :
-       draft.AddModel(std::move(model), "", operands, graph.state_->strategies))
-    draft.AddOutput(output);
-  state.program.emplace(std::move(draft), RequestOf(options), state.inputs);
-  return plan;
+  ModelRequest request;
+  BeforeCollective(state_->ranks, [&] {
+    request = RequestOf(options);
+    partita::Graph model = graph.state_->Model(given, options.allow_custom);
+    for (const GraphOutput& output : model.outputs) plan->outputs.push_back(output.name);
+    const std::map<std::string, ValueId> operands = plan->TakeInputs(model, given, draft);
+    for (const ValueId output :
+         draft.AddModel(std::move(model), "", operands, graph.state_->strategies))
+      draft.AddOutput(output);
+  });
+  plan->program.emplace(std::move(draft), std::move(request), plan->inputs);
+  return Plan(plan);
 }
 
 }  // namespace partita::v1
