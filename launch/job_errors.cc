@@ -42,8 +42,11 @@ void JobErrors::EndLine() {
   const std::string line = std::exchange(line_, "");
   const size_t passed = std::exchange(passed_, 0);
   const bool is_rule = line.starts_with(kRule);
-  if (!rule_.empty() &&
-      std::ranges::any_of(kNotices, [&](auto start) { return line.starts_with(start); })) {
+  // A rank that finds a host cut off ends its own host's daemon, which mpirun then misses.
+  const bool misses_daemon = reported_ && line.starts_with("ORTE ");
+  if (!rule_.empty() && (misses_daemon || std::ranges::any_of(kNotices, [&](auto start) {
+                           return line.starts_with(start);
+                         }))) {
     rule_.clear();
     notice_.emplace();
     noticed_ = noticed_ || !line.starts_with(kNotices.back());
@@ -56,8 +59,9 @@ void JobErrors::EndLine() {
   // An error may follow a progress bar on its line, and its own further lines are indented.
   const bool is_error = line.find(kErrorPrefix) != std::string::npos;
   if (muted_) return;
-  if (!line.starts_with("  ")) dropping_ = reported_ && (only_first_ || is_error);
+  if (!line.starts_with("  ")) dropping_ = ended_ && (only_first_ || is_error);
   reported_ = reported_ || is_error;
+  ended_ = ended_ || (is_error && (only_first_ || line.find(kJobEnds) != std::string::npos));
   if (dropping_) return;
   out_ << std::exchange(rule_, is_rule ? line : "") << (is_rule ? "" : line.substr(passed))
        << std::flush;
@@ -74,6 +78,7 @@ void JobErrors::ReadNotice() {
           notice.c_str(),
           "mpirun noticed that process rank %d with PID %*d on node %255s exited on signal %d",
           &rank, host.data(), &number) == 3) {
+    signalled_ = true;
     cause_ = fmt::format("rank {} on host {} died of signal {} ({}){}", rank, host.data(), number,
                          sigdescr_np(number) != nullptr ? sigdescr_np(number) : "unknown",
                          number == SIGKILL ? ", as when memory runs out" : "");
@@ -86,7 +91,7 @@ void JobErrors::ReadNotice() {
     return;
   }
   // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
-  const std::string last = log_dir_.empty() ? "" : LastRecord(log_dir_, rank);
+  const std::string last = log_dir_.empty() ? "" : LastRecord(log_dir_, rank, started_);
   if (!last.empty()) *cause_ += "; its log ends with: " + last;
 }
 

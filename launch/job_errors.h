@@ -1,6 +1,7 @@
 // Turns what a failing job prints into one message.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <ostream>
 #include <string>
@@ -9,11 +10,11 @@
 
 namespace partita {
 
-// Passes on a job's standard error as it comes, but for Partita's errors after the first, and
-// mpirun's notices that the job has failed. Those tell it which rank was lost.
+// Passes on a job's standard error as it comes, but for Partita's errors after the one that ends
+// the job, and mpirun's notices that the job has failed. Those tell it which rank was lost.
 class JobErrors {
  public:
-  // With `only_first`, nothing at all is passed on after the first error.
+  // With `only_first`, every error ends the job, and nothing at all is passed on after it.
   JobErrors(std::ostream& out, std::string log_dir, bool only_first)
       : out_(out), log_dir_(std::move(log_dir)), only_first_(only_first) {}
 
@@ -22,9 +23,11 @@ class JobErrors {
   void Mute() { muted_ = dropping_ = true; }
   void Finish();
 
-  bool reported() const { return reported_; }
-  // A user's program may print an error of Partita's and go on.
-  bool failing() const { return noticed_ || (reported_ && only_first_); }
+  // Whether a rank has said that the job ends, and why.
+  bool ended() const { return ended_; }
+  bool failing() const { return noticed_ || ended_; }
+  // Whether a rank's error accounts for a failure. One that it survived is no reason for a signal.
+  bool explained() const { return ended_ || (reported_ && !signalled_); }
   // What mpirun has said of a rank's end.
   const std::optional<std::string>& cause() const { return cause_; }
 
@@ -40,7 +43,10 @@ class JobErrors {
   std::string rule_;   // A line of dashes, held until the next shows whether a notice begins.
   std::optional<std::string> notice_;
   std::optional<std::string> cause_;
+  std::filesystem::file_time_type started_ = std::filesystem::file_time_type::clock::now();
   bool noticed_ = false;
+  bool signalled_ = false;
+  bool ended_ = false;
   bool reported_ = false;
   bool dropping_ = false;
   bool muted_ = false;

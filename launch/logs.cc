@@ -101,8 +101,10 @@ std::string WaitRecord(const std::vector<int>& ranks) {
              : fmt::format("{} {}", kWaiting, fmt::join(std::set(ranks.begin(), ranks.end()), " "));
 }
 
-std::string LastRecord(const fs::path& folder, int rank) {
-  return EndOfLog(folder / LogName(rank)).record;
+std::string LastRecord(const fs::path& folder, int rank, fs::file_time_type since) {
+  const fs::path path = folder / LogName(rank);
+  std::error_code missing;  // Which makes the time the earliest that there is.
+  return fs::last_write_time(path, missing) < since ? "" : EndOfLog(path).record;
 }
 
 std::shared_ptr<spdlog::logger> OpenRankLog(const fs::path& folder, const std::string& level,

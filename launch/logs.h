@@ -25,8 +25,10 @@ std::shared_ptr<spdlog::logger> OpenRankLog(const std::filesystem::path& folder,
 // What a rank logs when it has waited long for these ranks or, with none, when it goes on.
 std::string WaitRecord(const std::vector<int>& ranks);
 
-// What a rank last logged, other than errors and waits, without its time. Empty if there is no log.
-std::string LastRecord(const std::filesystem::path& folder, int rank);
+// What a rank last logged, other than errors and waits, without its time. Empty if it has logged
+// nothing `since` then.
+std::string LastRecord(const std::filesystem::path& folder, int rank,
+                       std::filesystem::file_time_type since);
 
 // Prints the logs in `folders` in time order: those of `ranks`, or all if there are none. If logs
 // end in waits, it then says who was waiting for whom.

@@ -73,7 +73,9 @@ Command MpirunCommand(const LaunchRequest& request, const Words& program) {
       !EnvironmentVariable("OMPI_MCA_hwloc_base_binding_policy") &&
       !EnvironmentVariable("OMPI_MCA_rmaps_base_mapping_policy"))
     add({"--bind-to", "none", "-x", "PARTITA_BIND=1"});
-  if (EnvironmentVariable("PARTITA_SHARED_MEMORY")) add({"-x", "PARTITA_SHARED_MEMORY"});
+  for (const char* name : {"PARTITA_SHARED_MEMORY", "PARTITA_JULIA"}) {
+    if (EnvironmentVariable(name)) add({"-x", name});
+  }
   if (!settings.log_dir.empty()) add({"-x", "PARTITA_LOG_DIR=" + settings.log_dir});
   add({"-x", "PARTITA_LOG_LEVEL=" + settings.log_level});
   add({"-x", fmt::format("PARTITA_TIMEOUT={}", settings.timeout_seconds)});

@@ -12,6 +12,8 @@
 namespace partita {
 
 inline constexpr std::string_view kErrorPrefix = "partita: error: ";
+// How the last words of a process of a user's program begin. Other errors it may survive.
+inline constexpr std::string_view kJobEnds = "partita: error: the job ends, since ";
 
 struct LaunchRequest {
   int ranks = 0;  // 0 for as many as there are slots or cores.

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -35,6 +36,7 @@ void PassOnSignal(int signal, siginfo_t* info, void* /*context*/) {
 // Returns the descriptor of mpirun's standard error.
 int StartMpirun(const std::function<std::string()>& become_mpirun, bool keeps_input) {
   shares_terminal = keeps_input && isatty(STDIN_FILENO) != 0 ? 1 : 0;
+  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, children end without a status.
   std::array<int, 2> errors{};
   const pid_t child = pipe2(errors.data(), O_CLOEXEC) == 0 ? fork() : -1;
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start mpirun");
@@ -53,7 +55,9 @@ int StartMpirun(const std::function<std::string()>& become_mpirun, bool keeps_in
   struct sigaction action = {};
   action.sa_sigaction = PassOnSignal;
   action.sa_flags = SA_SIGINFO;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaction(signal, &action, nullptr);
+  const bool under_nohup = std::signal(SIGHUP, SIG_IGN) == SIG_IGN;
+  if (!under_nohup) sigaction(SIGHUP, &action, nullptr);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
   close(errors[1]);
   return errors[0];
 }
@@ -92,7 +96,7 @@ int AwaitMpirun(int descriptor, JobErrors& errors) {
 int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string>& program) {
   JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/true);
   const int status = AwaitMpirun(StartMpirun(MpirunStarter(request, program), false), errors);
-  if (errors.reported()) return status == 2 ? 2 : 1;
+  if (errors.ended()) return status == 2 ? 2 : 1;
   if (received_signal != 0) throw std::runtime_error("interrupted");
   if (status == 0) return 0;
   throw std::runtime_error(
@@ -102,11 +106,18 @@ int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string
 int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program) {
   JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/false);
   const int status = AwaitMpirun(StartMpirun(MpirunStarter(request, program), true), errors);
-  std::optional<std::string> cause = received_signal != 0 ? "interrupted" : errors.cause();
-  // mpirun names no rank if the others have ended by themselves.
-  if (!cause && errors.failing()) cause = fmt::format("a rank exited with status {}", status);
-  if (cause && !errors.reported()) std::cerr << kErrorPrefix << *cause << '\n';
-  return status == 0 && received_signal != 0 ? 1 : status;
+  if (errors.ended()) return 1;
+  if (received_signal != 0) {
+    std::cerr << kErrorPrefix << "interrupted\n";
+    return std::max(status, 1);
+  }
+  if (status != 0 && !errors.explained()) {
+    // mpirun names no rank if the others have ended by themselves.
+    const char* who = errors.failing() ? "a rank exited" : "mpirun ended";
+    std::cerr << kErrorPrefix
+              << errors.cause().value_or(fmt::format("{} with status {}", who, status)) << '\n';
+  }
+  return status;
 }
 
 }  // namespace partita

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 #include <utility>
 
@@ -15,7 +16,11 @@ Job::Job(const LauncherRank& launcher, const RuntimeSettings& settings,
          LocalRanks::Interrupt interrupt)
     : dying_(world_.Connect({.shared_memory = false})), process_(getpid()) {
   CheckSeenByMpi(launcher, *dying_);
-  dying_->set_timeout(std::chrono::seconds(3));
+  // A rank that dies alone must say so before the others give up on it.
+  constexpr double kLongestWait = 3;
+  const double half = settings.timeout_seconds / 2;
+  dying_->set_timeout(
+      Communicator::Seconds(half > 0 ? std::min(half, kLongestWait) : kLongestWait));
   ranks_ =
       std::make_shared<LocalRanks>(JoinRanks(world_, settings), settings, std::move(interrupt));
 }
@@ -36,8 +41,7 @@ bool Job::DieTogether(const std::string& cause, const std::function<void()>& rep
 void Job::Leave() {
   if (!is_rank() || !MpiWorld::Running()) return;
   if (const std::optional<std::string> failure = ranks_->Leave()) {
-    std::cerr << fmt::format("{}rank {} ends the job: {}\n", kErrorPrefix, ranks_->first(),
-                             *failure);
+    std::cerr << fmt::format("{}rank {} cannot go on: {}\n", kJobEnds, ranks_->first(), *failure);
     MpiWorld::Abort(1);
   }
 }

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from job import BLOCK, PARTITA, PRELUDE
 
+pytestmark = pytest.mark.alone
+
 TIMEOUT = 2
 TRAINING = """
     from partita import nn
@@ -21,6 +23,11 @@ TRAINING = """
     step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 0.0))
     while True:
         step(X)
+"""
+# Host 0's ranks wait longer, so that the one to report is far from mpirun.
+PATIENT_FIRST_HOST = """
+    import os
+    os.environ["PARTITA_TIMEOUT"] = "600" if rank < 2 else os.environ["PARTITA_TIMEOUT"]
 """
 
 
@@ -42,11 +49,11 @@ def shared_memory_of(pids):
     return set(re.findall(r"/dev/shm/\S+", maps))
 
 
-def suffer(job, program, fault, hosts=None):
+def suffer(job, program, fault, hosts=None, first=""):
     """Calls `fault` with the command and the 8 ranks' pids once they work. Returns its errors."""
     words = ["run", *BLOCK, "--repeat", "1000000", "--output", "out"]
     if program == "python":
-        (job.folder / "script.py").write_text(PRELUDE + textwrap.dedent(TRAINING))
+        (job.folder / "script.py").write_text(PRELUDE + textwrap.dedent(first + TRAINING))
         words = ["launch", "--", sys.executable, "script.py"]
     words[1:1] = ["-n", "8", "--timeout", str(TIMEOUT if program == "command" else 2 * TIMEOUT)]
     words[1:1] = ["--log-dir", "logs", *(hosts.options if hosts else [])]
@@ -106,6 +113,13 @@ def test_a_cut_link_names_the_host(job, cluster, program, count):
     assert re.search(rf"on host {hosts.names[1]} (is|are) stopped, busy or cut off", errors)
 
 
+def test_a_cut_link_that_is_reported_from_another_host(job, cluster):
+    hosts = cluster(4, 2)
+    errors = suffer(job, "python", lambda *_: hosts.cut(3), hosts, PATIENT_FIRST_HOST)
+    assert re.search(rf"on host {hosts.names[3]} (is|are) stopped, busy or cut off", errors)
+    assert "ORTE" not in errors
+
+
 def test_a_rank_killed_on_another_host(job, cluster):
     hosts = cluster(2, 4)
     errors = suffer(job, "command", lambda _, pids: os.kill(pids[6], signal.SIGKILL), hosts)
@@ -141,3 +155,35 @@ def test_a_rank_killed_while_it_writes_leaves_no_file(job):
 def test_a_program_that_shows_an_error_and_goes_on_is_left_alone(job):
     script = '"$0" plan missing.onnx; sleep 4; echo done'
     assert job.call("launch", "-n", 1, "--", "sh", "-c", script, PARTITA).stdout == "done\n"
+
+
+def test_an_error_that_a_program_survived_hides_no_later_one(job):
+    script = '"$0" plan first.onnx; "$0" plan second.onnx; kill -KILL $$'
+    errors = job.call("launch", "-n", 1, "--", "sh", "-c", script, PARTITA, status=137).stderr
+    assert re.search(r"first.onnx.*\n.*second.onnx.*\n.*rank 0 .* died of signal 9", errors)
+
+
+def test_the_log_of_an_earlier_job_is_not_quoted(job):
+    job.call("run", *BLOCK, "-n", 8, "--log-dir", "logs")
+    done = job.call("launch", "-n", 1, "--log-dir", "logs", "--", "sh", "-c", "kill $$", status=143)
+    assert "died of signal 15" in done.stderr and "its log" not in done.stderr
+
+
+def test_a_short_time_out_does_not_blame_a_rank_that_is_dying(job):
+    done = job.python("on_ranks(3)\nassert rank != 1\nMlp()(X)", 3, ["--timeout", 2], status=1)
+    assert "since rank 1 of 3 died" in done.stderr and "timed out" not in done.stderr
+
+
+def test_under_nohup_a_job_outlives_its_terminal(job):
+    script = "touch started; while test ! -e go; do sleep 0.1; done; sleep 0.5; echo done"
+    words = ["nohup", PARTITA, "launch", "-n", "1", "--", "sh", "-c", script]
+    with subprocess.Popen(words, cwd=job.folder, stdout=subprocess.PIPE, text=True) as command:
+        wait_for((job.folder / "started").exists)
+        command.send_signal(signal.SIGHUP)
+        (job.folder / "go").touch()
+        assert command.communicate(timeout=60)[0] == "done\n" and command.returncode == 0
+
+
+def test_a_parent_that_ignores_its_children_still_gets_the_status(job):
+    under = ["env", "--ignore-signal=CHLD"]
+    job.call("launch", "-n", 1, "--", "sh", "-c", "exit 3", under=under, status=3)
