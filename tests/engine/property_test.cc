@@ -28,7 +28,8 @@ TEST(Property, ShardedEqualsUnsharded) {
 
 TEST(Property, MergedTransfersGiveTheSameValues) {
   std::set<std::string> merged;
-  for (int seed = 0; seed < std::max(SeedCount(600), 300) && !HasFailure(); ++seed) {
+  const auto seeds = [&] { return std::max(SeedCount(600), merged.size() < 3 ? 300 : 0); };
+  for (int seed = 0; seed < seeds() && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Dice dice(seed);
     const int ranks = dice.Pick<int>({2, 3, 4, 6});

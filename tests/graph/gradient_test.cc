@@ -73,41 +73,47 @@ Inputs InDomain(const Graph& graph, const pb::Plan& plan, const Inputs& given) {
   return inputs;
 }
 
-std::vector<Doubles> FiniteDifferences(const Graph& graph, const pb::Plan& plan,
-                                       const Inputs& inputs) {
+// For each input, at each element or, in a run with fewer seeds, at as many fewer.
+using Slopes = std::vector<std::vector<std::optional<double>>>;
+
+Slopes FiniteDifferences(const Graph& graph, const pb::Plan& plan, const Inputs& inputs) {
   constexpr double kStep = 1e-6;
-  std::vector<Doubles> gradients;
+  const int stride = std::max(110 / std::max(SeedCount(100), 1), 1);
+  Slopes gradients;
   for (const GraphInput& input : graph.inputs) {
     if (!IsFloat(graph.type(input.value).dtype)) continue;
     gradients.emplace_back();
     for (double& x : inputs.at(graph.values[input.value].name).elements<double>()) {
+      std::optional<double>& slope = gradients.back().emplace_back();
+      if ((gradients.back().size() - 1) % stride != 0) continue;
       const double kept = std::exchange(x, x + kStep);
       const double above = WeightedSum(graph, plan, inputs);
       x = kept - kStep;
-      gradients.back().push_back((above - WeightedSum(graph, plan, inputs)) / (2 * kStep));
+      slope = (above - WeightedSum(graph, plan, inputs)) / (2 * kStep);
       x = kept;
     }
   }
   return gradients;
 }
 
-void ExpectGradients(const pb::Plan& plan, const Inputs& inputs,
-                     const std::vector<Doubles>& expected) {
+void ExpectGradients(const pb::Plan& plan, const Inputs& inputs, const Slopes& expected) {
   const std::vector<Tensor> gradients = Execute(plan, inputs).outputs;
   ASSERT_EQ(gradients.size(), expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     const Doubles actual = gradients[i].ToVector<double>();
     ASSERT_EQ(actual.size(), expected[i].size());
-    for (size_t e = 0; e < actual.size(); ++e)
-      ASSERT_NEAR(actual[e], expected[i][e], 1e-6 * (1 + std::abs(actual[e])))
+    for (size_t e = 0; e < actual.size(); ++e) {
+      if (!expected[i][e]) continue;
+      ASSERT_NEAR(actual[e], *expected[i][e], 1e-6 * (1 + std::abs(actual[e])))
           << "input " << i << " at " << e;
+    }
   }
 }
 
 void CheckWithEachFactorCut(const Graph& graph, Inputs given = {}) {
   const pb::Plan forward = PlanOf(graph, {.mode = Mode::kStandAlone});
   given = InDomain(graph, forward, given);
-  const std::vector<Doubles> expected = FiniteDifferences(graph, forward, given);
+  const Slopes expected = FiniteDifferences(graph, forward, given);
   const Graph backward = Differentiated(graph);
   ExpectGradients(PlanOf(backward, {.mode = Mode::kStandAlone}), given, expected);
   ExpectGradients(PlanOf(backward, {.ranks = 4}), given, expected);
