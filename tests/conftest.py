@@ -1,6 +1,7 @@
 import fcntl
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from job import ROOT
 
 KERNELS = Path(__file__).with_name("kernels")
 os.environ["PATH"] += f":{ROOT / 'build/julia/bin'}"
+# A shell's background job inherits an ignored Ctrl-C, which some tests press.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)
