@@ -138,11 +138,3 @@ if(PARTITA_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
-
-# UBSan's checks of pointers take two fifths of the time to compile. They stay where raw memory is
-# handled, and ASan watches all.
-if(PARTITA_SANITIZE MATCHES undefined AND PARTITA_TESTS)
-  foreach(target partita_proto partita_planner partita_launch unit_tests)
-    target_compile_options(${target} PRIVATE -fno-sanitize=null,vptr,alignment,pointer-overflow)
-  endforeach()
-endif()

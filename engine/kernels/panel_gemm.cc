@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "engine/kernels/scratch.h"
@@ -164,25 +165,29 @@ void MultiplyPanel(Patch patch, int64_t rows, int64_t width, const Upcoming& nex
 // takes three times as long. Meanwhile it fetches what lies `ahead` of each row.
 void Transpose(const float* from, int64_t from_leading, int64_t rows, int64_t columns, float* to,
                int64_t to_leading, int64_t ahead) {
-  using Four = float __attribute__((vector_size(16), aligned(4)));
+  using Four = float __attribute__((vector_size(16)));
   const auto at = [&](int64_t i, int64_t j) { return from + (i * from_leading) + j; };
   int64_t i = 0;
   for (; i + 4 <= rows; i += 4) {
     int64_t j = 0;
     for (; j + 4 <= columns; j += 4) {
       __builtin_prefetch(at(i + (j / 4 % 4), j) + ahead, 0, 2);
-      const auto row = [&](int64_t r) { return *reinterpret_cast<const Four*>(at(i + r, j)); };
-      const auto column = [&](int64_t c) {
-        return reinterpret_cast<Four*>(to + ((j + c) * to_leading) + i);
+      const auto row = [&](int64_t r) {
+        Four four;
+        std::memcpy(&four, at(i + r, j), sizeof four);
+        return four;
+      };
+      const auto set_column = [&](int64_t c, Four four) {
+        std::memcpy(to + ((j + c) * to_leading) + i, &four, sizeof four);
       };
       const Four upper_left = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
       const Four upper_right = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
       const Four lower_left = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
       const Four lower_right = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
-      *column(0) = __builtin_shufflevector(upper_left, lower_left, 0, 1, 4, 5);
-      *column(1) = __builtin_shufflevector(upper_left, lower_left, 2, 3, 6, 7);
-      *column(2) = __builtin_shufflevector(upper_right, lower_right, 0, 1, 4, 5);
-      *column(3) = __builtin_shufflevector(upper_right, lower_right, 2, 3, 6, 7);
+      set_column(0, __builtin_shufflevector(upper_left, lower_left, 0, 1, 4, 5));
+      set_column(1, __builtin_shufflevector(upper_left, lower_left, 2, 3, 6, 7));
+      set_column(2, __builtin_shufflevector(upper_right, lower_right, 0, 1, 4, 5));
+      set_column(3, __builtin_shufflevector(upper_right, lower_right, 2, 3, 6, 7));
     }
     for (; j < columns; ++j) {
       for (int64_t r = i; r < i + 4; ++r) to[(j * to_leading) + r] = *at(r, j);
