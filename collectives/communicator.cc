@@ -24,7 +24,7 @@ void Communicator::Poll() {
 }
 
 Timeout Communicator::TimedOut(const std::vector<int>& late_peers, const std::string& cause) const {
-  return Timeout(fmt::format("{}rank {} timed out after waiting {:g} s for {}", cause, rank_,
+  return Timeout(fmt::format("{}rank {} {} {:g} s for {}", cause, rank_, Timeout::kWords,
                              timeout_.count(), RanksText(late_peers)));
 }
 

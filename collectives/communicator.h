@@ -7,6 +7,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/tensor/tensor.h"
@@ -22,6 +23,9 @@ class TransportError : public std::runtime_error {
 
 class Timeout : public TransportError {
  public:
+  // Every message has these words, by which the process that runs mpirun knows a time-out.
+  static constexpr std::string_view kWords = "timed out after waiting";
+
   using TransportError::TransportError;
 };
 

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "collectives/communicator.h"
 #include "launch/logs.h"
 #include "launch/mpirun.h"
 
@@ -61,7 +62,10 @@ void JobErrors::EndLine() {
   if (muted_) return;
   if (!line.starts_with("  ")) dropping_ = ended_ && (only_first_ || is_error);
   reported_ = reported_ || is_error;
-  ended_ = ended_ || (is_error && (only_first_ || line.find(kJobEnds) != std::string::npos));
+  if (is_error && !ended_) {
+    settled_ = line.find(only_first_ ? Timeout::kWords : kJobEnds) != std::string::npos;
+    ended_ = only_first_ || settled_;
+  }
   if (dropping_) return;
   out_ << std::exchange(rule_, is_rule ? line : "") << (is_rule ? "" : line.substr(passed))
        << std::flush;

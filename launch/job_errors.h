@@ -26,6 +26,8 @@ class JobErrors {
   // Whether a rank has said that the job ends, and why.
   bool ended() const { return ended_; }
   bool failing() const { return noticed_ || ended_; }
+  // Whether the job's message and status are known, whatever mpirun has yet to say.
+  bool settled() const { return settled_; }
   // Whether a rank's error accounts for a failure. One that it survived is no reason for a signal.
   bool explained() const { return ended_ || (reported_ && !signalled_); }
   // What mpirun has said of a rank's end.
@@ -47,6 +49,7 @@ class JobErrors {
   bool noticed_ = false;
   bool signalled_ = false;
   bool ended_ = false;
+  bool settled_ = false;
   bool reported_ = false;
   bool dropping_ = false;
   bool muted_ = false;

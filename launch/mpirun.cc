@@ -11,6 +11,7 @@
 #include <sstream>
 #include <stdexcept>
 #include <system_error>
+#include <utility>
 
 #include "graph/error.h"
 #include "launch/host.h"
@@ -138,11 +139,14 @@ int RanksOf(const LaunchRequest& request) {
   return request.ranks > 0 ? request.ranks : slots;
 }
 
-std::function<std::string()> MpirunStarter(const LaunchRequest& request, const Words& program) {
+std::function<std::string()> MpirunStarter(const LaunchRequest& request, const Words& program,
+                                           Ending ending) {
   if (request.hostfile.empty() && request.mpi_args.empty() && !IsProgram(program[0])) {
     throw InputError("cannot start {}: there is no such program", program[0]);
   }
-  return [command = MpirunCommand(request, program)] { return Exec(command); };
+  Command command = MpirunCommand(request, program);
+  if (ending == Ending::kAtOnce) command.defaults["OMPI_MCA_odls_base_sigkill_timeout"] = "0";
+  return [command = std::move(command)] { return Exec(command); };
 }
 
 }  // namespace partita

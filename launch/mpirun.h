@@ -1,6 +1,7 @@
 // Starts ranks with Open MPI's mpirun, and tells a process that was started so.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -35,10 +36,14 @@ void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm);
 
 int RanksOf(const LaunchRequest& request);
 
+// How mpirun ends the ranks of a failed job. It sleeps through the grace, a second before SIGTERM
+// and one after, even if they have ended. Only a user's program can have a use for that.
+enum class Ending : uint8_t { kAtOnce, kWithGrace };
+
 // A function that makes its process mpirun, and returns only the reason why it cannot. The job
 // works as root and with more ranks than cores, and every rank gets the settings as PARTITA_*
 // variables.
 std::function<std::string()> MpirunStarter(const LaunchRequest& request,
-                                           const std::vector<std::string>& program);
+                                           const std::vector<std::string>& program, Ending ending);
 
 }  // namespace partita

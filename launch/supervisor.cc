@@ -64,10 +64,15 @@ int StartMpirun(const std::function<std::string()>& become_mpirun, bool keeps_in
 
 // Returns mpirun's exit status. After a failure mpirun waits for every host, for ever if one is cut
 // off. So it is then told to end, and told again, which makes it clean up its own host and go.
-int AwaitMpirun(int descriptor, JobErrors& errors) {
+// That loses its status and its word on a lost rank. While those matter the time-out has not been
+// spent, and a slow mpirun may have some of it.
+int AwaitMpirun(int descriptor, JobErrors& errors, double timeout_seconds) {
   using Clock = std::chrono::steady_clock;
   constexpr std::array kSignals = {SIGTERM, SIGTERM, SIGKILL};
-  constexpr std::array kAfterMilliseconds = {2200, 2500, 3500};
+  constexpr std::array kAfterSeconds = {2.2, 2.5, 3.5};
+  constexpr double kMostPatience = 8;
+  const double patience =
+      timeout_seconds > 0 ? std::min(timeout_seconds, kMostPatience) : kMostPatience;
   std::optional<Clock::time_point> failed;
   size_t sent = 0;
   int status = 0;
@@ -81,7 +86,8 @@ int AwaitMpirun(int descriptor, JobErrors& errors) {
     ended = ended || waitpid(supervised, &status, ready && got == 0 ? 0 : WNOHANG) > 0;
     if (!failed && (errors.failing() || received_signal != 0)) failed = Clock::now();
     if (failed && !ended && sent < kSignals.size() &&
-        Clock::now() - *failed > std::chrono::milliseconds(kAfterMilliseconds[sent])) {
+        Clock::now() - *failed >
+            Communicator::Seconds(kAfterSeconds[sent] + (errors.settled() ? 0 : patience))) {
       errors.Mute();  // It would only complain of that.
       kill(supervised, kSignals[sent++]);
     }
@@ -95,7 +101,9 @@ int AwaitMpirun(int descriptor, JobErrors& errors) {
 
 int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string>& program) {
   JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/true);
-  const int status = AwaitMpirun(StartMpirun(MpirunStarter(request, program), false), errors);
+  const int status =
+      AwaitMpirun(StartMpirun(MpirunStarter(request, program, Ending::kAtOnce), false), errors,
+                  request.settings.timeout_seconds);
   if (errors.ended()) return status == 2 ? 2 : 1;
   if (received_signal != 0) throw std::runtime_error("interrupted");
   if (status == 0) return 0;
@@ -105,7 +113,9 @@ int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string
 
 int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program) {
   JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/false);
-  const int status = AwaitMpirun(StartMpirun(MpirunStarter(request, program), true), errors);
+  const int status =
+      AwaitMpirun(StartMpirun(MpirunStarter(request, program, Ending::kWithGrace), true), errors,
+                  request.settings.timeout_seconds);
   if (errors.ended()) return 1;
   if (received_signal != 0) {
     std::cerr << kErrorPrefix << "interrupted\n";

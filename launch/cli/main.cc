@@ -65,8 +65,8 @@ void WithinTime(double seconds, const char* what, int rank, const std::function<
   const std::jthread watch([&, end = done.get_future()] {
     if (seconds == 0 || end.wait_for(Communicator::Seconds(seconds)) == std::future_status::ready)
       return;
-    Print(Timeout(fmt::format("rank {} timed out after waiting {:g} s for MPI to {} on all ranks",
-                              rank, seconds, what)));
+    Print(Timeout(fmt::format("rank {} {} {:g} s for MPI to {} on all ranks", rank, Timeout::kWords,
+                              seconds, what)));
     std::_Exit(1);
   });
   const std::promise<void> until_return = std::move(done);
@@ -94,7 +94,7 @@ int Work(const Options& options, const LauncherRank& launcher, Communicator& com
       Barrier(comm);
     } catch (const TransportError&) {
       Print(error);
-      MpiWorld::Abort(1);
+      MpiWorld::Abort(StatusOf(error));
     }
     if (launcher.rank == 0) Print(error);
     return StatusOf(error);
