@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
+#include <vector>
 
 #include "collectives/collectives.h"
 #include "collectives/control.h"
@@ -105,8 +107,30 @@ void CheckReductions(Communicator& comm, const Group& group, Reduction reduction
   }
 }
 
-// No shift by a power of two leaves this unchanged.
-uint8_t Pattern(int64_t i) { return static_cast<uint8_t>(i % 251); }
+// No shift by a power of two leaves a pattern of this period unchanged.
+constexpr int64_t kPeriod = 251;
+
+// Whole periods of the sum of these ranks' patterns.
+std::vector<uint8_t> Pattern(const std::vector<int>& ranks) {
+  std::vector<uint8_t> block(kPeriod * 64);
+  for (const int rank : ranks) {
+    for (int64_t i = 0; i < std::ssize(block); ++i) block[i] += (i + rank) % kPeriod;
+  }
+  return block;
+}
+
+void Repeat(const std::vector<uint8_t>& block, std::span<uint8_t> bytes) {
+  for (size_t i = 0; i < bytes.size(); i += block.size())
+    std::copy_n(block.data(), std::min(block.size(), bytes.size() - i), &bytes[i]);
+}
+
+bool Repeats(const std::vector<uint8_t>& block, std::span<const uint8_t> bytes) {
+  for (size_t i = 0; i < bytes.size(); i += block.size()) {
+    const auto part = bytes.subspan(i, std::min(block.size(), bytes.size() - i));
+    if (!std::equal(part.begin(), part.end(), block.begin())) return false;
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -133,23 +157,15 @@ void CheckLargeCounts(Communicator& comm, int64_t count) {
   const Tensor all({DType::kUInt8, {comm.size(), count}});
   std::vector<View> parts;
   for (const int member : group.ranks) parts.push_back(Crop(all.view(), {{member, 0}, {1, count}}));
-  uint8_t* own = all.elements<uint8_t>().data() + (comm.rank() * count);
-  for (int64_t i = 0; i < count; ++i) own[i] = Pattern(i + comm.rank());
+  const auto row = [&](int rank) { return all.elements<uint8_t>().subspan(rank * count, count); };
+  Repeat(Pattern({comm.rank()}), row(comm.rank()));
 
   AllGather(comm, group, parts[group.self], parts);
-  int64_t wrong = 0;
-  for (const int member : group.ranks) {
-    const uint8_t* part = all.elements<uint8_t>().data() + (member * count);
-    for (int64_t i = 0; i < count; ++i) wrong += part[i] != Pattern(i + member) ? 1 : 0;
-  }
-  EXPECT_EQ(wrong, 0);
+  for (const int member : group.ranks) EXPECT_TRUE(Repeats(Pattern({member}), row(member)));
 
   const std::span scratch(parts[(group.self + 1) % parts.size()].data(), count);
   AllReduce(comm, group, Reduction::kSum, parts[group.self], parts[group.self], scratch);
-  for (int64_t i = 0; i < count; ++i) {
-    for (const int member : group.ranks) own[i] -= Pattern(i + member);
-  }
-  EXPECT_EQ(std::count(own, own + count, 0), count);
+  EXPECT_TRUE(Repeats(Pattern(group.ranks), row(comm.rank())));
 }
 
 }  // namespace partita
