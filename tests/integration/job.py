@@ -14,6 +14,8 @@ import onnx
 ROOT = Path(__file__).resolve().parents[2]
 PARTITA = ROOT / "build/bin/partita"
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+# Comes before a script's end: mpirun may not name a rank that dies while it is being started.
+ONCE_STARTED = "sleep 1; "
 
 BLOCK = [
     ROOT / "examples/transformer_block.onnxtxt",

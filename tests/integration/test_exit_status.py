@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from job import ONCE_STARTED
 
 
 @pytest.fixture
@@ -27,6 +28,6 @@ def test_bad_input_has_status_2(job, slow_mpirun, options):
     [("exit 3", 3, "exited with status 3"), ("kill -KILL $$", 137, "died of signal 9")],
 )
 def test_a_program_keeps_its_status(job, slow_mpirun, end, status, message):
-    script = f"test $OMPI_COMM_WORLD_RANK = 1 && {end}; sleep 100"
+    script = ONCE_STARTED + f"test $OMPI_COMM_WORLD_RANK = 1 && {end}; sleep 100"
     done = job.call("launch", "-n", 2, "--", "sh", "-c", script, env=slow_mpirun, status=status)
     assert message in done.stderr

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from job import BLOCK, PARTITA, PRELUDE
+from job import BLOCK, ONCE_STARTED, PARTITA, PRELUDE
 
 pytestmark = pytest.mark.alone
 
@@ -158,14 +158,15 @@ def test_a_program_that_shows_an_error_and_goes_on_is_left_alone(job):
 
 
 def test_an_error_that_a_program_survived_hides_no_later_one(job):
-    script = '"$0" plan first.onnx; "$0" plan second.onnx; kill -KILL $$'
+    script = ONCE_STARTED + '"$0" plan first.onnx; "$0" plan second.onnx; kill -KILL $$'
     errors = job.call("launch", "-n", 1, "--", "sh", "-c", script, PARTITA, status=137).stderr
     assert re.search(r"first.onnx.*\n.*second.onnx.*\n.*rank 0 .* died of signal 9", errors)
 
 
 def test_the_log_of_an_earlier_job_is_not_quoted(job):
     job.call("run", *BLOCK, "-n", 8, "--log-dir", "logs")
-    done = job.call("launch", "-n", 1, "--log-dir", "logs", "--", "sh", "-c", "kill $$", status=143)
+    script = ONCE_STARTED + "kill $$"
+    done = job.call("launch", "-n", 1, "--log-dir", "logs", "--", "sh", "-c", script, status=143)
     assert "died of signal 15" in done.stderr and "its log" not in done.stderr
 
 
