@@ -19,3 +19,5 @@ add_library(test_kernels MODULE kernels/kernels.cc)
 add_dependencies(unit_tests test_kernels)
 set_source_files_properties(engine/custom_test.cc PROPERTIES COMPILE_DEFINITIONS
   "C_KERNELS=\"$<TARGET_FILE:test_kernels>\";JULIA_KERNELS=\"${CMAKE_CURRENT_SOURCE_DIR}/kernels/kernels.jl\"")
+set_source_files_properties(released/machine_file_test.cc PROPERTIES COMPILE_DEFINITIONS
+  "STORED_FILES=\"${CMAKE_CURRENT_SOURCE_DIR}/released/stored\"")

@@ -4,8 +4,9 @@ import shutil
 import signal
 from pathlib import Path
 
+import partita as pt
 import pytest
-from job import ROOT
+from job import ROOT, Job
 
 KERNELS = Path(__file__).with_name("kernels")
 os.environ["PATH"] += f":{ROOT / 'build/julia/bin'}"
@@ -36,3 +37,15 @@ def julia():
 def library():
     """The tests' C kernels, which the build has compiled."""
     return ROOT / "build/tests/libtest_kernels.so"
+
+
+@pytest.fixture
+def job(tmp_path):
+    return Job(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def fresh_context():
+    yield
+    pt.reset_auto_parallel_context()
+    pt.set_context(mode=pt.GRAPH_MODE, graph_kernel_flags="", enable_graph_kernel=True)

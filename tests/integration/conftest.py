@@ -3,12 +3,7 @@ import subprocess
 
 import pytest
 from benchmarks.hosts import hosts, why_not
-from job import ROOT, Job
-
-
-@pytest.fixture
-def job(tmp_path):
-    return Job(tmp_path)
+from job import ROOT
 
 
 @pytest.fixture(scope="session")

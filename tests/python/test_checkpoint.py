@@ -6,7 +6,7 @@ import numpy as np
 import partita as pt
 import pytest
 import safetensors.numpy
-from job import ROOT, distinct
+from job import distinct
 from networks import DOWN, UP, Mlp, X, Y, expect, on_ranks
 from partita import nn, ops
 
@@ -163,12 +163,6 @@ def test_a_path_that_is_no_checkpoint_is_named(tmp_path):
     (tmp_path / "file").write_text("mine")
     with pytest.raises(ValueError, match="Not a directory"):
         pt.save_checkpoint(Mlp(), tmp_path / "file")
-
-
-def test_a_checkpoint_of_version_1_opens():
-    loaded = pt.load_checkpoint(ROOT / "tests/python/checkpoint_v1")
-    expect(loaded["weight"], np.arange(6, dtype=np.float32).reshape(2, 3))
-    assert int(loaded["global_step"]) == 25
 
 
 def test_a_function_holds_nothing_to_save_and_a_list_of_its_cells_does(saved):
