@@ -87,8 +87,8 @@ function(embed_files template header)
   configure_file(${template} generated/${header} @ONLY)
 endfunction()
 
-partita_library(graph PUBLIC fmt::fmt PRIVATE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
-target_compile_definitions(partita_graph PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
+partita_library(tensor PUBLIC fmt::fmt)
+partita_library(graph PUBLIC partita_tensor)
 
 partita_library(proto PUBLIC partita_graph protobuf::libprotobuf)
 file(GLOB schemas CONFIGURE_DEPENDS proto/*.proto)
@@ -97,11 +97,14 @@ protobuf_generate(TARGET partita_proto PROTOS ${schemas} IMPORT_DIRS ${PROJECT_S
                   PROTOC_OUT_DIR ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(partita_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 
-partita_library(planner PUBLIC partita_graph partita_proto)
+partita_library(formats PUBLIC partita_proto PRIVATE ${ONNX_PROTO_LIBRARY})
+target_compile_definitions(partita_formats PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
+
+partita_library(planner PUBLIC partita_formats)
 file(GLOB page CONFIGURE_DEPENDS planner/show/page/*.css planner/show/page/*.js)
 embed_files(planner/show/page/page_template.h.in planner/show/page_template.h ${page})
 
-partita_library(collectives PUBLIC partita_graph PRIVATE MPI::MPI_CXX Threads::Threads)
+partita_library(collectives PUBLIC partita_tensor PRIVATE MPI::MPI_CXX Threads::Threads)
 partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
                 PRIVATE Eigen3::Eigen hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 embed_files(engine/custom/bridge.h.in engine/custom/bridge.h engine/custom/bridge.jl)
@@ -113,7 +116,7 @@ target_compile_definitions(partita_engine PUBLIC
 
 # Loops that the compiler is to vectorise.
 file(GLOB kernels CONFIGURE_DEPENDS engine/kernels/*.cc)
-set_source_files_properties(${kernels} graph/tensor/view.cc graph/tensor/reduction.cc PROPERTIES
+set_source_files_properties(${kernels} tensor/view.cc tensor/reduction.cc PROPERTIES
   COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
 
 file(GLOB command CONFIGURE_DEPENDS launch/cli/*.cc)

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "graph/sharding/layout.h"
+#include "tensor/layout.h"
 
 namespace partita {
 namespace {

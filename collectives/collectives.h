@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "collectives/communicator.h"
-#include "graph/sharding/device_matrix.h"
-#include "graph/tensor/reduction.h"
+#include "tensor/device_matrix.h"
+#include "tensor/reduction.h"
 
 namespace partita {
 

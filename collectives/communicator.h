@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/tensor/tensor.h"
-#include "graph/tensor/view.h"
+#include "tensor/tensor.h"
+#include "tensor/view.h"
 
 namespace partita {
 

@@ -9,7 +9,7 @@
 #include <future>
 #include <utility>
 
-#include "graph/error.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -15,7 +15,7 @@
 
 #include "collectives/mpi_host.h"
 #include "collectives/roll_call.h"
-#include "graph/tensor/row_walk.h"
+#include "tensor/row_walk.h"
 
 namespace partita {
 namespace {

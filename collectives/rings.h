@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "collectives/communicator.h"
-#include "graph/tensor/row_walk.h"
+#include "tensor/row_walk.h"
 
 namespace partita {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "graph/tensor/tensor.h"
+#include "tensor/tensor.h"
 
 namespace partita {
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "engine/kernels/panel_gemm.h"
-#include "graph/tensor/file.h"
 #include "proto/codec.h"
+#include "tensor/file.h"
 
 namespace partita {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "engine/shard.h"
-#include "graph/tensor/tensor.h"
 #include "proto/plan.pb.h"
+#include "tensor/tensor.h"
 
 namespace partita {
 

@@ -7,8 +7,8 @@
 
 #include "collectives/control.h"
 #include "engine/transfer.h"
-#include "graph/error.h"
 #include "proto/codec.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -5,9 +5,9 @@
 #include <numbers>
 #include <type_traits>
 
-#include "graph/error.h"
-#include "graph/tensor/file.h"
-#include "graph/tensor/row_walk.h"
+#include "tensor/error.h"
+#include "tensor/hash.h"
+#include "tensor/row_walk.h"
 
 namespace partita {
 namespace {
@@ -64,30 +64,6 @@ Feed NormalFeed(const TensorType& type, uint64_t seed, double mean, double sigma
     const double radius = std::sqrt(-2 * std::log(1 - Fraction(bits)));
     return mean + (sigma * radius * std::cos(2 * std::numbers::pi * Fraction(Mix(bits, 0))));
   });
-}
-
-uint64_t Mix(uint64_t state, uint64_t index) {
-  uint64_t bits = state + ((index + 1) * 0x9E3779B97F4A7C15);
-  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
-  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
-  return bits ^ (bits >> 31);
-}
-
-uint64_t Hash(std::string_view bytes, uint64_t state) {
-  for (const char byte : bytes) state = Mix(state, static_cast<unsigned char>(byte));
-  return state;
-}
-
-uint64_t Fingerprint(const std::string& path) {
-  constexpr int64_t kSamples = 64;
-  constexpr int64_t kSampleBytes = 1024;
-  const InputFile file(path);
-  const int64_t length = std::min(kSampleBytes, file.size());
-  uint64_t hash = file.size();
-  for (int64_t i = 0; i < kSamples; ++i) {
-    hash = Hash(file.Read((file.size() - length) * i / (kSamples - 1), length), hash);
-  }
-  return hash;
 }
 
 }  // namespace partita

@@ -1,6 +1,6 @@
 #include "engine/shard.h"
 
-#include "graph/ops/op.h"
+#include "graph/define/op.h"
 #include "proto/codec.h"
 
 namespace partita {

@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "graph/sharding/layout.h"
-#include "graph/tensor/view.h"
 #include "proto/plan.pb.h"
+#include "tensor/layout.h"
+#include "tensor/view.h"
 
 namespace partita {
 

@@ -47,12 +47,6 @@ void CollectOnRoot(Communicator& comm, const ShardedTensor& tensor, const std::v
 
 }  // namespace
 
-Feed FeedFrom(Source source) {
-  return [source = std::move(source)](const Box& box, const View& into) {
-    ReadBox(source, box, into);
-  };
-}
-
 ShardedTensor LoadShard(const TensorType& type, const Layout& layout, int rank, const Feed& feed) {
   const Box box = BoxOf(type.shape, layout, rank);
   const ShardedTensor tensor = {type, layout, box,

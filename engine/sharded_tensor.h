@@ -4,9 +4,9 @@
 #include <functional>
 
 #include "collectives/communicator.h"
-#include "graph/sharding/layout.h"
-#include "graph/tensor/source.h"
-#include "graph/tensor/tensor.h"
+#include "tensor/layout.h"
+#include "tensor/source.h"
+#include "tensor/tensor.h"
 
 namespace partita {
 
@@ -19,11 +19,6 @@ struct ShardedTensor {
 
   View view() const { return {type.dtype, buffer.get(), DenseWindow(box.shape)}; }
 };
-
-// Writes one box of a tensor into a view of that box's shape.
-using Feed = std::function<void(const Box& box, const View& into)>;
-
-Feed FeedFrom(Source source);
 
 // Asks `feed` for this rank's box and no more.
 ShardedTensor LoadShard(const TensorType& type, const Layout& layout, int rank, const Feed& feed);
@@ -38,8 +33,6 @@ ShardedTensor Reshard(Communicator& comm, const ShardedTensor& tensor, const Lay
 
 // Collective. The tensor whose rows are the ranks' `own`, in order, cut by rows over all ranks.
 ShardedTensor JoinRows(Communicator& comm, const Tensor& own);
-
-inline constexpr int64_t kSlabBytes = int64_t{8} << 20;
 
 // Brings a tensor to rank 0 a few megabytes at a time, in row-major order, so that no rank holds it
 // whole. Collective; `visit` is called on rank 0. Partial values are reduced on the way. If `visit`

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/tensor/row_walk.h"
+#include "tensor/row_walk.h"
 
 namespace partita {
 

@@ -5,7 +5,7 @@
 #include <limits>
 #include <string>
 
-#include "graph/tensor/view.h"
+#include "tensor/view.h"
 
 namespace partita {
 

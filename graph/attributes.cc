@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "graph/error.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/composition.h"
-#include "graph/error.h"
+#include "graph/define/composition.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

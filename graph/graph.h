@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/ops/op.h"
-#include "graph/tensor/source.h"
+#include "graph/define/op.h"
+#include "tensor/source.h"
 
 namespace partita {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/tensor/shape.h"
 #include "launch/host.h"
+#include "tensor/shape.h"
 
 namespace partita {
 namespace {

@@ -9,9 +9,9 @@
 #include <set>
 #include <sstream>
 
-#include "graph/error.h"
-#include "graph/sharding/device_matrix.h"
-#include "graph/tensor/file.h"
+#include "tensor/device_matrix.h"
+#include "tensor/error.h"
+#include "tensor/file.h"
 
 namespace partita {
 namespace {

@@ -14,8 +14,8 @@
 #include <system_error>
 
 #include "collectives/communicator.h"
-#include "engine/files/output_file.h"
-#include "graph/error.h"
+#include "formats/output_file.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -1,10 +1,10 @@
 #include "launch/model_request.h"
 
 #include "engine/evaluate.h"
-#include "engine/files/output_file.h"
-#include "graph/error.h"
-#include "graph/onnx/import.h"
+#include "formats/onnx/import.h"
+#include "formats/output_file.h"
 #include "planner/strategy/strategy_file.h"
+#include "tensor/error.h"
 
 namespace partita {
 

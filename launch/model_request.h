@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/files/tensor_file.h"
+#include "formats/tensor_file.h"
 #include "graph/graph.h"
 #include "launch/cluster.h"
 #include "planner/planner.h"

@@ -13,8 +13,8 @@
 #include <system_error>
 #include <utility>
 
-#include "graph/error.h"
 #include "launch/host.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "collectives/control.h"
-#include "engine/files/npy.h"
-#include "engine/files/output_file.h"
 #include "engine/statistics.h"
+#include "formats/npy.h"
+#include "formats/output_file.h"
 #include "planner/show/text.h"
 
 namespace partita {

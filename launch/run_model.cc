@@ -12,9 +12,8 @@
 
 #include "collectives/control.h"
 #include "engine/evaluate.h"
-#include "engine/files/output_file.h"
 #include "engine/random.h"
-#include "graph/error.h"
+#include "formats/output_file.h"
 #include "launch/host.h"
 #include "launch/outputs.h"
 #include "launch/stopwatch.h"
@@ -23,6 +22,7 @@
 #include "proto/codec.h"
 #include "proto/json.h"
 #include "proto/report.pb.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

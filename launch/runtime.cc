@@ -10,14 +10,14 @@
 #include <utility>
 
 #include "collectives/control.h"
-#include "engine/random.h"
-#include "graph/error.h"
+#include "formats/numbers.h"
 #include "graph/ops/custom.h"
 #include "launch/binding.h"
 #include "launch/host.h"
 #include "launch/logs.h"
-#include "launch/numbers.h"
 #include "proto/codec.h"
+#include "tensor/error.h"
+#include "tensor/hash.h"
 
 namespace partita {
 namespace {

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/error.h"
-#include "graph/gradient.h"
-#include "graph/updates.h"
+#include "graph/passes/gradient.h"
+#include "graph/passes/updates.h"
 #include "planner/cost/cost.h"
 #include "planner/lower/lower.h"
 #include "planner/search/search.h"
 #include "planner/show/explain.h"
 #include "planner/strategy/apply.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "graph/simplify.h"
+#include "graph/passes/simplify.h"
 #include "planner/cost/machine.h"
 #include "planner/fusion/fusion.h"
 #include "planner/strategy/record.h"

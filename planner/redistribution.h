@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "graph/sharding/layout.h"
+#include "tensor/layout.h"
 
 namespace partita {
 

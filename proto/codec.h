@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "graph/attributes.h"
-#include "graph/sharding/layout.h"
-#include "graph/tensor/source.h"
 #include "proto/plan.pb.h"
+#include "tensor/layout.h"
+#include "tensor/source.h"
 
 namespace partita {
 

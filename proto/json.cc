@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "graph/error.h"
-#include "graph/tensor/file.h"
+#include "tensor/error.h"
+#include "tensor/file.h"
 
 namespace partita {
 namespace {

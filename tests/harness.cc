@@ -9,13 +9,13 @@
 #include "collectives/threads.h"
 #include "engine/evaluate.h"
 #include "engine/executor.h"
-#include "engine/files/output_file.h"
 #include "engine/random.h"
-#include "graph/error.h"
-#include "graph/onnx/import.h"
+#include "formats/onnx/import.h"
+#include "formats/output_file.h"
 #include "launch/check.h"
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

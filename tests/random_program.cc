@@ -8,7 +8,7 @@
 #include <string>
 
 #include "engine/random.h"
-#include "graph/ops/families.h"
+#include "graph/define/signatures.h"
 #include "launch/host.h"
 
 namespace partita {

@@ -10,10 +10,10 @@
 
 #include "engine/custom/arguments.h"
 #include "engine/custom/julia.h"
-#include "graph/error.h"
 #include "graph/ops/custom.h"
-#include "graph/tensor/file.h"
-#include "graph/tensor/reduction.h"
+#include "tensor/error.h"
+#include "tensor/file.h"
+#include "tensor/reduction.h"
 
 namespace partita {
 namespace {

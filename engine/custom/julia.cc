@@ -17,7 +17,7 @@
 
 #include "engine/custom/arguments.h"
 #include "engine/custom/bridge.h"
-#include "graph/error.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
-#include "graph/ops/sliding.h"
-#include "graph/tensor/reduction.h"
-#include "graph/tensor/tensor.h"
+#include "graph/define/sliding.h"
+#include "tensor/reduction.h"
+#include "tensor/tensor.h"
 
 namespace partita {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "engine/kernels/elementwise_rows.h"
 #include "engine/kernels/kernel.h"
-#include "graph/tensor/row_walk.h"
-#include "graph/tensor/tensor.h"
+#include "tensor/row_walk.h"
+#include "tensor/tensor.h"
 
 namespace partita {
 namespace {

@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "graph/tensor/reduction.h"
+#include "tensor/reduction.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/elementwise_rows.cc"

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "graph/tensor/dtype.h"
+#include "tensor/dtype.h"
 
 namespace partita {
 

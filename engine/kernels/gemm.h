@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "graph/tensor/dtype.h"
+#include "tensor/dtype.h"
 
 namespace partita {
 

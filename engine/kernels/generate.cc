@@ -3,6 +3,7 @@
 
 #include "engine/kernels/kernel.h"
 #include "engine/random.h"
+#include "tensor/hash.h"
 
 namespace partita {
 namespace {

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "engine/kernels/kernel.h"
-#include "graph/error.h"
-#include "graph/tensor/reduction.h"
-#include "graph/tensor/row_walk.h"
-#include "graph/tensor/view.h"
+#include "tensor/error.h"
+#include "tensor/reduction.h"
+#include "tensor/row_walk.h"
+#include "tensor/view.h"
 
 namespace partita {
 namespace {

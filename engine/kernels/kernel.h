@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "graph/attributes.h"
-#include "graph/tensor/view.h"
+#include "tensor/view.h"
 
 namespace partita {
 

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "engine/kernels/kernel.h"
-#include "graph/tensor/row_walk.h"
+#include "tensor/row_walk.h"
 
 namespace partita {
 

@@ -7,8 +7,8 @@
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/panel_gemm.h"
-#include "graph/tensor/row_walk.h"
-#include "graph/tensor/tensor.h"
+#include "tensor/row_walk.h"
+#include "tensor/tensor.h"
 
 namespace partita {
 namespace {

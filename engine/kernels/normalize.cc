@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "engine/kernels/kernel.h"
-#include "graph/tensor/row_walk.h"
-#include "graph/tensor/view.h"
+#include "tensor/row_walk.h"
+#include "tensor/view.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/normalize.cc"

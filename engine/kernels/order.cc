@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "engine/kernels/lines.h"
-#include "graph/tensor/reduction.h"
+#include "tensor/reduction.h"
 
 namespace partita {
 namespace {

@@ -8,7 +8,7 @@
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/panel_gemm.h"
 #include "engine/kernels/scratch.h"
-#include "graph/ops/sliding.h"
+#include "graph/define/sliding.h"
 
 #ifndef PARTITA_CONV_WINDOWS_
 #define PARTITA_CONV_WINDOWS_

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "engine/kernels/gemm.h"
-#include "graph/tensor/view.h"
+#include "tensor/view.h"
 
 namespace partita {
 

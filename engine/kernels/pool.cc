@@ -5,8 +5,8 @@
 
 #include "engine/kernels/elementwise_rows.h"
 #include "engine/kernels/lines.h"
-#include "graph/ops/sliding.h"
-#include "graph/tensor/reduction.h"
+#include "graph/define/sliding.h"
+#include "tensor/reduction.h"
 
 namespace partita {
 namespace {

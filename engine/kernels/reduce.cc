@@ -6,9 +6,9 @@
 #include <type_traits>
 
 #include "engine/kernels/kernel.h"
-#include "graph/tensor/reduction.h"
-#include "graph/tensor/row_walk.h"
-#include "graph/tensor/tensor.h"
+#include "tensor/reduction.h"
+#include "tensor/row_walk.h"
+#include "tensor/tensor.h"
 
 #ifndef PARTITA_REDUCE_LOOPS_
 #define PARTITA_REDUCE_LOOPS_

@@ -1,6 +1,6 @@
 // Resampling along one axis, from a shard with its halo.
 #include "engine/kernels/lines.h"
-#include "graph/ops/resampling.h"
+#include "graph/define/resampling.h"
 
 namespace partita {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "graph/tensor/tensor.h"
+#include "tensor/tensor.h"
 
 namespace partita {
 

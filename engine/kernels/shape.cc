@@ -1,6 +1,6 @@
 // The one shape operator that is not a view.
 #include "engine/kernels/kernel.h"
-#include "graph/tensor/view.h"
+#include "tensor/view.h"
 
 namespace partita {
 

@@ -7,7 +7,7 @@
 
 #include "engine/kernels/float_chain.h"
 #include "engine/kernels/scratch.h"
-#include "graph/tensor/row_walk.h"
+#include "tensor/row_walk.h"
 
 namespace partita {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/kernels/kernel.h"
-#include "graph/ops/op.h"
+#include "graph/define/op.h"
 #include "proto/codec.h"
 
 namespace partita {

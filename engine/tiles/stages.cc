@@ -6,7 +6,7 @@
 #include "engine/kernels/scratch.h"
 #include "engine/tiles/chain.h"
 #include "engine/tiles/tiled_kernel.h"
-#include "graph/tensor/row_walk.h"
+#include "tensor/row_walk.h"
 
 namespace partita {
 namespace {

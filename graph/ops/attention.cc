@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "graph/error.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

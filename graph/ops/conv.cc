@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/error.h"
+#include "graph/define/sliding.h"
 #include "graph/ops/families.h"
-#include "graph/ops/sliding.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

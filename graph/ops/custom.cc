@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <system_error>
 
-#include "graph/error.h"
 #include "graph/ops/custom_rule.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

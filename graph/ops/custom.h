@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "graph/ops/op.h"
+#include "graph/define/op.h"
 
 namespace partita {
 

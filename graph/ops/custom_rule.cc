@@ -8,7 +8,7 @@
 #include <sstream>
 #include <string_view>
 
-#include "graph/error.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "graph/ops/op.h"
+#include "graph/define/op.h"
 
 namespace partita {
 

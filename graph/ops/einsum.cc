@@ -4,8 +4,8 @@
 #include <map>
 #include <sstream>
 
-#include "graph/error.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -1,7 +1,7 @@
 // Operators whose every output element depends on the input elements at its position.
 #include <numbers>
-#include "graph/error.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

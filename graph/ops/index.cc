@@ -6,9 +6,9 @@
 #include <functional>
 #include <utility>
 
-#include "graph/error.h"
 #include "graph/ops/families.h"
 #include "graph/ops/index_gradients.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

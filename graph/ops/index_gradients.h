@@ -2,7 +2,7 @@
 // round.
 #pragma once
 
-#include "graph/ops/term.h"
+#include "graph/define/term.h"
 
 namespace partita {
 

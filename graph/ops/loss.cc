@@ -1,6 +1,6 @@
 // The two losses. The classes may be cut like any other dimension.
-#include "graph/error.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

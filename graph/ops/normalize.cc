@@ -4,8 +4,8 @@
 #include <cmath>
 #include <ranges>
 
-#include "graph/error.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

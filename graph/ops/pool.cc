@@ -1,7 +1,7 @@
 // Pooling. A box's maximum, sum and mean are taken one axis at a time, by the one kernel Pool.
-#include "graph/error.h"
+#include "graph/define/sliding.h"
 #include "graph/ops/families.h"
-#include "graph/ops/sliding.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -1,6 +1,6 @@
 // Linear quantisation to and from integers of 8, 16 or 32 bits.
-#include "graph/error.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -1,8 +1,8 @@
 // Operators that rearrange elements by way of Slice, Concat, Reshape and Transpose.
 #include <algorithm>
 
-#include "graph/error.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

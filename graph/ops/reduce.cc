@@ -1,6 +1,6 @@
 // Reductions over a list of axes. After inference, "axes" lists exactly the reduced ones.
-#include "graph/error.h"
 #include "graph/ops/families.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
-#include "graph/error.h"
+#include "graph/define/resampling.h"
 #include "graph/ops/families.h"
-#include "graph/ops/resampling.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "graph/sharding/layout.h"
+#include "tensor/layout.h"
 
 namespace partita {
 

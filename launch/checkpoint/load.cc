@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "collectives/control.h"
-#include "engine/random.h"
-#include "graph/error.h"
 #include "launch/checkpoint/format.h"
 #include "proto/checkpoint.pb.h"
 #include "proto/json.h"
+#include "tensor/error.h"
+#include "tensor/hash.h"
 
 namespace partita {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "engine/files/safetensors.h"
+#include "formats/safetensors.h"
 #include "launch/embedded/saving.h"
 
 namespace partita {

@@ -12,12 +12,12 @@
 #include <vector>
 
 #include "collectives/control.h"
-#include "engine/files/output_file.h"
-#include "engine/files/safetensors.h"
-#include "graph/error.h"
+#include "formats/output_file.h"
+#include "formats/safetensors.h"
 #include "launch/checkpoint/format.h"
 #include "proto/checkpoint.pb.h"
 #include "proto/json.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

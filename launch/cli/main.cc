@@ -14,14 +14,14 @@
 #include "collectives/control.h"
 #include "collectives/mpi_world.h"
 #include "engine/evaluate.h"
-#include "engine/files/output_file.h"
-#include "graph/error.h"
+#include "formats/output_file.h"
 #include "launch/calibrate.h"
 #include "launch/cli/options.h"
 #include "launch/logs.h"
 #include "launch/supervisor.h"
 #include "planner/show/page.h"
 #include "planner/show/text.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

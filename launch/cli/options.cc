@@ -8,9 +8,9 @@
 #include <filesystem>
 #include <map>
 
-#include "graph/error.h"
+#include "formats/numbers.h"
 #include "launch/logs.h"
-#include "launch/numbers.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "engine/random.h"
+#include "tensor/hash.h"
 
 namespace partita {
 namespace {

@@ -4,8 +4,8 @@
 #include <span>
 #include <utility>
 
-#include "graph/error.h"
-#include "graph/gradient.h"
+#include "graph/passes/gradient.h"
+#include "tensor/error.h"
 
 namespace partita {
 

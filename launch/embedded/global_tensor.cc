@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "collectives/control.h"
-#include "engine/random.h"
-#include "graph/error.h"
-#include "graph/tensor/file.h"
+#include "tensor/error.h"
+#include "tensor/file.h"
+#include "tensor/hash.h"
 
 namespace partita {
 namespace {

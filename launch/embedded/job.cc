@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "collectives/control.h"
-#include "engine/random.h"
+#include "tensor/hash.h"
 
 namespace partita {
 

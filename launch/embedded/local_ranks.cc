@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "engine/random.h"
-#include "graph/error.h"
+#include "tensor/error.h"
+#include "tensor/hash.h"
 
 namespace partita {
 namespace {

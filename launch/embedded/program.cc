@@ -5,10 +5,10 @@
 
 #include "collectives/control.h"
 #include "engine/evaluate.h"
-#include "engine/random.h"
-#include "graph/error.h"
 #include "launch/embedded/claims.h"
 #include "proto/codec.h"
+#include "tensor/error.h"
+#include "tensor/hash.h"
 
 namespace partita {
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "collectives/control.h"
-#include "engine/files/npy.h"
-#include "engine/files/output_file.h"
-#include "engine/files/safetensors.h"
+#include "formats/npy.h"
+#include "formats/output_file.h"
+#include "formats/safetensors.h"
 #include "launch/embedded/claims.h"
 
 namespace partita {

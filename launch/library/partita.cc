@@ -8,12 +8,12 @@
 
 #include "collectives/control.h"
 #include "engine/evaluate.h"
-#include "graph/error.h"
-#include "graph/onnx/import.h"
+#include "formats/onnx/import.h"
 #include "launch/embedded/program.h"
 #include "launch/mpirun.h"
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"
+#include "tensor/error.h"
 
 // Last, since its names would make those in the headers above ambiguous.
 #include "partita/partita.h"

@@ -1,8 +1,8 @@
 #include "planner/cost/machine.h"
 
-#include "graph/error.h"
 #include "proto/json.h"
 #include "proto/machine.pb.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "graph/updates.h"
+#include "graph/passes/updates.h"
 #include "planner/cost/cost.h"
 #include "planner/fusion/fusion.h"
 #include "planner/lower/memory.h"

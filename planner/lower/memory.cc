@@ -7,7 +7,7 @@
 #include <tuple>
 #include <utility>
 
-#include "graph/ops/op.h"
+#include "graph/define/op.h"
 #include "proto/codec.h"
 
 namespace partita {

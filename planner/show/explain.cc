@@ -9,12 +9,12 @@
 #include <set>
 #include <vector>
 
-#include "graph/error.h"
 #include "planner/lower/memory.h"
 #include "planner/show/text.h"
 #include "planner/strategy/matcher.h"
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -6,7 +6,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "graph/composition.h"
+#include "graph/define/composition.h"
 #include "planner/strategy/strategy.h"
 #include "proto/codec.h"
 #include "proto/json.h"

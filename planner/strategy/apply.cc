@@ -7,12 +7,12 @@
 #include <set>
 #include <utility>
 
-#include "graph/composition.h"
-#include "graph/error.h"
+#include "graph/define/composition.h"
 #include "graph/factor_classes.h"
-#include "graph/gradient.h"
+#include "graph/passes/gradient.h"
 #include "planner/strategy/matcher.h"
 #include "planner/strategy/resolve.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "graph/error.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <set>
 
-#include "graph/error.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/tensor/shape.h"
+#include "tensor/shape.h"
 
 namespace partita {
 

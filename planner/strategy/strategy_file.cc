@@ -4,9 +4,9 @@
 
 #include <cmath>
 
-#include "graph/error.h"
 #include "proto/json.h"
 #include "proto/strategy.pb.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

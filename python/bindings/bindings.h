@@ -15,7 +15,7 @@
 
 #include <memory>
 
-#include "graph/tensor/tensor.h"
+#include "tensor/tensor.h"
 
 namespace partita {
 

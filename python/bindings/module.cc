@@ -3,13 +3,13 @@
 
 #include "collectives/communicator.h"
 #include "engine/custom/julia.h"
-#include "graph/error.h"
-#include "graph/onnx/import.h"
-#include "graph/tensor/file.h"
+#include "formats/numbers.h"
+#include "formats/onnx/import.h"
 #include "launch/embedded/global_tensor.h"
 #include "launch/embedded/local_ranks.h"
-#include "launch/numbers.h"
 #include "python/bindings/bindings.h"
+#include "tensor/error.h"
+#include "tensor/file.h"
 
 namespace partita {
 namespace {

@@ -2,13 +2,13 @@
 #include <algorithm>
 
 #include "engine/evaluate.h"
-#include "graph/error.h"
-#include "graph/onnx/import.h"
+#include "formats/onnx/import.h"
 #include "launch/embedded/program.h"
 #include "planner/show/page.h"
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"
 #include "python/bindings/bindings.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -4,12 +4,13 @@
 #include <algorithm>
 
 #include "engine/random.h"
-#include "graph/tensor/file.h"
 #include "launch/checkpoint/load.h"
 #include "launch/checkpoint/save.h"
 #include "launch/embedded/global_tensor.h"
 #include "launch/embedded/saving.h"
 #include "python/bindings/bindings.h"
+#include "tensor/file.h"
+#include "tensor/hash.h"
 
 namespace partita {
 namespace {

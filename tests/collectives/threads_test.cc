@@ -4,7 +4,7 @@
 
 #include "collectives/collectives.h"
 #include "collectives/control.h"
-#include "graph/error.h"
+#include "tensor/error.h"
 #include "tests/collectives/checks.h"
 #include "tests/harness.h"
 

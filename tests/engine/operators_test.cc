@@ -1,5 +1,5 @@
 // Every operator's example, with each of its factors cut. docs/operators.md has their rules.
-#include "graph/ops/op.h"
+#include "graph/define/op.h"
 #include "tests/harness.h"
 
 namespace partita {

@@ -1,5 +1,5 @@
 // Every operator's gradient against finite differences in float64, whole and with each factor cut.
-#include "graph/gradient.h"
+#include "graph/passes/gradient.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -10,8 +10,9 @@
 #include <numeric>
 
 #include "engine/random.h"
-#include "graph/ops/families.h"
+#include "graph/define/signatures.h"
 #include "proto/json.h"
+#include "tensor/hash.h"
 #include "tests/harness.h"
 #include "tests/random_program.h"
 

@@ -1,5 +1,5 @@
 #include "engine/evaluate.h"
-#include "graph/onnx/import.h"
+#include "formats/onnx/import.h"
 #include "tests/harness.h"
 
 namespace partita {

@@ -1,5 +1,5 @@
-#include "graph/sharding/layout.h"
-#include "graph/tensor/source.h"
+#include "tensor/layout.h"
+#include "tensor/source.h"
 #include "tests/harness.h"
 #include "tests/random_program.h"
 

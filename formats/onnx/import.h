@@ -1,0 +1,53 @@
+// ONNX models as Graphs.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/passes/simplify.h"
+
+namespace partita {
+
+// What fixes a model's symbolic dimensions.
+struct InputShapes {
+  std::map<std::string, TensorType> inputs;  // By input name.
+  std::map<std::string, int64_t> dims;       // By dimension name.
+  // Whether the caller converts each input to the dtype that the model declares.
+  bool converts = false;
+  // Asked for the inputs that decide a shape or a branch. The graph holds for these values alone.
+  std::function<Tensor(const std::string& name, const TensorType& type)> value_of;
+};
+
+// Imports a binary .onnx file or, by its extension, .onnxtxt. No weight is read. Throws InputError.
+// Custom operators may name code under the folders `allow_custom`, and nowhere else.
+Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator,
+                 const std::vector<std::string>& allow_custom = {});
+
+// An initializer of floats, other than a scalar, that some node takes as data.
+struct ModelWeight {
+  std::string name;
+  Source source;
+  bool trained = true;  // Unlike the statistics of a normalisation.
+};
+
+struct InputNames {
+  std::vector<std::string> required;
+  std::vector<std::string> optional;  // These have an initializer.
+  std::vector<ModelWeight> weights;
+};
+
+// Throws InputError for a model that cannot be read, or has operators that Partita does not.
+InputNames InputNamesOf(const std::string& path);
+
+// The same for a model in ONNX's text syntax that is not in a file.
+Graph ImportOnnxText(const std::string& text, const InputShapes& shapes,
+                     const Evaluator& evaluator);
+
+// A file of one TensorProto, as in ONNX's test data. Its elements are not read.
+Source ImportTensorFile(const std::string& path);
+
+}  // namespace partita

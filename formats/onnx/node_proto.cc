@@ -1,0 +1,126 @@
+#include "formats/onnx/node_proto.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "formats/onnx/tensor_proto.h"
+#include "tensor/error.h"
+
+namespace partita {
+namespace {
+
+using onnx::AttributeProto;
+
+std::string_view DomainOf(const std::string& domain) {
+  return domain == "ai.onnx" ? std::string_view() : domain;
+}
+
+Attribute ImportAttribute(const AttributeProto& attribute) {
+  switch (attribute.type()) {
+    case AttributeProto::INT:
+      return attribute.i();
+    case AttributeProto::FLOAT:
+      return attribute.f();
+    case AttributeProto::STRING:
+      return attribute.s();
+    case AttributeProto::INTS:
+      return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
+    case AttributeProto::FLOATS:
+      return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    default:
+      throw InputError("Partita does not read the type of its attribute \"{}\"", attribute.name());
+  }
+}
+
+// Why the model cannot have it, if there is more to say than that Partita lacks it.
+std::string Remark(const onnx::NodeProto& node, const OpDef* op) {
+  if (op != nullptr && !op->domain.empty())
+    return fmt::format(" (it is in the domain \"{}\")", op->domain);
+  for (const std::string_view name : {"Compress", "NonMaxSuppression", "NonZero", "Unique"}) {
+    if (IsStandard(node, name))
+      return " (its output's shape depends on data, and a plan needs all shapes)";
+  }
+  return "";
+}
+
+}  // namespace
+
+bool IsStandard(const onnx::NodeProto& node, std::string_view op_type) {
+  return node.op_type() == op_type && DomainOf(node.domain()).empty();
+}
+
+int64_t OpsetOf(const onnx::ModelProto& model) {
+  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
+    if (DomainOf(opset.domain()).empty()) return opset.version();
+  }
+  return INT64_MAX;
+}
+
+void CheckOperators(const onnx::GraphProto& graph) {
+  std::set<std::string> unknown;
+  for (const onnx::NodeProto& node : graph.node()) {
+    const OpDef* op = FindOp(node.op_type());
+    const std::string_view domain = DomainOf(node.domain());
+    if (IsStandard(node, "Constant") || IsStandard(node, "If") ||
+        (op != nullptr && op->domain == domain))
+      continue;
+    unknown.insert(fmt::format("{}{}{}{}", domain, domain.empty() ? "" : ".", node.op_type(),
+                               Remark(node, op)));
+  }
+  if (unknown.empty()) return;
+  throw InputError(
+      "the model uses operators that Partita does not have: {}; `partita ops` lists those that it "
+      "has",
+      fmt::join(unknown, ", "));
+}
+
+void SetAttribute(const OpDef& op, std::string_view name, const Tensor& value,
+                  Attributes& attributes) {
+  const DType dtype = value.type().dtype;
+  attributes[std::string(name)] =
+      IsFloat(dtype) ? Attribute(value.ToVector<double>()) : value.ToVector<int64_t>();
+  const std::string of_dtype = fmt::format("{}_dtype", name);
+  if (op.Knows(of_dtype)) attributes[of_dtype] = static_cast<int64_t>(dtype);
+}
+
+Attributes AttributesOf(const onnx::NodeProto& node, const OpDef& op,
+                        const std::filesystem::path& folder) {
+  Attributes attributes;
+  for (const AttributeProto& attribute : node.attribute()) {
+    if (attribute.name() == kLeftOut)
+      throw InputError("Partita does not know its attribute \"{}\"", kLeftOut);
+    if (attribute.has_t()) {
+      SetAttribute(op, attribute.name(), ReadWhole(ImportTensor(attribute.t(), folder)),
+                   attributes);
+    } else {
+      attributes[attribute.name()] = ImportAttribute(attribute);
+    }
+  }
+  return attributes;
+}
+
+Source ConstantValue(const onnx::NodeProto& node, const std::filesystem::path& folder) {
+  if (node.attribute_size() != 1) throw InputError("it must have exactly one attribute");
+  const AttributeProto& value = node.attribute(0);
+  if (value.has_t()) return ImportTensor(value.t(), folder);
+  std::vector<double> floats(value.floats().begin(), value.floats().end());
+  floats.insert(floats.end(), value.ints().begin(), value.ints().end());  // Text may say [1, 2].
+  if (value.name() == "value_float") {
+    const Attributes attributes = {{value.name(), ImportAttribute(value)}};
+    return InMemory(Scalar(DType::kFloat32, FloatAttribute(attributes, value.name())));
+  }
+  if (value.name() == "value_floats") {
+    return InMemory(Tensor::Of({DType::kFloat32, {std::ssize(floats)}}, floats));
+  }
+  if (value.name() == "value_int" && value.type() == AttributeProto::INT) {
+    return InMemory(Tensor::Of({DType::kInt64, {}}, Shape{value.i()}));
+  }
+  if (value.name() == "value_ints" && value.type() == AttributeProto::INTS) {
+    return InMemory(Tensor::Of({DType::kInt64, {value.ints_size()}}, value.ints()));
+  }
+  throw InputError("Partita does not read its attribute \"{}\"", value.name());
+}
+
+}  // namespace partita

@@ -1,0 +1,28 @@
+// What a NodeProto says by itself: its operator, its attributes, and a Constant's value.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <filesystem>
+#include <string>
+
+#include "graph/define/op.h"
+#include "tensor/source.h"
+
+namespace partita {
+
+bool IsStandard(const onnx::NodeProto& node, std::string_view op_type);
+int64_t OpsetOf(const onnx::ModelProto& model);
+
+// Throws one InputError for all operators that Partita does not have.
+void CheckOperators(const onnx::GraphProto& graph);
+
+// Stores a tensor's elements, and its dtype too if the operator asks for that.
+void SetAttribute(const OpDef& op, std::string_view name, const Tensor& value,
+                  Attributes& attributes);
+Attributes AttributesOf(const onnx::NodeProto& node, const OpDef& op,
+                        const std::filesystem::path& folder);
+
+Source ConstantValue(const onnx::NodeProto& node, const std::filesystem::path& folder);
+
+}  // namespace partita

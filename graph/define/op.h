@@ -1,0 +1,133 @@
+// What an operator is. Operators are data: the planner reads these fields and never a name.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/define/term.h"
+#include "graph/rule.h"
+#include "tensor/view.h"
+
+namespace partita {
+
+using Types = std::vector<TensorType>;
+
+// An operator's shape rule and sharding rule, applied to given inputs.
+struct Signature {
+  Types outputs;
+  ShardingRule rule;
+};
+
+// What a kernel does on one shard, for the cost model.
+struct Work {
+  double matrix_flops = 0;         // Arithmetic inside matrix products.
+  double vector_ops = 0;           // Other arithmetic, in additions' worth.
+  double packed_bytes = 0;         // Rearranged before a matrix product.
+  std::vector<double> bytes_read;  // Of each input. Outputs are written once.
+};
+
+// A typical call. `partita ops` prints its rule, and the tests cut each of its factors.
+struct Example {
+  Types inputs;
+  Attributes attributes;
+};
+
+// Whether a kernel can run on tiles of its shard, which lets it be fused and threads share it. Such
+// a kernel has one output, and ignores its shard's offsets except along a reach.
+enum class Tiling : uint8_t {
+  kNone,
+  kAlone,  // It is never fused.
+  kPointwise,
+  kRows,  // It reduces or normalises its one input along some axes.
+  kProduct,
+};
+
+inline constexpr size_t kAnyNumber = SIZE_MAX;
+
+// Any call may have this attribute: the places of optional inputs that are left out before others.
+inline constexpr std::string_view kLeftOut = "left_out";
+
+// An operator is computed in one of three ways: by the kernel of its name, as a `view` of its
+// input, or by its expansion into other operators. One with a kernel may also `expand`, for the
+// calls and the cuts that the kernel does not serve.
+struct OpDef {
+  std::string_view name;
+  std::string_view domain;  // ONNX's; empty for the standard one.
+  size_t min_inputs = 1;
+  size_t max_inputs = 1;
+  // ONNX inputs after the first data input, if there is one, that only configure the operator. They
+  // become attributes. An empty name stands for a data input among them.
+  std::vector<std::string_view> settings;
+  // Import fills in three kinds if they are listed: "num_outputs", a missing "seed", and for a
+  // setting or a tensor attribute X its dtype, "X_dtype".
+  std::vector<std::string_view> attributes;
+
+  // Checks a call, throwing InputError, and rewrites its attributes into the one form that `view`,
+  // `expand` and the kernel read. If null, the signature is derived from the expansion.
+  Signature (*infer)(const Types& inputs, Attributes& attributes) = nullptr;
+  // Adds the operator's parts to the call's body, and returns the outputs.
+  Terms (*expand)(const Call& call) = nullptr;
+  // For an operator with both `infer` and `expand`: whether the kernel serves this call.
+  bool (*has_kernel)(const Types& inputs, const Attributes& attributes) = nullptr;
+  // The output's window on the input's memory, for a whole tensor or a shard. It may decline
+  // unless the input is dense.
+  std::optional<Window> (*view)(const Window& input, const Shape& output,
+                                const Attributes& attributes) = nullptr;
+  // Without one, or if it returns an empty list, a composition has the gradient of its parts. It is
+  // asked only about calls with a float input and a float output, and none of them is empty.
+  Gradients (*gradient)(const Backward& call) = nullptr;
+  // Rewrites the attributes of a node of an older opset so that they mean what they meant there.
+  void (*upgrade)(int64_t opset, Attributes& attributes) = nullptr;
+  int64_t oldest_opset = 1;
+
+  // Amends the usual work: each input read once, and `ops_per_element` on the largest operand.
+  void (*work)(const Types& inputs, const Types& outputs, const Attributes& attributes,
+               Work& work) = nullptr;
+  double ops_per_element = 1;
+  // The output may take the place of an input of its size, position for position.
+  bool in_place = false;
+  Tiling tiling = Tiling::kNone;
+  // Its kernel wants input 1 packed at load time, if that is a constant float32 matrix.
+  bool packs_weights = false;
+  // The output is the input.
+  bool identity = false;
+  // The kernel is the user's code. It takes dense inputs, and never runs while a plan is made.
+  bool foreign = false;
+  // It deals with 16-bit floats itself, as a view does. Others run in float32, between casts.
+  bool takes_half = false;
+  // Its parts can be cut where its kernel cannot. The attribute "pieces" tells them how many ways.
+  bool cuts_in_parts = false;
+  // Its kernel takes an int64 scalar as one more input, and mixes that into its seed.
+  bool draws = false;
+  // Any inputs after these are statistics, not weights to be trained.
+  size_t trained_inputs = kAnyNumber;
+  // Of any inputs after these, only the types matter.
+  size_t value_inputs = kAnyNumber;
+  // How many rows input 1 can choose among, if it holds indices.
+  int64_t (*index_limit)(const Types& inputs, const Attributes& attributes) = nullptr;
+
+  Example example;
+
+  // Whether it is among the attributes or the settings.
+  bool Knows(std::string_view attribute) const;
+};
+
+std::span<const OpDef> AllOps();  // By name.
+const OpDef* FindOp(std::string_view name);
+
+bool IsWidened(const OpDef& op, const Types& inputs);
+
+// Whether this call has neither kernel nor view, and must be replaced by its parts.
+bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attributes);
+
+bool PacksWeights(const OpDef& op, const TensorType& constant);
+
+// The work on shards of these types.
+Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,
+            const Attributes& attributes);
+
+}  // namespace partita

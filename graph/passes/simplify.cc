@@ -1,0 +1,160 @@
+#include "graph/passes/simplify.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "graph/define/composition.h"
+#include "tensor/error.h"
+
+namespace partita {
+namespace {
+
+// Enough for shape arithmetic, too little for weights: planning does not read those.
+constexpr int64_t kMaxFoldedElements = 256;
+
+std::span<const ValueId> ValueInputs(const Node& node) {
+  return std::span(node.inputs).first(std::min(node.inputs.size(), node.op->value_inputs));
+}
+
+std::optional<Source> ViewOf(const Graph& graph, const Node& node, Source input) {
+  const std::optional<Window> window =
+      node.op->view(input.window, graph.type(node.outputs[0]).shape, node.attributes);
+  if (!window) return std::nullopt;
+  input.window = *window;
+  return input;
+}
+
+std::vector<Source> Evaluate(const Graph& graph, const Node& node,
+                             const std::vector<Source>& inputs, const Evaluator& evaluator) {
+  std::vector<Source> outputs;
+  if (IsComposition(graph, node)) {
+    Graph body = Expand(graph, node);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      body.values[body.inputs[i].value].constant = inputs[i];
+    for (const GraphOutput& output : body.outputs) {
+      outputs.push_back(InMemory(EvaluateConstant(body, output.value, evaluator).value()));
+    }
+    return outputs;
+  }
+  if (node.op->view != nullptr) {
+    if (const std::optional<Source> view = ViewOf(graph, node, inputs[0])) return {*view};
+    return {ViewOf(graph, node, InMemory(ReadWhole(inputs[0]))).value()};
+  }
+  std::vector<Tensor> tensors;
+  for (const Source& input : inputs) tensors.push_back(ReadWhole(input));
+  try {
+    for (const Tensor& output : evaluator(node, tensors, graph.types(node.outputs))) {
+      outputs.push_back(InMemory(output));
+    }
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", Describe(node), error.what());
+  }
+  return outputs;
+}
+
+bool Fold(Graph& graph, const Node& node, const Evaluator& evaluator) {
+  if (node.op->foreign) return false;
+  std::vector<Source> inputs;
+  for (const ValueId input : node.inputs) {
+    const std::optional<Source>& constant = graph.values[input].constant;
+    if (!constant) return false;
+    inputs.push_back(*constant);
+  }
+  // A constant is loaded dense, so a broadcast of one is cheaper as a view at run time.
+  if (node.op->view != nullptr && graph.type(node.outputs[0]).bytes() <= inputs[0].type().bytes()) {
+    graph.values[node.outputs[0]].constant = ViewOf(graph, node, inputs[0]);
+    if (graph.values[node.outputs[0]].constant) return true;
+  }
+  const auto small = [&](ValueId id) {
+    return NumElements(graph.type(id).shape) <= kMaxFoldedElements;
+  };
+  if (!std::ranges::all_of(node.inputs, small) || !std::ranges::all_of(node.outputs, small)) {
+    return false;
+  }
+  const std::vector<Source> outputs = Evaluate(graph, node, inputs, evaluator);
+  for (size_t i = 0; i < outputs.size(); ++i) graph.values[node.outputs[i]].constant = outputs[i];
+  return true;
+}
+
+void RemoveUnused(Graph& graph) {
+  std::vector<bool> used(graph.values.size());
+  for (const GraphOutput& output : graph.outputs) used[output.value] = true;
+  std::vector<Node> kept;
+  for (size_t n = graph.nodes.size(); n-- > 0;) {
+    Node& node = graph.nodes[n];
+    if (!node.pin && std::ranges::none_of(node.outputs, [&](ValueId id) { return used[id]; })) {
+      continue;
+    }
+    for (const ValueId input : node.inputs) used[input] = true;
+    kept.push_back(std::move(node));
+  }
+  std::ranges::reverse(kept);
+  graph.nodes = std::move(kept);
+}
+
+}  // namespace
+
+std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
+                                       const Evaluator& evaluator, const InputReader& read_input) {
+  std::map<ValueId, Source> known;
+  std::set<ValueId> unknown;
+  const auto need = [&](ValueId id) {
+    if (const std::optional<Source>& constant = graph.values[id].constant) {
+      known.emplace(id, *constant);
+    } else {
+      unknown.insert(id);
+    }
+  };
+  need(value);
+  std::vector<const Node*> needed;
+  for (size_t n = graph.nodes.size(); n-- > 0 && !unknown.empty();) {
+    size_t supplied = 0;
+    for (const ValueId output : graph.nodes[n].outputs) supplied += unknown.erase(output);
+    if (supplied == 0) continue;
+    if (graph.nodes[n].op->foreign) return std::nullopt;
+    needed.push_back(&graph.nodes[n]);
+    std::ranges::for_each(ValueInputs(graph.nodes[n]), need);
+  }
+  for (const ValueId input : unknown) {
+    if (!read_input) return std::nullopt;
+    known.emplace(input, InMemory(read_input(input)));
+  }
+
+  std::ranges::reverse(needed);
+  for (const Node* node : needed) {
+    std::vector<Source> inputs;
+    for (const ValueId input : ValueInputs(*node)) inputs.push_back(known.at(input));
+    const std::vector<Source> outputs = Evaluate(graph, *node, inputs, evaluator);
+    for (size_t i = 0; i < outputs.size(); ++i) known.emplace(node->outputs[i], outputs[i]);
+  }
+  return ReadWhole(known.at(value));
+}
+
+void Simplify(Graph& graph, const Evaluator& evaluator) {
+  RemoveUnused(graph);
+  std::vector<ValueId> replacement(graph.values.size());
+  std::iota(replacement.begin(), replacement.end(), 0);
+  // An Identity straight from an input stays, or that path would have no operator to cut.
+  std::vector<bool> computed(graph.values.size());
+  std::set<ValueId> delivered;
+  for (const GraphOutput& output : graph.outputs) delivered.insert(output.value);
+
+  std::vector<Node> kept;
+  for (Node& node : graph.nodes) {
+    for (ValueId& input : node.inputs) input = replacement[input];
+    if (!node.pin && Fold(graph, node, evaluator)) continue;
+    if (!node.pin && node.op->identity &&
+        (computed[node.inputs[0]] || !delivered.contains(node.outputs[0]))) {
+      replacement[node.outputs[0]] = node.inputs[0];
+      continue;
+    }
+    for (const ValueId output : node.outputs) computed[output] = true;
+    kept.push_back(std::move(node));
+  }
+  graph.nodes = std::move(kept);
+  for (GraphOutput& output : graph.outputs) output.value = replacement[output.value];
+}
+
+}  // namespace partita

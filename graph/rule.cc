@@ -1,0 +1,140 @@
+#include "graph/rule.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <string_view>
+
+namespace partita {
+namespace {
+
+std::string FactorName(const ShardingRule& rule, std::optional<size_t> factor) {
+  if (!factor) return "_";
+  const auto is_one = [](const Factor& f) { return f.size == 1 && !f.cuttable(); };
+  if (is_one(rule.factors[*factor])) return "1";
+  constexpr std::string_view kLetters = "ijklmnopqrstuvwxyzabcdefgh";
+  size_t letter = 0;
+  for (size_t f = 0; f < *factor; ++f) letter += is_one(rule.factors[f]) ? 0 : 1;
+  return std::string(1 + (letter / kLetters.size()), kLetters[letter % kLetters.size()]);
+}
+
+std::string OperandsText(const ShardingRule& rule, const std::vector<FactorMap>& operands) {
+  std::vector<std::string> texts;
+  for (const FactorMap& operand : operands) {
+    std::vector<std::string> names;
+    for (const std::optional<size_t> factor : operand) {
+      const bool halo = &operands == &rule.inputs && rule.Reaches(texts.size(), names.size());
+      names.push_back((halo ? "~" : "") + FactorName(rule, factor));
+    }
+    texts.push_back(fmt::format("({})", fmt::join(names, ",")));
+  }
+  return fmt::format("{}", fmt::join(texts, ","));
+}
+
+Layout LayoutOf(const ShardingRule& rule, const Sharding& sharding, const FactorMap& operand,
+                const Shape& shape) {
+  Layout layout = WholeLayout(shape.size());
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const std::optional<size_t> factor = operand[d];
+    if (!factor || sharding[*factor].axes.empty()) continue;
+    FactorCut cut = sharding[*factor];
+    if (cut.blocks == 0) cut.blocks = rule.factors[*factor].size;
+    layout.dims[d] = CutOf(shape[d], cut);
+  }
+  return layout;
+}
+
+}  // namespace
+
+size_t ShardingRule::AddFactor(int64_t size, Factor::Kind kind) {
+  factors.push_back({size, kind});
+  return factors.size() - 1;
+}
+
+void ShardingRule::SetReach(size_t input, size_t dim, int64_t size, const Reach& reach) {
+  factors[inputs[input][dim].value()].size = reach.size;
+  if (reach != Reach{size}) reaches[{input, dim}] = reach;
+}
+
+Shape ShardingRule::LoopSizes(size_t input, Shape shape) const {
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (Reaches(input, d)) shape[d] = reaches.at({input, d}).size;
+  }
+  return shape;
+}
+
+bool ShardingRule::InInputs(size_t factor) const {
+  return std::ranges::any_of(
+      inputs, [&](const FactorMap& map) { return std::ranges::count(map, factor) > 0; });
+}
+
+std::string ToString(const ShardingRule& rule) {
+  std::string text = OperandsText(rule, rule.inputs) + " -> " + OperandsText(rule, rule.outputs);
+  for (const Factor::Kind kind : {Factor::Kind::kReduced, Factor::Kind::kWhole}) {
+    std::vector<std::string> names;
+    for (size_t f = 0; f < rule.factors.size(); ++f) {
+      const std::string name = FactorName(rule, f);
+      if (rule.factors[f].kind == kind && name != "1") names.push_back(name);
+    }
+    if (names.empty()) continue;
+    text += fmt::format("; {} {}", kind == Factor::Kind::kWhole ? "whole" : Name(rule.reduction),
+                        fmt::join(names, ","));
+  }
+  return text;
+}
+
+Cut CutOf(int64_t size, const FactorCut& cut) {
+  return MakeCut(size, cut.axes, size == 0 ? 1 : size / cut.blocks);
+}
+
+Layout InputLayout(const ShardingRule& rule, const Sharding& sharding, size_t input,
+                   const Shape& shape) {
+  Layout layout = LayoutOf(rule, sharding, rule.inputs[input], rule.LoopSizes(input, shape));
+  for (size_t d = 0; d < shape.size(); ++d) {
+    Cut& cut = layout.dims[d];
+    if (!cut.axes.empty() && rule.Reaches(input, d)) cut.halo = rule.reaches.at({input, d});
+  }
+  return layout;
+}
+
+Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t output,
+                    const Shape& shape) {
+  Layout layout = LayoutOf(rule, sharding, rule.outputs[output], shape);
+  for (size_t f = 0; f < rule.factors.size(); ++f) {
+    if (rule.factors[f].kind != Factor::Kind::kReduced ||
+        std::ranges::count(rule.outputs[output], f) > 0) {
+      continue;
+    }
+    layout.partial.insert(layout.partial.end(), sharding[f].axes.begin(), sharding[f].axes.end());
+  }
+  layout.partial = Sorted(layout.partial);
+  if (!layout.partial.empty()) layout.reduction = rule.reduction;
+  return layout;
+}
+
+void DropWholeCuts(const ShardingRule& rule, Sharding& sharding) {
+  for (size_t f = 0; f < sharding.size(); ++f) {
+    if (!rule.factors[f].cuttable()) sharding[f] = {};
+  }
+}
+
+Axes UsedAxes(const Sharding& sharding) {
+  Axes axes;
+  for (const FactorCut& cut : sharding) axes.insert(axes.end(), cut.axes.begin(), cut.axes.end());
+  return axes;
+}
+
+bool FillsInOrder(const Sharding& sharding, int ranks) {
+  const auto same = [](const FactorCut& cut, const Axis& axis) {
+    return Merged(cut.axes) == Merged({axis});
+  };
+  return std::ranges::equal(sharding, DeviceMatrix(PiecesOf(sharding), ranks), same);
+}
+
+Shape PiecesOf(const Sharding& sharding) {
+  Shape pieces;
+  for (const FactorCut& cut : sharding) pieces.push_back(CountOf(cut.axes));
+  return pieces;
+}
+
+}  // namespace partita

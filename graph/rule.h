@@ -1,0 +1,86 @@
+// An operator's sharding rule, and the layouts that follow from cutting it.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tensor/layout.h"
+
+namespace partita {
+
+// One loop of an operator.
+struct Factor {
+  enum class Kind : uint8_t {
+    kParallel,  // Pieces are independent.
+    kReduced,   // Pieces give partial results, in the outputs that do not have it.
+    kWhole,     // The kernel needs all of it.
+  };
+
+  int64_t size = 1;
+  Kind kind = Kind::kParallel;
+
+  bool cuttable() const { return kind != Kind::kWhole; }
+};
+
+// For each dimension of an operand, the index of its factor. The size of a cuttable factor divides
+// that of its dimensions: where a Reshape merges dimensions, the factor is the outermost of them.
+using FactorMap = std::vector<std::optional<size_t>>;
+
+// Names an operator's loops, as einsum does. A dimension with no factor is never cut.
+struct ShardingRule {
+  std::vector<Factor> factors;  // In the order of the device matrix.
+  std::vector<FactorMap> inputs;
+  std::vector<FactorMap> outputs;
+  Reduction reduction = Reduction::kSum;  // Of the kReduced factors.
+  // By input and dimension, where a factor's positions read other elements than their own, as in a
+  // convolution or a slice. Such a dimension can have any size.
+  std::map<std::pair<size_t, size_t>, Reach> reaches;
+
+  size_t AddFactor(int64_t size, Factor::Kind kind = Factor::Kind::kParallel);
+  // Says how the factor of an input's dimension of `size` reads it, and gives the factor its size.
+  void SetReach(size_t input, size_t dim, int64_t size, const Reach& reach);
+  bool Reaches(size_t input, size_t dim) const { return reaches.contains({input, dim}); }
+  // An input's shape, with the loop's size for each dimension that has a reach.
+  Shape LoopSizes(size_t input, Shape shape) const;
+  bool InInputs(size_t factor) const;
+};
+
+// "(i,j),(j,k) -> (i,k); sum j". A dimension that is read with a halo is written "~i".
+std::string ToString(const ShardingRule& rule);
+
+// The cut of one factor. It is stated in blocks rather than units, because a number of blocks
+// means the same for every dimension of the factor.
+struct FactorCut {
+  Axes axes;
+  int64_t blocks = 0;  // The factor is cut between this many equal blocks; 0 for its size.
+
+  auto operator<=>(const FactorCut&) const = default;
+};
+
+// A cut for each factor of a rule: which rank computes what.
+using Sharding = std::vector<FactorCut>;
+
+// The cut of a dimension of `size` elements. `blocks` must be set, and divide it.
+Cut CutOf(int64_t size, const FactorCut& cut);
+
+Layout InputLayout(const ShardingRule& rule, const Sharding& sharding, size_t input,
+                   const Shape& shape);
+Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t output,
+                    const Shape& shape);
+
+// Leaves uncut the factors that the kernel needs whole.
+void DropWholeCuts(const ShardingRule& rule, Sharding& sharding);
+
+// The axes that cut some factor, in the factors' order.
+Axes UsedAxes(const Sharding& sharding);
+Shape PiecesOf(const Sharding& sharding);
+// Whether the factors fill the ranks in their order, repeats last, as a strategy in counts has
+// them.
+bool FillsInOrder(const Sharding& sharding, int ranks);
+
+}  // namespace partita

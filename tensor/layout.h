@@ -1,0 +1,72 @@
+// Which box of a tensor each rank holds.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensor/device_matrix.h"
+#include "tensor/reduction.h"
+#include "tensor/shape.h"
+
+namespace partita {
+
+// Which elements of a dimension a loop of `size` positions reads: position p those from
+// floor(stride * p + first) to floor(stride * p + last), as far as they exist.
+struct Reach {
+  int64_t size = 0;
+  double stride = 1;
+  double first = 0;
+  double last = 0;
+
+  auto operator<=>(const Reach&) const = default;
+};
+
+// The cut of one dimension: CountOf(axes) pieces whose borders are multiples of `unit`. Counted in
+// units, piece i of n covers [i*size/n, (i+1)*size/n), rounded down. So a finer cut nests inside a
+// coarser one, and the last piece is a largest one: the last rank is always a fullest rank.
+struct Cut {
+  Axes axes;
+  int64_t unit = 1;
+  // If set, it is the loop that is cut so, and a rank has what its piece reads: a halo. Such shards
+  // may overlap, leave gaps, and be largest anywhere. Only kernels' inputs have them.
+  std::optional<Reach> halo;
+
+  auto operator<=>(const Cut&) const = default;
+};
+
+// The one spelling of a cut, so that == on cuts means "every rank has the same range".
+Cut MakeCut(int64_t size, const Axes& axes, int64_t unit = 1);
+
+// The first element of a piece; piece CountOf(cut.axes) starts at `size`.
+int64_t PieceStart(int64_t size, const Cut& cut, int64_t piece);
+
+struct Layout {
+  std::vector<Cut> dims;
+  // Ranks that differ only along these axes hold terms, whose `reduction` is the value.
+  Axes partial;
+  Reduction reduction = Reduction::kSum;
+
+  auto operator<=>(const Layout&) const = default;
+};
+
+Layout WholeLayout(size_t dims);
+// The same boxes, holding finished values.
+Layout Reduced(const Layout& layout);
+bool HasHalo(const Layout& layout);
+// The same axes, cutting the dimensions themselves.
+Layout WithoutHalo(Layout layout);
+// The axes that cut some dimension.
+Axes CutAxes(const Layout& layout);
+Shape PiecesOf(const Layout& layout);
+Box BoxOf(const Shape& shape, const Layout& layout, int rank);
+// With a halo, this is a bound.
+Shape LargestShard(const Shape& shape, const Layout& layout);
+int64_t LargestShardBytes(const TensorType& type, const Layout& layout);
+
+std::string FormatPieces(const Shape& pieces);  // "(1,8)"
+std::string ToString(const Layout& layout);     // "(1,8)", or "(2,1) partial sum of 4"
+
+}  // namespace partita

@@ -1,0 +1,99 @@
+#include "tensor/view.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "tensor/row_walk.h"
+
+namespace partita {
+namespace {
+
+template <typename T>
+void CopyElements(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+                  int64_t count) {
+  const T* source = reinterpret_cast<const T*>(from);
+  T* target = reinterpret_cast<T*>(to);
+  if (from_stride == 0 && to_stride == 1) {
+    std::fill_n(target, count, *source);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) target[i * to_stride] = source[i * from_stride];
+}
+
+}  // namespace
+
+Window DenseWindow(const Shape& shape) {
+  Window window{shape, Shape(shape.size())};
+  int64_t stride = 1;
+  for (size_t d = shape.size(); d-- > 0;) {
+    window.strides[d] = stride;
+    stride *= shape[d];
+  }
+  return window;
+}
+
+Shape BroadcastStrides(const Shape& shape, const Shape& strides, size_t dims) {
+  Shape broadcast(dims - shape.size(), 0);
+  for (size_t d = 0; d < shape.size(); ++d) broadcast.push_back(shape[d] == 1 ? 0 : strides[d]);
+  return broadcast;
+}
+
+bool IsDense(const Window& window) {
+  if (NumElements(window.shape) == 0) return true;
+  int64_t stride = 1;
+  for (size_t d = window.shape.size(); d-- > 0;) {
+    if (window.shape[d] != 1 && window.strides[d] != stride) return false;
+    stride *= window.shape[d];
+  }
+  return true;
+}
+
+Window Crop(const Window& window, const Box& box) {
+  Window cropped{box.shape, window.strides, window.offset};
+  if (box.empty()) return cropped;
+  for (size_t d = 0; d < box.offset.size(); ++d)
+    cropped.offset += box.offset[d] * window.strides[d];
+  return cropped;
+}
+
+View Crop(const View& view, const Box& box) {
+  return {view.dtype, view.base, Crop(view.window, box)};
+}
+
+void CopyRow(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+             int64_t count, int64_t element_size) {
+  if (from_stride == 1 && to_stride == 1) {
+    std::memcpy(to, from, count * element_size);
+  } else if (element_size == 1) {
+    CopyElements<uint8_t>(from, from_stride, to, to_stride, count);
+  } else if (element_size == 2) {
+    CopyElements<uint16_t>(from, from_stride, to, to_stride, count);
+  } else if (element_size == 4) {
+    CopyElements<uint32_t>(from, from_stride, to, to_stride, count);
+  } else {
+    CopyElements<uint64_t>(from, from_stride, to, to_stride, count);
+  }
+}
+
+void Copy(const View& from, const View& to) {
+  constexpr int64_t kCacheLine = 64;
+  constexpr int64_t kStrip = 32;
+  const int64_t size = SizeOf(from.dtype);
+  const RowWalk walk(from.window.shape, {from.window.strides, to.window.strides});
+  const int64_t from_step = walk.step(0);
+  const int64_t to_step = walk.step(1);
+  // A transposing copy goes in narrow strips, so that the next row finds its lines still cached.
+  const bool transposes = std::max(std::abs(from_step), std::abs(to_step)) * size >= kCacheLine;
+  const int64_t strip = transposes ? kStrip : walk.length();
+  for (int64_t start = 0; start < walk.length(); start += strip) {
+    const int64_t count = std::min(strip, walk.length() - start);
+    const std::byte* source = from.data() + (start * from_step * size);
+    std::byte* target = to.data() + (start * to_step * size);
+    walk.ForEach([&](const RowWalk::Offsets& at) {
+      CopyRow(source + (at[0] * size), from_step, target + (at[1] * size), to_step, count, size);
+    });
+  }
+}
+
+}  // namespace partita
