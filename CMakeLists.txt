@@ -115,7 +115,7 @@ target_compile_definitions(partita_engine PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # Loops that the compiler is to vectorise.
-file(GLOB kernels CONFIGURE_DEPENDS engine/kernels/*.cc)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS engine/kernels/*.cc)
 set_source_files_properties(${kernels} tensor/view.cc tensor/reduction.cc PROPERTIES
   COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
 

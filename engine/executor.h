@@ -11,12 +11,12 @@
 #include <vector>
 
 #include "collectives/communicator.h"
-#include "engine/constant_cache.h"
 #include "engine/kernels/kernel.h"
 #include "engine/shard.h"
-#include "engine/sharded_tensor.h"
 #include "engine/step_kernel.h"
 #include "engine/step_log.h"
+#include "engine/store/constant_cache.h"
+#include "engine/store/sharded_tensor.h"
 #include "proto/plan.pb.h"
 
 namespace partita {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "collectives/communicator.h"
-#include "engine/sharded_tensor.h"
+#include "engine/store/sharded_tensor.h"
 #include "proto/plan.pb.h"
 
 namespace partita {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "collectives/communicator.h"
-#include "collectives/mpi_world.h"
+#include "collectives/mpi/world.h"
 #include "engine/executor.h"
 #include "launch/cluster.h"
 #include "proto/plan.pb.h"

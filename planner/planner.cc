@@ -7,9 +7,9 @@
 #include "graph/passes/updates.h"
 #include "planner/cost/cost.h"
 #include "planner/lower/lower.h"
+#include "planner/prepare/expand.h"
 #include "planner/search/search.h"
 #include "planner/show/explain.h"
-#include "planner/strategy/apply.h"
 #include "tensor/error.h"
 
 namespace partita {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/sharded_tensor.h"
+#include "engine/store/sharded_tensor.h"
 #include "graph/graph.h"
 #include "planner/planner.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/kernels/elementwise_rows.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/simd/pointwise_rows.h"
 #include "tensor/row_walk.h"
 #include "tensor/tensor.h"
 

@@ -8,7 +8,7 @@
 #include <Eigen/Core>
 #include <stdexcept>
 
-#include "engine/kernels/panel_gemm.h"
+#include "engine/kernels/simd/panel_gemm.h"
 
 namespace partita {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <map>
 
-#include "engine/kernels/elementwise_rows.h"
+#include "engine/kernels/simd/pointwise_rows.h"
 
 namespace partita {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
-#include "engine/kernels/panel_gemm.h"
+#include "engine/kernels/simd/panel_gemm.h"
 #include "tensor/row_walk.h"
 #include "tensor/tensor.h"
 

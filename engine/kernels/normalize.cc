@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "engine/kernels/normalize.cc"
 #include <hwy/foreach_target.h>
 
-#include "engine/kernels/vector_math-inl.h"
+#include "engine/kernels/simd/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {

@@ -3,8 +3,8 @@
 #include <array>
 #include <cmath>
 
-#include "engine/kernels/elementwise_rows.h"
 #include "engine/kernels/lines.h"
+#include "engine/kernels/simd/pointwise_rows.h"
 #include "graph/define/sliding.h"
 #include "tensor/reduction.h"
 

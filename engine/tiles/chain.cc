@@ -5,8 +5,8 @@
 #include <map>
 #include <utility>
 
-#include "engine/kernels/float_chain.h"
 #include "engine/kernels/scratch.h"
+#include "engine/kernels/simd/float_chain.h"
 #include "tensor/row_walk.h"
 
 namespace partita {

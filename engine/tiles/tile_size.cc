@@ -4,7 +4,7 @@
 #include <numeric>
 #include <optional>
 
-#include "engine/kernels/panel_gemm.h"
+#include "engine/kernels/simd/panel_gemm.h"
 #include "engine/tiles/stages.h"
 
 namespace partita {

@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "collectives/control.h"
-#include "collectives/mpi_world.h"
+#include "collectives/mpi/world.h"
 #include "engine/evaluate.h"
 #include "formats/output_file.h"
 #include "launch/calibrate.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/sharded_tensor.h"
+#include "engine/store/sharded_tensor.h"
 #include "launch/embedded/local_ranks.h"
 
 namespace partita {

@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "collectives/mpi_world.h"
+#include "collectives/mpi/world.h"
 #include "launch/embedded/global_tensor.h"
 #include "launch/mpirun.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "collectives/mpi_world.h"
+#include "collectives/mpi/world.h"
 #include "tests/collectives/checks.h"
 
 namespace partita {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "engine/kernels/panel_gemm.h"
+#include "engine/kernels/simd/panel_gemm.h"
 #include "tests/harness.h"
 
 namespace partita {

@@ -5,9 +5,9 @@
 
 #include "engine/evaluate.h"
 #include "planner/lower/lower.h"
+#include "planner/prepare/expand.h"
 #include "planner/search/elimination.h"
 #include "planner/show/text.h"
-#include "planner/strategy/apply.h"
 #include "planner/strategy/strategy_file.h"
 #include "tests/harness.h"
 #include "tests/random_program.h"

@@ -1,4 +1,4 @@
-#include "collectives/shared_segment.h"
+#include "collectives/mpi/shared_segment.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>

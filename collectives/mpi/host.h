@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "collectives/mpi_world.h"
-#include "collectives/rings.h"
+#include "collectives/mpi/rings.h"
+#include "collectives/mpi/world.h"
 
 namespace partita {
 

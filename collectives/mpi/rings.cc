@@ -1,4 +1,4 @@
-#include "collectives/rings.h"
+#include "collectives/mpi/rings.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-#include "engine/sharded_tensor.h"
+#include "engine/store/sharded_tensor.h"
 
 #include <exception>
 #include <sstream>

@@ -1,6 +1,6 @@
 // Highway compiles this file once for each instruction set. Plain loops are left to the compiler
 // to vectorise; only the transcendental functions are written in vectors.
-#include "engine/kernels/elementwise_rows.h"
+#include "engine/kernels/simd/pointwise_rows.h"
 
 #include <algorithm>
 #include <bit>
@@ -13,10 +13,10 @@
 #include "tensor/reduction.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/kernels/elementwise_rows.cc"
+#define HWY_TARGET_INCLUDE "engine/kernels/simd/pointwise_rows.cc"
 #include <hwy/foreach_target.h>
 
-#include "engine/kernels/vector_math-inl.h"
+#include "engine/kernels/simd/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {

@@ -1,5 +1,5 @@
 // Each step computes what the operator's own kernel does, so fusion changes no element.
-#include "engine/kernels/float_chain.h"
+#include "engine/kernels/simd/float_chain.h"
 
 #include <array>
 #include <cmath>
@@ -7,10 +7,10 @@
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/kernels/float_chain.cc"
+#define HWY_TARGET_INCLUDE "engine/kernels/simd/float_chain.cc"
 #include <hwy/foreach_target.h>
 
-#include "engine/kernels/vector_math-inl.h"
+#include "engine/kernels/simd/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {

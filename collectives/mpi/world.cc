@@ -1,4 +1,4 @@
-#include "collectives/mpi_world.h"
+#include "collectives/mpi/world.h"
 
 #include <fmt/format.h>
 #include <mpi.h>
@@ -13,8 +13,8 @@
 #include <thread>
 #include <vector>
 
-#include "collectives/mpi_host.h"
-#include "collectives/roll_call.h"
+#include "collectives/mpi/host.h"
+#include "collectives/mpi/roll_call.h"
 #include "tensor/row_walk.h"
 
 namespace partita {

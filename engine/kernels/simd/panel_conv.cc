@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "engine/kernels/kernel.h"
-#include "engine/kernels/panel_gemm.h"
 #include "engine/kernels/scratch.h"
+#include "engine/kernels/simd/panel_gemm.h"
 #include "graph/define/sliding.h"
 
 #ifndef PARTITA_CONV_WINDOWS_
@@ -29,10 +29,10 @@ struct Windows {
 #endif
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/kernels/panel_conv.cc"
+#define HWY_TARGET_INCLUDE "engine/kernels/simd/panel_conv.cc"
 #include <hwy/foreach_target.h>
 
-#include "engine/kernels/vector_math-inl.h"
+#include "engine/kernels/simd/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {

@@ -1,10 +1,10 @@
-#include "engine/constant_cache.h"
+#include "engine/store/constant_cache.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
-#include "engine/kernels/panel_gemm.h"
+#include "engine/kernels/simd/panel_gemm.h"
 #include "proto/codec.h"
 #include "tensor/file.h"
 

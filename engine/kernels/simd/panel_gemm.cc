@@ -1,7 +1,7 @@
 // The inner loop holds 6 rows of c, a panel wide, in registers: 24 of AVX-512's 32, or 12 of AVX2's
 // 16. A block of a stays in the second-level cache while the panels pass by, and each is fetched
 // from memory while the one before it is multiplied.
-#include "engine/kernels/panel_gemm.h"
+#include "engine/kernels/simd/panel_gemm.h"
 
 #include <algorithm>
 #include <array>
@@ -11,10 +11,10 @@
 #include "engine/kernels/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/kernels/panel_gemm.cc"
+#define HWY_TARGET_INCLUDE "engine/kernels/simd/panel_gemm.cc"
 #include <hwy/foreach_target.h>
 
-#include "engine/kernels/vector_math-inl.h"
+#include "engine/kernels/simd/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {

@@ -1,4 +1,4 @@
-#include "collectives/mpi_host.h"
+#include "collectives/mpi/host.h"
 
 #include <sched.h>
 
@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "collectives/control.h"
-#include "collectives/shared_segment.h"
+#include "collectives/mpi/shared_segment.h"
 
 namespace partita {
 namespace {

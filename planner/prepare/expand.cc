@@ -1,4 +1,4 @@
-#include "planner/strategy/apply.h"
+#include "planner/prepare/expand.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "collectives/roll_call.h"
+#include "collectives/mpi/roll_call.h"
 
 #include <algorithm>
 #include <map>
