@@ -70,7 +70,7 @@ endfunction()
 # One library for each folder, made of every source file under it.
 function(partita_library folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/launch/(cli|library)/")
+  list(FILTER sources EXCLUDE REGEX "/launch/(api/|command/(main|options).cc)")
   add_library(partita_${folder} STATIC ${sources})
   target_link_libraries(partita_${folder} ${ARGN})
   compile_by_folder(partita_${folder})
@@ -119,13 +119,12 @@ file(GLOB_RECURSE kernels CONFIGURE_DEPENDS engine/kernels/*.cc)
 set_source_files_properties(${kernels} tensor/view.cc tensor/reduction.cc PROPERTIES
   COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
 
-file(GLOB command CONFIGURE_DEPENDS launch/cli/*.cc)
-add_executable(partita ${command})
+add_executable(partita launch/command/main.cc launch/command/options.cc)
 target_link_libraries(partita PRIVATE partita_launch CLI11::CLI11)
 target_compile_definitions(partita PRIVATE PARTITA_VERSION="${PROJECT_VERSION}")
 
 if(NOT SKBUILD)
-  add_subdirectory(launch/library)
+  add_subdirectory(launch/api)
 endif()
 
 # What scripts/bench measures the machine's limits with.

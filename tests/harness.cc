@@ -12,7 +12,7 @@
 #include "engine/random.h"
 #include "formats/onnx/import.h"
 #include "formats/output_file.h"
-#include "launch/check.h"
+#include "launch/command/check.h"
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
 #include "tensor/error.h"

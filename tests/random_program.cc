@@ -9,7 +9,7 @@
 
 #include "engine/random.h"
 #include "graph/define/signatures.h"
-#include "launch/host.h"
+#include "launch/host/host.h"
 
 namespace partita {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "formats/safetensors.h"
-#include "launch/embedded/saving.h"
+#include "launch/checkpoint/single_file.h"
 
 namespace partita {
 

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "launch/embedded/saving.h"
+#include "launch/checkpoint/single_file.h"
 
 namespace partita {
 

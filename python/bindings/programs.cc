@@ -3,7 +3,7 @@
 
 #include "engine/evaluate.h"
 #include "formats/onnx/import.h"
-#include "launch/embedded/program.h"
+#include "launch/runtime/program.h"
 #include "planner/show/page.h"
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"

@@ -1,5 +1,5 @@
 // Where the ranks live: threads, or the processes of a job.
-#include "launch/embedded/job.h"
+#include "launch/runtime/job.h"
 #include "python/bindings/bindings.h"
 
 namespace partita {

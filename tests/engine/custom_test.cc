@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "launch/host.h"
+#include "launch/host/host.h"
 #include "planner/strategy/resolve.h"
 #include "tests/harness.h"
 

@@ -2,7 +2,7 @@
 
 #include "collectives/control.h"
 #include "collectives/threads.h"
-#include "launch/check.h"
+#include "launch/command/check.h"
 #include "tests/harness.h"
 
 namespace partita {

@@ -1,6 +1,6 @@
 // Fused and threaded kernels against single ones, on tensors of many tiles.
 #include "engine/random.h"
-#include "launch/check.h"
+#include "launch/command/check.h"
 #include "planner/show/text.h"
 #include "tests/harness.h"
 #include "tests/random_program.h"

@@ -1,8 +1,9 @@
-#include "launch/host.h"
+#include "launch/host/host.h"
 
 #include "collectives/threads.h"
-#include "launch/binding.h"
-#include "launch/runtime.h"
+#include "launch/host/affinity.h"
+#include "launch/host/hostfile.h"
+#include "launch/runtime/runtime.h"
 #include "tests/harness.h"
 
 namespace partita {

@@ -1,0 +1,171 @@
+// Each rate is measured on a small program, run by the real executor, whose time it dominates. The
+// rate is then the one at which the cost model predicts that time, given the other rates.
+#include "launch/command/calibrate.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collectives/collectives.h"
+#include "collectives/control.h"
+#include "engine/evaluate.h"
+#include "engine/random.h"
+#include "launch/command/stopwatch.h"
+#include "planner/planner.h"
+#include "proto/codec.h"
+
+namespace partita {
+namespace {
+
+constexpr int kRounds = 9;
+
+// The slowest rank's time, on every rank.
+double TimeTogether(Communicator& comm, const std::function<void()>& action) {
+  Barrier(comm);
+  const Tensor seconds = Scalar(DType::kFloat64, Timed(action));
+  std::vector<std::byte> scratch(comm.size() * sizeof(double));
+  AllReduce(comm, Group({{comm.size(), 1}}, comm.rank()), Reduction::kMax, seconds.view(),
+            seconds.view(), scratch);
+  return seconds.elements<double>()[0];
+}
+
+double Median(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+// `length` operators in a row. With a `weight` shape, each has an input of its own besides.
+Graph Chain(const char* op, int length, const Shape& shape, const Shape& weight = {}) {
+  Graph graph;
+  ValueId value = graph.AddInput("x", {DType::kFloat32, shape});
+  for (int i = 0; i < length; ++i) {
+    const std::string name = std::to_string(i);
+    std::vector<ValueId> inputs = {value};
+    if (!weight.empty()) inputs.push_back(graph.AddInput("w" + name, {DType::kFloat32, weight}));
+    value = graph.Apply(op, name, inputs);
+  }
+  graph.AddOutput("y", value);
+  return graph;
+}
+
+struct Probe {
+  double Machine::* number;
+  Graph graph;
+  std::vector<double> times;
+};
+
+// The chains of products read 64 MiB of weights, which is more than a core's share of any cache.
+std::vector<Probe> Probes() {
+  const Shape cached = {256, 512};
+  const Shape weight = {1024, 1024};
+  return {{&Machine::kernel_seconds, Chain("Relu", 256, {8})},
+          {&Machine::cache_bytes_per_second, Chain("Relu", 128, cached)},
+          {&Machine::vector_ops_per_second, Chain("Erf", 64, cached)},
+          {&Machine::memory_bytes_per_second, Chain("MatMul", 16, {1, 1024}, weight)},
+          {&Machine::packing_bytes_per_second, Chain("MatMul", 16, {16, 1024}, weight)},
+          {&Machine::matrix_flops_per_second, Chain("MatMul", 4, {512, 1024}, weight)}};
+}
+
+pb::Plan PlanWhole(const Probe& probe, int ranks, const Machine& machine) {
+  return MakePlan(
+      probe.graph,
+      {.ranks = ranks, .mode = Mode::kStandAlone, .machine = machine, .fusion = {.level = 0}},
+      EvaluateNode);
+}
+
+// The probes take turns, so that a slow moment of the machine falls on all of them alike.
+void Measure(const Runtime& runtime, std::vector<Probe>& probes) {
+  Communicator& comm = runtime.comm();
+  std::map<std::string, ShardedTensor> loaded;
+  std::vector<std::unique_ptr<Executor>> executors;
+  std::vector<std::vector<ShardedTensor>> inputs;
+  for (const Probe& probe : probes) {
+    executors.push_back(runtime.Load(PlanWhole(probe, comm.size(), {})));
+    const pb::Plan& plan = executors.back()->plan();
+    inputs.emplace_back();
+    for (const pb::Port& port : plan.inputs()) {
+      const pb::Tensor& tensor = plan.tensors(port.tensor());
+      const TensorType type = TypeOf(tensor);
+      ShardedTensor& input = loaded[port.name() + ToString(type)];
+      if (!input.buffer)
+        input = LoadShard(type, LayoutOf(tensor), 0, RandomFeed(type, port.name()));
+      inputs.back().push_back(input);
+    }
+  }
+  for (int round = 0; round < kRounds; ++round) {
+    for (size_t p = 0; p < probes.size(); ++p) {
+      if (round == 0) executors[p]->Run(inputs[p]);
+      probes[p].times.push_back(TimeTogether(comm, [&] { executors[p]->Run(inputs[p]); }));
+    }
+  }
+}
+
+// A prediction is linear in each time and in the inverse of each rate. A number never gets less
+// than a small part of its probe's time, which noise in the others could otherwise make negative.
+void Fit(const Probe& probe, Machine& machine) {
+  constexpr double kLeastShare = 0.02;
+  const bool rate = probe.number != &Machine::kernel_seconds;
+  double& number = machine.*probe.number;
+  const auto predict = [&] { return PlanWhole(probe, 1, machine).predicted_seconds(); };
+  const double before = predict();
+  number *= rate ? 0.5 : 2;
+  const double own = 2 * (predict() - before);
+  const double others = before - (own / 2);
+  const double measured = Median(probe.times);
+  const double scale = std::max(measured - others, kLeastShare * measured) / own;
+  number *= rate ? 1 / scale : scale;
+}
+
+// Every rank sends to the one `distance` ahead within its block of `span` ranks.
+Link MeasureLink(Communicator& comm, int distance, int span) {
+  constexpr int kMessages = 9;
+  constexpr int64_t kLargeBytes = 1 << 20;
+  const int first = comm.rank() / span * span;
+  const int size = std::min(span, comm.size() - first);
+  const int ahead = first + ((comm.rank() - first + distance) % size);
+  const int behind = first + ((comm.rank() - first - distance + (distance * size)) % size);
+  const Tensor out({DType::kUInt8, {kLargeBytes}});
+  const Tensor in({DType::kUInt8, {kLargeBytes}});
+  const auto time = [&](int messages, int64_t bytes, int exchanges) {
+    std::vector<Message> sends;
+    std::vector<Message> receives;
+    for (int m = 0; m < messages && ahead != comm.rank(); ++m) {
+      sends.push_back({ahead, Crop(out.view(), {{m * bytes}, {bytes}})});
+      receives.push_back({behind, Crop(in.view(), {{m * bytes}, {bytes}})});
+    }
+    std::vector<double> times;
+    for (int round = 0; round < kRounds; ++round) {
+      std::ranges::fill(out.elements<uint8_t>(), round);
+      times.push_back(TimeTogether(comm, [&] {
+        for (int i = 0; i < exchanges; ++i) comm.Exchange(sends, receives);
+      }));
+    }
+    return Median(times) / exchanges;
+  };
+  const double one = time(1, 1024, 16);
+  const double message = std::clamp((time(kMessages, 1024, 16) - one) / (kMessages - 1), 0.0, one);
+  return {one - message, message, kLargeBytes / std::max(time(1, kLargeBytes, 1) - one, 1e-6)};
+}
+
+}  // namespace
+
+Machine Calibrate(const Runtime& runtime) {
+  constexpr int kPasses = 6;
+  Communicator& comm = runtime.comm();
+  const int per_host = runtime.cluster().ranks_per_host;
+  Machine machine = {.ranks_per_host = per_host < comm.size() ? per_host : 0,
+                     .memory_bytes = runtime.cluster().memory_bytes};
+  std::vector<Probe> probes = Probes();
+  Measure(runtime, probes);
+  if (per_host > 1) machine.within_host = MeasureLink(comm, 1, per_host);
+  if (per_host < comm.size()) machine.between_hosts = MeasureLink(comm, per_host, comm.size());
+  for (int pass = 0; pass < kPasses && comm.rank() == 0; ++pass) {
+    for (const Probe& probe : probes) Fit(probe, machine);
+  }
+  return machine;
+}
+
+}  // namespace partita

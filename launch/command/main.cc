@@ -1,0 +1,182 @@
+// The `partita` command.
+#include <google/protobuf/stubs/logging.h>
+
+#include <algorithm>
+#include <cctype>
+#include <exception>
+#include <filesystem>
+#include <future>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "collectives/control.h"
+#include "collectives/mpi/world.h"
+#include "engine/evaluate.h"
+#include "formats/output_file.h"
+#include "launch/command/calibrate.h"
+#include "launch/command/options.h"
+#include "launch/logs/logs.h"
+#include "launch/mpirun/supervisor.h"
+#include "planner/show/page.h"
+#include "planner/show/text.h"
+#include "tensor/error.h"
+
+namespace partita {
+namespace {
+
+int StatusOf(const std::exception& error) {
+  return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
+}
+
+// One write, so that it arrives whole among the output of other ranks. The further lines of a
+// backtrace are indented.
+void Print(const std::exception& error) {
+  std::string message;
+  for (const unsigned char c : std::string_view(error.what())) {
+    message +=
+        c == '\n' ? "\n  " : std::string(1, std::iscntrl(c) != 0 ? '?' : static_cast<char>(c));
+  }
+  std::cout.flush();
+  std::cerr << std::string(kErrorPrefix) + message + '\n';
+}
+
+void CheckRanks(const Communicator& comm, const LauncherRank& launcher, int asked) {
+  CheckSeenByMpi(launcher, comm);
+  if (asked != 0 && asked != comm.size()) {
+    throw InputError("-n {} differs from the {} that the launcher started; leave -n out", asked,
+                     Counted(comm.size(), "rank"));
+  }
+}
+
+void WriteCalibration(const Runtime& runtime, const std::string& path) {
+  if (!path.empty()) OnRoot(runtime.comm(), [&] { CheckWritable(path); });
+  const Machine machine = Calibrate(runtime);
+  OnRoot(runtime.comm(), [&] {
+    if (!path.empty()) WriteFile(path, MachineFileText(machine));
+    std::cout << MachineFileText(machine);
+  });
+}
+
+// MPI's own start and end wait for every rank, without a time-out.
+void WithinTime(double seconds, const char* what, int rank, const std::function<void()>& action) {
+  std::promise<void> done;
+  const std::jthread watch([&, end = done.get_future()] {
+    if (seconds == 0 || end.wait_for(Communicator::Seconds(seconds)) == std::future_status::ready)
+      return;
+    Print(Timeout(fmt::format("rank {} {} {:g} s for MPI to {} on all ranks", rank, Timeout::kWords,
+                              seconds, what)));
+    std::_Exit(1);
+  });
+  const std::promise<void> until_return = std::move(done);
+  action();
+}
+
+int Work(const Options& options, const LauncherRank& launcher, Communicator& comm) {
+  std::optional<Runtime> runtime;
+  try {
+    CheckRanks(comm, launcher, options.launch.ranks);
+    runtime.emplace(comm, options.launch.settings);
+    if (options.command == Command::kRun) {
+      RunModel(*runtime, options.run, std::cout, std::cerr);
+    } else {
+      WriteCalibration(*runtime, options.machine_output);
+    }
+    std::cout.flush();
+    return 0;
+  } catch (const std::exception& error) {
+    if (runtime) runtime->LogError(error.what());
+    // Errors are agreed on by all ranks, as this barrier confirms; else this rank is on its own.
+    try {
+      if (dynamic_cast<const TransportError*>(&error) != nullptr) throw;
+      comm.set_timeout(std::chrono::seconds(2));
+      Barrier(comm);
+    } catch (const TransportError&) {
+      Print(error);
+      MpiWorld::Abort(StatusOf(error));
+    }
+    if (launcher.rank == 0) Print(error);
+    return StatusOf(error);
+  }
+}
+
+int RunAsRank(const Options& options, const LauncherRank& launcher) {
+  constexpr double kLeastSecondsToStart = 60;
+  const double timeout = options.launch.settings.timeout_seconds;
+  std::optional<MpiWorld> world;
+  std::unique_ptr<Communicator> comm;
+  WithinTime(timeout == 0 ? 0 : std::max(timeout, kLeastSecondsToStart), "start", launcher.rank,
+             [&] { comm = JoinRanks(world.emplace(), options.launch.settings); });
+  const int status = Work(options, launcher, *comm);
+  WithinTime(timeout == 0 ? 0 : timeout + 2, "end", launcher.rank, [&] {
+    comm = nullptr;
+    world.reset();
+  });
+  return status;
+}
+
+void PrintPlan(const Options& options, int ranks) {
+  ModelRequest request = options.run.model;
+  request.allow_custom = {"/"};  // Planning loads no code.
+  for (const std::string& path :
+       {options.json_file, options.html_file, request.save_strategy_file}) {
+    if (!path.empty()) CheckWritable(path);
+  }
+  const Planner planner(
+      ImportModel(request),
+      PlanOptionsOf(request, ranks, AssumedCluster(ranks, options.launch.hostfile)), EvaluateNode);
+  const pb::Plan& plan = planner.plan();
+  for (const std::string& text : plan.warnings()) std::cerr << "partita: warning: " << text << '\n';
+  const std::string text =
+      options.explain.empty() ? PlanTable(plan) : planner.Explain(options.explain);
+  if (!options.json_file.empty()) WriteFile(options.json_file, PlanJson(plan));
+  if (!options.html_file.empty()) {
+    WriteFile(options.html_file, PlanPage(plan, planner.options().machine,
+                                          std::filesystem::path(request.model).filename()));
+  }
+  SaveStrategies(request, planner);
+  std::cout << text;
+}
+
+int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher) {
+  switch (options.command) {
+    case Command::kRun:
+    case Command::kCalibrate:
+      return launcher ? RunAsRank(options, *launcher)
+                      : SuperviseWorkers(options.launch, options.program);
+    case Command::kLaunch:
+      return SuperviseProgram(options.launch, options.program);
+    case Command::kPlan:
+      if (launcher && launcher->rank != 0) break;
+      PrintPlan(options,
+                launcher && options.launch.ranks == 0 ? launcher->ranks : RanksOf(options.launch));
+      break;
+    case Command::kLogs:
+      MergeLogs(options.log_dirs, options.log_ranks, std::cout);
+      break;
+    case Command::kOps:
+      std::cout << OperatorTable();
+      break;
+    case Command::kHelp:
+      std::cout << options.help;
+  }
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace partita
+
+int main(int argc, char** argv) {
+  google::protobuf::SetLogHandler(nullptr);  // Its complaints come back as Partita's errors.
+  const std::optional<partita::LauncherRank> launcher = partita::StartedByLauncher();
+  try {
+    return partita::Dispatch(partita::ParseOptions(argc, argv), launcher);
+  } catch (const std::exception& error) {
+    // Every rank has the same bad usage. If another failed first, mpirun might silence rank 0.
+    if (launcher && launcher->rank != 0) return 0;
+    partita::Print(error);
+    return partita::StatusOf(error);
+  }
+}

@@ -1,0 +1,30 @@
+// Facts about the machine that this process runs on.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace partita {
+
+std::vector<int> AllowedCpus();
+
+// The cores that this process may use, not counting their hardware threads.
+int PhysicalCores();
+
+// Both are within the limit of every cgroup that encloses this process.
+struct HostMemory {
+  int64_t capacity = 0;
+  int64_t available = 0;  // What can still be allocated, by the kernel's estimate.
+};
+
+// `root` is where /proc and /sys are.
+HostMemory MemoryOfHost(const std::filesystem::path& root = "/");
+
+int64_t PeakResidentBytes();
+
+std::optional<std::string> EnvironmentVariable(const char* name);
+
+}  // namespace partita

@@ -1,0 +1,17 @@
+// Runs mpirun as a child, and sees to it that a job which has failed does end.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/mpirun/mpirun.h"
+
+namespace partita {
+
+// For Partita's own command. Returns its exit status, or throws what no rank could report.
+int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string>& program);
+
+// For a user's program, which keeps its standard input and its exit status.
+int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program);
+
+}  // namespace partita

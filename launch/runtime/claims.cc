@@ -1,0 +1,99 @@
+#include "launch/runtime/claims.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "tensor/hash.h"
+
+namespace partita {
+namespace {
+
+Claim AboutInput(const Draft& draft, size_t input, std::string fact) {
+  const std::string name = draft.DescribeInput(input);
+  if (draft.role(input) == Role::kParameter) {
+    return {name + " differs between processes", std::move(fact),
+            "give every process the same values, or the same seed"};
+  }
+  return {"the processes passed different inputs as " + name, std::move(fact),
+          "tensors are global, so pass the whole input on every process, or set "
+          R"(dataset_strategy="data_parallel" to pass each its own rows)"};
+}
+
+std::string OperandText(const Value& value) {
+  if (!value.constant) return fmt::format("\"{}\"", value.name);
+  // Files are compared when they are loaded.
+  if (!value.constant->buffer) return fmt::format("\"{}\" in {}", value.name, value.constant->path);
+  return fmt::format("a constant {} with the digest {:x}", ToString(value.type),
+                     Hash(BytesOf(ReadWhole(*value.constant).view())));
+}
+
+std::string NodeText(const Graph& graph, const Node& node) {
+  std::vector<std::string> parts;
+  for (const ValueId input : node.inputs) parts.push_back(OperandText(graph.values[input]));
+  for (const auto& [name, value] : node.attributes) {
+    parts.push_back(name + "=" +
+                    std::visit([](const auto& v) { return fmt::format("{}", v); }, value));
+  }
+  if (node.recompute != 0) parts.emplace_back("recomputed");
+  if (node.bprop) {
+    for (const Node& part : node.bprop->nodes)
+      parts.push_back("a bprop that " + NodeText(graph, part));
+  }
+  return fmt::format("has {} of {}", Describe(node), fmt::join(parts, ", "));
+}
+
+std::string PinText(const StrategyEntry& entry) {
+  const Strategy& pin = entry.strategy;
+  std::string text = fmt::format("pins \"{}\" to {}", entry.match, ToString(pin.inputs));
+  if (!pin.outputs.empty()) text += " and " + ToString(pin.outputs);
+  if (!pin.device_matrix.empty())
+    text += fmt::format(" on {} {}", pin.device_matrix, pin.alias_name);
+  return text;
+}
+
+}  // namespace
+
+std::vector<Claim> GraphClaims(const Draft& draft, const ModelRequest& request) {
+  const Graph& graph = draft.graph();
+  std::vector<Claim> claims;
+  const auto claim = [&](std::string fact) {
+    claims.push_back({"the processes built different graphs", std::move(fact),
+                      "nothing that a network computes may depend on the rank"});
+  };
+  claim(fmt::format("has {} inputs and parameters", graph.inputs.size()));
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const GraphInput& input = graph.inputs[i];
+    claims.push_back(AboutInput(draft, i,
+                                "has " + ToString(graph.type(input.value)) +
+                                    (input.layout ? " cut " + ToString(*input.layout) : "")));
+  }
+  claim(fmt::format("plans in {}, with search mode {} and memory limit {}",
+                    kModeNames.at(static_cast<size_t>(request.mode)),
+                    static_cast<int>(request.search_mode), request.memory_limit));
+  claim(fmt::format("has enable_parallel_optimizer={}", request.parallel_optimizer));
+  const FusionOptions& fusion = request.fusion;
+  claim(fmt::format("fuses at level {} with {}, without {} and only {}", fusion.level,
+                    fusion.enabled, fusion.disabled, fusion.only));
+  for (const Node& node : graph.nodes) claim(NodeText(graph, node));
+  for (const GraphOutput& output : graph.outputs)
+    claim("returns " + OperandText(graph.values[output.value]));
+  for (const StrategyEntry& entry : draft.strategies()) claim(PinText(entry));
+  claim("has nothing more");
+  return claims;
+}
+
+std::vector<Claim> InputClaims(const Draft& draft, std::span<const GlobalTensor> inputs) {
+  std::vector<Claim> claims;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    claims.push_back(AboutInput(draft, i, ValuesFact(inputs[i].digest())));
+  }
+  return claims;
+}
+
+uint64_t DigestOf(const std::vector<Claim>& claims) {
+  uint64_t digest = 0;
+  for (const Claim& claim : claims) digest = Hash(claim.fact, digest);
+  return digest;
+}
+
+}  // namespace partita

@@ -1,0 +1,140 @@
+#include "launch/runtime/draft.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "graph/passes/gradient.h"
+#include "tensor/error.h"
+
+namespace partita {
+
+namespace {
+
+bool LacksSeed(const Node& node) {
+  return node.op->Knows("seed") && FloatAttribute(node.attributes, "seed", 0) < 0;
+}
+
+}  // namespace
+
+std::string Draft::Unique(const std::string& name) {
+  std::string unique = name;
+  while (uses_.contains(unique)) unique = fmt::format("{}_{}", name, ++uses_[name]);
+  uses_[unique] = 1;
+  return unique;
+}
+
+ValueId Draft::AddInput(const std::string& name, const GlobalTensor& example, Role role,
+                        bool movable) {
+  const bool fixed = example.ranks() == ranks_ && !movable;
+  const ValueId value = graph_.AddInput(Unique(name), example.type(),
+                                        fixed ? std::optional(example.layout()) : std::nullopt);
+  graph_.inputs.back().kept = role == Role::kParameter || example.unread();
+  graph_.inputs.back().batch = role == Role::kArgument;
+  roles_.push_back(role);
+  return value;
+}
+
+ValueId Draft::AddConstant(const Tensor& value) {
+  return graph_.AddConstant(Unique("constant"), InMemory(value));
+}
+
+std::vector<ValueId> Draft::AddNode(const std::string& op, const std::string& name,
+                                    const std::vector<ValueId>& operands, Attributes attributes) {
+  const OpDef* definition = FindOp(op);
+  if (definition == nullptr) throw InputError("there is no operator {}", op);
+  return graph_.AddNode(*definition, Unique(name), operands, std::move(attributes));
+}
+
+void Draft::PinLast(Strategy strategy, std::string origin) {
+  strategies_.push_back({EscapeGlob(graph_.nodes.at(graph_.nodes.size() - 1).name),
+                         std::move(strategy), std::move(origin)});
+}
+
+std::string Draft::AddCallback(const std::string& name, Callback callback) {
+  std::string func = fmt::format("{}#{}", name, callbacks_.size());
+  callbacks_[func] = std::move(callback);
+  return func;
+}
+
+void Draft::AddOutput(ValueId value, std::optional<ValueId> overwrites) {
+  if (!overwrites) {
+    graph_.AddOutput(fmt::format("output{}", graph_.outputs.size()), value);
+    return;
+  }
+  const auto input = std::ranges::find(graph_.inputs, *overwrites, &GraphInput::value);
+  graph_.AddOutput(graph_.values[*overwrites].name, value, input - graph_.inputs.begin());
+}
+
+std::vector<ValueId> Draft::AddGradients(const std::string& name,
+                                         const std::vector<ValueId>& losses,
+                                         const std::vector<ValueId>& sources, size_t first) {
+  return RequestGradients(graph_, Unique(name), losses, sources, first);
+}
+
+void Draft::Recompute(size_t first) {
+  for (Node& node : std::span(graph_.nodes).subspan(first))
+    node.recompute = static_cast<int>(first) + 1;
+}
+
+void Draft::MakeBprop(size_t first, std::vector<ValueId> seeds,
+                      std::vector<std::optional<ValueId>> gradients) {
+  const std::span<const Node> taken = std::span(graph_.nodes).subspan(first);
+  if (std::ranges::any_of(taken, IsGradientRequest)) throw InputError("a bprop cannot call grad");
+  graph_.nodes.at(first - 1).bprop = std::make_shared<Bprop>(
+      Bprop{std::move(seeds), {taken.begin(), taken.end()}, std::move(gradients)});
+  graph_.nodes.resize(first);
+}
+
+ValueId Draft::AddSeed(ValueId output) {
+  graph_.values.push_back({Unique("dout"), graph_.type(output)});
+  return graph_.values.size() - 1;
+}
+
+void Draft::DrawFrom(ValueId key, size_t first) {
+  for (Node& node : std::span(graph_.nodes).subspan(first)) {
+    if (!LacksSeed(node)) continue;
+    node.attributes["seed"] = draws_++;
+    node.key = key;
+  }
+}
+
+bool Draft::Draws(size_t first) const {
+  return std::ranges::any_of(std::span(graph_.nodes).subspan(first), LacksSeed);
+}
+
+std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
+                                     const std::map<std::string, ValueId>& operands,
+                                     std::vector<StrategyEntry> strategies) {
+  // A second call of a model gets a scope of its own.
+  const std::string unique = Unique(prefix + "/");
+  const std::string scope = unique == "/" ? "" : unique + (unique.ends_with('/') ? "" : "/");
+  std::vector<ValueId> outer;
+  for (Value& value : model.values) {
+    const bool given = value.input || (value.constant && operands.contains(value.name));
+    outer.push_back(given ? operands.at(value.name) : graph_.values.size());
+    if (given) continue;
+    uses_.try_emplace(value.name.insert(0, scope), 1);
+    graph_.values.push_back(std::move(value));
+  }
+  for (Node& node : model.nodes) {
+    uses_.try_emplace(node.name.insert(0, scope), 1);
+    for (ValueId& id : node.inputs) id = outer[id];
+    for (ValueId& id : node.outputs) id = outer[id];
+    graph_.nodes.push_back(std::move(node));
+  }
+  for (StrategyEntry& entry : strategies) {
+    entry.match.insert(0, EscapeGlob(scope));
+    strategies_.push_back(std::move(entry));
+  }
+  std::vector<ValueId> outputs;
+  for (const GraphOutput& output : model.outputs) outputs.push_back(outer[output.value]);
+  return outputs;
+}
+
+std::string Draft::DescribeInput(size_t input) const {
+  return fmt::format("{} \"{}\"", roles_[input] == Role::kParameter ? "Parameter" : "input",
+                     graph_.values[graph_.inputs[input].value].name);
+}
+
+}  // namespace partita

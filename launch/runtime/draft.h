@@ -1,0 +1,84 @@
+// A graph that a user's program is building, with its pins and its callbacks.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/kernels/kernel.h"
+#include "graph/graph.h"
+#include "launch/runtime/global_tensor.h"
+#include "planner/strategy/strategy.h"
+
+namespace partita {
+
+enum class Role : uint8_t {
+  kArgument,   // Its first dimension is the batch.
+  kCaptured,   // A tensor that the network holds.
+  kParameter,  // The same, but it is kept in the shards that the plan chooses.
+};
+
+// Names are made unique by a number at their end, so that a pin matches one node.
+class Draft {
+ public:
+  Draft(std::string name, SharedRanks ranks) : name_(std::move(name)), ranks_(std::move(ranks)) {}
+
+  // An input of the type of `example`. If that is sharded over the draft's ranks, it arrives so,
+  // unless it is `movable`. One that has not been read yet is kept, like a parameter.
+  ValueId AddInput(const std::string& name, const GlobalTensor& example, Role role,
+                   bool movable = false);
+  ValueId AddConstant(const Tensor& value);
+  std::vector<ValueId> AddNode(const std::string& op, const std::string& name,
+                               const std::vector<ValueId>& operands, Attributes attributes);
+  // Pins the node that was added last. `origin` says where the user wrote the strategy.
+  void PinLast(Strategy strategy, std::string origin);
+  // Returns the `func` under which a custom operator of the type "pyfunc" finds it.
+  std::string AddCallback(const std::string& name, Callback callback);
+  // With `overwrites`, the value is the new one of that input, and takes its memory.
+  void AddOutput(ValueId value, std::optional<ValueId> overwrites = {});
+
+  // The number of the next node. These three are about the nodes from number `first` on.
+  size_t Mark() const { return graph_.nodes.size(); }
+  std::vector<ValueId> AddGradients(const std::string& name, const std::vector<ValueId>& losses,
+                                    const std::vector<ValueId>& sources, size_t first);
+  void Recompute(size_t first);
+  // Takes them out of the graph, to be the gradient of the node before them. `seeds` are from
+  // AddSeed, one for each of its outputs.
+  void MakeBprop(size_t first, std::vector<ValueId> seeds,
+                 std::vector<std::optional<ValueId>> gradients);
+  ValueId AddSeed(ValueId output);
+
+  // Makes the random numbers of the nodes from `first` on that have a negative seed, which stands
+  // for none, follow from the int64 scalar `key` and their order in the graph.
+  void DrawFrom(ValueId key, size_t first);
+  bool Draws(size_t first) const;  // Whether there are such nodes.
+
+  // Adds the nodes of `model`, with `prefix` before their names, and returns its outputs.
+  // `operands` has a value for each of its inputs, by name, and may replace its constants too.
+  std::vector<ValueId> AddModel(Graph model, const std::string& prefix,
+                                const std::map<std::string, ValueId>& operands,
+                                std::vector<StrategyEntry> strategies);
+
+  const std::string& name() const { return name_; }
+  const SharedRanks& ranks() const { return ranks_; }
+  const Graph& graph() const { return graph_; }
+  const std::vector<StrategyEntry>& strategies() const { return strategies_; }
+  const Callbacks& callbacks() const { return callbacks_; }
+  // `input "x"` or `Parameter "w"`: how messages name an input.
+  std::string DescribeInput(size_t input) const;
+  Role role(size_t input) const { return roles_[input]; }
+
+ private:
+  std::string Unique(const std::string& name);
+
+  std::string name_;
+  SharedRanks ranks_;
+  Graph graph_;
+  std::vector<StrategyEntry> strategies_;
+  Callbacks callbacks_;
+  std::vector<Role> roles_;
+  std::map<std::string, int> uses_;
+  int64_t draws_ = 0;
+};
+
+}  // namespace partita

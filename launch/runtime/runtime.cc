@@ -1,0 +1,120 @@
+#include "launch/runtime/runtime.h"
+
+#include <fmt/format.h>
+#include <spdlog/logger.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+#include <utility>
+
+#include "collectives/control.h"
+#include "graph/ops/custom.h"
+#include "launch/host/affinity.h"
+#include "launch/host/host.h"
+#include "launch/logs/logs.h"
+#include "proto/codec.h"
+#include "tensor/error.h"
+#include "tensor/hash.h"
+
+namespace partita {
+namespace {
+
+constexpr size_t kFingerprintLength = 16;
+
+Cluster Survey(Communicator& comm) {
+  const std::vector<std::string> hosts = GatherToRoot(comm, HostName());
+  std::vector<int64_t> memory;
+  for (const std::string& bytes : GatherToRoot(comm, std::to_string(MemoryOfHost().capacity))) {
+    memory.push_back(std::stoll(bytes));
+  }
+  Cluster cluster = comm.rank() == 0 ? ClusterOf(hosts, memory) : Cluster();
+  std::istringstream(
+      Broadcast(comm, fmt::format("{} {}", cluster.ranks_per_host, cluster.memory_bytes))) >>
+      cluster.ranks_per_host >> cluster.memory_bytes;
+  return cluster;
+}
+
+}  // namespace
+
+std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings,
+                                        std::optional<int> parent) {
+  BindToCores(settings.threads);
+  return world.Connect(
+      {.shared_memory = EnvironmentVariable("PARTITA_SHARED_MEMORY") != "0", .parent = parent});
+}
+
+Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
+    : comm_(comm), options_{.threads = settings.threads} {
+  comm.set_timeout(Communicator::Seconds(settings.timeout_seconds));
+  cluster_ = Survey(comm);
+  Together(comm, [&] {
+    if (settings.log_dir.empty()) return;
+    options_.logger = OpenRankLog(settings.log_dir, settings.log_level, comm.rank(), comm.size());
+    comm.set_wait_observer([logger = options_.logger](const std::vector<int>& ranks) {
+      logger->info("{}", WaitRecord(ranks));
+    });
+  });
+  Log(fmt::format("rank {} of {} on host {}, pid {}, {} kernels, threads {}, cpus {}{}",
+                  comm.rank(), comm.size(), HostName(), getpid(), InstructionSet(),
+                  settings.threads, fmt::join(AllowedCpus(), ","),
+                  comm.has_rings() ? ", shared memory" : ""));
+}
+
+pb::Plan Runtime::SharePlan(const std::function<pb::Plan()>& make_plan) const {
+  std::string bytes;
+  OnRoot(comm_, [&] {
+    if (!make_plan().SerializeToString(&bytes)) {
+      throw InputError("the plan is past Protobuf's limit of 2 GiB; save weights as raw data");
+    }
+  });
+  bytes = Broadcast(comm_, std::move(bytes));
+  pb::Plan plan;
+  if (!plan.ParseFromString(bytes)) throw InputError("a name in the model is not UTF-8 text");
+  return plan;
+}
+
+void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
+  std::string own;
+  Together(comm_, [&] {
+    for (const std::string& path : paths)
+      own += fmt::format("{:0{}x}", Fingerprint(path), kFingerprintLength);
+  });
+  const std::string expected = Broadcast(comm_, own);
+  Together(comm_, [&] {
+    const size_t same = std::ranges::mismatch(own, expected).in1 - own.begin();
+    if (same == own.size()) return;
+    throw InputError("{} differs from rank 0's copy; every host needs the same file",
+                     paths[same / kFingerprintLength]);
+  });
+}
+
+std::unique_ptr<Executor> Runtime::Load(pb::Plan plan,
+                                        std::shared_ptr<const Callbacks> callbacks) const {
+  std::set<std::string> paths;
+  for (const pb::Tensor& tensor : plan.tensors()) {
+    if (!tensor.source().path().empty()) paths.insert(tensor.source().path());
+  }
+  for (const pb::Op& op : plan.ops()) {
+    if (!FindOp(op.type())->foreign) continue;
+    const CustomCall call = CustomCallOf(AttributesOf(op));
+    if (call.func_type != "pyfunc") paths.insert(AddressOf(call).file);
+  }
+  CheckSameFiles({paths.begin(), paths.end()});
+  ExecutorOptions options = options_;
+  options.callbacks = std::move(callbacks);
+  std::unique_ptr<Executor> executor;
+  Together(comm_, [&] { executor = std::make_unique<Executor>(std::move(plan), comm_, options); });
+  return executor;
+}
+
+void Runtime::Log(const std::string& message) const {
+  if (options_.logger) options_.logger->info("{}", message);
+}
+
+void Runtime::LogError(const std::string& message) const {
+  if (options_.logger) options_.logger->error("{}", message);
+}
+
+}  // namespace partita

@@ -1,0 +1,52 @@
+// One rank's side of a job: it ties the planner, on rank 0, to the engine, on every rank.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collectives/communicator.h"
+#include "collectives/mpi/world.h"
+#include "engine/executor.h"
+#include "launch/host/cluster.h"
+#include "launch/settings.h"
+#include "proto/plan.pb.h"
+
+namespace partita {
+
+// Collective. Binds this process to its cores, and connects it as PARTITA_SHARED_MEMORY says.
+std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings,
+                                        std::optional<int> parent = {});
+
+// Every method is collective, and throws the same error on every rank. Only a TransportError
+// leaves the ranks out of step.
+class Runtime {
+ public:
+  Runtime(Communicator& comm, const RuntimeSettings& settings);
+
+  Communicator& comm() const { return comm_; }
+  const Cluster& cluster() const { return cluster_; }
+
+  // Calls `make_plan` on rank 0, and returns its plan on every rank.
+  pb::Plan SharePlan(const std::function<pb::Plan()>& make_plan) const;
+
+  // Throws InputError, naming the host, unless every rank sees at `paths` what rank 0 sees. It
+  // compares sizes and 64 samples of each file, since no rank is to read all of one.
+  void CheckSameFiles(const std::vector<std::string>& paths) const;
+
+  // Each rank reads its shards of the plan's constants, and loads the custom operators' code.
+  std::unique_ptr<Executor> Load(pb::Plan plan,
+                                 std::shared_ptr<const Callbacks> callbacks = nullptr) const;
+
+  // These write to this rank's log alone.
+  void Log(const std::string& message) const;
+  void LogError(const std::string& message) const;
+
+ private:
+  Communicator& comm_;
+  ExecutorOptions options_;
+  Cluster cluster_;
+};
+
+}  // namespace partita

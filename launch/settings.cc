@@ -1,0 +1,29 @@
+#include "launch/settings.h"
+
+#include "formats/numbers.h"
+#include "launch/host/host.h"
+
+namespace partita {
+namespace {
+
+template <typename T>
+void ReadVariable(const char* name, T& value, T low, T high) {
+  try {
+    if (const auto text = EnvironmentVariable(name)) value = ParseNumber(*text, low, high);
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", name, error.what());
+  }
+}
+
+}  // namespace
+
+RuntimeSettings SettingsFromEnvironment() {
+  RuntimeSettings settings;
+  settings.log_dir = EnvironmentVariable("PARTITA_LOG_DIR").value_or("");
+  settings.log_level = EnvironmentVariable("PARTITA_LOG_LEVEL").value_or(settings.log_level);
+  ReadVariable("PARTITA_TIMEOUT", settings.timeout_seconds, 0.0, kMaxTimeoutSeconds);
+  ReadVariable("PARTITA_THREADS", settings.threads, 1, kMaxThreads);
+  return settings;
+}
+
+}  // namespace partita
