@@ -8,7 +8,7 @@ import partita as pt
 import pytest
 from job import ROOT, Job
 
-KERNELS = Path(__file__).with_name("kernels")
+KERNELS = Path(__file__).parent / "support/kernels"
 os.environ["PATH"] += f":{ROOT / 'build/julia/bin'}"
 # A shell's background job inherits an ignored Ctrl-C, which some tests press.
 signal.signal(signal.SIGINT, signal.default_int_handler)

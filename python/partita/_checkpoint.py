@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partita import _core, _seeds, _settings
+from partita import _core, _seeds
 from partita._caller import warn
+from partita._context import settings as _settings
 from partita._files import PathLike
 from partita._tensor import Parameter, Tensor
 from partita._types import is_float

@@ -4,7 +4,8 @@ import os
 
 from numpy.typing import ArrayLike
 
-from partita import _core, _settings
+from partita import _core
+from partita._context import settings as _settings
 from partita._tensor import Tensor
 
 PathLike = str | os.PathLike[str]

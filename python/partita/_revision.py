@@ -4,7 +4,7 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
-from partita._ranks import Target
+from partita._context.ranks import Target
 
 
 @dataclass(eq=False)

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from partita import _core, ops
 from partita._arithmetic import Arithmetic
+from partita._context.ranks import Target
 from partita._layout import Layout, layout_of_cuts
-from partita._ranks import Target
 from partita._revision import Revision, Validity
-from partita._trace import ACTIVE, Symbol
+from partita._tracing.trace import ACTIVE, Symbol
 from partita._types import DTYPES, Array, DType, Ints, Shape, block_of, dtype_of, type_of
 
 if TYPE_CHECKING:

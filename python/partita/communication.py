@@ -1,6 +1,6 @@
 """The processes of a job. Ranks that are threads of one process count as one."""
 
-from partita import _ranks
+from partita._context import ranks as _ranks
 
 __all__ = ["get_group_size", "get_rank", "init"]
 

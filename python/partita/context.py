@@ -3,8 +3,9 @@
 import enum
 from typing import Any
 
-from partita import _core, _settings
-from partita._settings import GRAPH_MODE, PYNATIVE_MODE
+from partita import _core
+from partita._context import settings as _settings
+from partita._context.settings import GRAPH_MODE, PYNATIVE_MODE
 
 __all__ = [
     "GRAPH_MODE",

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from partita import _ranks
+from partita._context import ranks as _ranks
 from partita._tensor import Tensor
 from partita.nn import Cell, Optimizer, TrainOneStepCell, WithLossCell
 

@@ -6,7 +6,7 @@
 #include "collectives/control.h"
 #include "tensor/error.h"
 #include "tests/collectives/checks.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

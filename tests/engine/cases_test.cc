@@ -3,7 +3,7 @@
 #include <limits>
 #include <set>
 
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "launch/host/host.h"
 #include "planner/strategy/resolve.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

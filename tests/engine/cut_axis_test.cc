@@ -1,5 +1,5 @@
 // Operators that work along a cut axis move little, and no rank holds the whole of it.
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

@@ -3,7 +3,7 @@
 #include "collectives/control.h"
 #include "collectives/threads.h"
 #include "launch/command/check.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

@@ -2,8 +2,8 @@
 #include "engine/random.h"
 #include "launch/command/check.h"
 #include "planner/show/text.h"
-#include "tests/harness.h"
-#include "tests/random_program.h"
+#include "tests/support/harness.h"
+#include "tests/support/random_program.h"
 
 namespace partita {
 namespace {

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "engine/kernels/simd/panel_gemm.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

@@ -1,6 +1,6 @@
 // Every operator's example, with each of its factors cut. docs/operators.md has their rules.
 #include "graph/define/op.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "planner/show/text.h"
-#include "tests/harness.h"
-#include "tests/random_program.h"
+#include "tests/support/harness.h"
+#include "tests/support/random_program.h"
 
 namespace partita {
 namespace {

@@ -22,8 +22,8 @@
 #include "proto/codec.h"
 #include "tensor/error.h"
 #include "tensor/file.h"
-#include "tests/harness.h"
-#include "tests/random_program.h"
+#include "tests/support/harness.h"
+#include "tests/support/random_program.h"
 
 namespace partita {
 namespace {

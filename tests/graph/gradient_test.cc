@@ -13,8 +13,8 @@
 #include "graph/define/signatures.h"
 #include "proto/json.h"
 #include "tensor/hash.h"
-#include "tests/harness.h"
-#include "tests/random_program.h"
+#include "tests/support/harness.h"
+#include "tests/support/random_program.h"
 
 namespace partita {
 namespace {

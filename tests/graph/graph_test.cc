@@ -1,6 +1,6 @@
 #include "engine/evaluate.h"
 #include "formats/onnx/import.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

@@ -1,7 +1,7 @@
 #include "tensor/layout.h"
 #include "tensor/source.h"
-#include "tests/harness.h"
-#include "tests/random_program.h"
+#include "tests/support/harness.h"
+#include "tests/support/random_program.h"
 
 namespace partita {
 namespace {

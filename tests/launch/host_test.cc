@@ -4,7 +4,7 @@
 #include "launch/host/affinity.h"
 #include "launch/host/hostfile.h"
 #include "launch/runtime/runtime.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

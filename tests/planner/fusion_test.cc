@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "planner/show/text.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

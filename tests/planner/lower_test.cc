@@ -1,6 +1,6 @@
 // Redistribution and memory, as they show in a plan.
 #include "planner/redistribution.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

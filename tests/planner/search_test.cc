@@ -9,8 +9,8 @@
 #include "planner/search/elimination.h"
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"
-#include "tests/harness.h"
-#include "tests/random_program.h"
+#include "tests/support/harness.h"
+#include "tests/support/random_program.h"
 
 namespace partita {
 namespace {

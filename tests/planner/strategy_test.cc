@@ -1,6 +1,6 @@
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"
-#include "tests/harness.h"
+#include "tests/support/harness.h"
 
 namespace partita {
 namespace {

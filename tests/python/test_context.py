@@ -3,7 +3,7 @@ import partita as pt
 import pytest
 from networks import UP, Of, X, expect
 from partita import communication, context, ops
-from partita._fusion_flags import FusionFlags, parse_fusion_flags
+from partita._context.fusion_flags import FusionFlags, parse_fusion_flags
 
 
 def test_settings_are_kept_until_reset():

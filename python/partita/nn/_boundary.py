@@ -8,7 +8,7 @@ from partita import _core
 from partita._caller import users_line
 from partita._pin import Entry, Pin, is_entry, pieces_of
 from partita._tensor import Parameter, Tensor
-from partita._trace import Trace
+from partita._tracing.trace import Trace
 
 Strategy = tuple[Entry | None, ...]
 ParameterPlan = Mapping[Any, Entry]  # By a Parameter's path or name, or by the Parameter.

@@ -5,14 +5,15 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
-from partita import _eager, _settings
-from partita._nest import map_tensors
+from partita._context import settings as _settings
 from partita._old_spellings import OldCellMethods
 from partita._plan import Plan
-from partita._programs import Args, Kwargs, Programs, Subject
 from partita._revision import Revision
 from partita._tensor import Parameter, Tensor
-from partita._trace import ACTIVE, Trace
+from partita._tracing import eager as _eager
+from partita._tracing.nest import map_tensors
+from partita._tracing.programs import Args, Kwargs, Programs, Subject
+from partita._tracing.trace import ACTIVE, Trace
 from partita.nn._boundary import Boundary, ParameterPlan, Strategy
 from partita.ops import Primitive
 

@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from partita._nest import put_together, take_apart
-from partita._programs import Args, Kwargs
 from partita._tensor import Parameter, Tensor
-from partita._trace import ACTIVE
+from partita._tracing.nest import put_together, take_apart
+from partita._tracing.programs import Args, Kwargs
+from partita._tracing.trace import ACTIVE
 from partita.nn._cell import Cell
 from partita.nn._function import Function
 

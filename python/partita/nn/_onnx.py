@@ -8,7 +8,7 @@ from typing import Any
 from partita import _core
 from partita._files import PathLike
 from partita._tensor import Parameter, Tensor
-from partita._trace import ACTIVE
+from partita._tracing.trace import ACTIVE
 from partita.nn._cell import Cell
 
 

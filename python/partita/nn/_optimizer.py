@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from partita import ops
 from partita._tensor import Parameter, Tensor
-from partita._trace import ACTIVE
+from partita._tracing.trace import ACTIVE
 from partita._types import DType, is_float
 from partita.common.initializer import initializer
 from partita.nn._cell import Cell

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from partita import ops
 from partita._seeds import next_number
 from partita._tensor import Tensor
-from partita._trace import ACTIVE, FRESH_SEED, Attribute
+from partita._tracing.trace import ACTIVE, FRESH_SEED, Attribute
 from partita._types import DTYPES, ONNX_NUMBERS, DType, dtype_of, ints_of, is_float
 from partita.ops._operator import Node
 

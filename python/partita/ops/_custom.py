@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from partita._programs import Programs
 from partita._tensor import Tensor
-from partita._trace import ACTIVE, Symbol, Trace
+from partita._tracing.programs import Programs
+from partita._tracing.trace import ACTIVE, Symbol, Trace
 from partita._types import Array, DType, Shape, block_of, dtype_of, ints_of
 from partita.ops._arguments import tensor_of
 from partita.ops._operator import Primitive, run_now

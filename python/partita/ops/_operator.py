@@ -7,13 +7,13 @@ from typing import Any, ClassVar, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from partita import _eager
 from partita._caller import users_line
 from partita._pin import Entry, Pin, is_entry
-from partita._programs import Args, Kwargs, Programs, Subject
 from partita._revision import Revision
 from partita._tensor import Tensor
-from partita._trace import ACTIVE, Attributes, Trace
+from partita._tracing import eager as _eager
+from partita._tracing.programs import Args, Kwargs, Programs, Subject
+from partita._tracing.trace import ACTIVE, Attributes, Trace
 from partita._types import ONNX_NUMBERS, Array, DType
 
 P = ParamSpec("P")

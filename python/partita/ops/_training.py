@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from partita import ops
 from partita._tensor import Parameter, Tensor
-from partita._trace import ACTIVE
+from partita._tracing.trace import ACTIVE
 from partita.ops._arguments import tensor_of
 
 T = TypeVar("T")

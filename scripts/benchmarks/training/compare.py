@@ -34,7 +34,8 @@ def _ours(name: str, repeats: int) -> Any:
 
 def _planning_row(name: str) -> list[str]:
     import partita as pt
-    from partita import _programs, _settings
+    from partita._context import settings as _settings
+    from partita._tracing import programs as _programs
 
     from benchmarks.training.ours import Gpt, with_adam
 

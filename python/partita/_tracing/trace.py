@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from partita import _core
+from partita._context.ranks import Target
 from partita._pin import Pin
-from partita._ranks import Target
 from partita._revision import Revision, Validity
 from partita._types import Array
 

@@ -1,4 +1,4 @@
-#include "tests/random_program.h"
+#include "tests/support/random_program.h"
 
 #include <fmt/core.h>
 

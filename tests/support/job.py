@@ -29,8 +29,7 @@ BITS = """(int16[16,16] x) => (float[16,16] y) {
     floats = Cast <to = 1> (ones)  y = Relu(floats) }"""
 
 PRELUDE = f"""import sys
-sys.path += [{str(ROOT / "tests/python")!r}, {str(ROOT / "tests/integration")!r}]
-sys.path += [{str(ROOT / "scripts")!r}]
+sys.path += [{str(ROOT / "tests/support")!r}, {str(ROOT / "scripts")!r}]
 import numpy as np
 import partita as pt
 from partita import communication, ops

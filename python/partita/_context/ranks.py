@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import TracebackType
 
 from partita import _core
-from partita._fusion_flags import FusionFlags
+from partita._context.fusion_flags import FusionFlags
 
 # PROCESSES is 0 if no launcher has started this process.
 RANK, PROCESSES = _core.launcher_rank()

@@ -8,9 +8,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from partita import _core, _ranks
+from partita import _core
 from partita._caller import warn
-from partita._fusion_flags import parse_fusion_flags
+from partita._context import ranks as _ranks
+from partita._context.fusion_flags import parse_fusion_flags
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from contextvars import ContextVar
 
-from partita import _ranks, _settings
-from partita._nest import map_tensors
-from partita._programs import Args, Kwargs
+from partita._context import ranks as _ranks
+from partita._context import settings as _settings
 from partita._tensor import Tensor
+from partita._tracing.nest import map_tensors
+from partita._tracing.programs import Args, Kwargs
 
 # Whether a Cell's construct is running eagerly. All its tensors are global.
 INSIDE_CELL = ContextVar("inside_cell", default=False)

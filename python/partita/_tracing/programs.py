@@ -1,0 +1,217 @@
+"""Traces and plans a function once for each signature, and runs the plans."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from partita import _core
+from partita._caller import warn
+from partita._context.fusion_flags import dump_plan
+from partita._context.ranks import Target
+from partita._seeds import next_number
+from partita._tensor import Parameter, Tensor
+from partita._tracing.nest import Skeleton, put_together, take_apart
+from partita._tracing.trace import ACTIVE, Trace
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+_PLANS = 256  # For each Cell, and for all operators that are called outside one.
+_SMALL_BYTES = 2**20  # A plan that needs no more for each rank keeps its memory.
+
+
+@dataclass
+class Subject:
+    """What there is to trace."""
+
+    name: str
+    function: Callable[[Trace, Args, Kwargs], object]
+    argument_names: Sequence[str] = ()
+    paths: Mapping[int, str] = field(default_factory=dict)
+    moves_parameters: bool = True
+
+
+class Compiled:
+    """One plan, with what it takes to call it."""
+
+    def __init__(self, subject: Subject, target: Target, args: Args, kwargs: Kwargs) -> None:
+        trace = Trace(subject.name, target, subject.paths, subject.moves_parameters)
+        arguments: list[Tensor] = []
+
+        def stand_in(name: str, value: object) -> object:
+            tensors: list[Tensor] = []
+            skeleton = take_apart(value, tensors, lift_floats=True)
+            arguments.extend(tensors)
+            values = [(trace.add_input(name, t, _core.Role.ARGUMENT), t._weak) for t in tensors]
+            return put_together(skeleton, (Tensor._of(trace.symbol(v), weak) for v, weak in values))
+
+        names = [*subject.argument_names, *["input"] * len(args)]
+        args = tuple(map(stand_in, names, args))
+        kwargs = {name: stand_in(name, value) for name, value in kwargs.items()}
+        results: list[Tensor] = []
+        token = ACTIVE.set(trace)
+        try:
+            self.result: Skeleton = take_apart(subject.function(trace, args, kwargs), results)
+        finally:
+            ACTIVE.reset(token)
+        for result in results:
+            trace.draft.add_output(trace.value_of(result))
+
+        places = {id(t): at for at, t in enumerate(trace.captured, len(arguments))}
+        self._updated: list[tuple[int, Parameter]] = []  # With their places among the inputs.
+        for key, (parameter, value) in trace.updates.items():
+            trace.draft.add_output(value, trace.captured_as[key])
+            self._updated.append((places[key], parameter))
+        self._key_place = trace.key_place
+        inputs = [tensor._values() for tensor in arguments + trace.captured]
+        self.program = _core.Program(
+            trace.draft,
+            inputs,
+            target.mode,
+            target.propagate,
+            target.memory_limit,
+            target.machine_file,
+            target.fusion.options(),
+            target.parallel_optimizer,
+        )
+        if target.fusion.dump_as_text and target.ranks.first == 0:
+            dump_plan(subject.name, self.program.table())
+        self.is_large = self.program.peak_memory_bytes > _SMALL_BYTES
+        self.validity = trace.validity
+        self.decided = tuple(trace.decided.items())
+        self.weak_results = [result._weak for result in results]
+        self._moves_parameters = subject.moves_parameters
+        self._captured = trace.captured
+        self._callbacks = trace.callbacks
+        for warning in self.program.warnings():
+            warn(warning)
+
+    def deciding(self, arguments: list[Tensor]) -> tuple[tuple[int, bytes], ...]:
+        """What `decided` would be for this call."""
+        tensors = arguments + self._captured
+        return tuple([(at, tensors[at]._values().read().tobytes()) for at, _ in self.decided])
+
+    def inputs(self, arguments: list[Tensor]) -> tuple[list[_core.GlobalTensor], bool]:
+        """The program's inputs, and whether some had to be put in their shards first."""
+        tensors = arguments + self._captured
+        inputs = [tensor._values() for tensor in tensors]
+        misplaced = self.program.misplaced(inputs)
+        for index in misplaced:
+            tensor = tensors[index]
+            tensor._data = inputs[index] = self.program.place(index, inputs[index])
+            if isinstance(tensor, Parameter):
+                tensor._unshared = False  # Ranks that are threads share the repeats of a shard.
+        for argument in arguments if self._updated else ():
+            argument._snapshot()  # It may be a Parameter that is updated too.
+        if misplaced and self._moves_parameters:
+            for tensor in tensors:
+                if isinstance(tensor, Parameter) and not tensor._is_held_for(self.validity.target):
+                    tensor._holder = self.validity
+        return inputs, bool(misplaced)
+
+    def run(self, inputs: list[_core.GlobalTensor]) -> Any:
+        if self._key_place is not None:
+            inputs[self._key_place] = _core.GlobalTensor.of(np.array(next_number()))
+        for place, parameter in self._updated:
+            if not parameter._unshared:
+                inputs[place] = inputs[place].unshared()
+                parameter._replace(inputs[place], unshared=True)
+        outputs = self.program.run(inputs)
+        results = len(self.weak_results)
+        for (_, parameter), data in zip(self._updated, outputs[results:], strict=True):
+            parameter._replace(data, unshared=True)
+        return put_together(self.result, map(Tensor._of, outputs, self.weak_results))
+
+
+class _Recent:
+    """The plans that were used last. Only a few of the large ones keep their memory."""
+
+    def __init__(self, loaded: int) -> None:
+        self.plans: OrderedDict[Hashable, Compiled] = OrderedDict()
+        self._loaded: list[Compiled] = []
+        self._most_loaded = loaded
+
+    def find(self, key: Hashable, arguments: list[Tensor]) -> Compiled | None:
+        compiled = self.plans.get(key)
+        if compiled is not None and compiled.decided:
+            compiled = self.plans.get((key, compiled.deciding(arguments)))
+        return compiled if compiled is not None and compiled.validity.valid else None
+
+    def add(self, key: Hashable, compiled: Compiled) -> None:
+        for entry in (key, (key, compiled.decided)) if compiled.decided else (key,):
+            self.plans[entry] = compiled
+            self.plans.move_to_end(entry)
+            if len(self.plans) > _PLANS:
+                self.plans.popitem(last=False)
+
+    def note_run(self, compiled: Compiled) -> None:
+        others = [other for other in self._loaded if other is not compiled]
+        self._loaded = []
+        for candidate in [compiled, *others]:
+            if candidate.validity.valid and len(self._loaded) < self._most_loaded:
+                self._loaded.append(candidate)
+            else:
+                candidate.program.unload()
+
+
+def _signatures(tensors: list[Tensor], ranks: _core.Ranks) -> tuple[Hashable, ...]:
+    return tuple([(t._values().signature(ranks), t._weak, t._is_parameter) for t in tensors])
+
+
+class Programs:
+    """The plans of one function. `static` tells apart what the arguments do not."""
+
+    def __init__(self, loaded: int) -> None:
+        # Plans for the job are loaded and dropped by all processes together, so what a process
+        # computes by itself must not push them out.
+        self._recent = (_Recent(loaded), _Recent(loaded))
+        self._loaded = loaded
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Programs, (self._loaded,)
+
+    def prepare(
+        self,
+        describe: Callable[[], Subject],
+        target: Target,
+        args: Args,
+        kwargs: Kwargs,
+        static: Hashable = None,
+    ) -> tuple[Compiled, list[_core.GlobalTensor]]:
+        ranks = target.ranks
+        recent = self._recent[ranks.spans_processes]
+        tensors: list[Tensor] = []
+        positional = take_apart(args, tensors, lift_floats=True)
+        named = take_apart(kwargs, tensors, lift_floats=True) if kwargs else None
+        call = (target, static, positional, named)
+        key = (call, _signatures(tensors, ranks))
+        try:
+            compiled = recent.find(key, tensors)
+        except TypeError as error:
+            raise TypeError(
+                f"an argument of {describe().name} can be neither traced nor compared: {error}"
+            ) from None
+        if compiled is None:
+            compiled = Compiled(describe(), target, args, kwargs)
+        recent.add(key, compiled)
+        inputs, moved = compiled.inputs(tensors)
+        if moved:
+            recent.add((call, _signatures(tensors, ranks)), compiled)
+        return compiled, inputs
+
+    def call(
+        self,
+        describe: Callable[[], Subject],
+        target: Target,
+        args: Args,
+        kwargs: Kwargs,
+        static: Hashable = None,
+    ) -> Any:
+        compiled, inputs = self.prepare(describe, target, args, kwargs, static)
+        result = compiled.run(inputs)
+        if compiled.is_large:
+            self._recent[target.ranks.spans_processes].note_run(compiled)
+        return result
