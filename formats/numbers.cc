@@ -7,6 +7,10 @@
 namespace partita {
 
 int64_t ParseBytes(const std::string& setting, const std::string& text) {
+  // A count of bytes is taken exactly, although a double would round one past 2^53.
+  int64_t whole = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, whole).ptr == end && whole > 0) return whole;
   double amount = 0;
   std::string unit(std::from_chars(text.data(), text.data() + text.size(), amount).ptr);
   std::erase(unit, ' ');

@@ -25,7 +25,7 @@ int CuttingRanks(const PlanOptions& options) {
 struct Planner::Attempt {
   Attempt(Graph given, const PlanOptions& options, const Evaluator& evaluator, bool recompute_all)
       : graph(std::move(given)) {
-    std::vector<std::string> warnings;
+    std::vector<std::string> warnings = options.warnings;
     record =
         ApplyStrategies(graph, options.strategies, CuttingRanks(options), recompute_all, warnings);
     Simplify(graph, evaluator);
@@ -62,6 +62,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
     throw InputError("the number of ranks must be from 1 to {}, not {}", kMaxRanks, options_.ranks);
   }
   if (options_.machine.ranks_per_host >= options_.ranks) options_.machine.ranks_per_host = 0;
+  if (!options_.fuses) options_.fusion.level = 0;
   const bool ignores = options_.mode < Mode::kSemiAutoParallel && !options_.strategies.empty();
   if (ignores) options_.strategies.clear();
   std::optional<Graph> again;
@@ -73,7 +74,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
     if (recomputing->Rank(limit) < best_->Rank(limit)) best_ = std::move(recomputing);
   }
   options_.machine = best_->machine;
-  const std::string mode(kModeNames.at(static_cast<size_t>(options_.mode)));
+  const std::string mode(Name(options_.mode));
   best_->plan.set_mode(mode);
   if (ignores) {
     best_->plan.add_warnings(fmt::format(

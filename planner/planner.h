@@ -10,37 +10,11 @@
 
 #include "graph/graph.h"
 #include "graph/passes/simplify.h"
-#include "planner/cost/machine.h"
-#include "planner/fusion/fusion.h"
+#include "planner/options.h"
 #include "planner/strategy/record.h"
 #include "proto/plan.pb.h"
 
 namespace partita {
-
-// How an operator without a strategy is cut. The first two ignore strategies.
-enum class Mode : uint8_t { kStandAlone, kDataParallel, kSemiAutoParallel, kAutoParallel };
-enum class SearchMode : uint8_t { kDynamicProgramming, kShardingPropagation };
-
-inline constexpr std::array<std::string_view, 4> kModeNames = {
-    "stand_alone", "data_parallel", "semi_auto_parallel", "auto_parallel"};
-
-struct MemoryLimit {
-  int64_t bytes = INT64_MAX;  // For each rank's tensors.
-  std::string origin = "the memory limit";
-  bool only_warn = false;
-  std::string setting = "--memory-limit";  // What the user would change.
-};
-
-struct PlanOptions {
-  int ranks = 1;
-  Mode mode = Mode::kAutoParallel;
-  std::vector<StrategyEntry> strategies;
-  SearchMode search_mode = SearchMode::kDynamicProgramming;
-  Machine machine;
-  MemoryLimit memory_limit;
-  FusionOptions fusion;
-  bool parallel_optimizer = false;  // Ranks that repeat a weight share its update and its state.
-};
 
 // Plans a graph, and keeps what is needed to explain the plan. The same arguments always give the
 // same plan.

@@ -66,10 +66,14 @@ struct PlanOptions {
   std::vector<std::string> allow_custom;  // The folders from which a model may load code.
 };
 
+// Any planning option, by its key in Python's context: {{"graph_kernel_flags", "--opt_level=1"}}.
+using Settings = std::map<std::string, std::string>;
+
 class Plan {
  public:
   // Collective. An input that is left out keeps its last value. Results stay sharded, and can be
-  // the inputs of any plan of the same Runtime.
+  // the inputs of any plan of the same Runtime. An input that decides a shape or a branch of a
+  // model must keep the values that the plan was compiled with.
   Tensors Run(const Tensors& inputs = {});
 
   std::string Table() const;
@@ -95,6 +99,9 @@ class Runtime {
 
   // Collective. Every process gives the same graph, and the same tensor for each input and weight.
   Plan Compile(const Graph& graph, const Tensors& inputs, const PlanOptions& options = {}) const;
+  // Where both set an option, `settings` wins.
+  Plan Compile(const Graph& graph, const Tensors& inputs, const PlanOptions& options,
+               const Settings& settings) const;
 
  private:
   struct State;

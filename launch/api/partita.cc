@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "collectives/control.h"
-#include "engine/evaluate.h"
 #include "formats/onnx/import.h"
 #include "launch/mpirun/mpirun.h"
+#include "launch/runtime/model.h"
 #include "launch/runtime/program.h"
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"
@@ -33,21 +33,13 @@ GlobalTensor CopyOf(const TensorType& type, const void* data) {
   return GlobalTensor(DenseCopy({type.dtype, bytes, DenseWindow(type.shape)}));
 }
 
-ModelRequest RequestOf(const PlanOptions& options) {
-  const auto* mode = std::ranges::find(kModeNames, options.mode);
-  if (mode == kModeNames.end())
-    throw InputError("mode is one of {}, not \"{}\"", fmt::join(kModeNames, ", "), options.mode);
-  const bool propagates = options.search_mode == "sharding_propagation";
-  if (!propagates && options.search_mode != PlanOptions().search_mode) {
-    throw InputError(R"(search_mode is dynamic_programming or sharding_propagation, not "{}")",
-                     options.search_mode);
-  }
-  ModelRequest request = {.mode = static_cast<Mode>(mode - kModeNames.begin()),
-                          .machine_file = options.machine_file,
-                          .memory_limit = options.memory_limit};
-  if (propagates) request.search_mode = SearchMode::kShardingPropagation;
-  if (!options.fusion) request.fusion.level = 0;
-  return request;
+OptionTexts TextsOf(const PlanOptions& options) {
+  OptionTexts texts = {{"parallel_mode", options.mode},
+                       {"search_mode", options.search_mode},
+                       {"machine_file", options.machine_file},
+                       {"enable_graph_kernel", options.fusion ? "true" : "false"}};
+  if (options.memory_limit > 0) texts["memory_limit"] = std::to_string(options.memory_limit);
+  return texts;
 }
 
 // Runs what a process does alone before a collective call. If that fails, the others hear of it
@@ -114,12 +106,13 @@ void Tensor::Read(void* into, int64_t bytes) const {
     if (bytes < type.bytes())
       throw InputError("{} takes {} bytes, not {}", ToString(type), type.bytes(), bytes);
   });
-  Copy(state_->value.Read(WholeBox(type.shape)).view(),
+  Copy(state_->value.Read().view(),
        {type.dtype, static_cast<std::byte*>(into), DenseWindow(type.shape)});
 }
 
 struct Graph::State {
   std::string path;
+  std::vector<std::string> required;  // The inputs that the model at `path` needs.
   partita::Graph graph;
   std::map<std::string, ValueId> values;
   std::vector<StrategyEntry> strategies;
@@ -135,12 +128,18 @@ struct Graph::State {
     return values.at(name);
   }
 
-  partita::Graph Model(const std::map<std::string, GlobalTensor>& given,
-                       const std::vector<std::string>& allow_custom) const {
-    if (path.empty()) return graph;
-    InputShapes shapes;
-    for (const auto& [name, tensor] : given) shapes.inputs[name] = tensor.type();
-    return ImportOnnx(path, shapes, EvaluateNode, allow_custom);
+  // Collective, if an input that decides a shape is sharded.
+  Model ModelFor(const std::map<std::string, GlobalTensor>& given,
+                 const std::vector<std::string>& allow_custom) const {
+    if (path.empty()) return {graph};
+    for (const std::string& name : required) {
+      if (!given.contains(name)) throw InputError("input \"{}\" is missing", name);
+    }
+    std::map<std::string, GivenInput> inputs;
+    for (const auto& [name, tensor] : given)
+      inputs[name] = {tensor.type(),
+                      [tensor](partita::DType /*declared*/) { return tensor.Read(); }};
+    return LoadModel({.path = path, .allow_custom = allow_custom}, inputs);
   }
 };
 
@@ -150,8 +149,8 @@ Graph& Graph::operator=(Graph&& other) noexcept = default;
 Graph::~Graph() = default;
 
 Graph Graph::Load(const std::string& path) {
-  InputNamesOf(path);
   Graph graph;
+  graph.state_->required = InputNamesOf(path).required;
   graph.state_->path = std::filesystem::absolute(path);
   return graph;
 }
@@ -194,6 +193,24 @@ struct Plan::State {
   std::map<std::string, size_t> places;  // Of the inputs.
   std::vector<GlobalTensor> inputs;
   std::vector<std::string> outputs;
+  std::map<std::string, partita::Tensor> decided;  // The inputs whose values the plan depends on.
+
+  // Throws unless the plan holds for this tensor as the input `name`.
+  void CheckInput(const std::string& name, const GlobalTensor& tensor) const {
+    if (!places.contains(name)) throw InputError("the plan has no input \"{}\"", name);
+    const TensorType& planned = inputs[places.at(name)].type();
+    if (tensor.type() != planned) {
+      throw InputError("input \"{}\" is {}, but the plan is for {}", name, ToString(tensor.type()),
+                       ToString(planned));
+    }
+    if (decided.contains(name) &&
+        BytesOf(tensor.Read().view()) != BytesOf(decided.at(name).view())) {
+      throw InputError(
+          "input \"{}\" decides a shape or a branch, and the plan is for other values of it; call "
+          "Compile with these",
+          name);
+    }
+  }
 
   // Returns the values of `draft` that stand for the model's inputs.
   std::map<std::string, ValueId> TakeInputs(const partita::Graph& model,
@@ -222,14 +239,7 @@ struct Plan::State {
 Tensors Plan::Run(const Tensors& inputs) {
   Program& program = state_->program.value();
   BeforeCollective(program.draft().ranks(), [&] {
-    for (const auto& [name, tensor] : inputs) {
-      if (!state_->places.contains(name)) throw InputError("the plan has no input \"{}\"", name);
-      const TensorType& planned = state_->inputs[state_->places[name]].type();
-      if (tensor.state_->value.type() != planned) {
-        throw InputError("input \"{}\" is {}, but the plan is for {}", name,
-                         ToString(tensor.state_->value.type()), ToString(planned));
-      }
-    }
+    for (const auto& [name, tensor] : inputs) state_->CheckInput(name, tensor.state_->value);
   });
   for (const auto& [name, tensor] : inputs)
     state_->inputs[state_->places[name]] = tensor.state_->value;
@@ -267,21 +277,29 @@ Runtime Runtime::OnThreads(int ranks) {
 int Runtime::size() const { return state_->ranks->size(); }
 
 Plan Runtime::Compile(const Graph& graph, const Tensors& inputs, const PlanOptions& options) const {
+  return Compile(graph, inputs, options, {});
+}
+
+Plan Runtime::Compile(const Graph& graph, const Tensors& inputs, const PlanOptions& options,
+                      const Settings& settings) const {
   std::map<std::string, GlobalTensor> given;
   for (const auto& [name, tensor] : inputs) given.emplace(name, tensor.state_->value);
   const auto plan = std::make_shared<Plan::State>();
   Draft draft("the graph", state_->ranks);
-  ModelRequest request;
+  partita::PlanOptions planning;
   BeforeCollective(state_->ranks, [&] {
-    request = RequestOf(options);
-    partita::Graph model = graph.state_->Model(given, options.allow_custom);
-    for (const GraphOutput& output : model.outputs) plan->outputs.push_back(output.name);
-    const std::map<std::string, ValueId> operands = plan->TakeInputs(model, given, draft);
+    OptionTexts texts = settings;
+    texts.merge(TextsOf(options));
+    planning = ParsePlanOptions(texts, &Option::key);
+    Model model = graph.state_->ModelFor(given, options.allow_custom);
+    plan->decided = std::move(model.decided);
+    for (const GraphOutput& output : model.graph.outputs) plan->outputs.push_back(output.name);
+    const std::map<std::string, ValueId> operands = plan->TakeInputs(model.graph, given, draft);
     for (const ValueId output :
-         draft.AddModel(std::move(model), "", operands, graph.state_->strategies))
+         draft.AddModel(std::move(model.graph), "", operands, graph.state_->strategies))
       draft.AddOutput(output);
   });
-  plan->program.emplace(std::move(draft), std::move(request), plan->inputs);
+  plan->program.emplace(std::move(draft), std::move(planning), plan->inputs);
   return Plan(plan);
 }
 

@@ -118,14 +118,15 @@ int RunAsRank(const Options& options, const LauncherRank& launcher) {
 
 void PrintPlan(const Options& options, int ranks) {
   ModelRequest request = options.run.model;
-  request.allow_custom = {"/"};  // Planning loads no code.
+  request.file.allow_custom = {"/"};  // Planning loads no code.
   for (const std::string& path :
        {options.json_file, options.html_file, request.save_strategy_file}) {
     if (!path.empty()) CheckWritable(path);
   }
-  const Planner planner(
-      ImportModel(request),
-      PlanOptionsOf(request, ranks, AssumedCluster(ranks, options.launch.hostfile)), EvaluateNode);
+  Model model = LoadModel(request);
+  const PlanOptions planning =
+      OptionsFor(request, model, ranks, AssumedCluster(ranks, options.launch.hostfile));
+  const Planner planner(std::move(model.graph), planning, EvaluateNode);
   const pb::Plan& plan = planner.plan();
   for (const std::string& text : plan.warnings()) std::cerr << "partita: warning: " << text << '\n';
   const std::string text =
@@ -133,9 +134,9 @@ void PrintPlan(const Options& options, int ranks) {
   if (!options.json_file.empty()) WriteFile(options.json_file, PlanJson(plan));
   if (!options.html_file.empty()) {
     WriteFile(options.html_file, PlanPage(plan, planner.options().machine,
-                                          std::filesystem::path(request.model).filename()));
+                                          std::filesystem::path(request.file.path).filename()));
   }
-  SaveStrategies(request, planner);
+  WriteByproducts(request, planner);
   std::cout << text;
 }
 

@@ -109,44 +109,43 @@ void AddLaunchOptions(CLI::App& app, LaunchRequest& launch) {
       ->envname("PARTITA_LOG_LEVEL");
 }
 
-void AddModelOptions(CLI::App& app, ModelRequest& model) {
-  app.add_option("MODEL", model.model, "An .onnx or .onnxtxt file")->required()->type_name("");
-  const auto set_mode = [&](const std::string& name) {
-    model.mode = static_cast<Mode>(std::ranges::find(kModeNames, name) - kModeNames.begin());
-  };
-  app.add_option_function<std::string>(
-         "--mode", set_mode, "How operators without a strategy are cut (default auto_parallel)")
-      ->check(OneOf(kModeNames))
-      ->type_name("M");
-  const auto set_search = [&](const std::string& name) {
-    if (name == "sharding_propagation") model.search_mode = SearchMode::kShardingPropagation;
-  };
-  app.add_option_function<std::string>("--search-mode", set_search, "How auto_parallel chooses")
-      ->check(OneOf(Words{"dynamic_programming", "recursive_programming", "sharding_propagation"}))
-      ->type_name("S");
-  app.add_option("--strategy", model.strategy_file, "A strategy file")->type_name("FILE");
+// What a flag is given goes into `texts`, to be parsed when all are known.
+void AddPlanOptions(CLI::App& app, OptionTexts& texts) {
+  for (const Option& option : AllOptions()) {
+    const std::string flag(option.flag);
+    const std::string help(option.help);
+    const auto set = [&texts, &option](const std::string& text) {
+      texts[std::string(option.key)] = text;
+    };
+    if (option.kind == Option::kSwitch) {
+      const std::string opposite = option.get(PlanOptions()) == "true" ? "false" : "true";
+      app.add_flag_callback(flag, [=] { set(opposite); }, help);
+      continue;
+    }
+    CLI::Option* added = app.add_option_function<std::string>(flag, set, help);
+    if (option.kind == Option::kChoice) added->check(OneOf(option.choices));
+    if (option.kind == Option::kSize) added->type_name("SIZE");
+    if (option.kind == Option::kFile) added->type_name("FILE");
+  }
+}
+
+void AddModelOptions(CLI::App& app, ModelRequest& model, OptionTexts& planning) {
+  ModelFile& file = model.file;
+  app.add_option("MODEL", file.path, "An .onnx or .onnxtxt file")->required()->type_name("");
+  AddPlanOptions(app, planning);
+  app.add_option("--strategy", file.strategy_file, "A strategy file")->type_name("FILE");
   app.add_option("--save-strategy", model.save_strategy_file,
                  "Write a strategy file that reproduces the plan")
       ->type_name("FILE");
-  const auto set_limit = [&](const std::string& size) {
-    model.memory_limit = ParseBytes("--memory-limit", size);
-  };
-  app.add_option_function<std::string>("--memory-limit", set_limit,
-                                       "Tensor memory for each rank, such as 2GiB")
-      ->type_name("SIZE");
-  app.add_option("--machine", model.machine_file, "What `partita calibrate` wrote")
-      ->type_name("FILE");
-  app.add_flag_callback(
-      "--no-fusion", [&] { model.fusion.level = 0; }, "One kernel for each operator");
   const auto set_inputs = [&](const Words& words) {
     model.inputs = Assignments(words, "--input", "NAME=FILE.npy");
   };
   Repeatable(app.add_option_function<Words>("--input", set_inputs, "An input; repeatable"))
       ->type_name("NAME=FILE.npy");
-  const auto set_dims = [&](const Words& words) { model.dims = Dims(words); };
+  const auto set_dims = [&](const Words& words) { file.dims = Dims(words); };
   Repeatable(app.add_option_function<Words>("--dim", set_dims, "Fix a symbolic dimension"))
       ->type_name("NAME=N");
-  Repeatable(app.add_option("--allow-custom", model.allow_custom,
+  Repeatable(app.add_option("--allow-custom", file.allow_custom,
                             "The model may load custom operators from under DIR; repeatable"))
       ->type_name("DIR");
 }
@@ -187,7 +186,7 @@ Words WorkerCommand(const CLI::App& app) {
   return words;
 }
 
-void AddCommands(CLI::App& app, Options& options) {
+void AddCommands(CLI::App& app, Options& options, OptionTexts& planning) {
   app.require_subcommand(0, 1);
   const auto add = [&](Command command, const char* name, const char* help) -> CLI::App& {
     return *app.add_subcommand(name, help)->callback([&options, command] {
@@ -196,13 +195,13 @@ void AddCommands(CLI::App& app, Options& options) {
   };
 
   CLI::App& run = add(Command::kRun, "run", "Plan a model and run it on MPI ranks");
-  AddModelOptions(run, options.run.model);
+  AddModelOptions(run, options.run.model, planning);
   AddRunOptions(run, options.run);
   AddLaunchOptions(run, options.launch);
 
   CLI::App& plan =
       add(Command::kPlan, "plan", "Print a plan: one process, no MPI, no weights read");
-  AddModelOptions(plan, options.run.model);
+  AddModelOptions(plan, options.run.model, planning);
   AddRankOptions(plan, options.launch);
   plan.add_option("--json", options.json_file, "Write the plan as JSON")->type_name("FILE");
   plan.add_option("--html", options.html_file, "Write the plan as a web page")->type_name("FILE");
@@ -235,7 +234,8 @@ Options ParseOptions(int argc, const char* const* argv) {
   Options options;
   CLI::App app("Runs one tensor program on many CPU processes.", "partita");
   app.set_version_flag("--version", "partita " PARTITA_VERSION);
-  AddCommands(app, options);
+  OptionTexts planning;
+  AddCommands(app, options, planning);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForVersion& version) {
@@ -253,6 +253,7 @@ Options ParseOptions(int argc, const char* const* argv) {
   }
   const CLI::App& chosen = *app.get_subcommands().front();
   RefuseEmptyValues(chosen);
+  options.run.model.options = ParsePlanOptions(planning, &Option::flag);
   if (options.command == Command::kRun || options.command == Command::kCalibrate)
     options.program = WorkerCommand(chosen);
   return options;

@@ -103,9 +103,11 @@ class ModelRun {
     Graph graph;
     std::optional<Planner> planner;
     report_.set_plan_seconds(Timed([&] {
-      graph = ImportModel(request_.model);
-      planner.emplace(graph, PlanOptionsOf(request_.model, comm_.size(), runtime_.cluster()),
+      Model model = LoadModel(request_.model);
+      planner.emplace(model.graph,
+                      OptionsFor(request_.model, model, comm_.size(), runtime_.cluster()),
                       EvaluateNode);
+      graph = std::move(model.graph);
     }));
     const pb::Plan& plan = planner->plan();
     CheckInputsGiven(graph, request_);
@@ -116,14 +118,15 @@ class ModelRun {
       for (const auto& path : OutputPaths(plan, request_.output_dir)) CheckWritable(path);
     }
     if (request_.check) PlanUnsharded(std::move(graph), plan);
-    SaveStrategies(request_.model, *planner);
+    WriteByproducts(request_.model, *planner);
     return plan;
   }
 
   void PlanUnsharded(Graph graph, const pb::Plan& sharded) {
-    unsharded_ =
-        MakePlan(std::move(graph), {.mode = Mode::kStandAlone, .fusion = request_.model.fusion},
-                 EvaluateNode);
+    const PlanOptions& given = request_.model.options;
+    unsharded_ = MakePlan(std::move(graph),
+                          {.mode = Mode::kStandAlone, .fuses = given.fuses, .fusion = given.fusion},
+                          EvaluateNode);
     const int64_t room = MemoryOfHost().available -
                          (runtime_.cluster().ranks_per_host * sharded.peak_memory_bytes());
     if (unsharded_.peak_memory_bytes() <= room) return;
@@ -141,7 +144,7 @@ class ModelRun {
   }
 
   void Load(const pb::Plan& plan) {
-    std::vector<std::string> paths = {request_.model.model};
+    std::vector<std::string> paths = {request_.model.file.path};
     for (const auto& [name, path] : request_.model.inputs) paths.push_back(path);
     runtime_.CheckSameFiles(paths);
     executor_ = runtime_.Load(plan);

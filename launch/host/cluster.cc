@@ -42,4 +42,27 @@ Cluster AssumedCluster(int ranks, const std::string& hostfile) {
   return cluster;
 }
 
+PlanOptions ForCluster(PlanOptions options, int ranks, const Cluster& cluster) {
+  options.ranks = ranks;
+  Machine& machine = options.machine;
+  if (!options.machine_file.empty()) machine = ReadMachineFile(options.machine_file);
+  if (!cluster.assumed || cluster.ranks_per_host < ranks)
+    machine.ranks_per_host = cluster.ranks_per_host;
+
+  MemoryLimit& limit = options.memory_limit;
+  if (limit.bytes != MemoryLimit::kNone) return options;
+  limit.bytes = cluster.memory_bytes;
+  if (!cluster.assumed) {
+    limit.origin = "the hosts' memory";
+  } else if (machine.memory_bytes > 0) {
+    limit.bytes = machine.memory_bytes;
+    limit.origin = "the memory in " + options.machine_file;
+  } else {
+    limit.origin = "the memory of hosts like this one";
+    // A plan that the user chose may well be meant for larger hosts.
+    limit.only_warn = options.mode != Mode::kAutoParallel;
+  }
+  return options;
+}
+
 }  // namespace partita

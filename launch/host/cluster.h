@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "planner/options.h"
+
 namespace partita {
 
 struct Cluster {
@@ -19,5 +21,10 @@ Cluster ClusterOf(const std::vector<std::string>& hosts, const std::vector<int64
 // For planning without a job: hosts with this one's memory, filled as `hostfile` says. With no
 // hostfile the ranks count as one host's, but many are not taken to share one host's memory.
 Cluster AssumedCluster(int ranks, const std::string& hostfile);
+
+// Completes the user's options for so many ranks on these hosts: it reads the machine file, and
+// sets the memory limit if the user has not. What the file says about hosts and memory counts only
+// where the cluster is assumed.
+PlanOptions ForCluster(PlanOptions options, int ranks, const Cluster& cluster);
 
 }  // namespace partita

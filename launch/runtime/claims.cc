@@ -53,7 +53,7 @@ std::string PinText(const StrategyEntry& entry) {
 
 }  // namespace
 
-std::vector<Claim> GraphClaims(const Draft& draft, const ModelRequest& request) {
+std::vector<Claim> GraphClaims(const Draft& draft, const PlanOptions& options) {
   const Graph& graph = draft.graph();
   std::vector<Claim> claims;
   const auto claim = [&](std::string fact) {
@@ -67,13 +67,11 @@ std::vector<Claim> GraphClaims(const Draft& draft, const ModelRequest& request) 
                                 "has " + ToString(graph.type(input.value)) +
                                     (input.layout ? " cut " + ToString(*input.layout) : "")));
   }
-  claim(fmt::format("plans in {}, with search mode {} and memory limit {}",
-                    kModeNames.at(static_cast<size_t>(request.mode)),
-                    static_cast<int>(request.search_mode), request.memory_limit));
-  claim(fmt::format("has enable_parallel_optimizer={}", request.parallel_optimizer));
-  const FusionOptions& fusion = request.fusion;
-  claim(fmt::format("fuses at level {} with {}, without {} and only {}", fusion.level,
-                    fusion.enabled, fusion.disabled, fusion.only));
+  for (const Option& option : AllOptions()) {
+    // Only rank 0 reads a file for planning, so the other processes may name any.
+    if (option.kind != Option::kFile)
+      claim(fmt::format("plans with {}={}", option.key, option.get(options)));
+  }
   for (const Node& node : graph.nodes) claim(NodeText(graph, node));
   for (const GraphOutput& output : graph.outputs)
     claim("returns " + OperandText(graph.values[output.value]));

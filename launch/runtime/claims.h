@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "collectives/agreement.h"
-#include "launch/command/model_request.h"
 #include "launch/runtime/draft.h"
+#include "planner/options.h"
 
 namespace partita {
 
 // The inputs' types, the settings, the nodes, the constants and the pins.
-std::vector<Claim> GraphClaims(const Draft& draft, const ModelRequest& request);
+std::vector<Claim> GraphClaims(const Draft& draft, const PlanOptions& options);
 
 // The inputs' values.
 std::vector<Claim> InputClaims(const Draft& draft, std::span<const GlobalTensor> inputs);

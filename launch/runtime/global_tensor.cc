@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collectives/control.h"
+#include "formats/tensor_file.h"
 #include "tensor/error.h"
 #include "tensor/file.h"
 #include "tensor/hash.h"
@@ -126,7 +127,7 @@ std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const 
                                                 bool borrow) const {
   if (LiesAs(ranks, layout)) return shards();
   if (spans_processes() && this->ranks() != ranks) {
-    return GlobalTensor(Read(WholeBox(type().shape))).Shards(ranks, layout, borrow);
+    return GlobalTensor(Read()).Shards(ranks, layout, borrow);
   }
   std::vector<ShardedTensor> result(ranks->count());
   if (spans_processes()) {
@@ -194,7 +195,7 @@ GlobalTensor GlobalTensor::Unshared() const {
 
 GlobalTensor GlobalTensor::JoinRows(const SharedRanks& ranks) const {
   if (!ranks->spans_processes() || spans_processes() || type().shape.empty()) return *this;
-  const Tensor own = Read(WholeBox(type().shape));
+  const Tensor own = Read();
   const TensorType row = {type().dtype, {type().shape.begin() + 1, type().shape.end()}};
   ranks->Agree("passes its own rows", Hash(ToString(row)), [&] {
     return std::vector<Claim>{{"the processes passed different inputs",

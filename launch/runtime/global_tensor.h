@@ -52,8 +52,9 @@ class GlobalTensor {
   // Collective. The tensor whose rows are every process's own, in the order of their ranks.
   GlobalTensor JoinRows(const SharedRanks& ranks) const;
 
-  // Collective. A copy of one box.
+  // Collective. A copy of one box, or of the whole tensor.
   Tensor Read(const Box& box) const;
+  Tensor Read() const { return Read(WholeBox(type().shape)); }
 
  private:
   struct State {

@@ -6,21 +6,26 @@
 #include "collectives/control.h"
 #include "engine/evaluate.h"
 #include "launch/runtime/claims.h"
+#include "launch/runtime/plan_dump.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
 #include "tensor/hash.h"
 
 namespace partita {
 
-Program::Program(Draft draft, ModelRequest request, std::span<const GlobalTensor> inputs)
+Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor> inputs)
     : draft_(std::move(draft)),
-      request_(std::move(request)),
+      options_(std::move(options)),
       kept_(inputs.size()),
       executors_(draft_.ranks()->count()) {
   LocalRanks& ranks = *draft_.ranks();
-  if (ranks.spans_processes()) digest_ = DigestOf(GraphClaims(draft_, request_));
+  if (ranks.spans_processes()) digest_ = DigestOf(GraphClaims(draft_, options_));
   Agree("plans it", inputs);
-  const auto make_plan = [&] { return MakePlan(draft_.graph(), Options(), EvaluateNode); };
+  const auto make_plan = [&] {
+    pb::Plan plan = MakePlan(draft_.graph(), Options(), EvaluateNode);
+    if (options_.fusion.dump) DumpPlan(draft_.name(), plan);
+    return plan;
+  };
   if (ranks.spans_processes()) {
     ranks.Each(
         [&](const Runtime& runtime, size_t /*slot*/) { plan_ = runtime.SharePlan(make_plan); });
@@ -40,10 +45,8 @@ Program::Program(Draft draft, ModelRequest request, std::span<const GlobalTensor
 
 PlanOptions Program::Options() const {
   const LocalRanks& ranks = *draft_.ranks();
-  PlanOptions options = PlanOptionsOf(request_, ranks.size(), ranks.cluster());
+  PlanOptions options = ForCluster(options_, ranks.size(), ranks.cluster());
   options.strategies = draft_.strategies();
-  options.memory_limit.setting = "memory_limit";
-  if (request_.memory_limit > 0) options.memory_limit.origin = options.memory_limit.setting;
   return options;
 }
 
@@ -58,7 +61,7 @@ uint64_t Program::Agree(const char* stage, std::span<const GlobalTensor> inputs)
   uint64_t digest = Hash(stage, digest_);
   for (const GlobalTensor& input : inputs) digest = Mix(digest, input.digest());
   draft_.ranks()->Agree("calls " + draft_.name(), digest, [&] {
-    std::vector<Claim> claims = GraphClaims(draft_, request_);
+    std::vector<Claim> claims = GraphClaims(draft_, options_);
     for (Claim& claim : InputClaims(draft_, inputs)) claims.push_back(std::move(claim));
     claims.push_back(
         {"only some processes plan " + draft_.name() + " anew", stage,

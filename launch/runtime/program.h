@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "launch/command/model_request.h"
 #include "launch/runtime/draft.h"
+#include "planner/planner.h"
 
 namespace partita {
 
@@ -15,8 +15,8 @@ namespace partita {
 // every process has the same graph and the same inputs, and otherwise throws on all.
 class Program {
  public:
-  // Collective. Of `request`, only the modes, the machine file and the memory limit count.
-  Program(Draft draft, ModelRequest request, std::span<const GlobalTensor> inputs);
+  // Collective. `options` are the user's; the draft supplies the ranks and the strategies.
+  Program(Draft draft, PlanOptions options, std::span<const GlobalTensor> inputs);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -46,7 +46,7 @@ class Program {
   uint64_t Agree(const char* stage, std::span<const GlobalTensor> inputs) const;
 
   Draft draft_;
-  ModelRequest request_;
+  PlanOptions options_;
   uint64_t digest_ = 0;
   pb::Plan plan_;
   std::vector<Port> ports_;

@@ -2,11 +2,10 @@
 #include <algorithm>
 
 #include "engine/evaluate.h"
-#include "formats/onnx/import.h"
+#include "launch/runtime/model.h"
 #include "launch/runtime/program.h"
 #include "planner/show/page.h"
 #include "planner/show/text.h"
-#include "planner/strategy/strategy_file.h"
 #include "python/bindings/bindings.h"
 #include "tensor/error.h"
 
@@ -68,20 +67,21 @@ std::vector<ValueId> AddModel(Draft& draft, const std::string& path, const std::
     const nb::gil_scoped_acquire gil;
     return DenseCopy(FromNumpy(read_input(input)).view());
   };
-  InputShapes shapes;
-  shapes.value_of = [&](const std::string& name, const TensorType& /*type*/) {
-    const std::optional<Tensor> value =
-        EvaluateConstant(draft.graph(), operands.at(name), EvaluateNode, read);
-    if (!value) throw InputError("no custom operator may compute it");
-    return *value;
-  };
-  for (const auto& [name, value] : operands) shapes.inputs[name] = draft.graph().type(value);
-  std::vector<StrategyEntry> strategies;
-  if (!strategy_file.empty()) strategies = ReadStrategyFile(strategy_file);
-  for (StrategyEntry& entry : strategies) entry.origin = strategy_file;
+  std::map<std::string, GivenInput> inputs;
+  for (const auto& [name, operand] : operands) {
+    const auto evaluate = [&, operand](DType /*declared*/) {
+      const std::optional<Tensor> value =
+          EvaluateConstant(draft.graph(), operand, EvaluateNode, read);
+      if (!value) throw InputError("no custom operator may compute it");
+      return *value;
+    };
+    inputs[name] = {draft.graph().type(operand), evaluate};
+  }
+  Model model = LoadModel({path, strategy_file, allow_custom}, inputs);
+  // A program may load several models, so a message says which file it is about.
+  for (StrategyEntry& entry : model.strategies) entry.origin = strategy_file;
   operands.merge(weights);
-  return draft.AddModel(ImportOnnx(path, shapes, EvaluateNode, allow_custom), prefix, operands,
-                        std::move(strategies));
+  return draft.AddModel(std::move(model.graph), prefix, operands, std::move(model.strategies));
 }
 
 void BindDraft(nb::module_& module) {
@@ -127,30 +127,40 @@ void BindDraft(nb::module_& module) {
           "value"_a);
 }
 
-void MakeProgram(Program* self, const Draft& draft, Inputs inputs, std::string_view mode,
-                 bool propagate, int64_t memory_limit, const std::string& machine_file,
-                 const FusionOptions& fusion, bool parallel_optimizer) {
-  const ModelRequest request = {
-      .mode = static_cast<Mode>(std::ranges::find(kModeNames, mode) - kModeNames.begin()),
-      .search_mode = propagate ? SearchMode::kShardingPropagation : SearchMode::kDynamicProgramming,
-      .machine_file = machine_file,
-      .memory_limit = memory_limit,
-      .fusion = fusion,
-      .parallel_optimizer = parallel_optimizer};
-  new (self) Program(draft, request, inputs);
+void BindOptions(nb::module_& module) {
+  nb::enum_<Option::Kind>(module, "OptionKind")
+      .value("CHOICE", Option::kChoice)
+      .value("SWITCH", Option::kSwitch)
+      .value("SIZE", Option::kSize)
+      .value("FILE", Option::kFile)
+      .value("TEXT", Option::kText);
+  nb::class_<Option>(module, "Option")
+      .def_ro("key", &Option::key)
+      .def_ro("flag", &Option::flag)
+      .def_ro("kind", &Option::kind)
+      .def_ro("choices", &Option::choices)
+      .def_prop_ro("default", [](const Option& option) { return option.get(PlanOptions()); });
+  module.def("plan_options", [] { return std::vector(AllOptions().begin(), AllOptions().end()); });
+  module.def(
+      "check_options",
+      [](const OptionTexts& texts) { return ParsePlanOptions(texts, &Option::key).warnings; },
+      "texts"_a);
+}
+
+void MakeProgram(Program* self, const Draft& draft, Inputs inputs, const OptionTexts& texts) {
+  PlanOptions options = ParsePlanOptions(texts, &Option::key);
+  options.warnings.clear();  // Python has shown them when the options were set.
+  new (self) Program(draft, std::move(options), inputs);
 }
 
 }  // namespace
 
 void BindPrograms(nb::module_& module) {
   BindDraft(module);
-  using Names = std::vector<std::string>;
-  nb::class_<FusionOptions>(module, "FusionOptions")
-      .def(nb::init<int, Names, Names, Names>(), "level"_a, "enabled"_a, "disabled"_a, "only"_a);
+  BindOptions(module);
   using Self = const Program&;
   nb::class_<Program>(module, "Program")
-      .def("__init__", MakeProgram, "draft"_a, "inputs"_a, "mode"_a, "propagate"_a,
-           "memory_limit"_a, "machine_file"_a, "fusion"_a, "parallel_optimizer"_a, WithoutGil())
+      .def("__init__", MakeProgram, "draft"_a, "inputs"_a, "options"_a, WithoutGil())
       .def(
           "run", [](Program& self, Inputs inputs) { return self.Run(inputs); }, "inputs"_a,
           WithoutGil())

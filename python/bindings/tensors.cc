@@ -162,10 +162,7 @@ void BindTensors(nb::module_& module) {
             return MadeWithoutGil([&] { return DenseCopy(self.shards().at(slot).view()); });
           },
           "slot"_a)
-      .def("read",
-           [](Self self) {
-             return MadeWithoutGil([&] { return self.Read(WholeBox(self.type().shape)); });
-           })
+      .def("read", [](Self self) { return MadeWithoutGil([&] { return self.Read(); }); })
       .def("unshared", &GlobalTensor::Unshared, WithoutGil())
       .def(
           "placed_like",

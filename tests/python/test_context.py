@@ -3,7 +3,6 @@ import partita as pt
 import pytest
 from networks import UP, Of, X, expect
 from partita import communication, context, ops
-from partita._context.fusion_flags import FusionFlags, parse_fusion_flags
 
 
 def test_settings_are_kept_until_reset():
@@ -43,9 +42,6 @@ def test_other_devices_and_unknown_fusion_flags_warn():
         pt.set_context(graph_kernel_flags="--enable_stitch --opt_level=1")
     with pytest.raises(ValueError, match="0 to 3"):
         pt.set_context(graph_kernel_flags="--opt_level=4")
-    assert parse_fusion_flags(
-        " --enable_cluster_ops=A,B  --disable_cluster_ops= --opt_level=0 --dump_as_text"
-    ) == FusionFlags(("A", "B"), opt_level=0, dump_as_text=True)
 
 
 def test_the_fusion_settings_shape_the_plan(tmp_path, monkeypatch):

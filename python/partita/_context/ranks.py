@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from types import TracebackType
 
 from partita import _core
-from partita._context.fusion_flags import FusionFlags
 
 # PROCESSES is 0 if no launcher has started this process.
 RANK, PROCESSES = _core.launcher_rank()
@@ -19,12 +18,11 @@ class Target:
     """All that a plan depends on besides its graph. Equal targets are one object."""
 
     ranks: _core.Ranks
-    mode: str = "stand_alone"
-    propagate: bool = False
-    memory_limit: int = 0
-    machine_file: str = ""
-    fusion: FusionFlags = FusionFlags()  # noqa: RUF009 (it is frozen)
-    parallel_optimizer: bool = False
+    options: tuple[tuple[str, str], ...] = (("parallel_mode", "stand_alone"),)  # Keys and texts.
+
+    @property
+    def follows_pins(self) -> bool:
+        return dict(self.options)["parallel_mode"] in ("semi_auto_parallel", "auto_parallel")
 
 
 target = functools.cache(Target)

@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +10,9 @@ from typing import Any, NamedTuple
 from partita import _core
 from partita._caller import warn
 from partita._context import ranks as _ranks
-from partita._context.fusion_flags import parse_fusion_flags
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
-MODES = ("stand_alone", "data_parallel", "semi_auto_parallel", "auto_parallel")
 
 
 class Setting(NamedTuple):
@@ -61,10 +58,11 @@ def _device_target(key: str, value: object) -> object:
     return target
 
 
-def _fusion_flags(key: str, value: object) -> str:
+def _text(key: str, value: object) -> str:
     if not isinstance(value, str):
-        raise TypeError(f"{key} is a string of flags with spaces between, not {value!r}")
-    parse_fusion_flags(value)
+        raise TypeError(f"{key} is a string, not {value!r}")
+    for warning in _core.check_options({key: value}):
+        warn(warning)
     return value
 
 
@@ -80,25 +78,37 @@ def _program(key: str, value: str | None) -> str | None:
     return None if value is None else os.fspath(value)
 
 
+def _planning(option: _core.Option) -> Setting:
+    """The library lists the planning options, so that the command and Python have the same."""
+    match option.kind:
+        case _core.OptionKind.CHOICE:
+            return _one_of(*option.choices)
+        case _core.OptionKind.SWITCH:
+            return _one_of(option.default == "true", option.default != "true")
+        case _core.OptionKind.SIZE:
+            return Setting(None, _bytes)
+        case _core.OptionKind.FILE:
+            return Setting(None, _file)
+        case _core.OptionKind.TEXT:
+            return Setting("", _text)
+
+
+_PLANNING = {option.key: _planning(option) for option in _core.plan_options()}
 GENERAL = {
     "mode": _one_of(GRAPH_MODE, PYNATIVE_MODE),
     "device_target": Setting("CPU", _device_target),
-    "enable_graph_kernel": _one_of(True, False),
-    "graph_kernel_flags": Setting("", _fusion_flags),
+    "enable_graph_kernel": _PLANNING["enable_graph_kernel"],
+    "graph_kernel_flags": _PLANNING["graph_kernel_flags"],
     "julia_path": Setting(None, _program),
 }
 PARALLEL = {
-    "parallel_mode": _one_of(*MODES),
+    "parallel_mode": _PLANNING["parallel_mode"],
     "device_num": Setting(max(_ranks.PROCESSES, 1), _device_num),
     "global_rank": Setting(_ranks.RANK, _whole),
-    "search_mode": _one_of("dynamic_programming", "recursive_programming", "sharding_propagation"),
     "full_batch": _one_of(True, False),
     "dataset_strategy": _one_of("full_batch", "data_parallel"),
-    "memory_limit": Setting(None, _bytes),
-    "machine_file": Setting(None, _file),
-    "enable_parallel_optimizer": _one_of(False, True),
     "gradients_mean": _one_of(False, True),
-}
+} | {key: setting for key, setting in _PLANNING.items() if key not in GENERAL}
 
 
 def check_key(key: str, settings: Mapping[str, Setting]) -> None:
@@ -130,16 +140,13 @@ class Settings:
     def target(self) -> _ranks.Target:
         values = self.values
         threads = values["device_num"] if self.sharded else 1
-        fusion = parse_fusion_flags(values["graph_kernel_flags"], quiet=True)
-        return _ranks.target(
-            _ranks.of_job() if self.uses_job else _ranks.on_threads(threads),
-            values["parallel_mode"],
-            values["search_mode"] == "sharding_propagation",
-            values["memory_limit"] or 0,
-            values["machine_file"] or "",
-            fusion if values["enable_graph_kernel"] else replace(fusion, opt_level=0),
-            values["enable_parallel_optimizer"],
-        )
+        ranks = _ranks.of_job() if self.uses_job else _ranks.on_threads(threads)
+        texts = [
+            (key, str(value).lower() if isinstance(value, bool) else str(value))
+            for key in _PLANNING
+            if (value := values[key]) not in (None, "")
+        ]
+        return _ranks.target(ranks, tuple(texts))
 
 
 current = Settings(defaults(GENERAL) | defaults(PARALLEL))

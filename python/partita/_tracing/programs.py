@@ -9,7 +9,6 @@ import numpy as np
 
 from partita import _core
 from partita._caller import warn
-from partita._context.fusion_flags import dump_plan
 from partita._context.ranks import Target
 from partita._seeds import next_number
 from partita._tensor import Parameter, Tensor
@@ -67,18 +66,7 @@ class Compiled:
             self._updated.append((places[key], parameter))
         self._key_place = trace.key_place
         inputs = [tensor._values() for tensor in arguments + trace.captured]
-        self.program = _core.Program(
-            trace.draft,
-            inputs,
-            target.mode,
-            target.propagate,
-            target.memory_limit,
-            target.machine_file,
-            target.fusion.options(),
-            target.parallel_optimizer,
-        )
-        if target.fusion.dump_as_text and target.ranks.first == 0:
-            dump_plan(subject.name, self.program.table())
+        self.program = _core.Program(trace.draft, inputs, dict(target.options))
         self.is_large = self.program.peak_memory_bytes > _SMALL_BYTES
         self.validity = trace.validity
         self.decided = tuple(trace.decided.items())

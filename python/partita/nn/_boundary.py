@@ -71,8 +71,8 @@ class Boundary:
             )
 
     def _check_counts(self, trace: Trace, name: str, strategy: Strategy) -> None:
-        if trace.target.mode not in ("semi_auto_parallel", "auto_parallel"):
-            return  # The other modes ignore strategies.
+        if not trace.target.follows_pins:
+            return
         ranks = trace.target.ranks.size
         for index, entry in enumerate(strategy):
             pieces = 1 if entry is None else math.prod(pieces_of(entry))

@@ -1,0 +1,25 @@
+#include "launch/runtime/model.h"
+
+#include "engine/evaluate.h"
+#include "formats/onnx/import.h"
+#include "planner/strategy/strategy_file.h"
+#include "tensor/error.h"
+
+namespace partita {
+
+Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& inputs) {
+  Model model;
+  InputShapes shapes = {.dims = file.dims, .converts = file.converts_inputs};
+  for (const auto& [name, input] : inputs) shapes.inputs[name] = input.type;
+  shapes.value_of = [&](const std::string& name, const TensorType& type) {
+    if (!inputs.contains(name)) throw InputError("give its values with --input {}=FILE.npy", name);
+    if (!model.decided.contains(name))
+      model.decided.emplace(name, inputs.at(name).read(type.dtype));
+    return model.decided.at(name);
+  };
+  model.graph = ImportOnnx(file.path, shapes, EvaluateNode, file.allow_custom);
+  if (!file.strategy_file.empty()) model.strategies = ReadStrategyFile(file.strategy_file);
+  return model;
+}
+
+}  // namespace partita
