@@ -100,11 +100,12 @@ target_include_directories(partita_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/gen
 partita_library(formats PUBLIC partita_proto PRIVATE ${ONNX_PROTO_LIBRARY})
 target_compile_definitions(partita_formats PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
 
-partita_library(planner PUBLIC partita_formats)
+partita_library(collectives PUBLIC partita_tensor PRIVATE MPI::MPI_CXX Threads::Threads)
+
+partita_library(planner PUBLIC partita_formats partita_collectives)
 file(GLOB page CONFIGURE_DEPENDS planner/show/page/*.css planner/show/page/*.js)
 embed_files(planner/show/page/page_template.h.in planner/show/page_template.h ${page})
 
-partita_library(collectives PUBLIC partita_tensor PRIVATE MPI::MPI_CXX Threads::Threads)
 partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
                 PRIVATE Eigen3::Eigen hwy::hwy ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 embed_files(engine/custom/bridge.h.in engine/custom/bridge.h engine/custom/bridge.jl)

@@ -41,7 +41,7 @@ size_t LargestBytes(std::span<const View> views) {
   return largest;
 }
 
-// A group as a table with a row for each host.
+// A group laid out as a table, with a row for each host. A column has one member from every host.
 struct Tiers {
   std::vector<std::vector<size_t>> rows;  // Of indices in the group.
   Group within;                           // This rank's row.
@@ -55,7 +55,7 @@ struct Tiers {
 };
 
 std::optional<Tiers> TiersOf(const Communicator& comm, const Group& group) {
-  if (comm.hosts().empty()) return std::nullopt;
+  if (!group.by_hosts || comm.hosts().empty()) return std::nullopt;
   std::map<int, std::vector<size_t>> by_host;
   for (size_t i = 0; i < group.ranks.size(); ++i)
     by_host[comm.hosts()[group.ranks[i]]].push_back(i);

@@ -1,9 +1,10 @@
 // Collectives within a group. Every member calls the same one. Lists of views have an entry for
 // each member, in the group's order; entries may differ in size and may be empty.
 //
-// Where a group has the same number of members, more than one, on each of several hosts, gathers
-// and reductions work within the hosts, and send each host's data over the network once. The ranks
-// receive as many bytes in all.
+// Gathers and reductions can work "by hosts": first among the members on each host, and then
+// between hosts, so that each host's data crosses the network once. That needs the same number of
+// members, more than one, on each of several hosts. The ranks receive as many bytes in all as
+// otherwise.
 #pragma once
 
 #include <cstddef>
@@ -24,7 +25,8 @@ struct Group {
   Group(std::vector<int> members, size_t own) : ranks(std::move(members)), self(own) {}
 
   std::vector<int> ranks;
-  size_t self;  // The index of this rank.
+  size_t self;           // The index of this rank.
+  bool by_hosts = true;  // Whether gathers and reductions may work host by host.
 };
 
 // Member i's sends[j] becomes member j's receives[i]. With empty entries, this is the general

@@ -63,7 +63,7 @@ StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
       Copy(ViewOf(current.inputs(0)), ViewOf(current.outputs(0)));
     }};
   }
-  if (FusedWith(plan_, step).second != step) return {};
+  if (StepsRunWith(plan_, step).second != step) return {};
   if (current.kind() == pb::Step::transfer) return MakeTransfer(comm_, plan_, shards_, step);
   if (current.kind() != pb::Step::kernel) return {};
   try {
@@ -151,7 +151,7 @@ void Executor::RunStep(int step) {
 }
 
 void Executor::LogValues(int step) const {
-  const auto [first, last] = FusedWith(plan_, step);
+  const auto [first, last] = StepsRunWith(plan_, step);
   for (int s = first; s <= last && step == last; ++s) {
     const int output = plan_.steps(s).outputs(0);
     if (!IsFused(plan_, output)) log_.Values(plan_.steps(s), output, ViewOf(output));
@@ -174,7 +174,7 @@ void Executor::RunKernel(int step) {
   }
   if (!failure_) failure_ = failure;
   // Zeros are unlikely to raise a second error, on a peer, that would hide this one.
-  for (int s = FusedWith(plan_, step).first; s <= step; ++s) {
+  for (int s = StepsRunWith(plan_, step).first; s <= step; ++s) {
     for (const int t : plan_.steps(s).outputs()) {
       if (buffers_[t]) std::memset(buffers_[t].get(), 0, shards_[t].bytes());
     }

@@ -12,12 +12,12 @@
 
 #include "collectives/communicator.h"
 #include "engine/kernels/kernel.h"
-#include "engine/shard.h"
 #include "engine/step_kernel.h"
 #include "engine/step_log.h"
 #include "engine/store/constant_cache.h"
 #include "engine/store/sharded_tensor.h"
 #include "proto/plan.pb.h"
+#include "proto/shard.h"
 
 namespace partita {
 

@@ -40,7 +40,7 @@ StepKernel MakeStepKernel(const pb::Plan& plan, const std::vector<Shard>& shards
                           int threads, const std::shared_ptr<const Callbacks>& callbacks) {
   StepKernel made;
   Nest nest;
-  const auto [first, last] = FusedWith(plan, step);
+  const auto [first, last] = StepsRunWith(plan, step);
   for (int s = first; s <= last; ++s) {
     const pb::Step& current = plan.steps(s);
     if (current.kind() != pb::Step::kernel) continue;

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "engine/kernels/kernel.h"
-#include "engine/shard.h"
 #include "proto/plan.pb.h"
+#include "proto/shard.h"
 
 namespace partita {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/shard.h"
 #include "proto/plan.pb.h"
+#include "proto/shard.h"
 
 namespace spdlog {
 class logger;  // NOLINT(readability-identifier-naming)

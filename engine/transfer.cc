@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "collectives/collectives.h"
+#include "collectives/algorithm.h"
 #include "engine/kernels/scratch.h"
 #include "proto/codec.h"
 
@@ -30,53 +30,22 @@ size_t Partner(const Group& group, const Layout& mine, const Layout& theirs) {
          group.ranks.begin();
 }
 
-// This rank's side of a transfer. Its views get their memory for each call.
-struct Collective {
-  void Bind(std::byte* from, std::byte* to) {
-    for (View& view : sends) view.base = from;
-    for (View& view : receives) view.base = to;
-  }
-
-  void Run(Communicator& comm, std::span<std::byte> scratch) const {
-    const size_t self = group.self;
-    switch (kind) {
-      case pb::Transfer::all_reduce:
-        AllReduce(comm, group, reduction, sends[self], receives[self], scratch);
-        break;
-      case pb::Transfer::reduce_scatter:
-        ReduceScatter(comm, group, reduction, sends, receives[self], scratch);
-        break;
-      case pb::Transfer::all_gather:
-        AllGather(comm, group, sends[self], receives);
-        break;
-      case pb::Transfer::permute:
-        Permute(comm, {group.ranks[target], sends[target]},
-                {group.ranks[source], receives[source]});
-        break;
-      default:
-        AllToAll(comm, group, sends, receives);
-    }
-  }
-
-  pb::Transfer::Kind kind;
-  Reduction reduction;
-  Group group;
-  size_t target;  // Of a permute, as is the source.
-  size_t source;
-  std::vector<View> sends;  // For each member, as are the receives.
-  std::vector<View> receives;
-};
-
+// Its views have no memory yet. Bind gives them that, for each call.
 Collective CollectiveOf(const pb::Transfer& transfer, const Shard& from, const Shard& to,
                         int rank) {
-  const Group group(AxesOf(transfer.group_axes()), rank);
-  return {transfer.kind(),
+  Group group(AxesOf(transfer.group_axes()), rank);
+  group.by_hosts = transfer.by_hosts();
+  return {group,
           from.layout.reduction,
-          group,
           Partner(group, from.layout, to.layout),
           Partner(group, to.layout, from.layout),
           Overlaps(group, from, to),
           Overlaps(group, to, from)};
+}
+
+void Bind(Collective& call, std::byte* from, std::byte* to) {
+  for (View& view : call.sends) view.base = from;
+  for (View& view : call.receives) view.base = to;
 }
 
 // The sends or the receives of several collectives, in one buffer: member by member, and for each
@@ -125,21 +94,21 @@ class Packing {
   int64_t elements_ = 0;
 };
 
-// Is called with each part's input and output.
-Kernel MergedKernel(Communicator& comm, std::vector<Collective> parts) {
+// Runs several collectives as one. The kernel takes each part's input and output.
+Kernel MergedKernel(Communicator& comm, const Algorithm& algorithm, std::vector<Collective> parts) {
   Collective whole = parts[0];
-  const Packing out(parts, &Collective::sends, whole.kind == pb::Transfer::reduce_scatter);
-  const Packing in(parts, &Collective::receives, whole.kind == pb::Transfer::all_gather);
+  const Packing out(parts, &Collective::sends, algorithm.uses_all_sends);
+  const Packing in(parts, &Collective::receives, algorithm.uses_all_receives);
   whole.sends = out.messages();
   whole.receives = in.messages();
   return [=, &comm](std::span<std::byte* const> data) mutable {
     const ScratchSpace outgoing(out.bytes());
     const ScratchSpace incoming(in.bytes());
     const ScratchSpace scratch(2 * out.bytes());
-    for (size_t p = 0; p < parts.size(); ++p) parts[p].Bind(data[2 * p], data[(2 * p) + 1]);
+    for (size_t p = 0; p < parts.size(); ++p) Bind(parts[p], data[2 * p], data[(2 * p) + 1]);
     out.ForEach(parts, outgoing.data(), [](const View& own, const View& at) { Copy(own, at); });
-    whole.Bind(outgoing.data(), incoming.data());
-    whole.Run(comm, {scratch.data(), static_cast<size_t>(2 * out.bytes())});
+    Bind(whole, outgoing.data(), incoming.data());
+    algorithm.run(comm, whole, {scratch.data(), static_cast<size_t>(2 * out.bytes())});
     in.ForEach(parts, incoming.data(), [](const View& own, const View& at) { Copy(at, own); });
   };
 }
@@ -150,25 +119,27 @@ StepKernel MakeTransfer(Communicator& comm, const pb::Plan& plan, const std::vec
                         int step) {
   std::vector<Collective> parts;
   std::vector<int> operands;
-  for (int s = FusedWith(plan, step).first; s <= step; ++s) {
+  for (int s = StepsRunWith(plan, step).first; s <= step; ++s) {
     const int from = plan.steps(s).inputs(0);
     const int to = plan.steps(s).outputs(0);
     parts.push_back(
         CollectiveOf(plan.transfers(plan.steps(s).index()), shards[from], shards[to], comm.rank()));
     operands.insert(operands.end(), {from, to});
   }
-  if (parts.size() > 1) return {MergedKernel(comm, std::move(parts)), operands};
+  const pb::Transfer::Kind kind = plan.transfers(plan.steps(step).index()).kind();
+  const Algorithm& algorithm = AlgorithmOf(static_cast<Pattern>(kind));
+  if (parts.size() > 1) return {MergedKernel(comm, algorithm, std::move(parts)), operands};
   size_t scratch_bytes = 0;
   if (plan.steps(step).outputs_size() > 1) {
     operands.push_back(plan.steps(step).outputs(1));
     scratch_bytes = shards[operands.back()].bytes();
   }
-  return {
-      [&comm, scratch_bytes, only = std::move(parts[0])](std::span<std::byte* const> data) mutable {
-        only.Bind(data[0], data[1]);
-        only.Run(comm, {data.back(), scratch_bytes});
-      },
-      operands};
+  return {[&comm, algorithm, scratch_bytes,
+           only = std::move(parts[0])](std::span<std::byte* const> data) mutable {
+            Bind(only, data[0], data[1]);
+            algorithm.run(comm, only, {data.back(), scratch_bytes});
+          },
+          operands};
 }
 
 }  // namespace partita

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "collectives/communicator.h"
-#include "engine/shard.h"
 #include "engine/step_kernel.h"
 #include "proto/plan.pb.h"
+#include "proto/shard.h"
 
 namespace partita {
 

@@ -6,6 +6,7 @@
 #include "graph/passes/gradient.h"
 #include "graph/passes/updates.h"
 #include "planner/cost/cost.h"
+#include "planner/cost/packing.h"
 #include "planner/lower/lower.h"
 #include "planner/prepare/expand.h"
 #include "planner/search/search.h"
@@ -74,6 +75,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
     if (recomputing->Rank(limit) < best_->Rank(limit)) best_ = std::move(recomputing);
   }
   options_.machine = best_->machine;
+  MarkPacked(best_->plan);
   const std::string mode(Name(options_.mode));
   best_->plan.set_mode(mode);
   if (ignores) {

@@ -171,28 +171,4 @@ std::vector<Hop> Route(const Shape& shape, const Layout& from, const Layout& to)
   return hops;
 }
 
-int64_t ElementsReceived(const Shape& shape, const Hop& hop, int rank) {
-  const Box needed = BoxOf(shape, hop.to, rank);
-  const int64_t count = NumElements(needed.shape);
-  const int members = CountOf(hop.group);
-  if (hop.pattern == Pattern::kReduceScatter) return (members - 1) * count;
-  if (hop.pattern == Pattern::kAllReduce) {
-    // The other members' terms of its own share, and then every other share.
-    const int64_t share = BoxOf({count}, {{{hop.group}}}, rank).shape[0];
-    return ((members - 1) * share) + (count - share);
-  }
-  return count - NumElements(Intersect(needed, BoxOf(shape, hop.from, rank)).shape);
-}
-
-int64_t ScratchElements(const TensorType& type, const Hop& hop) {
-  // Small terms all arrive in one round; large ones one at a time.
-  constexpr int64_t kOneRoundBytes = int64_t{1} << 20;
-  if (hop.from.partial.empty() || hop.pattern == Pattern::kSlice) return 0;
-  const int64_t members = CountOf(hop.group);
-  int64_t term = NumElements(LargestShard(type.shape, hop.to));
-  if (hop.pattern == Pattern::kAllReduce) term = DivideUp(term, members);
-  if (term == 0) return 0;
-  return term * std::clamp<int64_t>(kOneRoundBytes / (term * SizeOf(type.dtype)), 1, members - 1);
-}
-
 }  // namespace partita

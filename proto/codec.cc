@@ -152,13 +152,12 @@ bool IsFused(const pb::Plan& plan, int tensor) {
   return plan.tensors(BaseOf(plan, tensor)).storage() == pb::Tensor::fused;
 }
 
-std::pair<int, int> FusedWith(const pb::Plan& plan, int step) {
-  const int fusion = plan.steps(step).fusion();
+std::pair<int, int> StepsRunWith(const pb::Plan& plan, int step) {
+  const int team = TeamOf(plan.steps(step));
   int first = step;
   int last = step;
-  while (fusion != 0 && first > 0 && plan.steps(first - 1).fusion() == fusion) --first;
-  while (fusion != 0 && last + 1 < plan.steps_size() && plan.steps(last + 1).fusion() == fusion)
-    ++last;
+  while (team != 0 && first > 0 && TeamOf(plan.steps(first - 1)) == team) --first;
+  while (team != 0 && last + 1 < plan.steps_size() && TeamOf(plan.steps(last + 1)) == team) ++last;
   return {first, last};
 }
 
@@ -176,7 +175,7 @@ std::string Describe(const pb::Plan& plan, const pb::Step& step) {
                                   ? pb::Transfer::Kind_Name(plan.transfers(step.index()).kind())
                                   : pb::Step::Kind_Name(step.kind());
   return fmt::format("{} of \"{}\"{}", action, plan.tensors(step.inputs(0)).name(),
-                     step.fusion() == 0 ? "" : " and others");
+                     step.merge() == 0 ? "" : " and others");
 }
 
 }  // namespace partita

@@ -36,8 +36,12 @@ int64_t LargestShardBytes(const pb::Tensor& tensor);
 // Whether the tensor, or its base, is inside a fusion and never whole.
 bool IsFused(const pb::Plan& plan, int tensor);
 
-// The first and the last of the steps that run together with one.
-std::pair<int, int> FusedWith(const pb::Plan& plan, int step);
+// The number that steps which run together share: their fusion's or their merge's. 0 for none.
+inline int TeamOf(const pb::Step& step) {
+  return step.fusion() != 0 ? step.fusion() : step.merge();
+}
+// The first and the last of the steps that run together with this one.
+std::pair<int, int> StepsRunWith(const pb::Plan& plan, int step);
 
 inline constexpr int kNotAlongLoop = -1;
 inline constexpr int kThroughReach = -2;

@@ -34,8 +34,9 @@ Matrices Split(const Operand& operand, int missing) {
 // Strides that no library takes, such as those of a reversed slice, are copied for each product.
 class MatrixReader {
  public:
-  MatrixReader(DType dtype, const Window& window) : dtype_(dtype), window_(window) {
-    for (const size_t inner : {0, 1}) {
+  MatrixReader(DType dtype, const Window& window, bool may_transpose = true)
+      : dtype_(dtype), window_(window) {
+    for (size_t inner = may_transpose ? 0 : 1; inner < 2; ++inner) {
       const size_t outer = 1 - inner;
       const int64_t leading =
           window.shape[outer] == 1 ? window.shape[inner] : window.strides[outer];
@@ -86,7 +87,7 @@ Kernel MakeMatMulKernel(const KernelSpec& spec) {
   const GemmSize size = {rows, a.matrix.shape[1], b.matrix.shape[1]};
   const RowWalk walk(batch, {a_strides, b_strides, DenseWindow(batch).strides});
   const bool packed = spec.inputs[1].packed;
-  return [=, left = MatrixReader(dtype, a.matrix),
+  return [=, left = MatrixReader(dtype, a.matrix, /*may_transpose=*/!packed),
           right = MatrixReader(dtype, b.matrix)](std::span<std::byte* const> data) {
     Buffer dense_left;
     Buffer dense_right;

@@ -45,8 +45,7 @@ Buffer ReadShard(const Source& source, const Shard& shard) {
 Buffer ConstantCache::Load(const pb::Tensor& constant, const Shard& shard) {
   const std::string& path = constant.source().path();
   if (path.empty()) return ReadShard(SourceOf(constant), shard);
-  std::weak_ptr<std::byte>& known =
-      shards_[InputFile(path).stamp() + (shard.packed ? "P" : "D") + constant.SerializeAsString()];
+  std::weak_ptr<std::byte>& known = shards_[InputFile(path).stamp() + constant.SerializeAsString()];
   Buffer loaded = known.lock();
   if (!loaded) known = loaded = ReadShard(SourceOf(constant), shard);
   return loaded;

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "engine/shard.h"
 #include "proto/plan.pb.h"
+#include "proto/shard.h"
 #include "tensor/tensor.h"
 
 namespace partita {

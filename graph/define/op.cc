@@ -24,12 +24,6 @@ bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attri
          (op.has_kernel != nullptr && !op.has_kernel(inputs, attributes));
 }
 
-bool PacksWeights(const OpDef& op, const TensorType& constant) {
-  constexpr int64_t kFewestColumns = 16;  // Fewer would leave most of each vector empty.
-  return op.packs_weights && constant.dtype == DType::kFloat32 && constant.shape.size() == 2 &&
-         constant.shape[1] >= kFewestColumns;
-}
-
 Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,
             const Attributes& attributes) {
   Work work;

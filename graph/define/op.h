@@ -124,8 +124,6 @@ bool IsWidened(const OpDef& op, const Types& inputs);
 // Whether this call has neither kernel nor view, and must be replaced by its parts.
 bool IsComposition(const OpDef& op, const Types& inputs, const Attributes& attributes);
 
-bool PacksWeights(const OpDef& op, const TensorType& constant);
-
 // The work on shards of these types.
 Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,
             const Attributes& attributes);

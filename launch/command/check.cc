@@ -63,7 +63,7 @@ class Reference {
     for (int s = 0; s < plan.steps_size(); ++s) {
       for (const int t : plan.steps(s).outputs()) {
         if (!IsFused(plan, t))
-          made_.try_emplace(plan.tensors(t).name(), FusedWith(plan, s).second, t);
+          made_.try_emplace(plan.tensors(t).name(), StepsRunWith(plan, s).second, t);
       }
     }
   }
@@ -94,7 +94,7 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
   std::string first;
   sharded.Begin(inputs);
   for (int s = 0, ran = 0; s < plan.steps_size(); ++s) {
-    while (ran <= FusedWith(plan, s).second) sharded.RunStep(ran++);
+    while (ran <= StepsRunWith(plan, s).second) sharded.RunStep(ran++);
     const pb::Step& step = plan.steps(s);
     if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::view) continue;
     for (const int t : step.outputs()) {

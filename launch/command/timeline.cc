@@ -23,7 +23,7 @@ std::string KindOfStep(const pb::Plan& plan, int index) {
   if (step.kind() == pb::Step::transfer)
     return pb::Transfer::Kind_Name(plan.transfers(step.index()).kind());
   if (step.kind() == pb::Step::copy) return "copy";
-  const auto [first, last] = FusedWith(plan, index);
+  const auto [first, last] = StepsRunWith(plan, index);
   std::vector<std::string> types;
   for (int s = first; s <= last; ++s) {
     if (plan.steps(s).kind() == pb::Step::kernel)

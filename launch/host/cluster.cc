@@ -24,6 +24,9 @@ Cluster ClusterOf(const std::vector<std::string>& hosts, const std::vector<int64
   for (size_t rank = 0; rank < hosts.size(); ++rank) {
     cluster.memory_bytes =
         std::min(cluster.memory_bytes, TensorMemory(memory[rank], ranks[hosts[rank]]));
+    if (hosts[rank] != hosts[rank - (rank % cluster.ranks_per_host)] ||
+        ranks[hosts[rank]] > cluster.ranks_per_host)
+      cluster.scattered = true;
   }
   return cluster;
 }
@@ -48,6 +51,7 @@ PlanOptions ForCluster(PlanOptions options, int ranks, const Cluster& cluster) {
   if (!options.machine_file.empty()) machine = ReadMachineFile(options.machine_file);
   if (!cluster.assumed || cluster.ranks_per_host < ranks)
     machine.ranks_per_host = cluster.ranks_per_host;
+  machine.scattered = cluster.scattered;
 
   MemoryLimit& limit = options.memory_limit;
   if (limit.bytes != MemoryLimit::kNone) return options;

@@ -30,9 +30,9 @@ Cluster Survey(Communicator& comm) {
     memory.push_back(std::stoll(bytes));
   }
   Cluster cluster = comm.rank() == 0 ? ClusterOf(hosts, memory) : Cluster();
-  std::istringstream(
-      Broadcast(comm, fmt::format("{} {}", cluster.ranks_per_host, cluster.memory_bytes))) >>
-      cluster.ranks_per_host >> cluster.memory_bytes;
+  std::istringstream(Broadcast(comm, fmt::format("{} {} {:d}", cluster.ranks_per_host,
+                                                 cluster.memory_bytes, cluster.scattered))) >>
+      cluster.ranks_per_host >> cluster.memory_bytes >> cluster.scattered;
   return cluster;
 }
 

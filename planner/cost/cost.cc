@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "planner/cost/packing.h"
+
 namespace partita {
 namespace {
 
@@ -16,12 +18,13 @@ double SecondsPerByte(const Machine& machine, double bytes) {
                                            : machine.memory_bytes_per_second);
 }
 
-// How many members of a group are on one rank's host, itself included.
-// Of what one merged transfer carries, which is a quarter of the memory that waits for it.
+// The fraction of one merged transfer that these bytes fill, and at least a sixteenth. Such a
+// transfer carries a quarter of merged_bytes.
 double MergedShare(const Machine& machine, int64_t bytes) {
   return std::max(4 * static_cast<double>(bytes), machine.merged_bytes / 16) / machine.merged_bytes;
 }
 
+// How many members of a group are on one rank's host, that rank included.
 int MembersOnHost(const Axes& group, int ranks_per_host) {
   int members = 1;
   for (const Axis& axis : group) {
@@ -32,22 +35,6 @@ int MembersOnHost(const Axes& group, int ranks_per_host) {
     }
   }
   return members;
-}
-
-bool OnlyAddsHalo(const Hop& hop) {
-  return HasHalo(hop.to) &&
-         std::ranges::equal(hop.from.dims, hop.to.dims, {}, &Cut::axes, &Cut::axes);
-}
-
-// What a rank lacks changes linearly with its place, so the ends and the middle tell the most.
-double HaloBytes(const TensorType& type, const Hop& hop) {
-  int64_t most = 0;
-  for (const int halves : {0, 1, 2}) {
-    int rank = 0;
-    for (const Axis& axis : CutAxes(hop.to)) rank += (axis.size - 1) * halves / 2 * axis.stride;
-    most = std::max(most, ElementsReceived(type.shape, hop, rank));
-  }
-  return static_cast<double>(most * SizeOf(type.dtype));
 }
 
 Shards WholeOperands(const Graph& graph, const Node& node) {
@@ -105,7 +92,7 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
     return kViewSecondsPerByte * static_cast<double>(shards.inputs[0].bytes());
   const Work work = WorkOf(op, shards.inputs, shards.outputs, attributes);
   const bool packed = op.packs_weights && shards.places[1] == Whereabouts::kConstant &&
-                      PacksWeights(op, shards.inputs[1]);
+                      WantsPacked(op, shards.inputs[1]);
   double multiplying = work.matrix_flops / machine.matrix_flops_per_second;
   double seconds = machine.kernel_seconds + (work.vector_ops / machine.vector_ops_per_second) +
                    (packed ? 0 : work.packed_bytes / machine.packing_bytes_per_second);
@@ -134,53 +121,37 @@ double SpillSeconds(const Machine& machine, const TensorType& type, const Layout
 }
 
 bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int64_t bytes) {
-  return GathersOrReduces(pattern) &&
+  return AlgorithmOf(pattern).gathers_or_reduces &&
          MembersOnHost(group, machine.ranks_per_host) < CountOf(group) &&
          MergedShare(machine, bytes) <= 1;
 }
 
-bool WorksInTiers(const Machine& machine, const Hop& hop) {
+bool WorksByHosts(const Machine& machine, const Hop& hop) {
   const int near = MembersOnHost(hop.group, machine.ranks_per_host);
-  return near > 1 && near < CountOf(hop.group) && GathersOrReduces(hop.pattern);
+  return near > 1 && near < CountOf(hop.group) && AlgorithmOf(hop.pattern).gathers_or_reduces;
 }
 
 double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
   if (hop.pattern == Pattern::kSlice) return 0;
   const TensorType& type = value.type;
   const double members = CountOf(hop.group);
-  const auto needed = static_cast<double>(LargestShardBytes(type, hop.to));
-  double received = needed;  // In a permute or an exchange, some rank has none of what it needs.
-  double peers = members - 1;
-  double rounds = 1;
-  double handled = needed;  // Bytes that the rank itself copies or adds.
-  if (hop.pattern == Pattern::kAllGather || hop.pattern == Pattern::kAllToAll) {
-    received = needed * peers / members;
-    handled = needed / members;
-  } else if (hop.pattern == Pattern::kReduceScatter) {
-    received = needed * peers;
-    handled = needed * members;
-  } else if (hop.pattern == Pattern::kAllReduce) {
-    received = 2 * needed * peers / members;
-    rounds = 2;
-  } else if (hop.pattern == Pattern::kPermute) {
-    peers = 1;
-  } else if (OnlyAddsHalo(hop)) {
-    received = HaloBytes(type, hop);
-    peers = std::min(peers, 2.0);
-  }
+  const Effort effort = AlgorithmOf(hop.pattern).effort(type, hop);
   const double near = MembersOnHost(hop.group, machine.ranks_per_host);
-  const double far = (members - near) / (WorksInTiers(machine, hop) ? near : 1) / (members - 1);
+  // The fraction of the traffic that crosses the network.
+  const double far = (members - near) / (WorksByHosts(machine, hop) ? near : 1) / (members - 1);
   const int64_t larger =
       std::max(LargestShardBytes(type, hop.from), LargestShardBytes(type, hop.to));
   const double share = value.can_wait && IsMergeable(machine, hop.pattern, hop.group, larger)
                            ? MergedShare(machine, larger)
                            : 1;
   const auto over = [&](const Link& link) {
-    return (share * rounds * peers * link.message_seconds) + (received / link.bytes_per_second);
+    return (share * effort.rounds * effort.peers * link.message_seconds) +
+           (effort.bytes_received / link.bytes_per_second);
   };
   return (share * (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
          (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) +
-         (2 * handled * SecondsPerByte(machine, needed));
+         (2 * effort.bytes_handled *
+          SecondsPerByte(machine, static_cast<double>(LargestShardBytes(type, hop.to))));
 }
 
 double RouteSeconds(const Machine& machine, const Value& value, const Layout& from,

@@ -41,7 +41,7 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
 // Whether a transfer of such shards is one to merge with others: small, and between hosts.
 bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int64_t bytes);
 // Whether the hop gathers or reduces within each host, and crosses the network once for each.
-bool WorksInTiers(const Machine& machine, const Hop& hop);
+bool WorksByHosts(const Machine& machine, const Hop& hop);
 
 // A value that can wait pays a share of the latencies, where it is expected to be merged.
 double HopSeconds(const Machine& machine, const Value& value, const Hop& hop);

@@ -8,16 +8,16 @@ namespace partita {
 namespace {
 
 using google::protobuf::FieldDescriptor;
-using google::protobuf::Message;
+using Proto = google::protobuf::Message;
 
 // Calls `visit(message, field, number)` for each real number of a machine, with its place in a
 // file.
 template <typename Visit>
 void ForEachNumber(Machine& machine, pb::MachineFile& file, Visit visit) {
-  const auto field = [&](Message& message, const char* name, double& number) {
+  const auto field = [&](Proto& message, const char* name, double& number) {
     visit(message, message.GetDescriptor()->FindFieldByName(name), number);
   };
-  const auto link = [&](Message& message, Link& numbers) {
+  const auto link = [&](Proto& message, Link& numbers) {
     field(message, "latency_seconds", numbers.latency_seconds);
     field(message, "message_seconds", numbers.message_seconds);
     field(message, "bytes_per_second", numbers.bytes_per_second);
@@ -43,7 +43,7 @@ Machine ReadMachineFile(const std::string& path) {
     throw InputError("{}: ranks_per_host and memory_bytes cannot be negative", path);
   }
   Machine machine = {.ranks_per_host = file.ranks_per_host(), .memory_bytes = file.memory_bytes()};
-  ForEachNumber(machine, file, [&](Message& message, const FieldDescriptor* field, double& number) {
+  ForEachNumber(machine, file, [&](Proto& message, const FieldDescriptor* field, double& number) {
     if (!message.GetReflection()->HasField(message, field)) return;
     number = message.GetReflection()->GetDouble(message, field);
     const double least = field->name().ends_with("per_second") ? 1 : 0;
@@ -59,7 +59,7 @@ std::string MachineFileText(const Machine& machine) {
   file.set_ranks_per_host(machine.ranks_per_host);
   file.set_memory_bytes(machine.memory_bytes);
   Machine numbers = machine;
-  ForEachNumber(numbers, file, [](Message& message, const FieldDescriptor* field, double number) {
+  ForEachNumber(numbers, file, [](Proto& message, const FieldDescriptor* field, double number) {
     message.GetReflection()->SetDouble(&message, field, std::stod(fmt::format("{:.4g}", number)));
   });
   return ToJson(file);

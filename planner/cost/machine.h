@@ -26,6 +26,7 @@ struct Machine {
   Link between_hosts = {50e-6, 5e-6, 0.3e9};
   double merged_bytes = 256 << 10;  // What may wait so that small transfers cross hosts together.
   int ranks_per_host = 0;           // Consecutive ranks that share a host; 0 if all do.
+  bool scattered = false;           // The hosts do not hold such blocks of ranks throughout.
   int64_t memory_bytes = 0;         // What a rank's tensors may take; 0 if it is not known.
 };
 

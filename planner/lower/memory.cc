@@ -34,7 +34,7 @@ std::vector<Block> BlocksOf(const pb::Plan& plan) {
   std::vector<Block> blocks;
   std::vector<size_t> block_of(plan.tensors_size());
   const auto donor_for = [&](int output) -> std::optional<int> {
-    const auto [first, last] = FusedWith(plan, lifetimes[output].first);
+    const auto [first, last] = StepsRunWith(plan, lifetimes[output].first);
     for (int s = first; s <= last; ++s) {
       for (const int input : plan.steps(s).inputs()) {
         const int base = BaseOf(plan, input);
@@ -95,7 +95,7 @@ std::vector<Lifetime> LifetimesOf(const pb::Plan& plan) {
   std::vector<Lifetime> lifetimes(plan.tensors_size());
   Lifetime together;
   for (int s = 0; s < plan.steps_size(); ++s) {
-    if (s > together.last) std::tie(together.first, together.last) = FusedWith(plan, s);
+    if (s > together.last) std::tie(together.first, together.last) = StepsRunWith(plan, s);
     for (const int input : plan.steps(s).inputs())
       lifetimes[BaseOf(plan, input)].last = together.last;
     for (const int output : plan.steps(s).outputs()) lifetimes[output] = together;
@@ -116,7 +116,7 @@ std::vector<int64_t> BytesAlive(const pb::Plan& plan) {
 
 bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, int output,
                  int base) {
-  const auto [first, last] = FusedWith(plan, lifetimes[output].first);
+  const auto [first, last] = StepsRunWith(plan, lifetimes[output].first);
   int writer = first;
   while (writer <= last && plan.steps(writer).outputs(0) != output) ++writer;
   if (lifetimes[base].last != last || lifetimes[base].first >= first || writer > last ||

@@ -23,8 +23,8 @@ class Merger {
  public:
   Merger(pb::Plan& plan, const Machine& machine) : plan_(plan), machine_(machine) {
     for (int s = 0; s < plan.steps_size(); s = units_.back().second + 1) {
-      units_.push_back(FusedWith(plan, s));
-      fusions_ = std::max(fusions_, plan.steps(s).fusion());
+      units_.push_back(StepsRunWith(plan, s));
+      last_number_ = std::max(last_number_, plan.steps(s).fusion());
     }
   }
 
@@ -44,7 +44,7 @@ class Merger {
 
   // What transfers must have in common, or nothing if this step is not one to merge.
   std::optional<Sort> SortOf(const pb::Step& step) const {
-    if (step.kind() != pb::Step::transfer || step.fusion() != 0) return std::nullopt;
+    if (step.kind() != pb::Step::transfer || step.merge() != 0) return std::nullopt;
     const pb::Transfer& transfer = plan_.transfers(step.index());
     const pb::Tensor& from = plan_.tensors(step.inputs(0));
     const Axes group = AxesOf(transfer.group_axes());
@@ -106,11 +106,11 @@ class Merger {
     }
     while (!order.empty() && order.back().first != Turn::kMerged) order.pop_back();
     if (order.size() < 2) return false;
-    ++fusions_;
+    ++last_number_;
     std::ranges::stable_sort(order, {}, [](const auto& entry) { return entry.first; });
     for (const auto& [turn, unit] : order) {
       units_[first++] = unit;
-      if (turn == Turn::kMerged) plan_.mutable_steps(unit.first)->set_fusion(fusions_);
+      if (turn == Turn::kMerged) plan_.mutable_steps(unit.first)->set_merge(last_number_);
     }
     return true;
   }
@@ -118,7 +118,7 @@ class Merger {
   pb::Plan& plan_;
   const Machine& machine_;
   std::vector<Unit> units_;  // In their new order.
-  int fusions_ = 0;
+  int last_number_ = 0;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace partita {
 
 // A small gather or reduction that crosses hosts waits for later ones of its kind and group, and so
-// do the steps that need it. They become consecutive steps with a fusion number of their own. All
+// do the steps that need it. They become consecutive steps with a `merge` number of their own. All
 // that waits for one such transfer takes at most the machine's `merged_bytes`.
 // No output may overwrite an input yet.
 void MergeTransfers(pb::Plan& plan, const Machine& machine);

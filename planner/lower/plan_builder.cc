@@ -119,9 +119,10 @@ int PlanBuilder::AddHop(int input, const Hop& hop, double seconds) {
   // A transport would walk a transposed view element by element.
   input = MakeDense(input);
   std::vector<int> outputs = {AddTensor(transfer.tensor(), type, hop.to)};
-  int64_t scratch = ScratchElements(type, hop);
-  if (hop.pattern == Pattern::kReduceScatter && WorksInTiers(machine_, hop))
-    scratch = std::max(scratch, 2 * NumElements(LargestShard(type.shape, hop.to)));
+  const bool by_hosts = WorksByHosts(machine_, hop);
+  // Of scattered ranks the planner does not know which share a host, so it leaves the way open.
+  transfer.set_by_hosts(by_hosts || machine_.scattered);
+  const int64_t scratch = AlgorithmOf(hop.pattern).scratch_elements(type, hop, by_hosts);
   if (scratch > 0) {
     outputs.push_back(AddTensor(transfer.tensor() + " (transfer buffer)", {type.dtype, {scratch}},
                                 WholeLayout(1)));

@@ -17,7 +17,7 @@ namespace {
 using Row = std::vector<std::string>;
 
 std::string FusionMark(const pb::Step& step) {
-  return step.fusion() > 0 ? fmt::format("F{}", step.fusion()) : "";
+  return TeamOf(step) > 0 ? fmt::format("F{}", TeamOf(step)) : "";
 }
 
 Row OpRow(const pb::Plan& plan, const pb::Step& step) {

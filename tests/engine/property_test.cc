@@ -43,7 +43,7 @@ TEST(Property, MergedTransfersGiveTheSameValues) {
     SCOPED_TRACE(PlanTable(plan));
     ExpectAsUnsharded(graph, plan);
     for (const pb::Step& step : plan.steps()) {
-      if (step.kind() == pb::Step::transfer && step.fusion() != 0)
+      if (step.merge() != 0)
         merged.insert(pb::Transfer::Kind_Name(plan.transfers(step.index()).kind()));
     }
   }

@@ -77,9 +77,9 @@ def test_the_search_counts_on_gradients_being_merged(job, cluster):
             net = nn.SequentialCell([nn.Dense(16, 16) for _ in range(12)])
             step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 0.1))
             plan = step.compile(np.ones((4096, 16), np.float32)).to_dict()
-            fusions = [s["fusion"] for s in plan["steps"] if s["kind"] == "transfer"]
+            merges = [s["merge"] for s in plan["steps"] if s["kind"] == "transfer"]
             if rank == 0:
-                print(len(fusions), len(set(fusions)))
+                print(len(merges), len(set(merges)))
         """,
         2,
         hosts.options,

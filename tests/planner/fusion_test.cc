@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "planner/show/text.h"
+#include "proto/codec.h"
 #include "tests/support/harness.h"
 
 namespace partita {
@@ -12,11 +13,11 @@ std::string KernelsOf(const pb::Plan& plan) {
   int before = 0;
   for (const pb::Step& step : plan.steps()) {
     if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::transfer) continue;
-    if (!text.empty()) text += step.fusion() != 0 && step.fusion() == before ? "+" : " ";
+    if (!text.empty()) text += TeamOf(step) != 0 && TeamOf(step) == before ? "+" : " ";
     text += step.kind() == pb::Step::kernel
                 ? plan.ops(step.index()).type()
                 : pb::Transfer::Kind_Name(plan.transfers(step.index()).kind());
-    before = step.fusion();
+    before = TeamOf(step);
   }
   return text;
 }

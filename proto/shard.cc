@@ -1,32 +1,9 @@
-#include "engine/shard.h"
+#include "proto/shard.h"
 
 #include "graph/define/op.h"
 #include "proto/codec.h"
 
 namespace partita {
-
-namespace {
-
-// Panels are multiplied by rows of consecutive elements.
-bool HasRows(const Window& window) {
-  return window.shape.back() == 1 || window.strides.back() == 1;
-}
-
-void MarkPacked(const pb::Plan& plan, std::vector<Shard>& shards) {
-  for (int t = 0; t < plan.tensors_size(); ++t)
-    shards[t].packed = plan.tensors(t).storage() == pb::Tensor::constant;
-  for (const pb::Step& step : plan.steps()) {
-    for (int i = 0; i < step.inputs_size(); ++i) {
-      Shard& shard = shards[step.inputs(i)];
-      shard.packed = shard.packed && i == 1 && step.kind() == pb::Step::kernel &&
-                     PacksWeights(*FindOp(plan.ops(step.index()).type()),
-                                  {shard.type.dtype, shard.box.shape}) &&
-                     HasRows(shards[step.inputs(0)].window);
-    }
-  }
-}
-
-}  // namespace
 
 std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank) {
   std::vector<Shard> shards;
@@ -34,6 +11,7 @@ std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank) {
     Shard& shard = shards.emplace_back(Shard{TypeOf(plan.tensors(t)), LayoutOf(plan.tensors(t))});
     shard.box = BoxOf(shard.type.shape, shard.layout, rank);
     shard.base = BaseOf(plan, t);
+    shard.packed = plan.tensors(t).packed();
     shard.window = DenseWindow(shard.box.shape);
   }
   for (const pb::Step& step : plan.steps()) {
@@ -47,7 +25,6 @@ std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank) {
       to.window = FindOp(op.type())->view(from.window, to.box.shape, AttributesOf(op)).value();
     }
   }
-  MarkPacked(plan, shards);
   return shards;
 }
 

@@ -15,7 +15,7 @@ struct Shard {
   Box box;
   int base = 0;  // The tensor whose memory it is in.
   Window window;
-  bool packed = false;  // A constant that lies in panels, since only products read it.
+  bool packed = false;  // It lies in panels.
 
   int64_t bytes() const { return NumElements(box.shape) * SizeOf(type.dtype); }
 };
