@@ -28,6 +28,8 @@ struct Pin {
   Sharding sharding;
   // Empty, or for each output the cut of each dimension in which it is delivered.
   std::vector<std::vector<FactorCut>> outputs;
+  // The number of the strategy entry that matched the node. None if the pin was inherited.
+  std::optional<size_t> entry;
 };
 
 // Ties a node's cut to that of an earlier node, as a gradient's is tied to its operator's.

@@ -43,6 +43,9 @@ struct PlanOptions {
   FusionOptions fusion;
   bool parallel_optimizer = false;    // Ranks that repeat a weight share its update and its state.
   std::vector<std::string> warnings;  // About the options themselves. The plan repeats them.
+
+  // The ranks over which operators are cut. In stand_alone, each computes everything.
+  int cutting_ranks() const { return mode == Mode::kStandAlone ? 1 : ranks; }
 };
 
 // One option as users set it: by name, and to a text.

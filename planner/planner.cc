@@ -4,44 +4,33 @@
 #include <utility>
 
 #include "graph/passes/gradient.h"
-#include "graph/passes/updates.h"
 #include "planner/cost/cost.h"
 #include "planner/cost/packing.h"
 #include "planner/lower/lower.h"
-#include "planner/prepare/expand.h"
+#include "planner/prepare/passes.h"
 #include "planner/search/search.h"
 #include "planner/show/explain.h"
 #include "tensor/error.h"
 
 namespace partita {
-namespace {
-
-int CuttingRanks(const PlanOptions& options) {
-  return options.mode == Mode::kStandAlone ? 1 : options.ranks;
-}
-
-}  // namespace
 
 // The plan for one way of answering the graph's requests for gradients.
 struct Planner::Attempt {
-  Attempt(Graph given, const PlanOptions& options, const Evaluator& evaluator, bool recompute_all)
-      : graph(std::move(given)) {
-    std::vector<std::string> warnings = options.warnings;
-    record =
-        ApplyStrategies(graph, options.strategies, CuttingRanks(options), recompute_all, warnings);
-    Simplify(graph, evaluator);
-    ArrangeUpdates(graph, options.parallel_optimizer);
-    MarkFusion(graph, options.fusion, warnings);
+  Attempt(Graph given, const PlanOptions& options, const Evaluator& evaluator, bool recompute_all) {
+    Preparation work = {std::move(given), options, evaluator, recompute_all};
+    Prepare(work);
+    graph = std::move(work.graph);
+    record = std::move(work.record);
     machine = WithDrift(options.machine, graph, options.ranks);
     if (options.mode == Mode::kAutoParallel) {
       search = std::make_unique<Search>(
           graph, SearchOptions{options.ranks, machine, options.memory_limit.bytes,
                                options.search_mode == SearchMode::kShardingPropagation});
     }
-    placements = search ? search->best().placements : PlaceByBatch(graph, CuttingRanks(options));
+    placements = search ? search->best().placements : PlaceByBatch(graph, options.cutting_ranks());
     plan = Lower(graph, placements, options.ranks, machine);
     if (search) plan.set_optimality_gap(search->gap());
-    plan.mutable_warnings()->Add(warnings.begin(), warnings.end());
+    plan.mutable_warnings()->Add(work.warnings.begin(), work.warnings.end());
   }
 
   // Less is better: of those that fit the faster, and of the others the smaller.

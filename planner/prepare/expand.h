@@ -1,21 +1,19 @@
-// Puts the user's strategies on a graph, and leaves only nodes that the engine can run.
+// Replaces each composition by its parts, which inherit its pin.
+//
+// An operator with a kernel is expanded too where only its parts can be cut as wanted: a Softmax
+// that is pinned along its axis, or one with too few rows to keep all ranks busy. If it has no such
+// parts, its inputs arrive as pinned and are gathered, with a warning.
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
-#include "graph/graph.h"
-#include "planner/strategy/record.h"
+#include "planner/prepare/passes.h"
 
 namespace partita {
 
-// Pins each node that an entry matches, and replaces each composition by its parts, which inherit
-// its pin. Where a pin cuts what a kernel needs whole, the operator is expanded if it can be;
-// otherwise its inputs arrive as pinned and are gathered, with a warning. One without a pin is
-// expanded too if only its parts can use all the ranks. A request for gradients is replaced by
-// their nodes; see Differentiate for `recompute_all`. Throws StrategyError.
-StrategyRecord ApplyStrategies(Graph& graph, std::span<const StrategyEntry> entries, int ranks,
-                               bool recompute_all, std::vector<std::string>& warnings);
+// The pass. Requests for gradients stay where they are, and the tape is written for them.
+void ExpandCompositions(Preparation& work);
+
+// Appends a node of a gradient to the graph, or else its parts. No entry pins those, since they are
+// cut as their forward operator is.
+Taped AppendGradientNode(Preparation& work, Node node);
 
 }  // namespace partita

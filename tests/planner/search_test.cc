@@ -5,7 +5,7 @@
 
 #include "engine/evaluate.h"
 #include "planner/lower/lower.h"
-#include "planner/prepare/expand.h"
+#include "planner/prepare/passes.h"
 #include "planner/search/elimination.h"
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"
@@ -36,9 +36,11 @@ struct Case {
     }
     std::vector<StrategyEntry> pins = RandomStrategies(dice, graph, options.ranks, 2);
     if (seed % 2 == 0) pins.clear();
-    std::vector<std::string> warnings;
-    ApplyStrategies(graph, pins, options.ranks, /*recompute_all=*/false, warnings);
-    Simplify(graph, EvaluateNode);
+    const PlanOptions unfused = {
+        .ranks = options.ranks, .strategies = pins, .fusion = {.level = 0}};
+    Preparation work = {std::move(graph), unfused, EvaluateNode};
+    Prepare(work);
+    graph = std::move(work.graph);
   }
 
   pb::Plan Lowered(const std::vector<Placement>& placements) const {

@@ -1,0 +1,99 @@
+#include "planner/prepare/pin.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "graph/factor_classes.h"
+#include "planner/strategy/resolve.h"
+#include "tensor/error.h"
+
+namespace partita {
+
+void PinNodes(Preparation& work) {
+  const size_t entries = work.options.strategies.size();
+  for (Node& node : work.graph.nodes) {
+    work.record.NoteNode(work.graph, node);
+    if (!IsGradientRequest(node)) PinIfMatched(work, node, entries);
+    if (!node.bprop) continue;
+    Bprop pinned = *node.bprop;
+    for (Node& part : pinned.nodes) PinIfMatched(work, part, entries);
+    node.bprop = std::make_shared<Bprop>(std::move(pinned));
+  }
+}
+
+void PinIfMatched(Preparation& work, Node& node, size_t before) {
+  const std::optional<size_t> match =
+      work.matcher.Match(node.name, work.graph.values[node.outputs[0]].name);
+  if (!match || *match >= before) return;
+  const StrategyEntry& entry = work.options.strategies[*match];
+  try {
+    node.pin = Resolve(work.graph, node, entry.strategy, work.options.cutting_ranks());
+  } catch (const StrategyError& error) {
+    if (entry.origin.empty()) throw;
+    throw StrategyError("{}: {}", entry.origin, error.what());
+  }
+  node.pin->entry = match;
+}
+
+bool CutsFactor(const ShardingRule& rule, const Sharding& sharding, Factor::Kind kind) {
+  for (size_t f = 0; f < rule.factors.size(); ++f) {
+    if (rule.factors[f].kind == kind && !sharding[f].axes.empty()) return true;
+  }
+  return false;
+}
+
+Sharding DimCuts(const FactorMap& operand, const Sharding& sharding) {
+  Sharding cuts;
+  for (const std::optional<size_t> f : operand) cuts.push_back(f ? sharding[*f] : FactorCut());
+  return cuts;
+}
+
+// Each factor of a part is cut as the pin cuts the dimensions of its class (see FactorClasses).
+// Where the pin cuts a sum and has an out_strategy, the parts after that sum are cut as the
+// out_strategy says. The sum is then a reduce-scatter and not an all-reduce.
+void PinParts(const Node& node, const Pin& pin, Graph& body) {
+  const FactorClasses classes(body, FactorClasses::kAsPinsSpread);
+  using ClassCuts = std::map<size_t, FactorCut>;
+  const auto note = [&](ClassCuts& cuts, ValueId value, const Sharding& dims) {
+    for (size_t d = 0; d < dims.size(); ++d) cuts.emplace(classes.OfDim(value, d), dims[d]);
+  };
+  ClassCuts before;
+  ClassCuts after;
+  for (size_t i = 0; i < body.inputs.size(); ++i) {
+    note(before, body.inputs[i].value, DimCuts(node.rule.inputs[i], pin.sharding));
+  }
+  for (size_t i = 0; i < body.outputs.size(); ++i) {
+    note(before, body.outputs[i].value, DimCuts(node.rule.outputs[i], pin.sharding));
+  }
+  for (size_t i = 0; i < pin.outputs.size(); ++i)
+    note(after, body.outputs[i].value, pin.outputs[i]);
+  const bool scatters =
+      !pin.outputs.empty() && CutsFactor(node.rule, pin.sharding, Factor::Kind::kReduced);
+
+  std::set<ValueId> summed;
+  for (size_t n = 0; n < body.nodes.size(); ++n) {
+    Node& part = body.nodes[n];
+    const bool late =
+        std::ranges::any_of(part.inputs, [&](ValueId v) { return summed.contains(v); });
+    Pin part_pin;
+    for (size_t f = 0; f < part.rule.factors.size(); ++f) {
+      FactorCut cut = (late ? after : before)[classes.OfFactor(n, f)];
+      if (cut.blocks != 0) cut.blocks = std::gcd(cut.blocks, part.rule.factors[f].size);
+      // Two loops of one part can be in one class, as those of x times its transpose are.
+      const Axes used = UsedAxes(part_pin.sharding);
+      if (std::ranges::find_first_of(used, cut.axes) != used.end()) cut = {};
+      part_pin.sharding.push_back(cut);
+    }
+    if (late || (scatters && CutsFactor(part.rule, part_pin.sharding, Factor::Kind::kReduced))) {
+      summed.insert(part.outputs.begin(), part.outputs.end());
+    }
+    for (size_t i = 0; i < pin.outputs.size(); ++i) {
+      if (part.outputs == std::vector{body.outputs[i].value}) part_pin.outputs = {pin.outputs[i]};
+    }
+    part.pin = part_pin;
+  }
+}
+
+}  // namespace partita
