@@ -1,5 +1,7 @@
 #include "graph/attributes.h"
 
+#include <fmt/ranges.h>
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -80,6 +82,14 @@ std::string ChoiceAttribute(const Attributes& attributes, std::string_view name,
   if (std::ranges::count(choices, choice) > 0) return choice;
   throw InputError(R"("{}" is "{}", but must be one of {})", name, choice,
                    fmt::join(choices, ", "));
+}
+
+std::string ToString(const Attributes& attributes) {
+  std::vector<std::string> items;
+  for (const auto& [name, value] : attributes)
+    items.push_back(name + "=" +
+                    std::visit([](const auto& v) { return fmt::format("{}", v); }, value));
+  return fmt::format("{}", fmt::join(items, ", "));
 }
 
 }  // namespace partita

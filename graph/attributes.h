@@ -34,4 +34,6 @@ std::vector<double> FloatsAttribute(
 std::string ChoiceAttribute(const Attributes& attributes, std::string_view name,
                             std::initializer_list<std::string_view> choices);
 
+std::string ToString(const Attributes& attributes);  // "axes=[0, 1], keepdims=1"
+
 }  // namespace partita

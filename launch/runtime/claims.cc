@@ -30,10 +30,7 @@ std::string OperandText(const Value& value) {
 std::string NodeText(const Graph& graph, const Node& node) {
   std::vector<std::string> parts;
   for (const ValueId input : node.inputs) parts.push_back(OperandText(graph.values[input]));
-  for (const auto& [name, value] : node.attributes) {
-    parts.push_back(name + "=" +
-                    std::visit([](const auto& v) { return fmt::format("{}", v); }, value));
-  }
+  if (!node.attributes.empty()) parts.push_back(ToString(node.attributes));
   if (node.recompute != 0) parts.emplace_back("recomputed");
   if (node.bprop) {
     for (const Node& part : node.bprop->nodes)

@@ -55,18 +55,23 @@ void AddLoops(const FusionGroup& group, size_t member, const ShardingRule& rule,
   }
 }
 
-void MarkInnerTensors(pb::Plan& plan) {
-  std::vector<int> inside(plan.tensors_size());  // The fusion that alone touches it, or 0.
-  for (const pb::Step& step : plan.steps()) {
-    for (const int input : step.inputs()) {
-      if (inside[BaseOf(plan, input)] != step.fusion()) inside[BaseOf(plan, input)] = 0;
+// For each of `count` values, whether it stays inside one fusion: that fusion computes it, and
+// nothing else reads it, whether directly or through a view. `fusions` has each task's, or 0.
+std::vector<bool> InnerValues(const std::vector<Task>& tasks, const std::vector<int>& fusions,
+                              const std::vector<size_t>& results, size_t count) {
+  std::vector<int> inside(count);  // The fusion that alone touches the value, or 0.
+  for (size_t t = 0; t < tasks.size(); ++t) {
+    for (const size_t input : tasks[t].inputs) {
+      if (inside[input] != fusions[t]) inside[input] = 0;
     }
-    for (const int output : step.outputs()) inside[output] = step.fusion();
+    for (const size_t output : tasks[t].outputs) inside[output] = fusions[t];
   }
-  for (int t = 0; t < plan.tensors_size(); ++t) {
-    if (inside[t] != 0 && plan.tensors(t).storage() == pb::Tensor::arena)
-      plan.mutable_tensors(t)->set_storage(pb::Tensor::fused);
+  for (const size_t result : results) inside[result] = 0;
+  for (size_t t = tasks.size(); t-- > 0;) {
+    const bool is_view = tasks[t].node != nullptr && tasks[t].node->op->view != nullptr;
+    if (is_view && inside[tasks[t].outputs[0]] == 0) inside[tasks[t].inputs[0]] = 0;
   }
+  return {inside.begin(), inside.end()};
 }
 
 }  // namespace
@@ -78,28 +83,15 @@ void MarkFusion(Graph& graph, const FusionOptions& options, std::vector<std::str
     tasks.push_back({&node, node.inputs, node.outputs, MayFuse(node, options) ? 1 : 0});
   std::vector<size_t> results;
   for (const GraphOutput& output : graph.outputs) results.push_back(output.value);
+  std::vector<int> fusions(tasks.size());
   int count = 0;
   for (const FusionGroup& group : GroupTasks(graph, tasks, results, options.level > 1)) {
     if (group.tasks.size() == 1) continue;
     ++count;
-    for (const size_t n : group.tasks) graph.nodes[n].fusion = count;
+    for (const size_t n : group.tasks) fusions[n] = graph.nodes[n].fusion = count;
   }
-  std::vector<int> made_in(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    for (const ValueId input : node.inputs) {
-      if (made_in[input] != node.fusion) graph.values[input].fused = false;
-    }
-    for (const ValueId output : node.outputs) {
-      made_in[output] = node.fusion;
-      graph.values[output].fused = node.fusion != 0;
-    }
-  }
-  for (const GraphOutput& output : graph.outputs) graph.values[output.value].fused = false;
-  for (size_t n = graph.nodes.size(); n-- > 0;) {
-    const Node& node = graph.nodes[n];
-    if (node.op->view != nullptr && !graph.values[node.outputs[0]].fused)
-      graph.values[node.inputs[0]].fused = false;
-  }
+  const std::vector<bool> inner = InnerValues(tasks, fusions, results, graph.values.size());
+  for (size_t v = 0; v < inner.size(); ++v) graph.values[v].fused = inner[v];
 }
 
 void FuseSteps(const Graph& graph, pb::Plan& plan) {
@@ -116,6 +108,7 @@ void FuseSteps(const Graph& graph, pb::Plan& plan) {
   for (const pb::Port& port : plan.outputs()) results.push_back(port.tensor());
   Repeated<pb::Step> steps;
   steps.Swap(plan.mutable_steps());
+  std::vector<int> fusions(tasks.size());
   int count = 0;
   for (const FusionGroup& group : GroupTasks(graph, tasks, results, /*whole_rows=*/true)) {
     const int fusion = group.tasks.size() > 1 ? ++count : 0;
@@ -123,12 +116,17 @@ void FuseSteps(const Graph& graph, pb::Plan& plan) {
       const size_t task = group.tasks[member];
       pb::Step& step = *plan.add_steps() = std::move(steps[static_cast<int>(task)]);
       if (tasks[task].node == nullptr) continue;
+      fusions[task] = fusion;
       step.set_fusion(fusion);
       plan.mutable_ops(step.index())->set_fusion(fusion);
       if (step.kind() == pb::Step::kernel) AddLoops(group, member, tasks[task].node->rule, step);
     }
   }
-  MarkInnerTensors(plan);
+  const std::vector<bool> inner = InnerValues(tasks, fusions, results, plan.tensors_size());
+  for (int t = 0; t < plan.tensors_size(); ++t) {
+    if (inner[t] && plan.tensors(t).storage() == pb::Tensor::arena)
+      plan.mutable_tensors(t)->set_storage(pb::Tensor::fused);
+  }
 }
 
 }  // namespace partita

@@ -114,6 +114,19 @@ std::vector<int64_t> BytesAlive(const pb::Plan& plan) {
   return alive;
 }
 
+std::vector<int> AliveAtPeak(const pb::Plan& plan) {
+  const std::vector<Lifetime> lifetimes = LifetimesOf(plan);
+  const std::vector<int64_t> alive = BytesAlive(plan);
+  const auto step = std::ranges::max_element(alive) - alive.begin();
+  std::vector<int> intermediates;
+  for (int t = 0; t < plan.tensors_size(); ++t) {
+    if (plan.tensors(t).storage() == pb::Tensor::arena && lifetimes[t].first <= step &&
+        step <= lifetimes[t].last)
+      intermediates.push_back(t);
+  }
+  return intermediates;
+}
+
 bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, int output,
                  int base) {
   const auto [first, last] = StepsRunWith(plan, lifetimes[output].first);

@@ -18,6 +18,8 @@ std::vector<Lifetime> LifetimesOf(const pb::Plan& plan);
 
 // For each step, the bytes of the intermediates that are alive in it.
 std::vector<int64_t> BytesAlive(const pb::Plan& plan);
+// The intermediates that are alive in the step where those bytes are most.
+std::vector<int> AliveAtPeak(const pb::Plan& plan);
 
 // Whether the step that writes `output` may do so over the memory of `base`: it is the last to
 // read that, and has read each position when it writes it.

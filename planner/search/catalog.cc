@@ -77,6 +77,8 @@ std::string Catalog::Likeness(size_t node) const {
       text += fmt::format("{}@{}", TableKey(value), static_cast<int>(WhereaboutsOf(value)));
     }
   }
+  // Attributes reach a price only through `work`. Other nodes may differ in them, and be alike.
+  if (of.op->work != nullptr) text += ToString(of.attributes);
   if (of.lead && leaders_[node] != node) {
     text += fmt::format("led by {}", first_alike_[leaders_[node]]);
     for (const std::optional<size_t> f : of.lead->factors)

@@ -55,20 +55,6 @@ std::string RunnersUp(const Node& node, size_t index, const Search& search, int 
               : "\nFor each runner-up, all other operators were chosen again to suit it.\n");
 }
 
-// The arena's tensors that are alive at the step where they take most.
-std::vector<int> FullestStep(const pb::Plan& plan) {
-  const std::vector<Lifetime> lifetimes = LifetimesOf(plan);
-  const std::vector<int64_t> alive = BytesAlive(plan);
-  const auto step = std::ranges::max_element(alive) - alive.begin();
-  std::vector<int> intermediates;
-  for (int t = 0; t < plan.tensors_size(); ++t) {
-    if (plan.tensors(t).storage() == pb::Tensor::arena && lifetimes[t].first <= step &&
-        step <= lifetimes[t].last)
-      intermediates.push_back(t);
-  }
-  return intermediates;
-}
-
 }  // namespace
 
 size_t FindNode(const Graph& graph, const std::string& name) {
@@ -116,7 +102,7 @@ std::string Explain(const Graph& graph, const pb::Plan& plan, size_t node, const
 
 std::string WhatFills(const pb::Plan& plan) {
   constexpr size_t kShown = 5;
-  std::vector<int> held = FullestStep(plan);
+  std::vector<int> held = AliveAtPeak(plan);
   std::map<pb::Tensor::Storage, int64_t> totals;
   for (int t = 0; t < plan.tensors_size(); ++t) {
     if (!IsResident(plan.tensors(t))) continue;
