@@ -29,22 +29,59 @@ enum class DType : uint8_t {
   kBFloat16 = 16,
 };
 
-inline constexpr std::array kAllDTypes = {
-    DType::kFloat32, DType::kFloat64, DType::kInt8,    DType::kInt16,  DType::kInt32,
-    DType::kInt64,   DType::kUInt8,   DType::kUInt16,  DType::kUInt32, DType::kUInt64,
-    DType::kBool,    DType::kFloat16, DType::kBFloat16};
+enum class DTypeKind : uint8_t { kFloat, kSigned, kUnsigned, kBool };
+
+struct DTypeTraits {
+  DType dtype;
+  std::string_view name;        // NumPy's.
+  std::string_view short_name;  // For plans and messages.
+  DTypeKind kind;
+  int64_t bytes;
+  char numpy_kind;    // NumPy knows bfloat16 only as 'V', raw bytes.
+  int precision = 0;  // Of a float: the bits of its significand.
+};
+
+// A new dtype needs a row here, a case in VisitDType, and a name in include/partita/tensor.h.
+inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
+    {DType::kFloat32, "float32", "f32", DTypeKind::kFloat, 4, 'f', 24},
+    {DType::kFloat64, "float64", "f64", DTypeKind::kFloat, 8, 'f', 53},
+    {DType::kInt8, "int8", "i8", DTypeKind::kSigned, 1, 'i'},
+    {DType::kInt16, "int16", "i16", DTypeKind::kSigned, 2, 'i'},
+    {DType::kInt32, "int32", "i32", DTypeKind::kSigned, 4, 'i'},
+    {DType::kInt64, "int64", "i64", DTypeKind::kSigned, 8, 'i'},
+    {DType::kUInt8, "uint8", "u8", DTypeKind::kUnsigned, 1, 'u'},
+    {DType::kUInt16, "uint16", "u16", DTypeKind::kUnsigned, 2, 'u'},
+    {DType::kUInt32, "uint32", "u32", DTypeKind::kUnsigned, 4, 'u'},
+    {DType::kUInt64, "uint64", "u64", DTypeKind::kUnsigned, 8, 'u'},
+    {DType::kBool, "bool", "bool", DTypeKind::kBool, 1, 'b'},
+    {DType::kFloat16, "float16", "f16", DTypeKind::kFloat, 2, 'f', 11},
+    {DType::kBFloat16, "bfloat16", "bf16", DTypeKind::kFloat, 2, 'V', 8},
+});
+
+inline constexpr auto kAllDTypes = [] {
+  std::array<DType, kDTypeTraits.size()> dtypes{};
+  for (size_t i = 0; i < dtypes.size(); ++i) dtypes[i] = kDTypeTraits[i].dtype;
+  return dtypes;
+}();
 
 inline constexpr std::string_view kDTypesText =
     "float16, bfloat16, float32, float64, int8 to uint64, and bool";
 
-int64_t SizeOf(DType dtype);
-std::string_view Name(DType dtype);       // "float32"
-std::string_view ShortName(DType dtype);  // "f32"
-char NumpyKind(DType dtype);              // 'f', 'i', 'u' or 'b', and 'V' for bfloat16
-bool IsFloat(DType dtype);
-bool IsHalf(DType dtype);  // One of the 16-bit floats.
-bool IsInteger(DType dtype);
-bool IsNumber(DType dtype);
+const DTypeTraits& TraitsOf(DType dtype);
+
+inline int64_t SizeOf(DType dtype) { return TraitsOf(dtype).bytes; }
+inline std::string_view Name(DType dtype) { return TraitsOf(dtype).name; }
+inline std::string_view ShortName(DType dtype) { return TraitsOf(dtype).short_name; }
+inline char NumpyKind(DType dtype) { return TraitsOf(dtype).numpy_kind; }
+
+inline bool IsFloat(DType dtype) { return TraitsOf(dtype).kind == DTypeKind::kFloat; }
+inline bool IsHalf(DType dtype) { return IsFloat(dtype) && SizeOf(dtype) == 2; }
+inline bool IsBool(DType dtype) { return TraitsOf(dtype).kind == DTypeKind::kBool; }
+inline bool IsInteger(DType dtype) {
+  return TraitsOf(dtype).kind == DTypeKind::kSigned || TraitsOf(dtype).kind == DTypeKind::kUnsigned;
+}
+inline bool IsNumber(DType dtype) { return IsFloat(dtype) || IsInteger(dtype); }
+
 std::optional<DType> DTypeFromNumber(int64_t number);
 DType DTypeNamed(std::string_view name);  // Throws InputError.
 

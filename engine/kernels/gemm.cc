@@ -3,6 +3,7 @@
 #include "engine/kernels/gemm.h"
 
 #include <dnnl.h>
+#include <fmt/format.h>
 #include <omp.h>
 
 #include <Eigen/Core>
@@ -61,13 +62,18 @@ void Gemm(DType dtype, const GemmSize& size, const GemmOperand& a, const GemmOpe
         reinterpret_cast<const float*>(a.data), a.leading, reinterpret_cast<const float*>(b.data),
         b.leading, 0, reinterpret_cast<float*>(c), size.n);
     if (status != dnnl_success) throw std::runtime_error("oneDNN could not multiply");
-  } else if (dtype == DType::kFloat64) {
-    EigenGemm<double>(size, a, b, c);
-  } else if (SizeOf(dtype) == sizeof(int32_t)) {
-    EigenGemm<int32_t>(size, a, b, c);  // A wrapping product has the same bits whatever the sign.
-  } else {
-    EigenGemm<int64_t>(size, a, b, c);
+    return;
   }
+  VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+    if constexpr (std::is_same_v<T, double>) {
+      EigenGemm<T>(size, a, b, c);
+    } else if constexpr (std::is_integral_v<T> && sizeof(T) >= sizeof(int32_t)) {
+      // A wrapping product has the same bits whatever the sign.
+      EigenGemm<std::make_signed_t<T>>(size, a, b, c);
+    } else {
+      throw std::logic_error(fmt::format("there is no product of {}", Name(dtype)));
+    }
+  });
 }
 
 }  // namespace partita

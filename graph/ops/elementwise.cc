@@ -17,7 +17,6 @@ Signature InferComparison(const Types& inputs, Attributes& /*attributes*/) {
   return Broadcast(inputs, DType::kBool);
 }
 
-bool IsBool(DType dtype) { return dtype == DType::kBool; }
 bool IsAny(DType /*dtype*/) { return true; }
 
 Signature InferPopulationCount(const Types& inputs, Attributes& /*attributes*/) {

@@ -48,7 +48,7 @@ double RoundingNoise(const pb::Plan& plan) {
     if (step.kind() != pb::Step::kernel) continue;
     for (const int t : step.outputs()) {
       const DType dtype = TypeOf(plan.tensors(t)).dtype;
-      if (IsHalf(dtype)) noise = std::max(noise, dtype == DType::kFloat16 ? 0x1p-8 : 0x1p-5);
+      if (IsHalf(dtype)) noise = std::max(noise, std::ldexp(4.0, 1 - TraitsOf(dtype).precision));
     }
   }
   return noise;

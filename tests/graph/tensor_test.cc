@@ -6,6 +6,24 @@
 namespace partita {
 namespace {
 
+TEST(DType, TraitsAreThoseOfItsElements) {
+  for (const DType dtype : kAllDTypes) {
+    VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+      SCOPED_TRACE(Name(dtype));
+      EXPECT_EQ(SizeOf(dtype), sizeof(T));
+      EXPECT_EQ(IsFloat(dtype), kIsFloat<T>);
+      EXPECT_EQ(IsHalf(dtype), kIsHalf<T>);
+      EXPECT_EQ(IsInteger(dtype), (std::is_integral_v<T> && !std::is_same_v<T, bool>));
+      EXPECT_EQ(TraitsOf(dtype).kind == DTypeKind::kSigned,
+                IsInteger(dtype) && std::is_signed_v<T>);
+      if (!kIsFloat<T>) return;
+      const double step = std::ldexp(1.0, 1 - TraitsOf(dtype).precision);
+      EXPECT_GT(static_cast<double>(static_cast<T>(1 + step)), 1);
+      EXPECT_EQ(static_cast<double>(static_cast<T>(1 + (step / 2))), 1);
+    });
+  }
+}
+
 using testing::ElementsAre;
 using testing::HasSubstr;
 
