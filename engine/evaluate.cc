@@ -16,7 +16,7 @@ std::vector<Tensor> EvaluateNode(const Node& node, const std::vector<Tensor>& in
   for (const Tensor& input : inputs) add(spec.inputs, input);
   std::vector<Tensor> results;
   for (const TensorType& type : outputs) add(spec.outputs, results.emplace_back(type));
-  MakeKernel(spec)(data);
+  MakeKernel(spec)(data, {});
   return results;
 }
 

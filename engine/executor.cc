@@ -59,7 +59,7 @@ Executor::Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& opt
 StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
   const pb::Step& current = plan_.steps(step);
   if (current.kind() == pb::Step::copy) {
-    return {[this, &current](std::span<std::byte* const> /*data*/) {
+    return {[this, &current](Pointers /*data*/, const KernelContext& /*context*/) {
       Copy(ViewOf(current.inputs(0)), ViewOf(current.outputs(0)));
     }};
   }
@@ -162,7 +162,7 @@ void Executor::RunKernel(int step) {
   const pb::Step& current = plan_.steps(step);
   std::exception_ptr failure;
   try {
-    kernels_[step].kernel(arguments_);
+    kernels_[step].kernel(arguments_, {});
     return;
   } catch (const Interrupted&) {
     throw;
@@ -187,7 +187,7 @@ void Executor::RunTransfer(int step) {
   const int64_t received = comm_.bytes_received();
   const auto start = std::chrono::steady_clock::now();
   try {
-    kernels_[step].kernel(arguments_);
+    kernels_[step].kernel(arguments_, {});
   } catch (const Interrupted&) {
     throw;
   } catch (const TransportError& error) {

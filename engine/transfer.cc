@@ -101,7 +101,7 @@ Kernel MergedKernel(Communicator& comm, const Algorithm& algorithm, std::vector<
   const Packing in(parts, &Collective::receives, algorithm.uses_all_receives);
   whole.sends = out.messages();
   whole.receives = in.messages();
-  return [=, &comm](std::span<std::byte* const> data) mutable {
+  return [=, &comm](Pointers data, const KernelContext& /*context*/) mutable {
     const ScratchSpace outgoing(out.bytes());
     const ScratchSpace incoming(in.bytes());
     const ScratchSpace scratch(2 * out.bytes());
@@ -134,8 +134,8 @@ StepKernel MakeTransfer(Communicator& comm, const pb::Plan& plan, const std::vec
     operands.push_back(plan.steps(step).outputs(1));
     scratch_bytes = shards[operands.back()].bytes();
   }
-  return {[&comm, algorithm, scratch_bytes,
-           only = std::move(parts[0])](std::span<std::byte* const> data) mutable {
+  return {[&comm, algorithm, scratch_bytes, only = std::move(parts[0])](
+              Pointers data, const KernelContext& /*context*/) mutable {
             Bind(only, data[0], data[1]);
             algorithm.run(comm, only, {data.back(), scratch_bytes});
           },

@@ -16,8 +16,7 @@ CArguments::CArguments(const KernelSpec& spec, bool shard_info)
   info_ = {PARTITA_SHARD_INFO_VERSION, offsets_.data(), whole_shapes_.data()};
 }
 
-int CArguments::Call(PartitaCustomKernel* function, std::span<std::byte* const> data,
-                     void* stream) {
+int CArguments::Call(PartitaCustomKernel* function, Pointers data, void* stream) {
   params_.assign(data.begin(), data.end());
   return function(static_cast<int>(params_.size()), params_.data(), ndims_.data(), shapes_.data(),
                   dtypes_.data(), stream, shard_info_ ? &info_ : nullptr);

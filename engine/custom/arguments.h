@@ -17,7 +17,7 @@ class CArguments {
   CArguments(const CArguments&) = delete;
   CArguments& operator=(const CArguments&) = delete;
 
-  int Call(PartitaCustomKernel* function, std::span<std::byte* const> data, void* stream = nullptr);
+  int Call(PartitaCustomKernel* function, Pointers data, void* stream = nullptr);
 
  private:
   std::vector<Operand> operands_;

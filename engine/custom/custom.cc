@@ -39,7 +39,7 @@ PartitaCustomKernel* LoadSymbol(const CodeAddress& address) {
 Kernel MakeAotKernel(const KernelSpec& spec, const CustomCall& call, const CodeAddress& address) {
   return [function = LoadSymbol(address), name = address.function,
           arguments = std::make_shared<CArguments>(spec, call.shard_info)](
-             std::span<std::byte* const> data) {
+             Pointers data, const KernelContext& /*context*/) {
     if (const int status = arguments->Call(function, data); status != 0) {
       throw std::runtime_error(fmt::format("{} returned {}", name, status));
     }
@@ -50,9 +50,8 @@ Kernel MakeCallbackKernel(const KernelSpec& spec, const CustomCall& call) {
   if (spec.callbacks == nullptr || !spec.callbacks->contains(call.func)) {
     throw InputError("there is no callback \"{}\"", call.func);
   }
-  return [spec, callback = spec.callbacks->at(call.func)](std::span<std::byte* const> data) {
-    callback(spec, data);
-  };
+  return [spec, callback = spec.callbacks->at(call.func)](
+             Pointers data, const KernelContext& /*context*/) { callback(spec, data); };
 }
 
 Kernel Load(const KernelSpec& spec, const CustomCall& call) {
@@ -71,13 +70,12 @@ bool CutToNothing(const Operand& operand) {
 }  // namespace
 
 Kernel MakeCustomKernel(const KernelSpec& spec) {
-  if (spec.op != "Custom") return nullptr;
   if (std::ranges::none_of(spec.inputs, CutToNothing)) {
     return Load(spec, CustomCallOf(spec.attributes));
   }
   // The rank has no part of a reduced factor, and contributes what changes nothing.
   const auto reduction = static_cast<Reduction>(IntAttribute(spec.attributes, "reduction"));
-  return [reduction, outputs = spec.outputs](std::span<std::byte* const> data) {
+  return [reduction, outputs = spec.outputs](Pointers data, const KernelContext& /*context*/) {
     for (size_t i = 0; i < outputs.size(); ++i) {
       FillNeutral(reduction, outputs[i].whole.dtype, data.last(outputs.size())[i],
                   NumElements(outputs[i].box.shape));

@@ -166,7 +166,7 @@ Kernel MakeJuliaKernel(const KernelSpec& spec, const CustomCall& call, const Cod
     if (number < 0) throw InputError("{}", bridge.last_failure());
   });
   return [&julia, number, arguments = std::make_shared<CArguments>(spec, call.shard_info)](
-             std::span<std::byte* const> data) mutable {
+             Pointers data, const KernelContext& /*context*/) mutable {
     julia.Run([&](const Bridge& bridge) {
       if (arguments->Call(bridge.call, data, &number) < 0) {
         throw std::runtime_error(fmt::format("Julia threw {}", bridge.last_failure()));

@@ -6,6 +6,7 @@
 
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/simd/panel_conv.h"
 #include "graph/define/sliding.h"
 #include "tensor/reduction.h"
 #include "tensor/tensor.h"
@@ -52,7 +53,7 @@ class ConvKernel {
     pointwise_ = IsPointwise();
   }
 
-  void operator()(std::span<std::byte* const> data) const {
+  void operator()(Pointers data, const KernelContext& /*context*/) const {
     if (x_.box.empty()) {
       std::memset(data[2], 0, NumElements(y_.box.shape) * size_);
       return;
@@ -77,7 +78,7 @@ class ConvKernel {
   }
 
   // For ConvWeights: y is given, and the weights are the sum of its products with the columns.
-  void SumWeights(std::span<std::byte* const> data) const {
+  void SumWeights(Pointers data) const {
     const int64_t depth = channels_ * taps_;
     const int64_t weights = filters_ * depth;
     const Buffer scratch = Allocate(((depth * tile_) + weights) * size_);
@@ -188,20 +189,30 @@ class ConvKernel {
   bool pointwise_;
 };
 
-}  // namespace
+Kernel MakeByColumns(const KernelSpec& spec) {
+  return ConvKernel(spec, spec.inputs[1], spec.outputs[0]);
+}
 
-Kernel MakeConvKernel(const KernelSpec& spec) {
-  if (spec.op == "Conv" || spec.op == "ConvTranspose")
-    return ConvKernel(spec, spec.inputs[1], spec.outputs[0]);
-  if (spec.op != "ConvWeights") return nullptr;
+Kernel MakeConv(const KernelSpec& spec) {
+  Kernel in_panels = MakePanelConvKernel(spec);
+  return in_panels ? in_panels : MakeByColumns(spec);
+}
+
+Kernel MakeConvWeights(const KernelSpec& spec) {
   std::optional<ConvKernel> conv;
   if (!spec.inputs[0].box.empty() && !spec.inputs[1].box.empty())
     conv.emplace(spec, spec.outputs[0], spec.inputs[1]);
   const TensorType weights = {spec.outputs[0].whole.dtype, spec.outputs[0].box.shape};
-  return [=](std::span<std::byte* const> data) {
+  return [=](Pointers data, const KernelContext& /*context*/) {
     std::memset(data[2], 0, weights.bytes());
     if (conv) conv->SumWeights(data);
   };
+}
+
+}  // namespace
+
+KernelTable ConvKernels() {
+  return {{"Conv", MakeConv}, {"ConvTranspose", MakeByColumns}, {"ConvWeights", MakeConvWeights}};
 }
 
 }  // namespace partita

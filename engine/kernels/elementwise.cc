@@ -4,7 +4,8 @@
 #include <array>
 
 #include "engine/kernels/kernel.h"
-#include "engine/kernels/simd/pointwise_rows.h"
+#include "engine/kernels/simd/pointwise.h"
+#include "graph/define/op.h"
 #include "tensor/row_walk.h"
 #include "tensor/tensor.h"
 
@@ -24,7 +25,7 @@ struct ElementwiseKernel {
   RowWalk walk;
   std::vector<int64_t> element_sizes;  // Of the inputs, and then the output.
 
-  void operator()(std::span<std::byte* const> data) const {
+  void operator()(Pointers data, const KernelContext& /*context*/) const {
     const size_t out = element_sizes.size() - 1;
     std::array<Stage, kMaxInputs> stages;
     std::array<const std::byte*, kMaxInputs> inputs{};
@@ -53,7 +54,7 @@ struct DirectKernel {
   RowWalk walk;
   std::vector<int64_t> element_sizes;
 
-  void operator()(std::span<std::byte* const> data) const {
+  void operator()(Pointers data, const KernelContext& /*context*/) const {
     const size_t out = element_sizes.size() - 1;
     if (walk.loops().empty()) {
       row(data.data(), data[out], walk.length());
@@ -67,21 +68,9 @@ struct DirectKernel {
   }
 };
 
-// Two operators choose their arithmetic by an attribute.
-std::string_view RowName(const KernelSpec& spec) {
-  if (spec.op == "Mod" && IntAttribute(spec.attributes, "fmod", 0) == 0) return "FloorMod";
-  if (spec.op != "BitShift") return spec.op;
-  return TextAttribute(spec.attributes, "direction") == "LEFT" ? "ShiftLeft" : "ShiftRight";
-}
-
-}  // namespace
-
-Kernel MakeElementwiseKernel(const KernelSpec& spec) {
-  if (spec.inputs.empty()) return nullptr;
+Kernel MakeRowKernel(const KernelSpec& spec, RowFunction row,
+                     const std::array<RowFunction, 2>& with_scalar = {}) {
   const Operand& output = spec.outputs[0];
-  const RowFunction row =
-      FindRowFunction(RowName(spec), spec.inputs[0].whole.dtype, output.whole.dtype);
-  if (row == nullptr) return nullptr;
   std::vector<Shape> strides;
   std::vector<int64_t> sizes;
   for (const std::vector<Operand>* operands : {&spec.inputs, &spec.outputs}) {
@@ -97,11 +86,43 @@ Kernel MakeElementwiseKernel(const KernelSpec& spec) {
     if (walk.step(i) != 1) staged.push_back(i);
   }
   if (staged.empty()) return DirectKernel{row, walk, sizes};
-  if (staged.size() == 1 && walk.step(staged[0]) == 0 && output.whole.dtype == DType::kFloat32) {
-    if (const RowFunction with_scalar = FindRowWithScalar(spec.op, staged[0]))
-      return DirectKernel{with_scalar, walk, sizes};
-  }
+  const size_t single = staged[0];
+  if (staged.size() == 1 && walk.step(single) == 0 && output.whole.dtype == DType::kFloat32 &&
+      single < with_scalar.size() && with_scalar[single] != nullptr)
+    return DirectKernel{with_scalar[single], walk, sizes};
   return ElementwiseKernel{row, walk, sizes};
+}
+
+Kernel MakePointwise(const KernelSpec& spec, std::string_view name) {
+  const Pointwise& function = *FindPointwise(name);
+  return MakeRowKernel(spec, function.rows.at(spec.inputs.back().whole.dtype),
+                       function.with_scalar);
+}
+
+Kernel MakeCast(const KernelSpec& spec) {
+  return MakeRowKernel(spec, CastRow(spec.inputs[0].whole.dtype, spec.outputs[0].whole.dtype));
+}
+
+Kernel MakeMod(const KernelSpec& spec) {
+  return MakePointwise(spec, IntAttribute(spec.attributes, "fmod", 0) == 0 ? "FloorMod" : "Mod");
+}
+
+Kernel MakeBitShift(const KernelSpec& spec) {
+  const bool left = TextAttribute(spec.attributes, "direction") == "LEFT";
+  return MakePointwise(spec, left ? "ShiftLeft" : "ShiftRight");
+}
+
+}  // namespace
+
+// Any other operator runs the pointwise function of its own name.
+KernelTable ElementwiseKernels() {
+  KernelTable rows = {{"Cast", MakeCast}, {"Mod", MakeMod}, {"BitShift", MakeBitShift}};
+  for (const OpDef& op : AllOps()) {
+    if (FindPointwise(op.name) != nullptr && std::ranges::count(rows, op.name, &KernelRow::op) == 0)
+      rows.push_back(
+          {op.name, [](const KernelSpec& spec) { return MakePointwise(spec, spec.op); }});
+  }
+  return rows;
 }
 
 }  // namespace partita

@@ -71,7 +71,7 @@ Shape Joined(Shape front, const Shape& back) {
 Kernel Gathering(const Operand& table, const RowWalk& chosen, const Locator& locate, size_t inner,
                  int64_t origin = 0) {
   const RowWalk slice(Part(table.box.shape, inner), {Part(table.strides, inner)});
-  return [=, size = SizeOf(table.whole.dtype)](std::span<std::byte* const> data) {
+  return [=, size = SizeOf(table.whole.dtype)](Pointers data, const KernelContext& /*context*/) {
     std::byte* out = data[2];
     chosen.ForEachElement([&](const RowWalk::Offsets& at) {
       const std::optional<int64_t> place = locate(data[1], at[1]);
@@ -88,7 +88,10 @@ Kernel Gathering(const Operand& table, const RowWalk& chosen, const Locator& loc
   };
 }
 
-Kernel MakeGather(const Operand& table, const Operand& indices, size_t axis) {
+Kernel MakeGather(const KernelSpec& spec) {
+  const Operand& table = spec.inputs[0];
+  const Operand& indices = spec.inputs[1];
+  const size_t axis = IntAttribute(spec.attributes, "axis", 0);
   const RowWalk chosen(Joined(Part(table.box.shape, 0, axis), indices.box.shape),
                        {Joined(Part(table.strides, 0, axis), Shape(indices.strides.size())),
                         Joined(Shape(axis), indices.strides)});
@@ -102,13 +105,19 @@ Window Beside(const Operand& operand, const Box& box, size_t axis) {
   return Crop(window, Relative(box, operand.box));
 }
 
-Kernel MakeGatherElements(const Operand& table, const Operand& indices, size_t axis) {
+Kernel MakeGatherElements(const KernelSpec& spec) {
+  const Operand& table = spec.inputs[0];
+  const Operand& indices = spec.inputs[1];
+  const size_t axis = IntAttribute(spec.attributes, "axis", 0);
   const Window beside = Beside(table, indices.box, axis);
   return Gathering(table, RowWalk(indices.box.shape, {beside.strides, indices.strides}),
                    Locator(table, indices, axis, axis + 1), table.strides.size(), beside.offset);
 }
 
-Kernel MakeGatherNd(const Operand& table, const Operand& indices, size_t batch) {
+Kernel MakeGatherNd(const KernelSpec& spec) {
+  const Operand& table = spec.inputs[0];
+  const Operand& indices = spec.inputs[1];
+  const size_t batch = IntAttribute(spec.attributes, "batch_dims", 0);
   const size_t dims = indices.strides.size() - 1;
   const size_t end = batch + indices.whole.shape.back();
   const RowWalk chosen(
@@ -136,7 +145,7 @@ Kernel Scattering(const KernelSpec& spec, const std::array<Window, 3>& windows,
                        {windows[0].strides, windows[1].strides, windows[2].strides});
   const DType dtype = spec.outputs[0].whole.dtype;
   return [=, combine = CombinerOf(spec), size = SizeOf(dtype), from = spec.inputs[0].window(),
-          to = spec.outputs[0].window()](std::span<std::byte* const> data) {
+          to = spec.outputs[0].window()](Pointers data, const KernelContext& /*context*/) {
     Copy({dtype, data[0], from}, {dtype, data[3], to});
     chosen.ForEachElement([&](const RowWalk::Offsets& at) {
       const std::optional<int64_t> place = locate(data[1], windows[1].offset + at[1]);
@@ -154,7 +163,8 @@ Kernel Scattering(const KernelSpec& spec, const std::array<Window, 3>& windows,
   };
 }
 
-Kernel MakeScatterElements(const KernelSpec& spec, size_t axis) {
+Kernel MakeScatterElements(const KernelSpec& spec) {
+  const size_t axis = IntAttribute(spec.attributes, "axis", 0);
   const Operand& output = spec.outputs[0];
   const Operand& indices = spec.inputs[1];
   Box box = output.box;
@@ -183,7 +193,8 @@ Kernel MakeScatterNd(const KernelSpec& spec) {
                             {Part(output.strides, end), Part(updates.strides, dims)}));
 }
 
-Kernel MakeSumAt(const KernelSpec& spec, size_t axis) {
+Kernel MakeSumAt(const KernelSpec& spec) {
+  const size_t axis = IntAttribute(spec.attributes, "axis", 0);
   const Operand& slices = spec.inputs[0];
   const Operand& indices = spec.inputs[1];
   const Operand& table = spec.outputs[0];
@@ -195,7 +206,7 @@ Kernel MakeSumAt(const KernelSpec& spec, size_t axis) {
                       {Part(table.strides, axis + 1), Part(slices.strides, inner)});
   return [=, locate = Locator(table, indices, axis, axis + 1), size = SizeOf(table.whole.dtype),
           add = AccumulateRowFor(Reduction::kSum, table.whole.dtype),
-          count = NumElements(table.box.shape)](std::span<std::byte* const> data) {
+          count = NumElements(table.box.shape)](Pointers data, const KernelContext& /*context*/) {
     std::memset(data[2], 0, count * size);
     chosen.ForEachElement([&](const RowWalk::Offsets& at) {
       const std::optional<int64_t> place = locate(data[1], at[1]);
@@ -210,16 +221,13 @@ Kernel MakeSumAt(const KernelSpec& spec, size_t axis) {
 
 }  // namespace
 
-Kernel MakeIndexKernel(const KernelSpec& spec) {
-  const auto number = [&](std::string_view name) { return IntAttribute(spec.attributes, name, 0); };
-  if (spec.op == "Gather") return MakeGather(spec.inputs[0], spec.inputs[1], number("axis"));
-  if (spec.op == "GatherElements")
-    return MakeGatherElements(spec.inputs[0], spec.inputs[1], number("axis"));
-  if (spec.op == "GatherND")
-    return MakeGatherNd(spec.inputs[0], spec.inputs[1], number("batch_dims"));
-  if (spec.op == "SumAt") return MakeSumAt(spec, number("axis"));
-  if (spec.op == "ScatterElements") return MakeScatterElements(spec, number("axis"));
-  return spec.op == "ScatterND" ? MakeScatterNd(spec) : nullptr;
+KernelTable IndexKernels() {
+  return {{"Gather", MakeGather},
+          {"GatherElements", MakeGatherElements},
+          {"GatherND", MakeGatherNd},
+          {"SumAt", MakeSumAt},
+          {"ScatterElements", MakeScatterElements},
+          {"ScatterND", MakeScatterNd}};
 }
 
 }  // namespace partita

@@ -10,17 +10,28 @@
 
 namespace partita {
 
+const KernelTable& AllKernels() {
+  static const KernelTable kRows = [] {
+    KernelTable rows = {{"Custom", MakeCustomKernel}};
+    for (const auto family :
+         {ElementwiseKernels, ReduceKernels, NormalizeKernels, MatMulKernels, ShapeKernels,
+          IndexKernels, GenerateKernels, OrderKernels, ConvKernels, PoolKernels, ResizeKernels}) {
+      for (const KernelRow& row : family()) rows.push_back(row);
+    }
+    std::ranges::sort(rows, {}, &KernelRow::op);
+    return rows;
+  }();
+  return kRows;
+}
+
 Kernel MakeKernel(const KernelSpec& spec) {
   if (std::ranges::all_of(spec.outputs, [](const Operand& output) { return output.box.empty(); })) {
-    return [](std::span<std::byte* const> /*data*/) {};
+    return [](Pointers /*data*/, const KernelContext& /*context*/) {};
   }
-  for (const auto family :
-       {MakeGenerateKernel, MakeElementwiseKernel, MakeReduceKernel, MakeNormalizeKernel,
-        MakeMatMulKernel, MakeShapeKernel, MakeIndexKernel, MakeOrderKernel, MakePanelConvKernel,
-        MakeConvKernel, MakePoolKernel, MakeResizeKernel, MakeCustomKernel}) {
-    if (Kernel kernel = family(spec)) return kernel;
-  }
-  throw std::logic_error(fmt::format("{} has no kernel", spec.op));
+  const auto row = std::ranges::lower_bound(AllKernels(), spec.op, {}, &KernelRow::op);
+  if (row == AllKernels().end() || row->op != spec.op)
+    throw std::logic_error(fmt::format("{} has no kernel", spec.op));
+  return row->make(spec);
 }
 
 std::string_view InstructionSet() {

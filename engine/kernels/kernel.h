@@ -21,7 +21,7 @@ struct Operand {
   TensorType whole;
   Box box;
   Shape strides;
-  bool packed = false;  // See PackedOperand.
+  bool packed = false;  // It lies in panels; see simd/panel_gemm.h.
 
   Window window() const { return {box.shape, strides}; }
 };
@@ -31,18 +31,26 @@ inline Operand PackedOperand(const TensorType& whole, const Box& box) {
   return {whole, box, {0, box.shape[0]}, true};
 }
 
+// The first element of each input, and then of each output.
+using Pointers = std::span<std::byte* const>;
+
 // What a reduction keeps from one tile of its input to the next.
 struct RunningTotals {
-  std::byte* totals = nullptr;  // kBytesOfTotal for each output.
-  bool first = true;
-  bool last = true;  // Only then is the output written.
+  std::byte* totals = nullptr;  // kBytesOfTotal for each output. Null if the input is one tile.
+  bool first = true;            // The totals are to start anew.
+  bool last = true;             // Only then is the output written.
 };
 inline constexpr int64_t kBytesOfTotal = 8;
+
+// What a kernel learns only when it is called, besides where its operands are.
+struct KernelContext {
+  RunningTotals running;
+};
 
 struct KernelSpec;
 
 // The kernels of custom operators that the host program supplies, by name. Ranks may call at once.
-using Callback = std::function<void(const KernelSpec& spec, std::span<std::byte* const> data)>;
+using Callback = std::function<void(const KernelSpec& spec, Pointers data)>;
 using Callbacks = std::map<std::string, Callback>;
 
 struct KernelSpec {
@@ -50,13 +58,11 @@ struct KernelSpec {
   Attributes attributes;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
-  int threads = 1;       // For a custom operator. Others share tiles.
-  bool runs_on = false;  // A reduction that takes a RunningTotals after its output.
+  int threads = 1;  // For a custom operator. For the others, each thread takes its own tiles.
   std::shared_ptr<const Callbacks> callbacks;
 };
 
-// Takes the first element of each input, and then of each output.
-using Kernel = std::function<void(std::span<std::byte* const> data)>;
+using Kernel = std::function<void(Pointers data, const KernelContext& context)>;
 
 // Decides once all that depends on shapes, strides, dtypes and the instruction set. The kernel
 // writes every output element, even where an input is empty.
@@ -65,18 +71,25 @@ Kernel MakeKernel(const KernelSpec& spec);
 // The vector instruction set that kernels use on this CPU, such as "AVX2".
 std::string_view InstructionSet();
 
-// A family returns no kernel for an operator that is not its own.
-Kernel MakeElementwiseKernel(const KernelSpec& spec);
-Kernel MakeReduceKernel(const KernelSpec& spec);
-Kernel MakeNormalizeKernel(const KernelSpec& spec);
-Kernel MakeMatMulKernel(const KernelSpec& spec);
-Kernel MakeShapeKernel(const KernelSpec& spec);
-Kernel MakeIndexKernel(const KernelSpec& spec);
-Kernel MakeGenerateKernel(const KernelSpec& spec);
-Kernel MakeOrderKernel(const KernelSpec& spec);
-Kernel MakePanelConvKernel(const KernelSpec& spec);
-Kernel MakeConvKernel(const KernelSpec& spec);
-Kernel MakePoolKernel(const KernelSpec& spec);
-Kernel MakeResizeKernel(const KernelSpec& spec);
+// Each family of operators lists its kernels in a table, with a row for each operator.
+struct KernelRow {
+  std::string_view op;
+  Kernel (*make)(const KernelSpec& spec);
+};
+using KernelTable = std::vector<KernelRow>;
+
+KernelTable ElementwiseKernels();
+KernelTable ReduceKernels();
+KernelTable NormalizeKernels();
+KernelTable MatMulKernels();
+KernelTable ShapeKernels();
+KernelTable IndexKernels();
+KernelTable GenerateKernels();
+KernelTable OrderKernels();
+KernelTable ConvKernels();
+KernelTable PoolKernels();
+KernelTable ResizeKernels();
+
+const KernelTable& AllKernels();  // By name.
 
 }  // namespace partita

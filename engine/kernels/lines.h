@@ -53,7 +53,7 @@ template <typename Make>
 Kernel ForComputedDType(DType dtype, Make make) {
   return VisitDType(dtype, [&]<typename T>(std::type_identity<T> type) -> Kernel {
     if constexpr (kIsHalf<T>) {
-      return nullptr;
+      throw std::logic_error("16-bit floats are computed in float32");
     } else {
       return make(type);
     }

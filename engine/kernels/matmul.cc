@@ -58,17 +58,14 @@ class MatrixReader {
   std::optional<GemmOperand> direct_;
 };
 
-}  // namespace
-
-Kernel MakeMatMulKernel(const KernelSpec& spec) {
-  if (spec.op != "MatMul") return nullptr;
+Kernel MakeMatMul(const KernelSpec& spec) {
   const DType dtype = spec.outputs[0].whole.dtype;
   const int64_t element = SizeOf(dtype);
   Matrices a = Split(spec.inputs[0], 0);
   const Matrices b = Split(spec.inputs[1], 1);
   if (a.matrix.shape[1] == 0) {
     const int64_t bytes = NumElements(spec.outputs[0].box.shape) * element;
-    return [=](std::span<std::byte* const> data) { std::memset(data[2], 0, bytes); };
+    return [=](Pointers data, const KernelContext& /*context*/) { std::memset(data[2], 0, bytes); };
   }
   const size_t dims = std::max(a.batch.shape.size(), b.batch.shape.size());
   Shape batch = spec.outputs[0].box.shape;
@@ -88,7 +85,7 @@ Kernel MakeMatMulKernel(const KernelSpec& spec) {
   const RowWalk walk(batch, {a_strides, b_strides, DenseWindow(batch).strides});
   const bool packed = spec.inputs[1].packed;
   return [=, left = MatrixReader(dtype, a.matrix, /*may_transpose=*/!packed),
-          right = MatrixReader(dtype, b.matrix)](std::span<std::byte* const> data) {
+          right = MatrixReader(dtype, b.matrix)](Pointers data, const KernelContext& /*context*/) {
     Buffer dense_left;
     Buffer dense_right;
     walk.ForEachElement([&](const RowWalk::Offsets& at) {
@@ -103,5 +100,9 @@ Kernel MakeMatMulKernel(const KernelSpec& spec) {
     });
   };
 }
+
+}  // namespace
+
+KernelTable MatMulKernels() { return {{"MatMul", MakeMatMul}}; }
 
 }  // namespace partita

@@ -47,14 +47,15 @@ namespace partita {
 
 HWY_EXPORT(SoftmaxRow);
 
-Kernel MakeNormalizeKernel(const KernelSpec& spec) {
-  if (spec.op != "Softmax") return nullptr;
+namespace {
+
+Kernel MakeSoftmax(const KernelSpec& spec) {
   const Operand& input = spec.inputs[0];
   Shape rows = input.box.shape;
   const int64_t count = std::exchange(rows.back(), 1);
   const int64_t step = input.strides.back();
   const RowWalk walk(rows, {input.strides, spec.outputs[0].strides});
-  return [=](std::span<std::byte* const> data) {
+  return [=](Pointers data, const KernelContext& /*context*/) {
     walk.ForEachElement([&](const RowWalk::Offsets& at) {
       const std::byte* x = data[0] + (at[0] * ptrdiff_t{sizeof(float)});
       std::byte* y = data[1] + (at[1] * ptrdiff_t{sizeof(float)});
@@ -64,6 +65,10 @@ Kernel MakeNormalizeKernel(const KernelSpec& spec) {
     });
   };
 }
+
+}  // namespace
+
+KernelTable NormalizeKernels() { return {{"Softmax", MakeSoftmax}}; }
 
 }  // namespace partita
 #endif

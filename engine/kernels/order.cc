@@ -14,7 +14,7 @@ Kernel MakeScan(const KernelSpec& spec) {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
   const bool exclusive = IntAttribute(spec.attributes, "exclusive", 0) != 0;
   const bool reverse = IntAttribute(spec.attributes, "reverse", 0) != 0;
-  return [=, lines = Lines(spec)](std::span<std::byte* const> data) {
+  return [=, lines = Lines(spec)](Pointers data, const KernelContext& /*context*/) {
     lines.starts.ForEachElement([&](const RowWalk::Offsets& at) {
       const T* x = reinterpret_cast<const T*>(data[0]) + at[0];
       T* y = reinterpret_cast<T*>(data[1]) + at[1];
@@ -40,7 +40,8 @@ template <typename T>
 Kernel MakeTopK(const KernelSpec& spec) {
   const Lines lines(spec);
   const bool largest = IntAttribute(spec.attributes, "largest", 1) != 0;
-  return [=, size = spec.inputs[0].box.shape[lines.axis]](std::span<std::byte* const> data) {
+  return [=, size = spec.inputs[0].box.shape[lines.axis]](Pointers data,
+                                                          const KernelContext& /*context*/) {
     std::vector<int64_t> best;  // A heap, with the worst on top.
     lines.starts.ForEachElement([&](const RowWalk::Offsets& at) {
       const auto x = [&](int64_t i) {
@@ -68,15 +69,23 @@ Kernel MakeTopK(const KernelSpec& spec) {
   };
 }
 
+template <Reduction R>
+Kernel MakeAnyScan(const KernelSpec& spec) {
+  return ForComputedDType(spec.outputs[0].whole.dtype,
+                          [&]<typename T>(std::type_identity<T>) { return MakeScan<R, T>(spec); });
+}
+
+Kernel MakeAnyTopK(const KernelSpec& spec) {
+  return ForComputedDType(spec.outputs[0].whole.dtype,
+                          [&]<typename T>(std::type_identity<T>) { return MakeTopK<T>(spec); });
+}
+
 }  // namespace
 
-Kernel MakeOrderKernel(const KernelSpec& spec) {
-  return ForComputedDType(spec.outputs[0].whole.dtype,
-                          [&]<typename T>(std::type_identity<T>) -> Kernel {
-                            if (spec.op == "CumSum") return MakeScan<Reduction::kSum, T>(spec);
-                            if (spec.op == "CumProd") return MakeScan<Reduction::kProduct, T>(spec);
-                            return spec.op == "TopK" ? MakeTopK<T>(spec) : nullptr;
-                          });
+KernelTable OrderKernels() {
+  return {{"CumSum", MakeAnyScan<Reduction::kSum>},
+          {"CumProd", MakeAnyScan<Reduction::kProduct>},
+          {"TopK", MakeAnyTopK}};
 }
 
 }  // namespace partita

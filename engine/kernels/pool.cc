@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "engine/kernels/lines.h"
-#include "engine/kernels/simd/pointwise_rows.h"
+#include "engine/kernels/simd/pointwise.h"
 #include "graph/define/sliding.h"
 #include "tensor/reduction.h"
 
@@ -45,9 +45,9 @@ std::vector<Taps> WindowsOf(const KernelSpec& spec, const Lines& lines, const Sl
 template <typename T>
 Kernel MakeMaxPool(DType dtype, const Lines& lines, const std::vector<Taps>& windows,
                    int64_t step) {
-  const RowFunction max = FindRowFunction("Max", dtype, dtype);
-  const bool across = max != nullptr && lines.starts.step(0) == 1 && lines.starts.step(1) == 1;
-  return [=](std::span<std::byte* const> data) {
+  const RowFunction max = FindPointwise("Max")->rows.at(dtype);
+  const bool across = lines.starts.step(0) == 1 && lines.starts.step(1) == 1;
+  return [=](Pointers data, const KernelContext& /*context*/) {
     const int64_t beside = lines.starts.length();
     const auto each_window = [&](const RowWalk::Offsets& at, auto visit) {
       const T* x = reinterpret_cast<const T*>(data[0]) + at[0];
@@ -92,7 +92,8 @@ Kernel MakePool(const KernelSpec& spec) {
   const std::string mode = TextAttribute(spec.attributes, "mode", "max");
   const int64_t step = sliding.dilation * lines.in_step;
   const auto pooling = [&](auto pool) -> Kernel {
-    return [=, windows = WindowsOf(spec, lines, sliding, mode)](std::span<std::byte* const> data) {
+    return [=, windows = WindowsOf(spec, lines, sliding, mode)](Pointers data,
+                                                                const KernelContext& /*context*/) {
       const T* x = reinterpret_cast<const T*>(data[0]);
       auto* y = reinterpret_cast<decltype(pool(x, Taps()))*>(data[1]);
       lines.ForEachOutput([&](int64_t line, int64_t out, int64_t position) {
@@ -120,12 +121,13 @@ Kernel MakePool(const KernelSpec& spec) {
   });
 }
 
-}  // namespace
-
-Kernel MakePoolKernel(const KernelSpec& spec) {
-  if (spec.op != "Pool") return nullptr;
+Kernel MakeAnyPool(const KernelSpec& spec) {
   return ForComputedDType(spec.inputs[0].whole.dtype,
                           [&]<typename T>(std::type_identity<T>) { return MakePool<T>(spec); });
 }
+
+}  // namespace
+
+KernelTable PoolKernels() { return {{"Pool", MakeAnyPool}}; }
 
 }  // namespace partita

@@ -143,19 +143,8 @@ namespace {
 
 HWY_EXPORT(FindReduce);
 
-std::optional<Reduction> ReductionOf(std::string_view op) {
-  if (op == "ReduceSum" || op == "ReduceMean") return Reduction::kSum;
-  if (op == "ReduceMax") return Reduction::kMax;
-  if (op == "ReduceMin") return Reduction::kMin;
-  if (op == "ReduceProd") return Reduction::kProduct;
-  return std::nullopt;
-}
-
-}  // namespace
-
-Kernel MakeReduceKernel(const KernelSpec& spec) {
-  const std::optional<Reduction> reduction = ReductionOf(spec.op);
-  if (!reduction) return nullptr;
+template <Reduction R, bool Mean = false>
+Kernel MakeReduce(const KernelSpec& spec) {
   const Operand& input = spec.inputs[0];
   Shape kept = input.box.shape;
   Shape reduced(kept.size(), 1);
@@ -165,15 +154,22 @@ Kernel MakeReduceKernel(const KernelSpec& spec) {
     count *= static_cast<double>(input.whole.shape[axis]);
   }
   const ReduceLoops loops = {RowWalk(kept, {input.strides, DenseWindow(kept).strides}),
-                             RowWalk(reduced, {input.strides}),
-                             spec.op == "ReduceMean" ? count : 1};
+                             RowWalk(reduced, {input.strides}), Mean ? count : 1};
   const bool along_rows = loops.reduced.step(0) == 1 && loops.reduced.length() > 1;
-  const ReduceFunction reduce =
-      HWY_DYNAMIC_DISPATCH(FindReduce)(*reduction, input.whole.dtype, along_rows);
-  return [=, runs_on = spec.runs_on](std::span<std::byte* const> data) {
-    reduce(loops, data[0], data[1],
-           runs_on ? *reinterpret_cast<RunningTotals*>(data[2]) : RunningTotals());
+  const ReduceFunction reduce = HWY_DYNAMIC_DISPATCH(FindReduce)(R, input.whole.dtype, along_rows);
+  return [=](Pointers data, const KernelContext& context) {
+    reduce(loops, data[0], data[1], context.running);
   };
+}
+
+}  // namespace
+
+KernelTable ReduceKernels() {
+  return {{"ReduceSum", MakeReduce<Reduction::kSum>},
+          {"ReduceMean", MakeReduce<Reduction::kSum, /*Mean=*/true>},
+          {"ReduceMax", MakeReduce<Reduction::kMax>},
+          {"ReduceMin", MakeReduce<Reduction::kMin>},
+          {"ReduceProd", MakeReduce<Reduction::kProduct>}};
 }
 
 }  // namespace partita

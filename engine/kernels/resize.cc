@@ -18,7 +18,7 @@ Kernel MakeResample(const KernelSpec& spec) {
     }
   }
   const auto outside = static_cast<T>(FloatAttribute(spec.attributes, "extrapolation_value", 0));
-  return [=](std::span<std::byte* const> data) {
+  return [=](Pointers data, const KernelContext& /*context*/) {
     const T* x = reinterpret_cast<const T*>(data[0]);
     T* y = reinterpret_cast<T*>(data[1]);
     lines.ForEachOutput([&](int64_t line, int64_t out, int64_t position) {
@@ -34,12 +34,13 @@ Kernel MakeResample(const KernelSpec& spec) {
   };
 }
 
-}  // namespace
-
-Kernel MakeResizeKernel(const KernelSpec& spec) {
-  if (spec.op != "Resample") return nullptr;
+Kernel MakeAnyResample(const KernelSpec& spec) {
   return ForComputedDType(spec.inputs[0].whole.dtype,
                           [&]<typename T>(std::type_identity<T>) { return MakeResample<T>(spec); });
 }
+
+}  // namespace
+
+KernelTable ResizeKernels() { return {{"Resample", MakeAnyResample}}; }
 
 }  // namespace partita

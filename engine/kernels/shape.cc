@@ -4,8 +4,9 @@
 
 namespace partita {
 
-Kernel MakeShapeKernel(const KernelSpec& spec) {
-  if (spec.op != "Concat") return nullptr;
+namespace {
+
+Kernel MakeConcat(const KernelSpec& spec) {
   const int64_t axis = IntAttribute(spec.attributes, "axis");
   const Operand& output = spec.outputs[0];
   // Of each input, the part that falls into this shard of the output.
@@ -19,11 +20,15 @@ Kernel MakeShapeKernel(const KernelSpec& spec) {
     copies.emplace_back(Crop(input.window(), Relative(shared, placed)),
                         Crop(output.window(), Relative(shared, output.box)));
   }
-  return [copies, dtype = output.whole.dtype](std::span<std::byte* const> data) {
+  return [copies, dtype = output.whole.dtype](Pointers data, const KernelContext& /*context*/) {
     for (size_t i = 0; i < copies.size(); ++i) {
       Copy({dtype, data[i], copies[i].first}, {dtype, data.back(), copies[i].second});
     }
   };
 }
+
+}  // namespace
+
+KernelTable ShapeKernels() { return {{"Concat", MakeConcat}}; }
 
 }  // namespace partita

@@ -16,7 +16,14 @@ constexpr size_t kMostChainMembers = 32;
 constexpr size_t kMostChainRows = 3 * kMostChainMembers;
 static_assert(kMostChainMembers <= kMostSavedValues);
 
-bool IsSum(const Member& member) { return FindChainOp(member.spec.op) == ChainOp::kSum; }
+std::optional<ChainStep> StepOf(const Member& member, bool swapped = false) {
+  return FindChainStep(member.spec.op, member.spec.inputs.size(), swapped);
+}
+
+bool IsSum(const Member& member) {
+  const std::optional<ChainStep> step = StepOf(member);
+  return step && step->op == ChainOp::kSum;
+}
 
 // The operand that has every element which the member visits.
 size_t FullOperand(const Member& member) { return IsSum(member) ? 0 : member.uses.size() - 1; }
@@ -51,8 +58,7 @@ bool HasLongRows(const Member& member, const Shape& shape) {
 
 class ChainKernel {
  public:
-  ChainKernel(std::span<const Member> chain, bool runs_on)
-      : shape_(chain[0].spec.outputs[0].box.shape), runs_on_(runs_on) {
+  explicit ChainKernel(std::span<const Member> chain) : shape_(chain[0].spec.outputs[0].box.shape) {
     size_t first_use = 0;
     for (size_t m = 0; m < chain.size(); first_use += chain[m++].uses.size()) {
       const Member& member = chain[m];
@@ -61,32 +67,32 @@ class ChainKernel {
         return running != kOuter && i < member.spec.inputs.size() &&
                member.uses[i].inner == running;
       };
-      const bool swapped = !is_running(0) && is_running(1) && FindChainOp(member.spec.op, true);
-      if (!is_running(0) && !swapped) AddStep(ChainOp::kLoad, member, 0, first_use);
-      const ChainOp op = FindChainOp(member.spec.op, swapped).value();
-      if (op == ChainOp::kSum) {
+      const bool swapped = !is_running(0) && is_running(1) && StepOf(member, true);
+      if (!is_running(0) && !swapped) AddStep({ChainOp::kLoad}, member, 0, first_use);
+      const ChainStep step = StepOf(member, swapped).value();
+      if (step.op == ChainOp::kSum) {
         AddSum(member, first_use + 1);
         break;
       }
       if (member.spec.inputs.size() == 2) {
-        AddStep(op, member, swapped ? 0 : 1, first_use);
+        AddStep(step, member, swapped ? 0 : 1, first_use);
       } else {
-        steps_.push_back({op});
+        steps_.push_back(step);
       }
-      AddStep(ChainOp::kStore, member, member.uses.size() - 1, first_use);
+      AddStep({ChainOp::kStore}, member, member.uses.size() - 1, first_use);
     }
     DropUnreadStores();
     MakeLoops();
   }
 
-  void operator()(std::span<std::byte* const> data) const {
+  void operator()(Pointers data, const KernelContext& context) const {
     if (!sum_) {
       Walk(data, nullptr);
       return;
     }
-    const ScratchSpace own(runs_on_ ? 0 : sum_->count * kBytesOfTotal);
-    const RunningTotals running =
-        runs_on_ ? *reinterpret_cast<RunningTotals*>(data.back()) : RunningTotals{own.data()};
+    RunningTotals running = context.running;
+    const ScratchSpace own(running.totals == nullptr ? sum_->count * kBytesOfTotal : 0);
+    if (running.totals == nullptr) running.totals = own.data();
     auto* totals = reinterpret_cast<double*>(running.totals);
     if (running.first) std::fill_n(totals, sum_->count, 0);
     Walk(data, running.totals);
@@ -113,14 +119,16 @@ class ChainKernel {
     double divisor;
   };
 
-  void AddStep(ChainOp op, const Member& member, size_t operand, size_t first_use) {
+  // Adds a step that reads or writes one of the member's operands.
+  void AddStep(ChainStep step, const Member& member, size_t operand, size_t first_use) {
     if (const int inner = member.uses[operand].inner; inner != kOuter) {
-      steps_.push_back(
-          {op, ChainStep::kSaved, saved_.try_emplace(inner, saved_.size()).first->second});
-      return;
+      step.operand = ChainStep::kSaved;
+      step.index = saved_.try_emplace(inner, saved_.size()).first->second;
+    } else {
+      step.index = static_cast<uint16_t>(rows_.size());
+      rows_.push_back({first_use + operand, StridesOver(member.operand(operand), shape_)});
     }
-    steps_.push_back({op, ChainStep::kRow, static_cast<uint16_t>(rows_.size())});
-    rows_.push_back({first_use + operand, StridesOver(member.operand(operand), shape_)});
+    steps_.push_back(step);
   }
 
   void AddSum(const Member& member, size_t use) {
@@ -184,7 +192,7 @@ class ChainKernel {
     }
   }
 
-  void Walk(std::span<std::byte* const> data, std::byte* totals) const {
+  void Walk(Pointers data, std::byte* totals) const {
     std::array<std::byte*, kMostChainRows> rows;  // NOLINT(*-member-init)
     const size_t count = rows_.size();
     for (size_t r = 0; r < count; ++r) rows[r] = data[rows_[r].use];
@@ -211,7 +219,6 @@ class ChainKernel {
 
   Shape shape_;
   bool empty_ = NumElements(shape_) == 0;
-  bool runs_on_;
   ChainFunction run_ = FindChainFunction();
   std::vector<ChainStep> steps_;
   std::vector<Row> rows_;
@@ -225,22 +232,20 @@ class ChainKernel {
 }  // namespace
 
 bool ExtendsChain(std::span<const Member> chain, const Member& next) {
-  const std::optional<ChainOp> op = FindChainOp(next.spec.op);
-  if (!op || next.spec.outputs[0].whole.dtype != DType::kFloat32) return false;
+  const std::optional<ChainStep> step = StepOf(next);
+  if (!step || next.spec.outputs[0].whole.dtype != DType::kFloat32) return false;
   const Shape& shape = next.operand(FullOperand(next)).box.shape;
   if (!HasLongRows(next, shape)) return false;
-  if (op == ChainOp::kPow &&
+  if (step->op == ChainOp::kPow &&
       (NumElements(next.spec.inputs[1].whole.shape) != 1 || next.uses[1].inner != kOuter))
     return false;
-  if (chain.empty()) return op != ChainOp::kSum;
+  if (chain.empty()) return step->op != ChainOp::kSum;
   const Member& last = chain.back();
   return chain.size() < kMostChainMembers && !IsSum(last) &&
          shape == last.spec.outputs[0].box.shape &&
          next.uses[FullOperand(next)].dims == last.uses.back().dims;
 }
 
-Kernel MakeChainKernel(std::span<const Member> chain, bool runs_on) {
-  return ChainKernel(chain, runs_on);
-}
+Kernel MakeChainKernel(std::span<const Member> chain) { return ChainKernel(chain); }
 
 }  // namespace partita

@@ -10,8 +10,7 @@ namespace partita {
 // Whether `next` can be added to the members of a chain; or begin one, if there are none.
 bool ExtendsChain(std::span<const Member> chain, const Member& next);
 
-// The kernel takes a pointer for each use of each member, and then a RunningTotals if `runs_on`.
-// Inner values stay in registers.
-Kernel MakeChainKernel(std::span<const Member> chain, bool runs_on);
+// The kernel takes a pointer for each use of each member. Inner values stay in registers.
+Kernel MakeChainKernel(std::span<const Member> chain);
 
 }  // namespace partita

@@ -32,13 +32,13 @@ Kernel MakeMemberKernel(Member member) {
   }
   const View dense = {member.spec.outputs[0].whole.dtype, nullptr, DenseWindow(target.shape)};
   member.spec.outputs[0].strides = dense.window.strides;
-  return [=, kernel = MakeKernel(member.spec), output = member.spec.inputs.size(),
-          runs_on = member.spec.runs_on](std::span<std::byte* const> data) {
+  return [=, kernel = MakeKernel(member.spec), output = member.spec.inputs.size()](
+             Pointers data, const KernelContext& context) {
     const ScratchSpace scratch(dense.bytes());
     std::vector<std::byte*> redirected(data.begin(), data.end());
     redirected[output] = scratch.data();
-    kernel(redirected);
-    if (runs_on && !reinterpret_cast<const RunningTotals*>(data.back())->last) return;
+    kernel(redirected, context);
+    if (!context.running.last) return;
     Copy({dense.dtype, scratch.data(), dense.window}, {dense.dtype, data[output], target});
   };
 }
@@ -103,19 +103,16 @@ Staging StagingOf(const Nest& nest) {
   return staging;
 }
 
-Kernel MakeStageKernel(const Nest& tile, const Staging& staging, const Stage& stage, bool runs_on) {
+Kernel MakeStageKernel(const Nest& tile, const Staging& staging, const Stage& stage) {
   const auto members = std::span(tile.members).subspan(stage.first_member, stage.members);
   Nest part = {{members.begin(), members.end()}, tile.blocks};
-  if (stage.members == 1) {
-    part.members[0].spec.runs_on = runs_on;
-    return MakeMemberKernel(part.members[0]);
-  }
+  if (stage.members == 1) return MakeMemberKernel(part.members[0]);
   for (Member& member : part.members) {
     for (Use& use : member.uses) {
       if (staging.slots.contains(use.inner)) use.inner = kOuter;
     }
   }
-  if (!tile.HasProduct()) return MakeChainKernel(part.members, runs_on);
+  if (!tile.HasProduct()) return MakeChainKernel(part.members);
   return MakeTiledKernel(part, /*threads=*/1);
 }
 

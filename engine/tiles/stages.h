@@ -31,7 +31,7 @@ std::vector<Stage> StagesOf(const Nest& nest);
 
 Staging StagingOf(const Nest& nest);
 
-// It takes a pointer for each of the stage's uses, and then a RunningTotals if `runs_on`.
-Kernel MakeStageKernel(const Nest& tile, const Staging& staging, const Stage& stage, bool runs_on);
+// The kernel takes a pointer for each of the stage's uses.
+Kernel MakeStageKernel(const Nest& tile, const Staging& staging, const Stage& stage);
 
 }  // namespace partita

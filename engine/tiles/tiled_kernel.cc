@@ -17,7 +17,8 @@ namespace {
 struct CutLoop {
   size_t loop = 0;
   int64_t tiles = 1;
-  // Tiles differ where a kernel reads through a reach, and otherwise only a shorter last one does.
+  // How many of its tiles need kernels of their own. Where a kernel reads through a reach, all do.
+  // Otherwise all are alike, except perhaps a shorter last one.
   int64_t kinds = 1;
   Shape bytes;  // From one tile to the next, for each use.
 
@@ -43,9 +44,9 @@ class TiledKernel {
     MakeKernels(nest, size.blocks);
   }
 
-  void operator()(std::span<std::byte* const> data) const {
+  void operator()(Pointers data, const KernelContext& context) const {
     if (threads_ == 1) {
-      RunTiles(data, 0, parallel_tiles_);
+      RunTiles(data, context, 0, parallel_tiles_);
       return;
     }
     std::exception_ptr failure;
@@ -54,7 +55,7 @@ class TiledKernel {
 #pragma omp parallel for num_threads(threads_) schedule(dynamic)
     for (int64_t t = 0; t < lots; ++t) {
       try {
-        RunTiles(data, parallel_tiles_ * t / lots, parallel_tiles_ * (t + 1) / lots);
+        RunTiles(data, context, parallel_tiles_ * t / lots, parallel_tiles_ * (t + 1) / lots);
       } catch (...) {
 #pragma omp critical
         failure = std::current_exception();
@@ -117,17 +118,14 @@ class TiledKernel {
       }
       const Nest tile = nest.Tile(start, size);
       for (size_t s = 0; s < staging_.stages.size(); ++s)
-        kernels_.push_back(MakeStageKernel(tile, staging_, staging_.stages[s], summing_ == s));
+        kernels_.push_back(MakeStageKernel(tile, staging_, staging_.stages[s]));
     }
   }
 
-  void RunTiles(std::span<std::byte* const> data, int64_t first, int64_t end) const {
+  void RunTiles(Pointers data, const KernelContext& context, int64_t first, int64_t end) const {
     const size_t uses = places_.size();
-    const ScratchSpace scratch(pointers_at_ +
-                               static_cast<int64_t>((uses + 1) * sizeof(std::byte*)));
-    const std::span pointers(reinterpret_cast<std::byte**>(scratch.data() + pointers_at_),
-                             uses + 1);
-    pointers[uses] = nullptr;
+    const ScratchSpace scratch(pointers_at_ + static_cast<int64_t>(uses * sizeof(std::byte*)));
+    const std::span pointers(reinterpret_cast<std::byte**>(scratch.data() + pointers_at_), uses);
     for (size_t u = 0; u < uses; ++u)
       pointers[u] = places_[u] == kOutside ? data[u] : scratch.data() + places_[u];
     const auto move = [&](const CutLoop& cut, int64_t tiles) {
@@ -137,13 +135,14 @@ class TiledKernel {
     int64_t rest = first * reduced_tiles_;
     for (size_t l = loops_.size(); l-- > 0 && rest > 0; rest /= loops_[l].tiles)
       move(loops_[l], index[l] = rest % loops_[l].tiles);
+    KernelContext summing = context;
     for (int64_t tile = first; tile < end; ++tile) {
       for (int64_t term = 0; term < reduced_tiles_; ++term) {
         int64_t kind = 0;
         for (size_t l = 0; l < loops_.size(); ++l)
           kind = (kind * loops_[l].kinds) + loops_[l].KindOf(index[l]);
-        RunStages(kind, pointers,
-                  {scratch.data() + totals_at_, term == 0, term + 1 == reduced_tiles_});
+        summing.running = {scratch.data() + totals_at_, term == 0, term + 1 == reduced_tiles_};
+        RunStages(kind, pointers, context, summing);
         for (size_t l = loops_.size(); l-- > 0;) {
           const bool wraps = ++index[l] == loops_[l].tiles;
           move(loops_[l], wraps ? 1 - loops_[l].tiles : 1);
@@ -154,19 +153,13 @@ class TiledKernel {
     }
   }
 
-  void RunStages(int64_t kind, std::span<std::byte*> pointers, RunningTotals totals) const {
+  // `summing` is the context of the stage whose reduction spans several tiles.
+  void RunStages(int64_t kind, Pointers pointers, const KernelContext& context,
+                 const KernelContext& summing) const {
     const Kernel* kernel = &kernels_[kind * staging_.stages.size()];
     for (size_t s = 0; s < staging_.stages.size(); ++s) {
-      const auto own = pointers.subspan(staging_.stages[s].first_use, staging_.stages[s].uses);
-      if (summing_ == s) {
-        // The totals borrow the place of the next pointer.
-        std::byte*& after = own.data()[own.size()];
-        std::byte* const borrowed = std::exchange(after, reinterpret_cast<std::byte*>(&totals));
-        kernel[s]({own.data(), own.size() + 1});
-        after = borrowed;
-      } else {
-        kernel[s](own);
-      }
+      kernel[s](pointers.subspan(staging_.stages[s].first_use, staging_.stages[s].uses),
+                summing_ == s ? summing : context);
     }
   }
 

@@ -32,8 +32,7 @@ OperandStrategies StrategiesOf(const Cuts& cuts) {
 // The function gets copies of the inputs, since it may keep or change them, and each operand's
 // offset, shape and whole shape. It returns the outputs.
 Callback CallbackOf(nb::callable function) {
-  return [function = Share(std::move(function))](const KernelSpec& spec,
-                                                 std::span<std::byte* const> data) {
+  return [function = Share(std::move(function))](const KernelSpec& spec, Pointers data) {
     std::vector<View> views;
     std::vector<std::vector<Shape>> places;
     for (const std::vector<Operand>* operands : {&spec.inputs, &spec.outputs}) {

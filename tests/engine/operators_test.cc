@@ -1,9 +1,25 @@
 // Every operator's example, with each of its factors cut. docs/operators.md has their rules.
+#include <set>
+
+#include "engine/kernels/kernel.h"
 #include "graph/define/op.h"
 #include "tests/support/harness.h"
 
 namespace partita {
 namespace {
+
+TEST(Operators, HaveAKernelUnlessTheyAreViewsOrAlwaysExpand) {
+  std::set<std::string_view> rows;
+  for (const KernelRow& row : AllKernels()) {
+    EXPECT_TRUE(rows.insert(row.op).second) << row.op << " has two rows";
+    EXPECT_NE(FindOp(row.op), nullptr) << row.op;
+  }
+  for (const OpDef& op : AllOps()) {
+    const Graph graph = SingleNodeGraph(op, op.example);
+    if (graph.nodes.empty() || op.view != nullptr || IsComposition(graph, graph.nodes[0])) continue;
+    EXPECT_TRUE(rows.contains(op.name)) << op.name;
+  }
+}
 
 TEST(Operators, GiveTheSameWithEachFactorCutEvenlyUnevenlyAndWithEmptyShards) {
   for (const OpDef& op : AllOps()) {

@@ -39,11 +39,6 @@ HWY_INLINE Vector Root(Vector x) { return hn::Sqrt(x); }
 HWY_INLINE Vector Square(Vector x) { return hn::Mul(x, x); }
 HWY_INLINE Vector Cube(Vector x) { return hn::Mul(hn::Mul(x, x), x); }
 
-template <Vector (*Function)(Vector)>
-HWY_NOINLINE void InMemory(float* values, int64_t vectors) {
-  for (int64_t v = 0; v < vectors; ++v, values += kLanes) Store(Function(Load(values)), values);
-}
-
 HWY_NOINLINE void Raise(float* values, int64_t count, float exponent) {
   for (int64_t i = 0; i < count; ++i) values[i] = std::pow(values[i], exponent);
 }
@@ -57,7 +52,7 @@ HWY_INLINE void AddWidened(const float* values, double* totals) {
 }
 
 struct Memory {  // NOLINT(*-member-init): steps write before they read.
-  alignas(64) std::array<std::array<float, kWidest * kLanes>, kMostSavedValues + 1> saved;
+  alignas(64) std::array<std::array<float, kWidest * kLanes>, kMostSavedValues + 2> saved;
   alignas(64) std::array<double, 2 * kDoubleLanes> along{};  // A sum along the row, in parts.
 };
 
@@ -86,16 +81,16 @@ class Block {
       case ChainOp::kNeg: Unary<Negated>(); break;
       case ChainOp::kAbs: Unary<Size>(); break;
       case ChainOp::kSqrt: Unary<Root>(); break;
-      case ChainOp::kExp: Long<VectorExp>(); break;
-      case ChainOp::kErf: Long<VectorErf>(); break;
-      case ChainOp::kErfc: Long<VectorErfc>(); break;
-      case ChainOp::kTanh: Long<VectorTanh>(); break;
-      case ChainOp::kSigmoid: Long<VectorSigmoid>(); break;
+      case ChainOp::kCall: Call(step); break;
+      case ChainOp::kCallWith: CallWith(step); break;
     }  // clang-format on
   }
 
  private:
-  HWY_INLINE float* Spare() const { return memory_.saved.back().data(); }
+  // Two places for values that leave the registers for one step.
+  HWY_INLINE float* Spare(size_t which = 0) const {
+    return memory_.saved[kMostSavedValues + which].data();
+  }
 
   HWY_INLINE float* Address(const ChainStep& step) const {
     if (step.operand == ChainStep::kSaved) return memory_.saved[step.index].data();
@@ -139,12 +134,21 @@ class Block {
     for (int64_t v = 0; v < (Tail ? 0 : N); ++v) Store(value_[v], to + (v * kLanes));
   }
 
-  // A function that needs the registers for its constants works in memory.
-  template <Vector (*Function)(Vector)>
-  HWY_INLINE void Long() {
-    if (Tail) Store(value_[0], Spare());
-    if (!Tail) Write(Spare());
-    InMemory<Function>(Spare(), N);
+  // A function such as exp needs the registers for its constants, so it works in memory.
+  HWY_INLINE void Call(const ChainStep& step) {
+    Write(Spare());
+    CallOnSpares(step);
+  }
+  HWY_INLINE void CallWith(const ChainStep& step) {
+    Write(Spare(0));
+    Binary<Given>(step);
+    Write(Spare(1));
+    CallOnSpares(step);
+  }
+  HWY_INLINE void CallOnSpares(const ChainStep& step) {
+    auto* first = reinterpret_cast<std::byte*>(Spare(0));
+    const std::array<const std::byte*, 2> inputs = {first, reinterpret_cast<std::byte*>(Spare(1))};
+    step.function(inputs.data(), first, count_);
     Binary<Given>(Spare());
   }
 
@@ -219,18 +223,23 @@ HWY_EXPORT(FindChain);
 
 ChainFunction FindChainFunction() { return HWY_DYNAMIC_DISPATCH(FindChain)(); }
 
-std::optional<ChainOp> FindChainOp(std::string_view op, bool swapped) {
+std::optional<ChainStep> FindChainStep(std::string_view op, size_t inputs, bool swapped) {
   using enum ChainOp;
+  // What runs in registers: as it is written, and with its inputs swapped.
   static const std::map<std::string_view, std::pair<ChainOp, std::optional<ChainOp>>> kOps = {
-      {"Add", {kAdd, kAdd}},       {"Sub", {kSub, kSubFrom}}, {"Mul", {kMul, kMul}},
-      {"Div", {kDiv, kDivInto}},   {"Max", {kMax, {}}},       {"Min", {kMin, {}}},
-      {"Pow", {kPow, {}}},         {"Relu", {kRelu, {}}},     {"Neg", {kNeg, {}}},
-      {"Abs", {kAbs, {}}},         {"Sqrt", {kSqrt, {}}},     {"Exp", {kExp, {}}},
-      {"Erf", {kErf, {}}},         {"Erfc", {kErfc, {}}},     {"Tanh", {kTanh, {}}},
-      {"Sigmoid", {kSigmoid, {}}}, {"ReduceSum", {kSum, {}}}, {"ReduceMean", {kSum, {}}}};
-  const auto found = kOps.find(op);
-  if (found == kOps.end()) return std::nullopt;
-  return swapped ? found->second.second : found->second.first;
+      {"Add", {kAdd, kAdd}},     {"Sub", {kSub, kSubFrom}}, {"Mul", {kMul, kMul}},
+      {"Div", {kDiv, kDivInto}}, {"Max", {kMax, {}}},       {"Min", {kMin, {}}},
+      {"Pow", {kPow, {}}},       {"Relu", {kRelu, {}}},     {"Neg", {kNeg, {}}},
+      {"Abs", {kAbs, {}}},       {"Sqrt", {kSqrt, {}}},     {"ReduceSum", {kSum, {}}},
+      {"ReduceMean", {kSum, {}}}};
+  if (const auto found = kOps.find(op); found != kOps.end()) {
+    const std::optional<ChainOp> chosen = swapped ? found->second.second : found->second.first;
+    return chosen ? std::optional(ChainStep{*chosen}) : std::nullopt;
+  }
+  const Pointwise* function = FindPointwise(op);
+  if (function == nullptr || !function->in_vectors || swapped) return std::nullopt;
+  return ChainStep{.op = inputs == 1 ? kCall : kCallWith,
+                   .function = function->rows.at(DType::kFloat32)};
 }
 
 }  // namespace partita

@@ -9,10 +9,13 @@
 #include <span>
 #include <string_view>
 
+#include "engine/kernels/simd/pointwise.h"
+
 namespace partita {
 
 enum class ChainOp : uint8_t {
-  // These take an operand besides the running value, which is on the left unless "From" or "Into".
+  // These take an operand besides the running value. That value is on the left, except in kSubFrom
+  // and kDivInto.
   kLoad,
   kAdd,
   kSub,
@@ -22,7 +25,8 @@ enum class ChainOp : uint8_t {
   kDivInto,
   kMax,
   kMin,
-  kPow,  // Its operand is one element.
+  kPow,       // Its operand is one element.
+  kCallWith,  // Calls the step's function on the running value and the operand.
   kStore,
   kSum,  // Adds to float64 totals.
   // These take none.
@@ -30,15 +34,8 @@ enum class ChainOp : uint8_t {
   kNeg,
   kAbs,
   kSqrt,
-  kExp,
-  kErf,
-  kErfc,
-  kTanh,
-  kSigmoid,
+  kCall,  // Calls the step's function on the running value.
 };
-
-// For an operator's name; `swapped` if the running value is its second input.
-std::optional<ChainOp> FindChainOp(std::string_view op, bool swapped = false);
 
 struct ChainStep {
   enum Operand : uint8_t {
@@ -49,7 +46,12 @@ struct ChainStep {
   ChainOp op = ChainOp::kLoad;
   Operand operand = kRow;
   uint16_t index = 0;
+  RowFunction function = nullptr;
 };
+
+// The step for an operator of so many inputs, without its operand; nothing if a chain cannot run
+// it. `swapped` means that the running value is its second input.
+std::optional<ChainStep> FindChainStep(std::string_view op, size_t inputs, bool swapped = false);
 
 inline constexpr size_t kMostSavedValues = 64;
 

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <vector>
 
-#include "engine/kernels/kernel.h"
 #include "engine/kernels/scratch.h"
+#include "engine/kernels/simd/panel_conv.h"
 #include "engine/kernels/simd/panel_gemm.h"
 #include "graph/define/sliding.h"
 
@@ -187,8 +187,8 @@ bool FitsTables(const KernelSpec& spec) {
 }  // namespace
 
 Kernel MakePanelConvKernel(const KernelSpec& spec) {
-  if (spec.op != "Conv" || spec.inputs[0].whole.dtype != DType::kFloat32 ||
-      spec.inputs[0].box.empty() || !IsDense(spec.inputs[1].window()) || !FitsTables(spec)) {
+  if (spec.inputs[0].whole.dtype != DType::kFloat32 || spec.inputs[0].box.empty() ||
+      !IsDense(spec.inputs[1].window()) || !FitsTables(spec)) {
     return nullptr;
   }
   const Operand& y = spec.outputs[0];
@@ -204,8 +204,8 @@ Kernel MakePanelConvKernel(const KernelSpec& spec) {
   const GemmSize size = {filters, channels * NumElements(Spatial(spec.inputs[1].box.shape)),
                          images * positions};
   if (size.n < kFewestColumns) return nullptr;
-  return [=, windows = WindowsOf(spec, images),
-          image_stride = spec.inputs[0].strides[0]](std::span<std::byte* const> data) {
+  return [=, windows = WindowsOf(spec, images), image_stride = spec.inputs[0].strides[0]](
+             Pointers data, const KernelContext& /*context*/) {
     const ScratchSpace shared(images > 1 ? size.m * size.n * int64_t{sizeof(float)} : 0);
     for (int64_t g = 0; g < groups; ++g) {
       for (int64_t n = 0; n < batch; n += images) {

@@ -1,6 +1,6 @@
-// Highway compiles this file once for each instruction set. Plain loops are left to the compiler
-// to vectorise; only the transcendental functions are written in vectors.
-#include "engine/kernels/simd/pointwise_rows.h"
+// The table of plain arithmetic, comparisons and bits. Highway compiles this file once for each
+// instruction set, and the compiler vectorises its loops.
+#include "engine/kernels/simd/pointwise.h"
 
 #include <algorithm>
 #include <bit>
@@ -9,14 +9,15 @@
 #include <limits>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "tensor/reduction.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/kernels/simd/pointwise_rows.cc"
+#define HWY_TARGET_INCLUDE "engine/kernels/simd/arithmetic.cc"
 #include <hwy/foreach_target.h>
 
-#include "engine/kernels/simd/vector_math-inl.h"
+#include "engine/kernels/simd/row_loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
@@ -141,8 +142,6 @@ T Round(T x) {
   return std::nearbyint(x);  // A tie goes to the even number.
 }
 
-double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
-
 // A shift by a negative number, or by the width or more, moves all bits out.
 template <typename T>
 bool ShiftsOut(T by) {
@@ -184,23 +183,6 @@ To Cast(From x) {
   return static_cast<To>(x);
 }
 
-template <typename T, auto Function>
-void Unary(const std::byte* const* inputs, std::byte* output, int64_t count) {
-  const T* x = reinterpret_cast<const T*>(inputs[0]);
-  auto* y = reinterpret_cast<decltype(Function(T()))*>(output);
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) y[i] = Function(x[i]);
-}
-
-template <typename T, auto Function>
-void Binary(const std::byte* const* inputs, std::byte* output, int64_t count) {
-  const T* a = reinterpret_cast<const T*>(inputs[0]);
-  const T* b = reinterpret_cast<const T*>(inputs[1]);
-  auto* y = reinterpret_cast<decltype(Function(T(), T()))*>(output);
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i) y[i] = Function(a[i], b[i]);
-}
-
 template <typename T>
 void Where(const std::byte* const* inputs, std::byte* output, int64_t count) {
   const auto* condition = reinterpret_cast<const uint8_t*>(inputs[0]);
@@ -215,18 +197,13 @@ void Where(const std::byte* const* inputs, std::byte* output, int64_t count) {
   }
 }
 
-RowFunction FindWhere(int64_t size) {
-  if (size <= 2) return size == 1 ? Where<uint8_t> : Where<uint16_t>;
-  return size == 4 ? Where<uint32_t> : Where<uint64_t>;
-}
-
-template <Vector (*Function)(Vector)>
-void InVectors(const std::byte* const* inputs, std::byte* output, int64_t count) {
-  const auto* x = reinterpret_cast<const float*>(inputs[0]);
-  auto* y = reinterpret_cast<float*>(output);
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) Store(Function(Load(x + i)), y + i);
-  if (i < count) StoreTail(Function(LoadTail(x + i, count - i, 0)), y + i, count - i);
+// Where only copies, so it also takes the 16-bit floats, and dtypes of one size share a function.
+RowsByDType WhereRows() {
+  const std::map<int64_t, RowFunction> by_size = {
+      {1, Where<uint8_t>}, {2, Where<uint16_t>}, {4, Where<uint32_t>}, {8, Where<uint64_t>}};
+  RowsByDType rows;
+  for (const DType dtype : kAllDTypes) rows[dtype] = by_size.at(SizeOf(dtype));
+  return rows;
 }
 
 // Squares, as in a spelled-out variance, are by far the most common power.
@@ -269,99 +246,68 @@ void PowOfScalar(const std::byte* const* inputs, std::byte* output, int64_t coun
   }
 }
 
-template <size_t Single>
-RowFunction FindWithScalarAt(std::string_view op) {
-  if (op == "Add") return WithScalar<Add<float>, Single>;
-  if (op == "Sub") return WithScalar<Sub<float>, Single>;
-  if (op == "Mul") return WithScalar<Mul<float>, Single>;
-  if (op == "Div") return WithScalar<Div<float>, Single>;
-  return op == "Pow" && Single == 1 ? PowOfScalar : nullptr;
-}
-
-RowFunction FindWithScalar(std::string_view op, size_t single) {
-  return single == 0 ? FindWithScalarAt<0>(op) : FindWithScalarAt<1>(op);
-}
+template <float (*Function)(float, float)>
+constexpr std::array<RowFunction, 2> kWithScalar = {WithScalar<Function, 0>,
+                                                    WithScalar<Function, 1>};
 
 template <typename T, typename Order>
 constexpr RowFunction kCompare = Binary<T, Applied<T, Order, bool>>;
 
-RowFunction FindForBool(std::string_view op) {
-  if (op == "Not") return Unary<bool, Not>;
-  if (op == "And") return kCompare<bool, std::bit_and<>>;
-  if (op == "Or") return kCompare<bool, std::bit_or<>>;
-  if (op == "Xor") return kCompare<bool, std::not_equal_to<>>;
-  return nullptr;
+template <typename T, typename Operation>
+constexpr RowFunction kBits = Binary<T, Applied<T, Operation>>;
+
+std::span<const Pointwise> Arithmetic() {
+  static const std::vector<Pointwise> kTable = {
+      {"Add", For<kNumbers>([]<typename T>() { return Binary<T, Add<T>>; }), false,
+       kWithScalar<Add<float>>},
+      {"Sub", For<kNumbers>([]<typename T>() { return Binary<T, Sub<T>>; }), false,
+       kWithScalar<Sub<float>>},
+      {"Mul", For<kNumbers>([]<typename T>() { return Binary<T, Mul<T>>; }), false,
+       kWithScalar<Mul<float>>},
+      {"Div", For<kNumbers>([]<typename T>() { return Binary<T, Div<T>>; }), false,
+       kWithScalar<Div<float>>},
+      {"Pow", For<kNumbers>([]<typename T>() { return PowRow<T>; }), false, {nullptr, PowOfScalar}},
+      {"Mod", For<kNumbers>([]<typename T>() { return Binary<T, Mod<T>>; })},
+      {"FloorMod", For<kNumbers>([]<typename T>() { return Binary<T, FloorMod<T>>; })},
+      {"FloorDiv", For<kNumbers>([]<typename T>() { return Binary<T, FloorDiv<T>>; })},
+      {"Max", For<kNumbers>([]<typename T>() { return Binary<T, Combine<Reduction::kMax, T>>; })},
+      {"Min", For<kNumbers>([]<typename T>() { return Binary<T, Combine<Reduction::kMin, T>>; })},
+      {"Relu", For<kNumbers>([]<typename T>() { return Unary<T, Relu<T>>; })},
+      {"Neg", For<kNumbers>([]<typename T>() { return Unary<T, Neg<T>>; })},
+      {"Abs", For<kNumbers>([]<typename T>() { return Unary<T, Abs<T>>; })},
+      {"Sign", For<kNumbers>([]<typename T>() { return Unary<T, Sign<T>>; })},
+      {"Sqrt", For<kFloats>([]<typename T>() { return Unary<T, Sqrt<T>>; })},
+      {"Floor", For<kFloats>([]<typename T>() { return Unary<T, Floor<T>>; })},
+      {"Ceil", For<kFloats>([]<typename T>() { return Unary<T, Ceil<T>>; })},
+      {"Round", For<kFloats>([]<typename T>() { return Unary<T, Round<T>>; })},
+      {"Equal", For<kAnyType>([]<typename T>() { return kCompare<T, std::equal_to<>>; })},
+      {"Less", For<kNumbers>([]<typename T>() { return kCompare<T, std::less<>>; })},
+      {"LessOrEqual", For<kNumbers>([]<typename T>() { return kCompare<T, std::less_equal<>>; })},
+      {"Greater", For<kNumbers>([]<typename T>() { return kCompare<T, std::greater<>>; })},
+      {"GreaterOrEqual",
+       For<kNumbers>([]<typename T>() { return kCompare<T, std::greater_equal<>>; })},
+      {"Not", {{DType::kBool, Unary<bool, Not>}}},
+      {"And", {{DType::kBool, kCompare<bool, std::bit_and<>>}}},
+      {"Or", {{DType::kBool, kCompare<bool, std::bit_or<>>}}},
+      {"Xor", {{DType::kBool, kCompare<bool, std::not_equal_to<>>}}},
+      {"BitwiseAnd", For<kIntegers>([]<typename T>() { return kBits<T, std::bit_and<>>; })},
+      {"BitwiseOr", For<kIntegers>([]<typename T>() { return kBits<T, std::bit_or<>>; })},
+      {"BitwiseXor", For<kIntegers>([]<typename T>() { return kBits<T, std::bit_xor<>>; })},
+      {"BitwiseNot", For<kIntegers>([]<typename T>() { return Unary<T, BitwiseNot<T>>; })},
+      {"PopulationCount",
+       For<kIntegers>([]<typename T>() { return Unary<T, PopulationCount<T>>; })},
+      {"ShiftLeft", For<kIntegers>([]<typename T>() { return Binary<T, ShiftLeft<T>>; })},
+      {"ShiftRight", For<kIntegers>([]<typename T>() { return Binary<T, ShiftRight<T>>; })},
+      {"Where", WhereRows()},
+  };
+  return kTable;
 }
 
-template <typename T>
-RowFunction FindForIntegers(std::string_view op) {
-  if (op == "BitwiseAnd") return Binary<T, Applied<T, std::bit_and<>>>;
-  if (op == "BitwiseOr") return Binary<T, Applied<T, std::bit_or<>>>;
-  if (op == "BitwiseXor") return Binary<T, Applied<T, std::bit_xor<>>>;
-  if (op == "BitwiseNot") return Unary<T, BitwiseNot<T>>;
-  if (op == "PopulationCount") return Unary<T, PopulationCount<T>>;
-  if (op == "ShiftLeft") return Binary<T, ShiftLeft<T>>;
-  if (op == "ShiftRight") return Binary<T, ShiftRight<T>>;
-  return nullptr;
-}
-
-template <typename T>
-RowFunction FindForFloats(std::string_view op) {
-  if (op == "Sqrt") return Unary<T, Sqrt<T>>;
-  if (op == "Floor") return Unary<T, Floor<T>>;
-  if (op == "Ceil") return Unary<T, Ceil<T>>;
-  if (op == "Round") return Unary<T, Round<T>>;
-  if constexpr (std::is_same_v<T, float>) {
-    if (op == "Exp") return InVectors<VectorExp>;
-    if (op == "Erf") return InVectors<VectorErf>;
-    if (op == "Erfc") return InVectors<VectorErfc>;
-    if (op == "Tanh") return InVectors<VectorTanh>;
-    if (op == "Sigmoid") return InVectors<VectorSigmoid>;
-    return FindLibraryRow(op, DType::kFloat32);
-  }
-  return op == "Sigmoid" ? Unary<double, Sigmoid> : FindLibraryRow(op, DType::kFloat64);
-}
-
-template <typename T>
-RowFunction FindForNumbers(std::string_view op) {
-  if (op == "Add") return Binary<T, Add<T>>;
-  if (op == "Sub") return Binary<T, Sub<T>>;
-  if (op == "Mul") return Binary<T, Mul<T>>;
-  if (op == "Div") return Binary<T, Div<T>>;
-  if (op == "Pow") return PowRow<T>;
-  if (op == "Relu") return Unary<T, Relu<T>>;
-  if (op == "FloorDiv") return Binary<T, FloorDiv<T>>;
-  if (op == "FloorMod") return Binary<T, FloorMod<T>>;
-  if (op == "Neg") return Unary<T, Neg<T>>;
-  if (op == "Abs") return Unary<T, Abs<T>>;
-  if (op == "Less") return kCompare<T, std::less<>>;
-  if (op == "LessOrEqual") return kCompare<T, std::less_equal<>>;
-  if (op == "Greater") return kCompare<T, std::greater<>>;
-  if (op == "GreaterOrEqual") return kCompare<T, std::greater_equal<>>;
-  if (op == "Mod") return Binary<T, Mod<T>>;
-  if (op == "Sign") return Unary<T, Sign<T>>;
-  if (op == "Max") return Binary<T, Combine<Reduction::kMax, T>>;
-  if (op == "Min") return Binary<T, Combine<Reduction::kMin, T>>;
-  if constexpr (std::is_integral_v<T>) {
-    return FindForIntegers<T>(op);
-  } else {
-    return FindForFloats<T>(op);
-  }
-}
-
-RowFunction Find(std::string_view op, DType input, DType output) {
-  if (op == "Where") return FindWhere(SizeOf(output));
-  return VisitDType(input, [&]<typename T>(std::type_identity<T>) -> RowFunction {
-    if (op == "Cast") {
-      return VisitDType(output, []<typename To>(std::type_identity<To>) -> RowFunction {
-        return Unary<T, Cast<T, To>>;
-      });
-    }
-    if constexpr (!kIsHalf<T>) {
-      if (op == "Equal") return kCompare<T, std::equal_to<>>;
-      if constexpr (!std::is_same_v<T, bool>) return FindForNumbers<T>(op);
-    }
-    return FindForBool(op);
+RowFunction FindCast(DType from, DType to) {
+  return VisitDType(from, [&]<typename From>(std::type_identity<From>) {
+    return VisitDType(to, []<typename To>(std::type_identity<To>) -> RowFunction {
+      return Unary<From, Cast<From, To>>;
+    });
   });
 }
 
@@ -372,15 +318,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace partita {
 
-HWY_EXPORT(Find);
-HWY_EXPORT(FindWithScalar);
+HWY_EXPORT(Arithmetic);
+HWY_EXPORT(FindCast);
 
-RowFunction FindRowWithScalar(std::string_view op, size_t single) {
-  return HWY_DYNAMIC_DISPATCH(FindWithScalar)(op, single);
-}
+std::span<const Pointwise> ArithmeticTable() { return HWY_DYNAMIC_DISPATCH(Arithmetic)(); }
 
-RowFunction FindRowFunction(std::string_view op, DType input, DType output) {
-  return HWY_DYNAMIC_DISPATCH(Find)(op, input, output);
+RowFunction CastRow(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(FindCast)(from, to); }
+
+const Pointwise* FindPointwise(std::string_view name) {
+  for (const std::span<const Pointwise> table : {ArithmeticTable(), FunctionTable()}) {
+    const auto found = std::ranges::find(table, name, &Pointwise::name);
+    if (found != table.end()) return &*found;
+  }
+  return nullptr;
 }
 
 }  // namespace partita

@@ -1,0 +1,133 @@
+// The table of mathematical functions. A float32 function that is written here in vectors also runs
+// inside fused chains. The others, and float64, come from the C library.
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+#include "engine/kernels/simd/pointwise.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/simd/functions.cc"
+#include <hwy/foreach_target.h>
+
+#include "engine/kernels/simd/row_loops-inl.h"
+#include "engine/kernels/simd/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace partita::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Vector VectorTanh(Vector x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Floats(), x));
+}
+
+HWY_INLINE Vector VectorSigmoid(Vector x) {
+  return hn::Div(Splat(1), hn::Add(Splat(1), VectorExp(hn::Neg(x))));
+}
+
+template <size_t N>
+HWY_INLINE Vector Polynomial(Vector x, const std::array<float, N>& highest_first) {
+  Vector sum = Splat(highest_first[0]);
+  for (size_t i = 1; i < N; ++i) sum = hn::MulAdd(sum, x, Splat(highest_first[i]));
+  return sum;
+}
+
+// x P(x^2) / Q(x^2), a minimax fit of the relative error on [0, 4]; beyond that erf rounds to 1.
+// With float32's own rounding, the relative error is below 5e-7.
+HWY_INLINE Vector VectorErf(Vector x) {
+  constexpr std::array kP = {1.9867814e-06F, 0.000284567213F, 0.00388338231F,
+                             0.0531018637F,  0.193545893F,    1.12837911F};
+  constexpr std::array kQ = {3.74202355e-05F, 0.00118558132F, 0.015207326F,
+                             0.115350351F,    0.504858136F,   1.0F};
+  const Vector size = hn::Abs(x);
+  const Vector square = hn::Mul(x, x);
+  const Vector fit = hn::Div(hn::Mul(size, Polynomial(square, kP)), Polynomial(square, kQ));
+  const auto saturated = hn::Or(hn::Ge(size, Splat(4)), hn::Gt(fit, Splat(1)));
+  return hn::CopySignToAbs(hn::IfThenElse(saturated, Splat(1), fit), x);
+}
+
+// exp(-x^2) t P(t - 1/2) with t = 2 / (2 + x), a minimax fit of the relative error (5e-8) on [0,
+// 10]; beyond that erfc underflows.
+HWY_INLINE Vector VectorErfc(Vector x) {
+  constexpr std::array kP = {-0.059095718F, 0.0483235233F, 0.0953285769F,
+                             -0.10300041F,  -0.171868071F, 0.145740896F,
+                             0.558939219F,  0.687160969F,  0.510791361F};
+  const Vector t = hn::Div(Splat(2), hn::Add(Splat(2), hn::Abs(x)));
+  const Vector fit = hn::Mul(t, Polynomial(hn::Sub(t, Splat(0.5)), kP));
+  const Vector tail = hn::Mul(VectorExp(hn::Neg(hn::Mul(x, x))), fit);
+  return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Sub(Splat(2), tail), tail);
+}
+
+double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+template <Vector (*Function)(Vector)>
+void UnaryInVectors(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const auto* x = reinterpret_cast<const float*>(inputs[0]);
+  auto* y = reinterpret_cast<float*>(output);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Store(Function(Load(x + i)), y + i);
+  if (i < count) StoreTail(Function(LoadTail(x + i, count - i, 0)), y + i, count - i);
+}
+
+template <Vector (*Function)(Vector, Vector)>
+void BinaryInVectors(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const auto* a = reinterpret_cast<const float*>(inputs[0]);
+  const auto* b = reinterpret_cast<const float*>(inputs[1]);
+  auto* y = reinterpret_cast<float*>(output);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Store(Function(Load(a + i), Load(b + i)), y + i);
+  const int64_t rest = count - i;
+  if (rest > 0)
+    StoreTail(Function(LoadTail(a + i, rest, 0), LoadTail(b + i, rest, 0)), y + i, rest);
+}
+
+template <Vector (*Single)(Vector), double (*Double)(double)>
+Pointwise InVectors(std::string_view name) {
+  return {name,
+          {{DType::kFloat32, UnaryInVectors<Single>}, {DType::kFloat64, Unary<double, Double>}},
+          true};
+}
+
+template <Vector (*Single)(Vector, Vector), double (*Double)(double, double)>
+Pointwise InVectors(std::string_view name) {
+  return {name,
+          {{DType::kFloat32, BinaryInVectors<Single>}, {DType::kFloat64, Binary<double, Double>}},
+          true};
+}
+
+template <float (*Single)(float), double (*Double)(double)>
+Pointwise FromLibrary(std::string_view name) {
+  return {name,
+          {{DType::kFloat32, Unary<float, Single>}, {DType::kFloat64, Unary<double, Double>}}};
+}
+
+std::span<const Pointwise> Functions() {
+  static const std::vector<Pointwise> kTable = {
+      InVectors<VectorExp, std::exp>("Exp"),        InVectors<VectorErf, std::erf>("Erf"),
+      InVectors<VectorErfc, std::erfc>("Erfc"),     InVectors<VectorTanh, std::tanh>("Tanh"),
+      InVectors<VectorSigmoid, Sigmoid>("Sigmoid"), FromLibrary<std::log, std::log>("Log"),
+      FromLibrary<std::log1p, std::log1p>("Log1p"), FromLibrary<std::expm1, std::expm1>("Expm1"),
+      FromLibrary<std::sin, std::sin>("Sin"),       FromLibrary<std::cos, std::cos>("Cos"),
+      FromLibrary<std::tan, std::tan>("Tan"),       FromLibrary<std::asin, std::asin>("Asin"),
+      FromLibrary<std::acos, std::acos>("Acos"),    FromLibrary<std::atan, std::atan>("Atan"),
+      FromLibrary<std::sinh, std::sinh>("Sinh"),    FromLibrary<std::cosh, std::cosh>("Cosh"),
+      FromLibrary<std::asinh, std::asinh>("Asinh"), FromLibrary<std::acosh, std::acosh>("Acosh"),
+      FromLibrary<std::atanh, std::atanh>("Atanh"),
+  };
+  return kTable;
+}
+
+}  // namespace
+}  // namespace partita::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace partita {
+
+HWY_EXPORT(Functions);
+
+std::span<const Pointwise> FunctionTable() { return HWY_DYNAMIC_DISPATCH(Functions)(); }
+
+}  // namespace partita
+#endif

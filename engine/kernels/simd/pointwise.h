@@ -1,0 +1,36 @@
+// The arithmetic of the elementwise operators, on rows of consecutive elements. It stands in two
+// tables, each compiled once for every instruction set.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string_view>
+
+#include "tensor/dtype.h"
+
+namespace partita {
+
+// The output may be one of the inputs.
+using RowFunction = void (*)(const std::byte* const* inputs, std::byte* output, int64_t count);
+using RowsByDType = std::map<DType, RowFunction>;
+
+struct Pointwise {
+  std::string_view name;
+  RowsByDType rows;  // By the dtype of the last input.
+  // Its float32 row is written in vectors and gives float32, so a fused chain can call it.
+  bool in_vectors = false;
+  // For each input: a float32 row for which that input is a single element, or null.
+  std::array<RowFunction, 2> with_scalar{};
+};
+
+// These are for the widest instruction set that the CPU has.
+std::span<const Pointwise> ArithmeticTable();  // arithmetic.cc: +, <, & and their like.
+std::span<const Pointwise> FunctionTable();    // functions.cc: exp, sin and their like.
+RowFunction CastRow(DType from, DType to);
+
+// The row of either table, or null.
+const Pointwise* FindPointwise(std::string_view name);
+
+}  // namespace partita
