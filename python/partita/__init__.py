@@ -1,8 +1,6 @@
 """Partita runs one tensor program on many CPU processes."""
 
-# Tensors and operators need each other, and this is the order in which they can be loaded.
-from partita import ops  # isort: skip
-from partita import common, communication, context, dtype, nn, train
+from partita import common, communication, context, dtype, nn, ops, train
 from partita._checkpoint import load_checkpoint, load_param_into_net, save_checkpoint
 from partita._core import VERSION, StrategyError
 from partita._files import load, save

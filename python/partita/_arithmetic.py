@@ -1,33 +1,52 @@
 """A Tensor's operators and methods, which mean what NumPy's do."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, cast
+from functools import partial
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from partita import _indexing, ops
+from partita import _indexing
+from partita._tracing import nodes
+from partita._tracing.arguments import node_of
+from partita._tracing.node import Node, run_unpinned
+from partita._tracing.operand import Operand
 from partita._types import Ints, ints_of, is_float
 
-if TYPE_CHECKING:
-    from partita._tensor import Tensor
-
-_Method = Callable[["Arithmetic", ArrayLike], "Tensor"]
-_Reduce = Callable[["Tensor", Ints | None, bool], "Tensor"]
+Result = TypeVar("Result", bound="Arithmetic[Any]")  # It is Tensor, which derives from this class.
+_Binary = Callable[[Any, Any], Any]
 
 
-def _binary(name: str, for_bool: str | None = None) -> tuple[_Method, _Method]:
-    """The method and its reflection."""
+def _binary(
+    label: str, make: Callable[[Any, Any], Node] | None = None, on_bools: str = ""
+) -> _Binary:
+    """An operation on two operands, which a plan names by `label`. `make` builds its node, unless
+    that is simply the operator of this name. Two bools go to the logical operator `on_bools`."""
 
-    def apply(x: Any, y: Any) -> "Tensor":
-        kinds = (Arithmetic, np.ndarray, np.generic, int, float, list, tuple)
+    def apply(x: Any, y: Any) -> Any:
+        kinds = (Operand, np.ndarray, np.generic, int, float, list, tuple)
         if not (isinstance(x, kinds) and isinstance(y, kinds)):
-            return cast("Tensor", NotImplemented)
-        truths = for_bool and all(getattr(v, "dtype", type(v)) == np.dtype(bool) for v in (x, y))
-        result: Tensor = getattr(ops, for_bool if for_bool and truths else name)(x, y)
-        return result
+            return NotImplemented
+        if on_bools and all(getattr(v, "dtype", type(v)) == np.dtype(bool) for v in (x, y)):
+            return run_unpinned(f"Logical{on_bools}", node_of(on_bools, x, y))[0]
+        return run_unpinned(label, make(x, y) if make else node_of(label, x, y))[0]
 
-    return apply, lambda self, other: apply(other, self)
+    return apply
+
+
+_add, _sub, _mul = _binary("Add", on_bools="Or"), _binary("Sub"), _binary("Mul", on_bools="And")
+_divide, _floor_divide = _binary("RealDiv", nodes.true_divide), _binary("FloorDiv")
+_remainder, _power, _matmul = _binary("FloorMod"), _binary("Pow"), _binary("MatMul")
+_and, _or = _binary("BitwiseAnd", on_bools="And"), _binary("BitwiseOr", on_bools="Or")
+_xor = _binary("BitwiseXor", on_bools="Xor")
+_shift_left = _binary("LeftShift", partial(node_of, "BitShift", direction="LEFT"))
+_shift_right = _binary("RightShift", partial(node_of, "BitShift", direction="RIGHT"))
+_equal = _binary("Equal", partial(nodes.comparison, "Equal"))
+_less = _binary("Less", partial(nodes.comparison, "Less"))
+_less_equal = _binary("LessEqual", partial(nodes.comparison, "LessOrEqual"))
+_greater = _binary("Greater", partial(nodes.comparison, "Greater"))
+_greater_equal = _binary("GreaterEqual", partial(nodes.comparison, "GreaterOrEqual"))
 
 
 def _spread(values: tuple[Any, ...]) -> Any:
@@ -36,118 +55,206 @@ def _spread(values: tuple[Any, ...]) -> Any:
 
 
 def _is_empty(axis: Ints | None) -> bool:
-    """To NumPy that means no axis, and to the operators all."""
+    """To NumPy an empty list of axes means none, but to the operators it means all."""
     return axis is not None and not ints_of(axis)
 
 
-class Arithmetic:
+class Arithmetic(Operand, Generic[Result]):
     __slots__ = ()
-
-    __add__, __radd__ = _binary("add", "logical_or")
-    __sub__, __rsub__ = _binary("sub")
-    __mul__, __rmul__ = _binary("mul", "logical_and")
-    __truediv__, __rtruediv__ = _binary("true_divide")
-    __floordiv__, __rfloordiv__ = _binary("floor_div")
-    __mod__, __rmod__ = _binary("floor_mod")
-    __pow__, __rpow__ = _binary("pow")
-    __matmul__, __rmatmul__ = _binary("matmul")
-    __and__, __rand__ = _binary("bitwise_and", "logical_and")
-    __or__, __ror__ = _binary("bitwise_or", "logical_or")
-    __xor__, __rxor__ = _binary("bitwise_xor", "logical_xor")
-    __lshift__, __rlshift__ = _binary("bitwise_left_shift")
-    __rshift__, __rrshift__ = _binary("bitwise_right_shift")
-    __lt__, __gt__ = _binary("less")[0], _binary("greater")[0]
-    __le__, __ge__ = _binary("less_equal")[0], _binary("greater_equal")[0]
-    __eq__ = _binary("equal")[0]  # type: ignore[assignment]
     __hash__ = object.__hash__
 
-    def __ne__(self, other: ArrayLike) -> "Tensor":  # type: ignore[override]
-        equal = self.__eq__(other)
-        return equal if equal is NotImplemented else ~equal
+    def __add__(self, other: ArrayLike) -> Result:
+        return cast(Result, _add(self, other))
+
+    def __radd__(self, other: ArrayLike) -> Result:
+        return cast(Result, _add(other, self))
+
+    def __sub__(self, other: ArrayLike) -> Result:
+        return cast(Result, _sub(self, other))
+
+    def __rsub__(self, other: ArrayLike) -> Result:
+        return cast(Result, _sub(other, self))
+
+    def __mul__(self, other: ArrayLike) -> Result:
+        return cast(Result, _mul(self, other))
+
+    def __rmul__(self, other: ArrayLike) -> Result:
+        return cast(Result, _mul(other, self))
+
+    def __truediv__(self, other: ArrayLike) -> Result:
+        return cast(Result, _divide(self, other))
+
+    def __rtruediv__(self, other: ArrayLike) -> Result:
+        return cast(Result, _divide(other, self))
+
+    def __floordiv__(self, other: ArrayLike) -> Result:
+        return cast(Result, _floor_divide(self, other))
+
+    def __rfloordiv__(self, other: ArrayLike) -> Result:
+        return cast(Result, _floor_divide(other, self))
+
+    def __mod__(self, other: ArrayLike) -> Result:
+        return cast(Result, _remainder(self, other))
+
+    def __rmod__(self, other: ArrayLike) -> Result:
+        return cast(Result, _remainder(other, self))
+
+    def __pow__(self, other: ArrayLike) -> Result:
+        return cast(Result, _power(self, other))
+
+    def __rpow__(self, other: ArrayLike) -> Result:
+        return cast(Result, _power(other, self))
+
+    def __matmul__(self, other: ArrayLike) -> Result:
+        return cast(Result, _matmul(self, other))
+
+    def __rmatmul__(self, other: ArrayLike) -> Result:
+        return cast(Result, _matmul(other, self))
+
+    def __and__(self, other: ArrayLike) -> Result:
+        return cast(Result, _and(self, other))
+
+    def __rand__(self, other: ArrayLike) -> Result:
+        return cast(Result, _and(other, self))
+
+    def __or__(self, other: ArrayLike) -> Result:
+        return cast(Result, _or(self, other))
+
+    def __ror__(self, other: ArrayLike) -> Result:
+        return cast(Result, _or(other, self))
+
+    def __xor__(self, other: ArrayLike) -> Result:
+        return cast(Result, _xor(self, other))
+
+    def __rxor__(self, other: ArrayLike) -> Result:
+        return cast(Result, _xor(other, self))
+
+    def __lshift__(self, other: ArrayLike) -> Result:
+        return cast(Result, _shift_left(self, other))
+
+    def __rlshift__(self, other: ArrayLike) -> Result:
+        return cast(Result, _shift_left(other, self))
+
+    def __rshift__(self, other: ArrayLike) -> Result:
+        return cast(Result, _shift_right(self, other))
+
+    def __rrshift__(self, other: ArrayLike) -> Result:
+        return cast(Result, _shift_right(other, self))
+
+    def __lt__(self, other: ArrayLike) -> Result:
+        return cast(Result, _less(self, other))
+
+    def __le__(self, other: ArrayLike) -> Result:
+        return cast(Result, _less_equal(self, other))
+
+    def __gt__(self, other: ArrayLike) -> Result:
+        return cast(Result, _greater(self, other))
+
+    def __ge__(self, other: ArrayLike) -> Result:
+        return cast(Result, _greater_equal(self, other))
+
+    def __eq__(self, other: ArrayLike) -> Result:  # type: ignore[override]
+        return cast(Result, _equal(self, other))
+
+    def __ne__(self, other: ArrayLike) -> Result:  # type: ignore[override]
+        equal = _equal(self, other)
+        return cast(Result, equal if equal is NotImplemented else ~equal)
+
+    def __neg__(self) -> Result:
+        return self._apply("Neg", node_of("Neg", self))
+
+    def __pos__(self) -> Result:
+        return self._apply("Identity", node_of("Identity", self))
+
+    def __abs__(self) -> Result:
+        return self._apply("Abs", node_of("Abs", self))
+
+    def __invert__(self) -> Result:
+        label, op = ("LogicalNot", "Not") if self.dtype.kind == "b" else ("Invert", "BitwiseNot")
+        return self._apply(label, node_of(op, self))
+
+    def __getitem__(self, key: object) -> Result:
+        return cast(Result, _indexing.select(self, key))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a tensor of no dimensions has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Result]:
+        return map(self.__getitem__, range(len(self)))
+
+    def astype(self, dtype: DTypeLike) -> Result:
+        return self._apply("Cast", nodes.cast(self, dtype))
+
+    def reshape(self, *shape: Ints) -> Result:
+        return self._apply("Reshape", nodes.reshape(self, _spread(shape)))
+
+    def flatten(self) -> Result:
+        return self.reshape(self.size)
+
+    def transpose(self, *axes: Ints) -> Result:
+        return self._apply("Transpose", nodes.transpose(self, _spread(axes) if axes else None))
 
     @property
-    def _self(self) -> "Tensor":
-        return cast("Tensor", self)
-
-    def __neg__(self) -> "Tensor":
-        return ops.neg(self._self)
-
-    def __pos__(self) -> "Tensor":
-        return ops.identity(self._self)
-
-    def __abs__(self) -> "Tensor":
-        return ops.abs(self._self)
-
-    def __invert__(self) -> "Tensor":
-        return (ops.logical_not if self._self.dtype.kind == "b" else ops.invert)(self._self)
-
-    def __getitem__(self, key: object) -> "Tensor":
-        return _indexing.select(self._self, key)
-
-    def __iter__(self) -> Iterator["Tensor"]:
-        return map(self.__getitem__, range(len(self._self)))
-
-    def astype(self, dtype: DTypeLike) -> "Tensor":
-        return ops.cast(self._self, dtype)
-
-    def reshape(self, *shape: Ints) -> "Tensor":
-        return ops.reshape(self._self, _spread(shape))
-
-    def flatten(self) -> "Tensor":
-        return self.reshape(self._self.size)
-
-    def transpose(self, *axes: Ints) -> "Tensor":
-        return ops.transpose(self._self, _spread(axes) if axes else None)
-
-    @property
-    def T(self) -> "Tensor":
+    def T(self) -> Result:
         return self.transpose()
 
-    def squeeze(self, axis: Ints | None = None) -> "Tensor":
-        return self._self if _is_empty(axis) else ops.squeeze(self._self, axis)
+    def squeeze(self, axis: Ints | None = None) -> Result:
+        if _is_empty(axis):
+            return cast(Result, self)
+        return self._apply("Squeeze", nodes.squeeze(self, axis))
 
-    def _widened(self) -> "Tensor":
-        dtype = self._self.dtype
-        if is_float(dtype) or dtype.itemsize == 8:
-            return self._self
-        return self.astype(np.uint64 if dtype.kind == "u" else np.int64)
+    def sum(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
+        return self._reduced("ReduceSum", self._widened(), axis, keepdims)
 
-    def _reduced(self, reduce: _Reduce, axis: Ints | None, keepdims: bool) -> "Tensor":
-        return self._self if _is_empty(axis) else reduce(self._self, axis, keepdims)
+    def prod(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
+        return self._reduced("ReduceProd", self._widened(), axis, keepdims)
 
-    def _extreme(self, reduce: _Reduce, axis: Ints | None, keepdims: bool) -> "Tensor":
-        result = self._reduced(reduce, axis, keepdims)
-        if result.size and not self._self.size:
-            raise ValueError(f"a tensor of the shape {self._self.shape} has no extreme there")
+    def mean(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
+        floats = self if is_float(self.dtype) else self.astype(np.float64)
+        return self._reduced("ReduceMean", floats, axis, keepdims)
+
+    def max(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
+        return self._extreme("ReduceMax", axis, keepdims)
+
+    def min(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
+        return self._extreme("ReduceMin", axis, keepdims)
+
+    def any(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
+        return self._reduced("ReduceMax", self.astype(bool), axis, keepdims)
+
+    def all(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
+        return self._reduced("ReduceMin", self.astype(bool), axis, keepdims)
+
+    def argmax(self, axis: int | None = None) -> Result:
+        x = self.flatten() if axis is None else self
+        return self._apply("Argmax", node_of("ArgMax", x, axis=axis or 0, keepdims=0))
+
+    def argmin(self, axis: int | None = None) -> Result:
+        x = self.flatten() if axis is None else self
+        return self._apply("Argmin", node_of("ArgMin", x, axis=axis or 0, keepdims=0))
+
+    def cumsum(self, axis: int | None = None) -> Result:
+        x = (self.flatten() if axis is None else self)._widened()
+        return self._apply("CumSum", node_of("CumSum", x, axis=axis or 0))
+
+    def _apply(self, label: str, node: Node) -> Result:
+        return cast(Result, run_unpinned(label, node)[0])
+
+    def _widened(self) -> Operand:
+        """NumPy sums narrow integers and bools in 64 bits."""
+        if is_float(self.dtype) or self.dtype.itemsize == 8:
+            return self
+        return self.astype(np.uint64 if self.dtype.kind == "u" else np.int64)
+
+    def _reduced(self, op: str, x: Operand, axis: Ints | None, keepdims: bool) -> Result:
+        if _is_empty(axis):
+            return cast(Result, x)
+        return self._apply(op, nodes.reduction(op, x, axis, keepdims))
+
+    def _extreme(self, op: str, axis: Ints | None, keepdims: bool) -> Result:
+        result = self._reduced(op, self, axis, keepdims)
+        if result.size and not self.size:
+            raise ValueError(f"a tensor of the shape {self.shape} has no extreme there")
         return result
-
-    def sum(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return self._widened()._reduced(ops.reduce_sum, axis, keepdims)
-
-    def prod(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return self._widened()._reduced(ops.reduce_prod, axis, keepdims)
-
-    def mean(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        floats = self._self if is_float(self._self.dtype) else self.astype(np.float64)
-        return floats._reduced(ops.reduce_mean, axis, keepdims)
-
-    def max(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return self._extreme(ops.reduce_max, axis, keepdims)
-
-    def min(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return self._extreme(ops.reduce_min, axis, keepdims)
-
-    def any(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return self.astype(bool)._reduced(ops.reduce_max, axis, keepdims)
-
-    def all(self, axis: Ints | None = None, *, keepdims: bool = False) -> "Tensor":
-        return self.astype(bool)._reduced(ops.reduce_min, axis, keepdims)
-
-    def argmax(self, axis: int | None = None) -> "Tensor":
-        return ops.argmax(self.flatten() if axis is None else self._self, axis or 0)
-
-    def argmin(self, axis: int | None = None) -> "Tensor":
-        return ops.argmin(self.flatten() if axis is None else self._self, axis or 0)
-
-    def cumsum(self, axis: int | None = None) -> "Tensor":
-        return ops.cumsum((self.flatten() if axis is None else self)._widened(), axis or 0)

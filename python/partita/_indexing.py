@@ -2,14 +2,14 @@
 
 import operator
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from partita import ops
-
-if TYPE_CHECKING:
-    from partita._tensor import Tensor
+from partita._tracing import nodes
+from partita._tracing.arguments import node_of
+from partita._tracing.node import run_unpinned
+from partita._tracing.operand import Operand
 
 
 def _one_for_each_axis(key: object, ndim: int) -> list[Any]:
@@ -40,7 +40,7 @@ def _index(item: Any, size: int, alone: bool) -> Any:
     return indices
 
 
-def select(tensor: "Tensor", key: object) -> "Tensor":
+def select(tensor: Operand, key: object) -> Operand:
     items = _one_for_each_axis(key, tensor.ndim)
     alone = sum(item is not None and not isinstance(item, slice) for item in items) == 1
     result, axis = tensor, 0
@@ -54,14 +54,16 @@ def select(tensor: "Tensor", key: object) -> "Tensor":
             axis += 1
         else:  # Unlike a slice, this leaves a cut dimension where it is.
             index = _index(item, result.shape[axis], alone)
-            result = ops.gather(result, index, axis)
+            (result,) = run_unpinned("Gather", nodes.gather(result, index, axis))
             axis += getattr(index, "ndim", 0)
     if any(chosen != range(result.shape[d]) for d, chosen in ranges.items()):
         chosen = [ranges.get(d, range(size)) or range(0) for d, size in enumerate(result.shape)]
         # A range that runs backwards through 0 stops at -1, which Slice would count from the end.
         ends = [r.stop if r.stop >= 0 else -(2**62) for r in chosen]
         starts, steps = [r.start for r in chosen], [r.step for r in chosen]
-        result = ops.strided_slice(result, starts, ends, steps)
+        (result,) = run_unpinned("StridedSlice", nodes.strided_slice(result, starts, ends, steps))
     if new_axes:
-        return ops.expand_dims(result, new_axes)
-    return ops.identity(result) if result._is_parameter else result
+        (result,) = run_unpinned("ExpandDims", nodes.expand_dims(result, new_axes))
+    elif result._is_parameter:  # What is returned must keep its value when the Parameter changes.
+        (result,) = run_unpinned("Identity", node_of("Identity", result))
+    return result

@@ -1,23 +1,20 @@
 """Tensors and Parameters."""
 
 import copy
-import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from partita import _core, ops
+from partita import _core
 from partita._arithmetic import Arithmetic
-from partita._context.ranks import Target
+from partita._initializers import Initializer, initializer_of
 from partita._layout import Layout, layout_of_cuts
-from partita._revision import Revision, Validity
-from partita._tracing.trace import ACTIVE, Symbol
-from partita._types import DTYPES, Array, DType, Ints, Shape, block_of, dtype_of, type_of
-
-if TYPE_CHECKING:
-    from partita.common.initializer import Initializer
+from partita._revision import Revision
+from partita._tracing.operand import Operand, Symbol, Variable
+from partita._tracing.trace import ACTIVE
+from partita._types import Array, Ints, block_of, dtype_of, type_of
 
 
 def _is_plain_python(data: object) -> bool:
@@ -36,26 +33,22 @@ def _as_arrays(value: Any) -> Any:
     return value.asnumpy() if isinstance(value, Tensor) else value
 
 
-class Tensor(Arithmetic):
+class Tensor(Arithmetic["Tensor"]):
     """An array that never changes, wherever its elements are. Its shape is the whole one's.
 
     It copies `input_data` and keeps an array's dtype; Python's floats give float32. Whatever needs
     the values of a tensor that is sharded over processes is collective: every process must ask.
     """
 
-    __slots__ = ("__weakref__", "_data", "_weak")
+    __slots__ = ()
     __array_priority__ = 100  # So that `array + tensor` is a Tensor.
-    _is_parameter = False
-
-    _data: _core.GlobalTensor | Symbol
-    _weak: bool  # It stands for a Python float, and takes the precision of what it meets.
 
     def __init__(
         self,
-        input_data: "ArrayLike | None" = None,
+        input_data: ArrayLike | None = None,
         dtype: DTypeLike | None = None,
         shape: Ints | None = None,
-        init: "Initializer | None" = None,
+        init: Initializer | None = None,
     ) -> None:
         self._weak = False
         if input_data is None and shape is not None and init is not None:
@@ -66,7 +59,7 @@ class Tensor(Arithmetic):
             if dtype is None and input_data._weak:
                 dtype = np.float32
             if dtype is not None and dtype_of(dtype) != input_data.dtype:
-                input_data = ops.cast(input_data, dtype)
+                input_data = input_data.astype(dtype)
             self._data = input_data._snapshot()
         else:
             array = np.asarray(input_data, None if dtype is None else dtype_of(dtype))
@@ -92,48 +85,6 @@ class Tensor(Arithmetic):
             return block_of(fn(slices), tuple(sizes), element, f"for {slices}, the function")
 
         return Tensor._of(_core.GlobalTensor.from_function(type_of(shape, dtype), block))
-
-    @staticmethod
-    def _of(data: _core.GlobalTensor | Symbol, weak: bool = False) -> "Tensor":
-        tensor = object.__new__(Tensor)
-        tensor._data, tensor._weak = data, weak
-        return tensor
-
-    @staticmethod
-    def _of_float(value: float) -> "Tensor":
-        return Tensor._of(_core.GlobalTensor.of(np.array(value)), weak=True)
-
-    def _values(self) -> _core.GlobalTensor:
-        if isinstance(self._data, Symbol):
-            raise self._data.has_no_value()
-        return self._data
-
-    def _snapshot(self) -> _core.GlobalTensor | Symbol:
-        """The data, for a use that would not notice if it were replaced."""
-        return self._data
-
-    def _read_now(self) -> _core.GlobalTensor:
-        """The same, for a use that keeps nothing of it."""
-        return self._values()
-
-    def _is_held_for(self, target: Target) -> bool:
-        return False
-
-    @property
-    def shape(self) -> Shape:
-        return self._data.type.shape
-
-    @property
-    def dtype(self) -> DType:
-        return DTYPES[self._data.type.dtype]
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -207,11 +158,6 @@ class Tensor(Arithmetic):
             raise TypeError(f"{self.dtype.name}{list(self.shape)} is not one whole number")
         return number
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a tensor of no dimensions has no length")
-        return self.shape[0]
-
     def __str__(self) -> str:
         return repr(self) if isinstance(self._data, Symbol) else str(self.asnumpy())
 
@@ -243,27 +189,25 @@ class Tensor(Arithmetic):
         return Tensor, (self.asnumpy(),)
 
 
-class Parameter(Tensor):
+Operand._class_of_results = Tensor
+
+
+class Parameter(Tensor, Variable):
     """A network's weight. Once a plan uses it, it lives only as that plan's shards.
 
     Made from `initializer(...)`, `Tensor.from_function(...)` or `load(...)`, it is never whole.
     Without a name, it takes that of its attribute in a Cell.
     """
 
-    _is_parameter = True
-
     def __init__(
         self, default_input: ArrayLike, name: str | None = None, requires_grad: bool = True
     ) -> None:
         super().__init__(default_input)
-        self._values()
+        Variable.__init__(self)
+        self._values()  # A tensor that is being traced has none, and is refused here.
         self.name = name
         self._requires_grad, self._freezing = requires_grad, Revision()
         self._has_own_name = name is not None
-        self._revision = Revision()
-        self._holder: Validity | None = None  # The plan that has chosen its layout.
-        self._unshared = False  # Nothing else refers to its memory, so a plan may overwrite that.
-        self._as_in_model = False  # It still has the value in the file of its ONNX model.
 
     @property
     def requires_grad(self) -> bool:
@@ -278,11 +222,11 @@ class Parameter(Tensor):
             self._freezing.advance()
         self._requires_grad = value
 
-    def clone(self, init: "Initializer | str | float" = "same") -> "Parameter":
+    def clone(self, init: Initializer | str | float = "same") -> "Parameter":
         """Another Parameter like it, with the same value or one from an initializer."""
-        from partita.common.initializer import initializer
-
-        value = self if init == "same" else initializer(init, self.shape, self.dtype)
+        value: Tensor = self
+        if init != "same":
+            value = Tensor(shape=self.shape, dtype=self.dtype, init=initializer_of(init))
         return Parameter(value, requires_grad=self.requires_grad)
 
     def set_data(self, data: ArrayLike) -> Self:
@@ -298,10 +242,6 @@ class Parameter(Tensor):
         self._replace(value._values(), unshared=False)
         return self
 
-    def _replace(self, data: _core.GlobalTensor, unshared: bool) -> None:
-        self._data, self._unshared, self._as_in_model = data, unshared, False
-        self._revision.advance()
-
     def _snapshot(self) -> _core.GlobalTensor | Symbol:
         self._unshared = False
         return self._read_now()
@@ -310,10 +250,6 @@ class Parameter(Tensor):
         if trace := ACTIVE.get():
             trace.depend_on(self._revision)
         return self._values()
-
-    def _is_held_for(self, target: Target) -> bool:
-        """Whether a plan counts on its layout, which later plans then take as it is."""
-        return self._holder is not None and self._holder.valid and self._holder.target is target
 
     def __copy__(self) -> Self:
         twin = super().__copy__()

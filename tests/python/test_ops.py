@@ -1,5 +1,6 @@
-"""The table of operators: each one's class and function, against NumPy or PyTorch."""
+"""The operators: each one's class and function, against NumPy or PyTorch."""
 
+import inspect
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from networks import Of, expect, on_ranks
 from op_rows import DRAWS, ROWS, by_torch, x, y
 from partita import _core, ops
+from partita.ops import _operator
 
 
 def several(result):
@@ -44,11 +46,14 @@ def test_draws_have_their_distribution_and_follow_the_seed_alone(row):
         np.testing.assert_array_equal(values, draw(call, 7, seed=1))
 
 
-def test_the_table_has_every_operator_of_the_library_and_the_rows_every_class():
+def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(monkeypatch):
     rows = ROWS + DRAWS
     classes = {name for name in vars(ops) if name[0].isupper()}
     assert classes - {row[0] for row in rows} == {"Custom", "Primitive", "Shape", "Size"}
-    made = {getattr(ops, kind)._node(*args, **settings).op for kind, settings, _, args, _ in rows}
+    made = set()
+    monkeypatch.setattr(_operator, "run_node", lambda node, *_: [made.add(node.op)])
+    for kind, settings, _, args, _ in rows:
+        getattr(ops, kind)(**settings)(*args)
     parts_of_others = {"Pool", "Resample", "SumAt", "ConvWeights"}
     old_names = {"Scatter", "Upsample"}
     assert set(_core.operators()) - made - parts_of_others - old_names == {
@@ -58,6 +63,32 @@ def test_the_table_has_every_operator_of_the_library_and_the_rows_every_class():
     }
     assert Of(ops.Shape())(x) == ops.shape(x) == (5, 6)
     assert Of(ops.Size())(x) == ops.size(x) == 30
+
+
+def test_every_operator_has_a_docstring_and_a_typed_signature():
+    named = {name: op for name, op in vars(ops).items() if callable(op) and name[0] != "_"}
+    for name, op in named.items():
+        assert op.__name__ == name and vars(op).get("__doc__", op.__doc__), name
+        if op is ops.Primitive:
+            continue
+        for function in [op, op.__call__] if inspect.isclass(op) else [op]:
+            for p in inspect.signature(function).parameters.values():
+                assert p.name == "self" or p.annotation is not p.empty, (name, p)
+                assert p.kind is not p.VAR_KEYWORD, (name, p)
+
+
+def test_a_call_may_give_a_setting_and_keeps_the_pin():
+    on_ranks(3)
+    net = Of(lambda: (net.softmax(x, axis=0), net.softmax(x), net.top(x, 2, 0)[0]))
+    net.softmax, net.top = ops.Softmax().shard(((1, 3),)), ops.TopK()
+    for result, expected in zip(
+        net(), (ops.softmax(x, 0), ops.softmax(x), ops.topk(x, 2, 0)[0]), strict=True
+    ):
+        expect(result, expected.asnumpy())
+    pinned = {op["name"].split("/")[0] for op in net.compile().to_dict()["ops"] if op["pinned"]}
+    assert pinned == {"softmax", "softmax_2"}
+    net.softmax.axis = 0
+    expect(net()[1], ops.softmax(x, 0).asnumpy())
 
 
 @pytest.mark.parametrize("dtype", [pt.float16, pt.bfloat16])

@@ -5,8 +5,8 @@ from contextvars import ContextVar
 
 from partita._context import ranks as _ranks
 from partita._context import settings as _settings
-from partita._tensor import Tensor
 from partita._tracing.nest import map_tensors
+from partita._tracing.operand import Operand, tensor_from
 from partita._tracing.programs import Args, Kwargs
 
 # Whether a Cell's construct is running eagerly. All its tensors are global.
@@ -19,14 +19,14 @@ def join_rows(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         return args, kwargs
     ranks = _settings.current.target.ranks
 
-    def join(tensor: Tensor) -> Tensor:
-        return tensor if tensor._is_parameter else Tensor._of(tensor._values().join_rows(ranks))
+    def join(tensor: Operand) -> Operand:
+        return tensor if tensor._is_parameter else tensor_from(tensor._values().join_rows(ranks))
 
     return map_tensors(join, args), map_tensors(join, kwargs)
 
 
-def target_for(operands: Sequence[Tensor]) -> _ranks.Target:
-    """A process prepares its own rows by itself."""
+def target_for(operands: Sequence[Operand]) -> _ranks.Target:
+    """The ranks for one operator. A process that has its own rows prepares them by itself."""
     settings = _settings.current
     if not settings.own_rows or INSIDE_CELL.get():
         return settings.target

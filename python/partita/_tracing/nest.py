@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from partita._tensor import Tensor
+from partita import _core
+from partita._tracing.operand import Operand, tensor_from, tensor_from_array
 
-# None for a tensor, and otherwise a value's class and contents. It is hashable if the leaves are.
+# What is left of a nest without its tensors (JAX calls such a nest a pytree): None in the place of
+# a tensor, and otherwise a value's class and contents. It is hashable if its leaves are.
 Skeleton = tuple[type, Any] | None
 
 
-def take_apart(value: object, tensors: list[Tensor], lift_floats: bool = False) -> Skeleton:
+def take_apart(value: object, tensors: list[Any], lift_floats: bool = False) -> Skeleton:
     """Appends to `tensors`. Arrays become tensors, and so do floats if they are to be lifted."""
-    if isinstance(value, Tensor):
+    if isinstance(value, Operand):
         tensors.append(value)
     elif isinstance(value, tuple | list):
         return type(value), tuple([take_apart(item, tensors, lift_floats) for item in value])
@@ -21,9 +23,9 @@ def take_apart(value: object, tensors: list[Tensor], lift_floats: bool = False) 
         items = [(key, take_apart(item, tensors, lift_floats)) for key, item in value.items()]
         return dict, tuple(items)
     elif isinstance(value, np.ndarray):
-        tensors.append(Tensor(value))
+        tensors.append(tensor_from_array(value))
     elif lift_floats and isinstance(value, float | np.floating):
-        tensors.append(Tensor._of_float(float(value)))
+        tensors.append(tensor_from(_core.GlobalTensor.of(np.array(float(value))), weak=True))
     else:
         return type(value), value
     return None
@@ -40,7 +42,7 @@ def put_together(skeleton: Skeleton, tensors: Iterator[object]) -> Any:
     return contents
 
 
-def map_tensors(function: Callable[[Tensor], object], value: object) -> Any:
-    tensors: list[Tensor] = []
+def map_tensors(function: Callable[[Operand], object], value: object) -> Any:
+    tensors: list[Operand] = []
     skeleton = take_apart(value, tensors)
     return put_together(skeleton, map(function, tensors))

@@ -11,8 +11,8 @@ from partita import _core
 from partita._caller import warn
 from partita._context.ranks import Target
 from partita._seeds import next_number
-from partita._tensor import Parameter, Tensor
 from partita._tracing.nest import Skeleton, put_together, take_apart
+from partita._tracing.operand import Operand, Variable, tensor_from
 from partita._tracing.trace import ACTIVE, Trace
 
 Args = tuple[Any, ...]
@@ -38,29 +38,32 @@ class Compiled:
 
     def __init__(self, subject: Subject, target: Target, args: Args, kwargs: Kwargs) -> None:
         trace = Trace(subject.name, target, subject.paths, subject.moves_parameters)
-        arguments: list[Tensor] = []
+        arguments: list[Operand] = []
 
         def stand_in(name: str, value: object) -> object:
-            tensors: list[Tensor] = []
+            tensors: list[Operand] = []
             skeleton = take_apart(value, tensors, lift_floats=True)
             arguments.extend(tensors)
             values = [(trace.add_input(name, t, _core.Role.ARGUMENT), t._weak) for t in tensors]
-            return put_together(skeleton, (Tensor._of(trace.symbol(v), weak) for v, weak in values))
+            return put_together(
+                skeleton, (tensor_from(trace.symbol(v), weak) for v, weak in values)
+            )
 
         names = [*subject.argument_names, *["input"] * len(args)]
         args = tuple(map(stand_in, names, args))
         kwargs = {name: stand_in(name, value) for name, value in kwargs.items()}
-        results: list[Tensor] = []
+        results: list[Operand] = []
         token = ACTIVE.set(trace)
         try:
             self.result: Skeleton = take_apart(subject.function(trace, args, kwargs), results)
         finally:
             ACTIVE.reset(token)
+            trace.recording.is_open = False
         for result in results:
             trace.draft.add_output(trace.value_of(result))
 
         places = {id(t): at for at, t in enumerate(trace.captured, len(arguments))}
-        self._updated: list[tuple[int, Parameter]] = []  # With their places among the inputs.
+        self._updated: list[tuple[int, Variable]] = []  # With their places among the inputs.
         for key, (parameter, value) in trace.updates.items():
             trace.draft.add_output(value, trace.captured_as[key])
             self._updated.append((places[key], parameter))
@@ -77,12 +80,12 @@ class Compiled:
         for warning in self.program.warnings():
             warn(warning)
 
-    def deciding(self, arguments: list[Tensor]) -> tuple[tuple[int, bytes], ...]:
+    def deciding(self, arguments: list[Operand]) -> tuple[tuple[int, bytes], ...]:
         """What `decided` would be for this call."""
         tensors = arguments + self._captured
         return tuple([(at, tensors[at]._values().read().tobytes()) for at, _ in self.decided])
 
-    def inputs(self, arguments: list[Tensor]) -> tuple[list[_core.GlobalTensor], bool]:
+    def inputs(self, arguments: list[Operand]) -> tuple[list[_core.GlobalTensor], bool]:
         """The program's inputs, and whether some had to be put in their shards first."""
         tensors = arguments + self._captured
         inputs = [tensor._values() for tensor in tensors]
@@ -90,13 +93,13 @@ class Compiled:
         for index in misplaced:
             tensor = tensors[index]
             tensor._data = inputs[index] = self.program.place(index, inputs[index])
-            if isinstance(tensor, Parameter):
+            if isinstance(tensor, Variable):
                 tensor._unshared = False  # Ranks that are threads share the repeats of a shard.
         for argument in arguments if self._updated else ():
             argument._snapshot()  # It may be a Parameter that is updated too.
         if misplaced and self._moves_parameters:
             for tensor in tensors:
-                if isinstance(tensor, Parameter) and not tensor._is_held_for(self.validity.target):
+                if isinstance(tensor, Variable) and not tensor._is_held_for(self.validity.target):
                     tensor._holder = self.validity
         return inputs, bool(misplaced)
 
@@ -111,7 +114,7 @@ class Compiled:
         results = len(self.weak_results)
         for (_, parameter), data in zip(self._updated, outputs[results:], strict=True):
             parameter._replace(data, unshared=True)
-        return put_together(self.result, map(Tensor._of, outputs, self.weak_results))
+        return put_together(self.result, map(tensor_from, outputs, self.weak_results))
 
 
 class _Recent:
@@ -122,7 +125,7 @@ class _Recent:
         self._loaded: list[Compiled] = []
         self._most_loaded = loaded
 
-    def find(self, key: Hashable, arguments: list[Tensor]) -> Compiled | None:
+    def find(self, key: Hashable, arguments: list[Operand]) -> Compiled | None:
         compiled = self.plans.get(key)
         if compiled is not None and compiled.decided:
             compiled = self.plans.get((key, compiled.deciding(arguments)))
@@ -145,16 +148,17 @@ class _Recent:
                 candidate.program.unload()
 
 
-def _signatures(tensors: list[Tensor], ranks: _core.Ranks) -> tuple[Hashable, ...]:
+def _signatures(tensors: list[Operand], ranks: _core.Ranks) -> tuple[Hashable, ...]:
     return tuple([(t._values().signature(ranks), t._weak, t._is_parameter) for t in tensors])
 
 
 class Programs:
-    """The plans of one function. `static` tells apart what the arguments do not."""
+    """The plans of one function, by the signature of their arguments. A caller whose graph depends
+    on more than that passes it as `static`."""
 
     def __init__(self, loaded: int) -> None:
-        # Plans for the job are loaded and dropped by all processes together, so what a process
-        # computes by itself must not push them out.
+        # There are two caches: for plans of this process alone, and for those of the whole job.
+        # All processes must load and drop the latter together, so nothing local may push them out.
         self._recent = (_Recent(loaded), _Recent(loaded))
         self._loaded = loaded
 
@@ -171,7 +175,7 @@ class Programs:
     ) -> tuple[Compiled, list[_core.GlobalTensor]]:
         ranks = target.ranks
         recent = self._recent[ranks.spans_processes]
-        tensors: list[Tensor] = []
+        tensors: list[Operand] = []
         positional = take_apart(args, tensors, lift_floats=True)
         named = take_apart(kwargs, tensors, lift_floats=True) if kwargs else None
         call = (target, static, positional, named)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,36 +9,13 @@ from partita import _core
 from partita._context.ranks import Target
 from partita._pin import Pin
 from partita._revision import Revision, Validity
+from partita._tracing.operand import Operand, Recording, Symbol, Variable, tensor_from_array
 from partita._types import Array
-
-if TYPE_CHECKING:
-    from partita._tensor import Parameter, Tensor
 
 Attribute = int | float | str | tuple[int, ...] | tuple[float, ...]
 Attributes = Mapping[str, Attribute]
 
-FRESH_SEED = -(2**62)  # That of a node which is to draw other numbers in each run.
-
-
-class Symbol(NamedTuple):
-    """A value of a graph."""
-
-    trace: "Trace"
-    value: int
-    type: _core.TensorType
-
-    def has_no_value(self) -> RuntimeError:
-        name = self.trace.name
-        if ACTIVE.get() is self.trace:
-            return RuntimeError(
-                f"a tensor has no value while {name} is traced, and nor has a float argument; to "
-                "read values or branch on them, use set_context(mode=PYNATIVE_MODE), outside any "
-                "sharded Cell"
-            )
-        return RuntimeError(
-            f"this tensor was made while {name} was traced, and has no value; return it from "
-            "construct, alone or in a tuple, list or dict"
-        )
+FRESH_SEED = -(2**62)  # As a node's seed, it means: draw other numbers in each run.
 
 
 class Trace:
@@ -47,13 +23,14 @@ class Trace:
         self, name: str, target: Target, paths: Mapping[int, str], moves_parameters: bool
     ) -> None:
         self.name = name
+        self.recording = Recording(name)
         self.target = target
         self.draft = _core.Draft(name, target.ranks)
         self.validity = Validity(target)
         self.paths = paths  # Of the network's Cells, operators and tensors, by their ids.
         self.scope = ""  # The path of the Cell whose construct is running.
         self.moves_parameters = moves_parameters
-        self.captured: list[Tensor] = []  # The graph's inputs after its arguments.
+        self.captured: list[Operand] = []  # The graph's inputs after its arguments.
         self.values: dict[int, int] = {}  # Of the captured tensors, by their ids.
         self.callbacks: list[object] = []  # The library refers to them weakly.
         self.running: set[int] = set()  # The ids of the Cells whose construct is running.
@@ -62,23 +39,23 @@ class Trace:
         self.arguments: set[int] = set()  # The ids of the tensors that were passed.
         self.differentiating = False
         self.draws_anew = False  # In training, and for a gradient.
-        self.key_place: int | None = None  # Among the inputs: that of each run's own seed.
+        self.key_place: int | None = None  # Which input takes the seed that is new in each run.
         # For each Parameter that has been assigned to, by its id: it, and its latest value.
-        self.updates: dict[int, tuple[Parameter, int]] = {}
+        self.updates: dict[int, tuple[Variable, int]] = {}
         self.captured_as: dict[int, int] = {}  # Each captured tensor's input, by its id.
-        self._inputs: dict[int, tuple[int, Tensor]] = {}  # Each one's place and tensor.
+        self._inputs: dict[int, tuple[int, Operand]] = {}  # Each one's place and tensor.
         self._key = 0
 
     def depend_on(self, revision: Revision) -> None:
         revision.watchers.add(self.validity)
 
     def symbol(self, value: int) -> Symbol:
-        return Symbol(self, value, self.draft.type(value))
+        return Symbol(self.recording, value, self.draft.type(value))
 
     def name_in_scope(self, name: str) -> str:
         return f"{self.scope}/{name}" if self.scope else name
 
-    def add_input(self, name: str, tensor: "Tensor", role: _core.Role) -> int:
+    def add_input(self, name: str, tensor: Operand, role: _core.Role) -> int:
         movable = False
         if role == _core.Role.ARGUMENT:
             self.arguments.add(id(tensor))
@@ -96,39 +73,40 @@ class Trace:
         self.decided[place] = array.tobytes()
         return array
 
-    def value_of(self, operand: "Tensor | Array") -> int:
+    def value_of(self, operand: Operand | Array) -> int:
         if isinstance(operand, np.ndarray):
             return self.draft.add_constant(operand)
-        if isinstance(operand._data, Symbol) and operand._data.trace is self:
+        if isinstance(operand._data, Symbol) and operand._data.recording is self.recording:
             return operand._data.value
         if id(operand) not in self.values:
             name = getattr(operand, "name", None) or self.paths.get(id(operand), "tensor")
             self._capture(name, operand)
         return self.values[id(operand)]
 
-    def _capture(self, name: str, tensor: "Tensor") -> int:
+    def _capture(self, name: str, tensor: Operand) -> int:
         value = self.add_input(name, tensor, _core.Role.CAPTURED)
         self.values[id(tensor)] = self.captured_as[id(tensor)] = value
         self.captured.append(tensor)
         return value
 
-    def assign(self, parameter: "Parameter", value: int) -> None:
+    def assign(self, parameter: Variable, value: int) -> None:
         """Later nodes read the new value, and so do later runs."""
         self.value_of(parameter)
-        # A node of its own, or a gradient by this Parameter would count the value's other uses.
+        # Without a node of its own, a gradient by this Parameter would also count the other uses
+        # of the value.
         (value,) = self.draft.add_node("Identity", self.name_in_scope("assign"), [value], {})
         self.values[id(parameter)] = value
         self.updates[id(parameter)] = parameter, value
 
     def draw_anew(self, first_node: int) -> None:
         """Gives each run its own random numbers, in the nodes from that one on that lack a seed."""
-        from partita._tensor import Tensor
-
         if not self.draft.draws(first_node):
             return
         if self.key_place is None:
             self.key_place = len(self._inputs)
-            self._key = self._capture("the seed of set_seed", Tensor(np.int64(0)))
+            self._key = self._capture(
+                "the seed of set_seed", tensor_from_array(np.array(0, np.int64))
+            )
         self.draft.draw_from(self._key, first_node)
 
     def add_node(

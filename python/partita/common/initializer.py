@@ -4,17 +4,25 @@ A random value depends on the seed, on how many random tensors were made since i
 the element's position. So it is the same for every number of ranks and every cut.
 """
 
-import abc
-import math
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import DTypeLike
 
-from partita import _core
-from partita._seeds import next_seed, set_seed
+from partita._initializers import (
+    Constant,
+    HeNormal,
+    HeUniform,
+    Initializer,
+    Normal,
+    One,
+    Uniform,
+    XavierNormal,
+    XavierUniform,
+    Zero,
+    initializer_of,
+)
+from partita._seeds import set_seed
 from partita._tensor import Tensor
-from partita._types import Ints, Shape
+from partita._types import Ints
 
 __all__ = [
     "Constant", "HeNormal", "HeUniform", "Initializer", "Normal", "One", "Uniform", "XavierNormal",
@@ -22,114 +30,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-class Initializer(abc.ABC):
-    @abc.abstractmethod
-    def _make(self, type: _core.TensorType) -> _core.GlobalTensor: ...
-
-
-@dataclass
-class Constant(Initializer):
-    value: float
-
-    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        value = np.array(self.value, type.dtype).reshape(())
-        return _core.GlobalTensor.filled(type.shape, value)
-
-
-class Zero(Constant):
-    def __init__(self) -> None:
-        super().__init__(0)
-
-
-class One(Constant):
-    def __init__(self) -> None:
-        super().__init__(1)
-
-
-@dataclass
-class Normal(Initializer):
-    sigma: float = 0.01
-    mean: float = 0.0
-
-    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        return _core.GlobalTensor.normal(type, next_seed(), self.mean, self.sigma)
-
-
-@dataclass
-class Uniform(Initializer):
-    """From -scale to scale."""
-
-    scale: float = 0.07
-
-    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        return _core.GlobalTensor.uniform(type, next_seed(), -self.scale, self.scale)
-
-
-def _fans(shape: Shape) -> tuple[int, int]:
-    """Of a weight [out, in, ...]: the inputs of each output, and the outputs of each input."""
-    if len(shape) < 2:
-        raise ValueError(f"this initializer is for weights of two or more dimensions, not {shape}")
-    window = math.prod(shape[2:])
-    return max(shape[1] * window, 1), max(shape[0] * window, 1)
-
-
-@dataclass
-class HeNormal(Initializer):
-    """Keeps the variance through a leaky ReLU of this slope."""
-
-    negative_slope: float = 0.0
-
-    def _sigma(self, shape: Shape) -> float:
-        return math.sqrt(2 / (1 + self.negative_slope**2) / _fans(shape)[0])
-
-    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        return Normal(self._sigma(type.shape))._make(type)
-
-
-class HeUniform(HeNormal):
-    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        return Uniform(math.sqrt(3) * self._sigma(type.shape))._make(type)
-
-
-@dataclass
-class XavierNormal(Initializer):
-    """Keeps the variance of activations and gradients, on average."""
-
-    gain: float = 1.0
-
-    def _sigma(self, shape: Shape) -> float:
-        return self.gain * math.sqrt(2 / sum(_fans(shape)))
-
-    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        return Normal(self._sigma(type.shape))._make(type)
-
-
-class XavierUniform(XavierNormal):
-    def _make(self, type: _core.TensorType) -> _core.GlobalTensor:
-        return Uniform(math.sqrt(3) * self._sigma(type.shape))._make(type)
-
-
-_NAMED: dict[str, Initializer] = {
-    "zeros": Zero(),
-    "ones": One(),
-    "normal": Normal(),
-    "uniform": Uniform(),
-    "he_normal": HeNormal(),
-    "he_uniform": HeUniform(),
-    "xavier_normal": XavierNormal(),
-    "xavier_uniform": XavierUniform(),
-}
-
-
 def initializer(
     init: Initializer | str | float, shape: Ints, dtype: DTypeLike = np.float32
 ) -> Tensor:
     """A tensor that is made when a plan needs it. `init` may also be a number, or a name such
     as "zeros", "normal" or "he_uniform"."""
-    if isinstance(init, str) and init.lower() in _NAMED:
-        init = _NAMED[init.lower()]
-    elif isinstance(init, int | float | np.number):
-        init = Constant(init)
-    if not isinstance(init, Initializer):
-        raise ValueError(f"init is an Initializer, a number or one of {list(_NAMED)}, not {init!r}")
-    return Tensor(shape=shape, dtype=dtype, init=init)
+    return Tensor(shape=shape, dtype=dtype, init=initializer_of(init))

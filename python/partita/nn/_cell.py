@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from partita._context import settings as _settings
-from partita._old_spellings import OldCellMethods
 from partita._plan import Plan
 from partita._revision import Revision
 from partita._tensor import Parameter, Tensor
@@ -43,7 +42,7 @@ def positional_names(function: Callable[..., Any]) -> list[str]:
     return [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
 
 
-class Cell(OldCellMethods):
+class Cell:
     """A network, or a part of one. A subclass defines `construct`, and is then called.
 
     In GRAPH_MODE, `construct` is traced and planned once for each signature, and again after an
@@ -113,6 +112,9 @@ class Cell(OldCellMethods):
     def set_grad(self, requires_grad: bool = True) -> Self:
         """Has no effect: any Cell can be differentiated."""
         return self
+
+    def set_auto_parallel(self) -> None:
+        """Has no effect: every Cell follows the context's parallel_mode."""
 
     def set_train(self, mode: bool = True) -> Self:
         """Sets `training` in this Cell and in all inside it."""

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from partita import ops
+from partita._initializers import Initializer, Uniform, initializer_of
 from partita._tensor import Parameter, Tensor
 from partita._types import Array, Ints, Shape, ints_of
-from partita.common.initializer import Initializer, Uniform, initializer
 from partita.nn._cell import Cell
 
 Init = Initializer | str | float | Tensor | Array
@@ -17,7 +17,7 @@ Init = Initializer | str | float | Tensor | Array
 
 def _parameter(init: Init, shape: Shape, dtype: DTypeLike) -> Parameter:
     if not isinstance(init, Tensor | np.ndarray):
-        return Parameter(initializer(init, shape, dtype))
+        return Parameter(Tensor(shape=shape, dtype=dtype, init=initializer_of(init)))
     if init.shape != shape:
         raise ValueError(f"the first value must have the shape {shape}, not {init.shape}")
     return Parameter(Tensor(init, dtype))

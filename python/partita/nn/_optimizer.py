@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partita import ops
+from partita._initializers import Zero
 from partita._tensor import Parameter, Tensor
 from partita._tracing.trace import ACTIVE
 from partita._types import DType, is_float
-from partita.common.initializer import initializer
 from partita.nn._cell import Cell
 
 Params = Iterable[Parameter] | Iterable[Mapping[str, Any]]
@@ -149,12 +149,12 @@ class Optimizer(Cell):
 
     def _new_state(self, prefix: str) -> tuple[Parameter, ...]:
         """Zeros for each weight, which are made only as shards."""
-        self._states.append(
-            tuple(
-                Parameter(initializer(0, w.shape, _working_dtype(w)), f"{prefix}.{w.name}", False)
-                for w in self.parameters
-            )
-        )
+
+        def zeros(weight: Parameter) -> Parameter:
+            value = Tensor(shape=weight.shape, dtype=_working_dtype(weight), init=Zero())
+            return Parameter(value, f"{prefix}.{weight.name}", requires_grad=False)
+
+        self._states.append(tuple(map(zeros, self.parameters)))
         return self._states[-1]
 
     def _rule(self, rate: Tensor, dtype: DType) -> Rule:

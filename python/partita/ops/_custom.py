@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partita._tensor import Tensor
+from partita._tracing.arguments import tensor_of
+from partita._tracing.node import run_now
+from partita._tracing.operand import Operand, Symbol
 from partita._tracing.programs import Programs
-from partita._tracing.trace import ACTIVE, Symbol, Trace
+from partita._tracing.trace import ACTIVE, Trace
 from partita._types import Array, DType, Shape, block_of, dtype_of, ints_of
-from partita.ops._arguments import tensor_of
-from partita.ops._operator import Primitive, run_now
+from partita.ops._operator import Primitive
 
 
 class ShardInfo(NamedTuple):
@@ -87,7 +89,7 @@ class Custom(Primitive):
             return self._add(trace, operands)
         return run_now(self._programs, "Custom", self._add, operands, None, self._pin)
 
-    def _outputs(self, inputs: Sequence[Tensor]) -> tuple[list[Shape], list[DType], bool]:
+    def _outputs(self, inputs: Sequence[Operand]) -> tuple[list[Shape], list[DType], bool]:
         shapes, dtypes = self._out_shape, self._out_dtype
         if callable(shapes):
             shapes = shapes(*(x.shape for x in inputs))
@@ -104,7 +106,7 @@ class Custom(Primitive):
             shapes, dtypes = [shapes], [dtypes]
         return list(map(ints_of, shapes)), list(map(dtype_of, dtypes)), several
 
-    def _add(self, trace: Trace, inputs: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:
+    def _add(self, trace: Trace, inputs: Sequence[Operand]) -> Tensor | tuple[Tensor, ...]:
         shapes, dtypes, several = self._outputs(inputs)
         func = self._func
         if callable(func):

@@ -1,86 +1,31 @@
-"""What all operators share: pins, and how a call joins a graph or runs at once."""
+"""What all operator classes share: a pin, settings, and how a call becomes a node."""
 
+import copy
+import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, NamedTuple, ParamSpec, Self, TypeVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
-import numpy as np
+from numpy.typing import ArrayLike
 
 from partita._caller import users_line
 from partita._pin import Entry, Pin, is_entry
 from partita._revision import Revision
 from partita._tensor import Tensor
-from partita._tracing import eager as _eager
-from partita._tracing.programs import Args, Kwargs, Programs, Subject
-from partita._tracing.trace import ACTIVE, Attributes, Trace
-from partita._types import ONNX_NUMBERS, Array, DType
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-class Node(NamedTuple):
-    """One call of one of the library's operators."""
-
-    op: str
-    operands: Sequence[Tensor | Array]  # An array is a number, which a graph keeps as a constant.
-    attributes: Attributes
-    dtypes: tuple[DType | None, ...]  # Each operand is first cast to its own, if it has one.
-    weak: bool  # All operands stand for Python numbers.
-
-
-def _add(node: Node, trace: Trace, name: str, pin: Pin | None) -> tuple[Tensor, ...]:
-    operands = []
-    for operand, dtype in zip(node.operands, node.dtypes, strict=True):
-        value = trace.value_of(operand)
-        if dtype is not None and operand.dtype != dtype:
-            to = {"to": ONNX_NUMBERS[dtype]}
-            value = trace.add_node("Cast", f"{name}/cast", [value], to, None)[0].value
-        operands.append(value)
-    results = trace.add_node(node.op, name, operands, node.attributes, pin)
-    return tuple([Tensor._of(x, node.weak and x.type.dtype == "float64") for x in results])
-
-
-_PROGRAMS = Programs(loaded=0)
-
-
-def run_now(
-    programs: Programs,
-    name: str,
-    add: Callable[[Trace, Args], object],
-    operands: Sequence[Tensor | Array],
-    static: Hashable,
-    pin: Pin | None,
-) -> Any:
-    """Runs a graph of one operator, which `add` builds if `programs` does not have it."""
-
-    def describe() -> Subject:
-        # Only a pin is a reason to change a Parameter's layout for the sake of one operator.
-        return Subject(name, lambda t, args, _: add(t, args), moves_parameters=pin is not None)
-
-    tensors = tuple([Tensor(x) if isinstance(x, np.ndarray) else x for x in operands])
-    return programs.call(describe, _eager.target_for(tensors), tensors, {}, (static, pin))
-
-
-def _apply(node: Node, name: str, pin: Pin | None, trace: Trace | None) -> tuple[Tensor, ...]:
-    if trace is not None:
-        return _add(node, trace, name, pin)
-
-    def add(trace: Trace, operands: Args) -> tuple[Tensor, ...]:
-        return _add(node._replace(operands=operands), trace, name, pin)
-
-    static = (node.op, node.dtypes, node.weak, repr(node.attributes))  # 1 == 1.0, and 0.0 == -0.0.
-    results: tuple[Tensor, ...] = run_now(_PROGRAMS, name, add, node.operands, static, pin)
-    return results
+from partita._tracing.arguments import node_of, tensor_of
+from partita._tracing.node import Node, run_node, run_unpinned
+from partita._tracing.trace import ACTIVE, Trace
 
 
 class Primitive:
     """An operator as an object, which can be given a strategy."""
 
-    def __init__(self) -> None:
-        self._pin: Pin | None = None
-        self._revision = Revision()
+    _pin: Pin | None = None
+
+    @functools.cached_property
+    def _revision(self) -> Revision:
+        return Revision()
 
     def shard(
         self,
@@ -104,71 +49,115 @@ class Primitive:
         return self
 
     def _name_in(self, trace: Trace | None) -> str:
-        """Its node's name. The graph then depends on its pin."""
+        """The name of its node. The graph's plan is dropped if this operator changes later."""
         if trace is None:
             return type(self).__name__
         trace.depend_on(self._revision)
         return trace.paths.get(id(self)) or trace.name_in_scope(type(self).__name__)
 
 
-class Builtin(Primitive):
-    _node: ClassVar[Callable[..., Node]]
-    _result: ClassVar[Callable[[tuple[Tensor, ...]], Any]]
-    __signature__: ClassVar[inspect.Signature]
+class Operator(Primitive):
+    """One of the library's operators. A subclass's `__call__` makes a node and applies it."""
 
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        super().__init__()
-        try:
-            self._settings: Kwargs = type(self).__signature__.bind(*args, **kwargs).arguments
-        except TypeError as error:
-            raise TypeError(f"{type(self).__name__}{self.__signature__}: {error}") from None
+    _settings: ClassVar[tuple[str, ...]] = ()  # The names of its constructor's arguments.
+    # The order in which a call takes them by position, if it is not the constructor's.
+    _settings_in_calls: ClassVar[tuple[str, ...]] = ()
+    _copy_of: "Operator | None" = None  # Set in the copy that serves a call with other settings.
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def _apply(self, node: Node) -> Tensor:
+        return self._apply_all(node)[0]
+
+    def _apply_all(self, node: Node) -> tuple[Tensor, ...]:
         trace = ACTIVE.get()
-        node = type(self)._node(*args, **self._settings, **kwargs)
-        return type(self)._result(_apply(node, self._name_in(trace), self._pin, trace))
+        return run_node(node, (self._copy_of or self)._name_in(trace), self._pin, trace)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name in self._settings and "_revision" in vars(self):
+            self._revision.advance()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles of release 0.1 have the settings in a dict of their own."""
+        vars(self).update(state)
+        vars(self).update(vars(self).pop("_settings", {}))
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
+        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._settings)
         return f"{type(self).__name__}({settings})"
 
 
-def _define(
-    name: str, node: Callable[P, Node], settings: str, result: Callable[[tuple[Tensor, ...]], R]
-) -> tuple[type[Builtin], Callable[P, R]]:
-    parameters = inspect.signature(node).parameters
-    names = list(parameters)
-    chosen = settings.split()
-    if chosen[-1:] == ["..."]:
-        chosen[-2:] = names[names.index(chosen[-2]) :]
-    members = {
-        "_node": staticmethod(node),
-        "_result": staticmethod(result),
-        "__signature__": inspect.Signature([parameters[setting] for setting in chosen]),
-        "__doc__": node.__doc__,
-        "__module__": "partita.ops",
-    }
+class Unary(Operator):
+    _op: ClassVar[str]  # As `partita ops` names it.
 
-    @functools.wraps(node)
-    def function(*args: P.args, **kwargs: P.kwargs) -> R:
-        trace = ACTIVE.get()
-        label = trace.name_in_scope(name) if trace else name
-        return result(_apply(node(*args, **kwargs), label, None, trace))
-
-    return type(name, (Builtin,), members), function
+    def __call__(self, x: ArrayLike) -> Tensor:
+        return self._apply(node_of(self._op, x))
 
 
-def define(
-    name: str, node: Callable[P, Node], settings: str = ""
-) -> tuple[type[Builtin], Callable[P, Tensor]]:
-    """An operator's class and its function, which takes all the arguments of `node`. The class
-    takes those named in `settings` when it is made, and the others when it is called. "axis ..."
-    names that argument and all after it."""
-    return _define(name, node, settings, lambda results: results[0])
+class Binary(Operator):
+    _op: ClassVar[str]
+
+    def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
+        return self._apply(node_of(self._op, x, y))
 
 
-def define_several(
-    name: str, node: Callable[P, Node], settings: str = ""
-) -> tuple[type[Builtin], Callable[P, tuple[Tensor, ...]]]:
-    """The same, for an operator that returns a tuple."""
-    return _define(name, node, settings, lambda results: results)
+def apply(label: str, node: Node) -> Tensor:
+    """For a function that is more than a call of its class. A plan names the node by `label`."""
+    result: Tensor = run_unpinned(label, node)[0]
+    return result
+
+
+def as_tensor(x: ArrayLike) -> Tensor:
+    return cast(Tensor, tensor_of(x))
+
+
+def _showing_signature(init: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(init)
+    def checked(self: Operator, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            init(self, *args, **kwargs)
+        except TypeError as error:
+            kind = type(self)
+            raise TypeError(f"{kind.__name__}{inspect.signature(kind)}: {error}") from None
+
+    return checked
+
+
+def _taking_settings(
+    call: Callable[..., Any], settings: list[inspect.Parameter]
+) -> Callable[..., Any]:
+    """Lets `call` take the `settings` after its own arguments, as in `Softmax()(x, axis=0)`."""
+    declared = inspect.signature(call)
+    full = declared.replace(parameters=[*declared.parameters.values(), *settings])
+    names, own = {setting.name for setting in settings}, len(declared.parameters)
+
+    @functools.wraps(call)
+    def extended(*args: Any, **kwargs: Any) -> Any:
+        if len(args) <= own and names.isdisjoint(kwargs):
+            return call(*args, **kwargs)
+        given = full.bind(*args, **kwargs).arguments
+        twin = copy.copy(given["self"])
+        vars(twin).update(
+            {n: given.pop(n) for n in names & given.keys()}, _copy_of=given.pop("self")
+        )
+        return call(twin, **given)
+
+    vars(extended).update(__signature__=full)
+    return extended
+
+
+Class = TypeVar("Class", bound=type[Operator])
+
+
+@dataclass_transform(eq_default=False)
+def with_settings(kind: Class) -> Class:
+    """Makes an operator a dataclass, whose fields are its settings. One that has a default may
+    also be given in a call."""
+    members: Any = dataclasses.dataclass(kind, eq=False, repr=False)
+    parameters = inspect.signature(kind).parameters
+    kind._settings = tuple(parameters)
+    ordered = [parameters[name] for name in kind._settings_in_calls or parameters]
+    members.__init__ = _showing_signature(members.__init__)
+    members.__call__ = _taking_settings(
+        members.__call__, [p for p in ordered if p.default is not p.empty]
+    )
+    return kind

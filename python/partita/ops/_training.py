@@ -5,10 +5,14 @@ from typing import TypeVar
 
 from numpy.typing import ArrayLike
 
-from partita import ops
 from partita._tensor import Parameter, Tensor
 from partita._tracing.trace import ACTIVE
-from partita.ops._arguments import tensor_of
+from partita.ops._arithmetic import addn, maximum
+from partita.ops._math import sqrt
+from partita.ops._operator import as_tensor
+from partita.ops._reduce import reduce_sum
+
+__all__ = ["assign", "assign_add", "clip_by_global_norm", "depend"]
 
 T = TypeVar("T")
 
@@ -22,22 +26,18 @@ def assign(variable: Parameter, value: ArrayLike) -> Parameter:
     trace = ACTIVE.get()
     if trace is None:
         return variable.set_data(value)
-    value = tensor_of(value)
-    if value.shape != variable.shape:
-        raise ValueError(f"the Parameter has the shape {variable.shape}, not {value.shape}")
-    if value.dtype != variable.dtype:
-        value = value.astype(variable.dtype)
-    trace.assign(variable, trace.value_of(value))
+    new = as_tensor(value)
+    if new.shape != variable.shape:
+        raise ValueError(f"the Parameter has the shape {variable.shape}, not {new.shape}")
+    if new.dtype != variable.dtype:
+        new = new.astype(variable.dtype)
+    trace.assign(variable, trace.value_of(new))
     return variable
 
 
 def assign_add(variable: Parameter, value: ArrayLike) -> Parameter:
+    """Adds `value` to a Parameter."""
     return assign(variable, variable + value)
-
-
-def zeros_like(x: ArrayLike) -> Tensor:
-    x = tensor_of(x)
-    return ops.fill(x.dtype, x.shape, 0)
 
 
 def depend(value: T, expr: object) -> T:
@@ -52,8 +52,8 @@ def clip_by_global_norm(x: Sequence[Tensor], clip_norm: float = 1.0) -> tuple[Te
     if not x:
         return ()
     wide = [each.astype("float32") if each.dtype.itemsize < 4 else each for each in x]
-    norm = ops.sqrt(ops.addn([ops.reduce_sum(each * each) for each in wide]))
-    scale = clip_norm / ops.maximum(norm, clip_norm)
+    norm = sqrt(addn([reduce_sum(each * each) for each in wide]))
+    scale = clip_norm / maximum(norm, clip_norm)
     return tuple(
         each * (scale if scale.dtype == each.dtype else scale.astype(each.dtype)) for each in x
     )

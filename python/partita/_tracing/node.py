@@ -1,0 +1,76 @@
+"""One call of an operator, which joins the graph that is being traced or else runs at once."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from partita._pin import Pin
+from partita._tracing import eager
+from partita._tracing.operand import Operand, tensor_from, tensor_from_array
+from partita._tracing.programs import Args, Programs, Subject
+from partita._tracing.trace import ACTIVE, Attributes, Trace
+from partita._types import ONNX_NUMBERS, Array, DType
+
+
+class Node(NamedTuple):
+    """One call of one of the library's operators."""
+
+    op: str
+    operands: Sequence[Operand | Array]  # An array is a number, which a graph keeps as a constant.
+    attributes: Attributes
+    dtypes: tuple[DType | None, ...]  # Each operand is first cast to its own, if it has one.
+    weak: bool  # All operands stand for Python numbers.
+
+
+def _add(node: Node, trace: Trace, name: str, pin: Pin | None) -> tuple[Operand, ...]:
+    operands = []
+    for operand, dtype in zip(node.operands, node.dtypes, strict=True):
+        value = trace.value_of(operand)
+        if dtype is not None and operand.dtype != dtype:
+            to = {"to": ONNX_NUMBERS[dtype]}
+            value = trace.add_node("Cast", f"{name}/cast", [value], to, None)[0].value
+        operands.append(value)
+    results = trace.add_node(node.op, name, operands, node.attributes, pin)
+    return tuple([tensor_from(x, node.weak and x.type.dtype == "float64") for x in results])
+
+
+_PROGRAMS = Programs(loaded=0)
+
+
+def run_now(
+    programs: Programs,
+    name: str,
+    add: Callable[[Trace, Args], object],
+    operands: Sequence[Operand | Array],
+    static: Hashable,
+    pin: Pin | None,
+) -> Any:
+    """Runs a graph of one operator, which `add` builds if `programs` does not have it."""
+
+    def describe() -> Subject:
+        # Only a pin is a reason to change a Parameter's layout for the sake of one operator.
+        return Subject(name, lambda t, args, _: add(t, args), moves_parameters=pin is not None)
+
+    tensors = tuple([tensor_from_array(x) if isinstance(x, np.ndarray) else x for x in operands])
+    return programs.call(describe, eager.target_for(tensors), tensors, {}, (static, pin))
+
+
+def run_node(node: Node, name: str, pin: Pin | None, trace: Trace | None) -> tuple[Any, ...]:
+    """Returns the node's results, which are Tensors."""
+    if trace is not None:
+        return _add(node, trace, name, pin)
+
+    def add(trace: Trace, operands: Args) -> tuple[Operand, ...]:
+        return _add(node._replace(operands=operands), trace, name, pin)
+
+    # The attributes are compared as text, since to Python 1 equals 1.0, and 0.0 equals -0.0.
+    static = (node.op, node.dtypes, node.weak, repr(node.attributes))
+    results: tuple[Operand, ...] = run_now(_PROGRAMS, name, add, node.operands, static, pin)
+    return results
+
+
+def run_unpinned(label: str, node: Node) -> tuple[Any, ...]:
+    """The same for a call that no operator object makes. A plan names it by `label`."""
+    trace = ACTIVE.get()
+    return run_node(node, trace.name_in_scope(label) if trace else label, None, trace)
