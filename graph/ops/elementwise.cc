@@ -92,28 +92,42 @@ Term Bell(const Term& x, double sign) {
   return (x * x).Map("Neg").Map("Exp") * (sign * 2 * std::numbers::inv_sqrtpi);
 }
 
+// Of atan2(y, x). Both are first divided by the larger, so that their squares cannot overflow. At
+// the origin, where the angle jumps, the gradient is 0.
+Gradients Atan2Gradient(const Backward& call) {
+  const Term larger = Nonzero(Max(call[0].Map("Abs"), call[1].Map("Abs")));
+  const Term y = call[0] / larger;
+  const Term x = call[1] / larger;
+  const Term share = call.dy() / Nonzero(y * y + x * x);
+  return {share * x / larger, (share * y / larger).Map("Neg")};
+}
+
 std::vector<OpDef> FunctionOps() {
   using T = const Term&;
-  return {Function<[](T, T y) { return 0.5 / y; }>("Sqrt", 4),
-          Function<[](T, T y) { return y; }>("Exp", 20),
-          Function<[](T x, T) { return Bell(x, 1); }>("Erf", 20),
-          Own(Function<[](T x, T) { return Bell(x, -1); }>("Erfc", 35)),
-          Function<[](T, T y) { return 1.0 - y * y; }>("Tanh", 30),
-          Function<[](T, T y) { return (1.0 - y) * y; }>("Sigmoid", 25),
-          Function<[](T x, T) { return 1.0 / x; }>("Log"),
-          Function<[](T x, T) { return 1.0 / (x + 1.0); }>("Log1p"),
-          Function<[](T x, T) { return x.Map("Exp"); }>("Expm1"),
-          Function<[](T x, T) { return x.Map("Cos"); }>("Sin"),
-          Function<[](T x, T) { return x.Map("Sin").Map("Neg"); }>("Cos"),
-          Function<[](T, T y) { return y * y + 1.0; }>("Tan"),
-          Function<[](T x, T) { return 1.0 / (1.0 - x * x).Map("Sqrt"); }>("Asin"),
-          Function<[](T x, T) { return -1.0 / (1.0 - x * x).Map("Sqrt"); }>("Acos"),
-          Function<[](T x, T) { return 1.0 / (x * x + 1.0); }>("Atan"),
-          Function<[](T x, T) { return x.Map("Cosh"); }>("Sinh"),
-          Function<[](T x, T) { return x.Map("Sinh"); }>("Cosh"),
-          Function<[](T, T y) { return 1.0 / y.Map("Cosh"); }>("Asinh"),
-          Function<[](T, T y) { return 1.0 / y.Map("Sinh"); }>("Acosh"),
-          Function<[](T x, T) { return 1.0 / (1.0 - x * x); }>("Atanh")};
+  return {
+      Function<[](T, T y) { return 0.5 / y; }>("Sqrt", 4),
+      Function<[](T, T y) { return y; }>("Exp", 20),
+      Function<[](T x, T) { return Bell(x, 1); }>("Erf", 20),
+      Own(Function<[](T x, T) { return Bell(x, -1); }>("Erfc", 35)),
+      Function<[](T, T y) { return 1.0 - y * y; }>("Tanh", 30),
+      Function<[](T, T y) { return (1.0 - y) * y; }>("Sigmoid", 25),
+      Function<[](T x, T) { return 1.0 / x; }>("Log"),
+      Function<[](T x, T) { return 1.0 / (x + 1.0); }>("Log1p"),
+      Function<[](T x, T) { return x.Map("Exp"); }>("Expm1"),
+      Function<[](T x, T) { return x.Map("Cos"); }>("Sin"),
+      Function<[](T x, T) { return x.Map("Sin").Map("Neg"); }>("Cos"),
+      Function<[](T, T y) { return y * y + 1.0; }>("Tan"),
+      Function<[](T x, T) { return 1.0 / (1.0 - x * x).Map("Sqrt"); }>("Asin"),
+      Function<[](T x, T) { return -1.0 / (1.0 - x * x).Map("Sqrt"); }>("Acos"),
+      Function<[](T x, T) { return 1.0 / (x * x + 1.0); }>("Atan"),
+      Own(WithGradient(Elementwise("Atan2", InferSameDType<IsFloat>, {F32({6, 5}), F32({5})}, 40),
+                       Atan2Gradient)),
+      Own(Elementwise("IsFinite", InferComparison<IsAny>, {F32({6, 5})})),
+      Function<[](T x, T) { return x.Map("Cosh"); }>("Sinh"),
+      Function<[](T x, T) { return x.Map("Sinh"); }>("Cosh"),
+      Function<[](T, T y) { return 1.0 / y.Map("Cosh"); }>("Asinh"),
+      Function<[](T, T y) { return 1.0 / y.Map("Sinh"); }>("Acosh"),
+      Function<[](T x, T) { return 1.0 / (1.0 - x * x); }>("Atanh")};
 }
 
 Gradients AddGradient(const Backward& call) { return {call.dy(), call.dy()}; }

@@ -57,6 +57,25 @@ TEST_P(Kernels, TanhSigmoidAndErfc) {
   ExpectLike("Erfc", [](double x) { return std::erfc(x); }, 4, 3e-6);
 }
 
+TEST_P(Kernels, Atan2InEveryOctantAndAtZerosAndInfinities) {
+  Floats sizes = {0, 1e-42F, 1e-30F, 3e38F, kInf, NAN};
+  for (int i = 1; i < 150; ++i) sizes.push_back(std::exp(static_cast<float>(i - 75) / 19));
+  Floats values = sizes;
+  for (const float size : sizes) values.push_back(-size);
+  const int64_t count = std::ssize(values);
+  const Floats angles =
+      Apply("Atan2", {FloatTensor({count, 1}, values), FloatTensor({count}, values)})
+          .ToVector<float>();
+  for (int64_t i = 0; i < count * count; ++i) {
+    const double y = values[i / count];
+    const double x = values[i % count];
+    const auto expected = static_cast<float>(std::atan2(y, x));
+    const float slack = std::isnan(expected) ? 0 : (4e-7F * std::abs(expected)) + 2e-45F;
+    ASSERT_THAT(angles[i], testing::NanSensitiveFloatNear(expected, slack)) << y << ", " << x;
+    ASSERT_TRUE(std::isnan(expected) || std::signbit(angles[i]) == std::signbit(expected));
+  }
+}
+
 TEST_P(Kernels, SqrtAndRelu) {
   ExpectLike("Sqrt", [](double x) { return std::sqrt(x); }, 100, 0);
   ExpectLike("Relu", [](double x) { return x < 0 ? 0 : x; }, 100, 0);
@@ -157,6 +176,10 @@ TEST_P(Kernels, ChainsGiveTheBitsOfSingleKernels) {
                            "z = Exp(t)",
                            "z = Erf(t)",
                            "z = partita.Erfc(t)",
+                           "z = partita.Atan2(t, y)",
+                           "z = partita.Atan2(y, t)",
+                           "z = partita.Atan2(t, s)",
+                           "z = partita.Atan2(t, t)",
                            "z = Tanh(t)",
                            "z = Sigmoid(t)",
                            "z = ReduceSum(t, first)",

@@ -54,7 +54,8 @@ ELEMENTWISE = [
         Square:square Tanh:tanh Identity:identity:copy StopGradient:stop_gradient:copy"""),
     *as_in_numpy((small,), "ACos:acos Asin:asin Atanh:atanh Log1p:log1p Tan:tan"),
     *as_in_numpy((big,), "Acosh:acosh Log:log Reciprocal:reciprocal Sqrt:sqrt"),
-    *as_in_numpy((special,), "IsInf:isinf IsNan:isnan"),
+    *as_in_numpy((special,), "IsInf:isinf IsNan:isnan IsFinite:isfinite"),
+    *as_in_numpy((x, y), "Atan2:atan2"),
     *as_in_numpy((x, y), """Add:add Sub:sub:subtract Mul:mul:multiply Maximum:maximum Mod:fmod
         Minimum:minimum Greater:greater Less:less"""),
     *as_in_numpy((i, j), """BitwiseAnd:bitwise_and BitwiseOr:bitwise_or BitwiseXor:bitwise_xor

@@ -59,6 +59,26 @@ HWY_INLINE Vector VectorErfc(Vector x) {
   return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Sub(Splat(2), tail), tail);
 }
 
+// The angle is found between 0 and 45 degrees, and then mirrored into its own octant. Zeros and
+// infinities give what the C library gives.
+HWY_INLINE Vector VectorAtan2(Vector y, Vector x) {
+  constexpr float kPi = std::numbers::pi_v<float>;
+  const Vector larger = hn::Max(hn::Abs(y), hn::Abs(x));
+  const Vector smaller = hn::Min(hn::Abs(y), hn::Abs(x));
+  Vector ratio = hn::IfThenElse(hn::Eq(smaller, larger), Splat(1), hn::Div(smaller, larger));
+  ratio = hn::IfThenZeroElse(hn::Eq(larger, Splat(0)), ratio);
+  Vector angle = hn::Atan(Floats(), ratio);
+  angle = hn::IfThenElse(hn::Gt(hn::Abs(y), hn::Abs(x)), hn::Sub(Splat(kPi / 2), angle), angle);
+  const auto leftwards = hn::Lt(hn::CopySign(Splat(1), x), Splat(0));  // Also for -0.
+  angle = hn::CopySign(hn::IfThenElse(leftwards, hn::Sub(Splat(kPi), angle), angle), y);
+  return hn::IfThenElse(hn::Or(hn::IsNaN(y), hn::IsNaN(x)), hn::Add(y, x), angle);
+}
+
+template <typename T>
+bool IsFinite(T x) {
+  return std::isfinite(x);
+}
+
 double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
 template <Vector (*Function)(Vector)>
@@ -104,15 +124,26 @@ Pointwise FromLibrary(std::string_view name) {
 
 std::span<const Pointwise> Functions() {
   static const std::vector<Pointwise> kTable = {
-      InVectors<VectorExp, std::exp>("Exp"),        InVectors<VectorErf, std::erf>("Erf"),
-      InVectors<VectorErfc, std::erfc>("Erfc"),     InVectors<VectorTanh, std::tanh>("Tanh"),
-      InVectors<VectorSigmoid, Sigmoid>("Sigmoid"), FromLibrary<std::log, std::log>("Log"),
-      FromLibrary<std::log1p, std::log1p>("Log1p"), FromLibrary<std::expm1, std::expm1>("Expm1"),
-      FromLibrary<std::sin, std::sin>("Sin"),       FromLibrary<std::cos, std::cos>("Cos"),
-      FromLibrary<std::tan, std::tan>("Tan"),       FromLibrary<std::asin, std::asin>("Asin"),
-      FromLibrary<std::acos, std::acos>("Acos"),    FromLibrary<std::atan, std::atan>("Atan"),
-      FromLibrary<std::sinh, std::sinh>("Sinh"),    FromLibrary<std::cosh, std::cosh>("Cosh"),
-      FromLibrary<std::asinh, std::asinh>("Asinh"), FromLibrary<std::acosh, std::acosh>("Acosh"),
+      InVectors<VectorExp, std::exp>("Exp"),
+      InVectors<VectorErf, std::erf>("Erf"),
+      InVectors<VectorErfc, std::erfc>("Erfc"),
+      InVectors<VectorTanh, std::tanh>("Tanh"),
+      InVectors<VectorSigmoid, Sigmoid>("Sigmoid"),
+      InVectors<VectorAtan2, std::atan2>("Atan2"),
+      {"IsFinite", For<kAnyType>([]<typename T>() { return Unary<T, IsFinite<T>>; })},
+      FromLibrary<std::log, std::log>("Log"),
+      FromLibrary<std::log1p, std::log1p>("Log1p"),
+      FromLibrary<std::expm1, std::expm1>("Expm1"),
+      FromLibrary<std::sin, std::sin>("Sin"),
+      FromLibrary<std::cos, std::cos>("Cos"),
+      FromLibrary<std::tan, std::tan>("Tan"),
+      FromLibrary<std::asin, std::asin>("Asin"),
+      FromLibrary<std::acos, std::acos>("Acos"),
+      FromLibrary<std::atan, std::atan>("Atan"),
+      FromLibrary<std::sinh, std::sinh>("Sinh"),
+      FromLibrary<std::cosh, std::cosh>("Cosh"),
+      FromLibrary<std::asinh, std::asinh>("Asinh"),
+      FromLibrary<std::acosh, std::acosh>("Acosh"),
       FromLibrary<std::atanh, std::atanh>("Atanh"),
   };
   return kTable;

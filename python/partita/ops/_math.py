@@ -3,15 +3,15 @@
 from numpy.typing import ArrayLike
 
 from partita._tensor import Tensor
-from partita.ops._operator import Unary
+from partita.ops._operator import Binary, Unary
 
 __all__ = [
-    "ACos", "Abs", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Erf", "Erfc",
-    "Exp", "Expm1", "Floor", "IsInf", "IsNan", "Log", "Log1p", "Neg", "Reciprocal", "Round",
-    "Rsqrt", "Sign", "Sin", "Sinh", "Sqrt", "Square", "Tan", "abs", "acos", "acosh", "asin",
-    "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "erfc", "exp", "expm1", "floor",
-    "isinf", "isnan", "log", "log1p", "neg", "reciprocal", "round", "rsqrt", "sign", "sin", "sinh",
-    "sqrt", "square", "tan",
+    "ACos", "Abs", "Acosh", "Asin", "Asinh", "Atan", "Atan2", "Atanh", "Ceil", "Cos", "Cosh", "Erf",
+    "Erfc", "Exp", "Expm1", "Floor", "IsFinite", "IsInf", "IsNan", "Log", "Log1p", "Neg",
+    "Reciprocal", "Round", "Rsqrt", "Sign", "Sin", "Sinh", "Sqrt", "Square", "Tan", "abs", "acos",
+    "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf", "erfc", "exp",
+    "expm1", "floor", "isfinite", "isinf", "isnan", "log", "log1p", "neg", "reciprocal", "round",
+    "rsqrt", "sign", "sin", "sinh", "sqrt", "square", "tan",
 ]  # fmt: skip
 
 
@@ -257,6 +257,17 @@ def atan(x: ArrayLike) -> Tensor:
     return Atan()(x)
 
 
+class Atan2(Binary):
+    """atan(x / y), from -pi to pi, in the quadrant that their signs give."""
+
+    _op = "Atan2"
+
+
+def atan2(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """atan(x / y), from -pi to pi, in the quadrant that their signs give."""
+    return Atan2()(x, y)
+
+
 class Sinh(Unary):
     """The hyperbolic sine of each element."""
 
@@ -310,6 +321,17 @@ class Atanh(Unary):
 def atanh(x: ArrayLike) -> Tensor:
     """The inverse hyperbolic tangent of each element."""
     return Atanh()(x)
+
+
+class IsFinite(Unary):
+    """Whether each element is neither infinite nor NaN."""
+
+    _op = "IsFinite"
+
+
+def isfinite(x: ArrayLike) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+    return IsFinite()(x)
 
 
 class IsInf(Unary):
