@@ -21,3 +21,7 @@ set_source_files_properties(engine/custom_test.cc PROPERTIES COMPILE_DEFINITIONS
   "C_KERNELS=\"$<TARGET_FILE:test_kernels>\";JULIA_KERNELS=\"${CMAKE_CURRENT_SOURCE_DIR}/support/kernels/kernels.jl\"")
 set_source_files_properties(released/machine_file_test.cc PROPERTIES COMPILE_DEFINITIONS
   "STORED_FILES=\"${CMAKE_CURRENT_SOURCE_DIR}/released/stored\"")
+
+# Started by integration/test_interfaces.py.
+add_executable(library_client support/library_client.cc)
+target_link_libraries(library_client PRIVATE partita_shared)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from arrays import distinct
 from benchmarks.models import feed_forward, transformer
-from job import BITS, distinct, squeeze_model
+from job import BITS, squeeze_model
 
 MIB = 1 << 20
 

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from job import distinct
+from arrays import distinct
 
 A, B = distinct((6, 5)), distinct((5, 4), seed=1)
 

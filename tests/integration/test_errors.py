@@ -5,7 +5,8 @@ import re
 import numpy as np
 import onnx
 import pytest
-from job import distinct, mpirun, parse
+from arrays import distinct
+from job import mpirun, parse
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
-from job import distinct, parse
+from arrays import distinct
+from job import parse
 
 X, W = distinct((5, 30)), distinct((30, 20), seed=1)
 

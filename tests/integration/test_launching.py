@@ -5,7 +5,8 @@ import socket
 import subprocess
 
 import pytest
-from job import BLOCK, distinct, mpirun
+from arrays import distinct
+from job import BLOCK, mpirun
 
 
 def test_under_the_users_mpirun(job):

@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from job import distinct, parse
+from arrays import distinct
+from job import parse
 
 MIB = 1 << 20
 

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from job import ROOT, distinct, parse
+from arrays import distinct
+from job import ROOT, parse
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES = ["float32", "float64", *INTEGERS, "bool"]

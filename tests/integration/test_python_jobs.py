@@ -7,7 +7,8 @@ import sys
 
 import numpy as np
 import pytest
-from job import ROOT, distinct
+from arrays import distinct
+from job import ROOT
 
 
 def test_each_process_is_a_rank_and_holds_only_its_shards(job):

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from job import BITS, distinct, squeeze_model
+from arrays import distinct
+from job import BITS, squeeze_model
 
 
 def test_bit_operators_on_8_ranks(job):

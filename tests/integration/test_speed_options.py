@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from job import distinct
+from arrays import distinct
 
 LAYER = """(float[300,400] x, float[400,500] w) => (float[300,500] y) {
     p = MatMul(x, w)  r = Relu(p)  y = Sqrt(r) }"""

@@ -13,7 +13,8 @@ import weakref
 import numpy as np
 import partita as pt
 import pytest
-from job import ROOT, distinct
+from arrays import distinct
+from job import ROOT
 from networks import DOWN, UP, Mlp, Of, X, Y, expect, on_ranks
 from partita import nn, ops
 from partita.common.api import _cell_graph_executor, _executor

@@ -6,7 +6,7 @@ import numpy as np
 import partita as pt
 import pytest
 import safetensors.numpy
-from job import distinct
+from arrays import distinct
 from networks import DOWN, UP, Mlp, X, Y, expect, on_ranks
 from partita import nn, ops
 

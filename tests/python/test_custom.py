@@ -3,7 +3,7 @@
 import numpy as np
 import partita as pt
 import pytest
-from job import distinct
+from arrays import distinct
 from networks import UP, Of, X, expect, on_ranks, strategies
 from partita import ops
 

@@ -2,7 +2,8 @@ import numpy as np
 import onnx
 import partita as pt
 import pytest
-from job import distinct, parse
+from arrays import distinct
+from job import parse
 from networks import DOWN, UP, Mlp, Of, X, expect, on_ranks
 from partita import nn, ops
 

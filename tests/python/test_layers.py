@@ -4,7 +4,7 @@ import numpy as np
 import partita as pt
 import pytest
 import torch
-from job import distinct
+from arrays import distinct
 from networks import on_ranks
 from partita import nn
 from partita.common.initializer import HeUniform, XavierNormal, initializer

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import partita as pt
 import pytest
-from job import distinct
+from arrays import distinct
 from networks import Of, expect, on_ranks
 
 X = distinct((4, 6))

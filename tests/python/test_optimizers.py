@@ -5,7 +5,7 @@ import numpy as np
 import partita as pt
 import pytest
 import torch
-from job import distinct
+from arrays import distinct
 from networks import DOWN, UP, Mlp, X, expect, on_ranks
 from partita import nn, ops
 from torch import optim

@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import partita as pt
 import pytest
-from job import distinct
+from arrays import distinct
 from networks import UP, Mlp, Of, X, Y, expect, on_ranks, strategies
 from partita import ops
 

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import partita as pt
 import pytest
-from job import distinct
+from arrays import distinct
 from networks import Of, expect, on_ranks
 from partita import ops
 from partita.common.initializer import Normal, Uniform, initializer

@@ -2,7 +2,7 @@
 
 import numpy as np
 import partita as pt
-from job import distinct
+from arrays import distinct
 from partita import nn, ops
 
 X, UP, DOWN = distinct((6, 10)), distinct((10, 12), seed=1), distinct((12, 7), seed=2)

@@ -8,7 +8,7 @@ import math
 import numpy as np
 import partita as pt
 import torch
-from job import distinct
+from arrays import distinct
 from partita import ops
 from torch.nn import functional
 
