@@ -21,7 +21,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # Without the checkout's path in its keys, the cache serves every checkout.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+  add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 endif()
 
 set(MPI_CXX_SKIP_MPICXX ON)
@@ -52,17 +54,24 @@ if(PARTITA_SANITIZE)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
-# Names in unnamed namespaces must therefore differ within a folder. CMake leaves out the files that
-# have options of their own.
+# Compiles the files of each folder as one, so names in unnamed namespaces must differ within a
+# folder. CMake leaves out the files that have options of their own. The operators' definitions go in
+# small batches instead, since they are many and are edited most.
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${PARTITA_UNITY} UNITY_BUILD_MODE GROUP)
   # GCC takes each file for a header.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   get_target_property(sources ${target} SOURCES)
+  set(definitions 0)
   foreach(source ${sources})
     get_filename_component(path ${source} ABSOLUTE)
     get_filename_component(folder ${path} DIRECTORY)
     get_filename_component(name ${folder} NAME)
+    if(folder STREQUAL "${PROJECT_SOURCE_DIR}/graph/ops")
+      math(EXPR batch "${definitions} / 4")
+      math(EXPR definitions "${definitions} + 1")
+      string(APPEND name ${batch})
+    endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
   endforeach()
 endfunction()

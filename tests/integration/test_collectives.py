@@ -34,6 +34,7 @@ def test_mpi_carries_everything_if_the_rings_do_not_fit(job):
     check(job, 3, "MPI", ring_bytes=1 << 44)
 
 
+@pytest.mark.long
 @pytest.mark.alone
 @pytest.mark.skipif(
     os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 << 30, reason="needs 12 GiB"

@@ -13,8 +13,6 @@ from pathlib import Path
 import pytest
 from job import BLOCK, ONCE_STARTED, PARTITA, PRELUDE
 
-pytestmark = pytest.mark.alone
-
 TIMEOUT = 2
 TRAINING = """
     from partita import nn
@@ -83,6 +81,7 @@ def suffer(job, program, fault, hosts=None, first=""):
 
 
 @pytest.mark.parametrize("program", ["command", "python"])
+@pytest.mark.alone
 def test_a_stopped_rank_is_named_and_the_logs_show_who_waited_for_whom(job, program):
     errors = suffer(job, program, lambda _, pids: os.kill(pids[3], signal.SIGSTOP))
     assert re.search(r"rank 3 on host \S+ is stopped, busy or cut off: rank \d timed out", errors)
@@ -92,6 +91,7 @@ def test_a_stopped_rank_is_named_and_the_logs_show_who_waited_for_whom(job, prog
 
 
 @pytest.mark.parametrize("program", ["command", "python"])
+@pytest.mark.alone
 def test_a_killed_rank_is_named_with_its_last_step(job, program):
     errors = suffer(job, program, lambda _, pids: os.kill(pids[3], signal.SIGKILL))
     assert re.search(
@@ -100,6 +100,7 @@ def test_a_killed_rank_is_named_with_its_last_step(job, program):
 
 
 @pytest.mark.parametrize("program", ["command", "python"])
+@pytest.mark.alone
 def test_ctrl_c(job, program):
     assert "interrupted" in suffer(
         job, program, lambda command, _: command.send_signal(signal.SIGINT)
@@ -107,12 +108,14 @@ def test_ctrl_c(job, program):
 
 
 @pytest.mark.parametrize(("program", "count"), [("command", 2), ("command", 4), ("python", 2)])
+@pytest.mark.alone
 def test_a_cut_link_names_the_host(job, cluster, program, count):
     hosts = cluster(count, 8 // count)
     errors = suffer(job, program, lambda *_: hosts.cut(1), hosts)
     assert re.search(rf"on host {hosts.names[1]} (is|are) stopped, busy or cut off", errors)
 
 
+@pytest.mark.alone
 def test_a_cut_link_that_is_reported_from_another_host(job, cluster):
     hosts = cluster(4, 2)
     errors = suffer(job, "python", lambda *_: hosts.cut(3), hosts, PATIENT_FIRST_HOST)
@@ -120,6 +123,7 @@ def test_a_cut_link_that_is_reported_from_another_host(job, cluster):
     assert "ORTE" not in errors
 
 
+@pytest.mark.alone
 def test_a_rank_killed_on_another_host(job, cluster):
     hosts = cluster(2, 4)
     errors = suffer(job, "command", lambda _, pids: os.kill(pids[6], signal.SIGKILL), hosts)
@@ -157,12 +161,14 @@ def test_a_program_that_shows_an_error_and_goes_on_is_left_alone(job):
     assert job.call("launch", "-n", 1, "--", "sh", "-c", script, PARTITA).stdout == "done\n"
 
 
+@pytest.mark.alone
 def test_an_error_that_a_program_survived_hides_no_later_one(job):
     script = ONCE_STARTED + '"$0" plan first.onnx; "$0" plan second.onnx; kill -KILL $$'
     errors = job.call("launch", "-n", 1, "--", "sh", "-c", script, PARTITA, status=137).stderr
     assert re.search(r"first.onnx.*\n.*second.onnx.*\n.*rank 0 .* died of signal 9", errors)
 
 
+@pytest.mark.alone
 def test_the_log_of_an_earlier_job_is_not_quoted(job):
     job.call("run", *BLOCK, "-n", 8, "--log-dir", "logs")
     script = ONCE_STARTED + "kill $$"
@@ -170,6 +176,7 @@ def test_the_log_of_an_earlier_job_is_not_quoted(job):
     assert "died of signal 15" in done.stderr and "its log" not in done.stderr
 
 
+@pytest.mark.alone
 def test_a_short_time_out_does_not_blame_a_rank_that_is_dying(job):
     done = job.python("on_ranks(3)\nassert rank != 1\nMlp()(X)", 3, ["--timeout", 2], status=1)
     assert "since rank 1 of 3 died" in done.stderr and "timed out" not in done.stderr

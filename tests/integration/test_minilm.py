@@ -1,5 +1,6 @@
 """A real model against ONNX Runtime."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +35,16 @@ def expected(minilm, tokens):
     return onnxruntime.InferenceSession(minilm).run(None, tokens)[0]
 
 
-@pytest.mark.parametrize("plan", PLANS)
-@pytest.mark.parametrize("ranks", [1, 2, 3, 8, 16])
+IN_EVERY_RUN = {(3, "data parallel"), (8, "feed-forward cut"), (16, "automatic")}
+
+
+@pytest.mark.parametrize(
+    ("ranks", "plan"),
+    [
+        pytest.param(*case, marks=[pytest.mark.long] * (case not in IN_EVERY_RUN))
+        for case in itertools.product([1, 2, 3, 8, 16], PLANS)
+    ],
+)
 def test_matches_onnx_runtime(job, minilm, tokens, expected, ranks, plan):
     result = job.run(Path(minilm), ranks, tokens, options=PLANS[plan])
     np.testing.assert_allclose(result.outputs["last_hidden_state"], expected, rtol=0, atol=1e-4)

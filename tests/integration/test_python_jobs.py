@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import runpy
 import subprocess
 import sys
 
@@ -70,22 +71,23 @@ def test_a_weight_is_never_whole_in_any_process(job):
     )
 
 
-def test_a_julia_product_is_right_for_a_cut_of_each_factor_in_both_indexings(job, julia):
+@pytest.mark.parametrize("ranks", [4, pytest.param(8, marks=pytest.mark.long)])
+def test_a_julia_product_is_right_for_a_cut_of_each_factor_in_both_indexings(job, julia, ranks):
     done = job.python(
         f"""
-        on_ranks(8)
+        on_ranks(ranks)
         for name, indexing in [("product!", "logical"), ("buffer_product!", "buffer")]:
             op = ops.Custom("{julia}:Kernels:" + name, lambda a, b: (a[0], b[1]), pt.float32,
                             "julia", sharding_rule="m k, k n -> m n", indexing=indexing)
-            for m, k, n in [(8, 1, 1), (1, 8, 1), (1, 1, 8), (2, 2, 2)]:
+            for m, k, n in [(ranks, 1, 1), (1, ranks, 1), (1, 1, ranks), (2, 2, ranks // 4)]:
                 result = Of(op.shard(((m, k), (k, n))))(X, UP)
                 expect(result, X @ UP)
                 assert result.layout.pieces == (m, n)
                 print("right")
         """,
-        8,
+        ranks,
     )
-    assert done.stdout.count("right") == 8 * 8
+    assert done.stdout.count("right") == 8 * ranks
 
 
 def test_without_julia_the_error_says_how_to_get_it_and_all_else_works(job):
@@ -194,20 +196,33 @@ assert partita.load_onnx("m.onnx")(x).tolist() == theirs.tolist() == [0, 2]"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
+EXAMPLES = {
+    "first_network": (8, 1e-4),
+    "onnx_model": (4, 1e-4),
+    "julia_operator": (4, 1e-12),
+    "conjugate_gradients": (3, 1e-9),
+}
+
+
+def check_example(example, output):
+    (difference,) = re.findall("largest difference .*: (.*)", output)
+    assert float(difference) < EXAMPLES[example][1]
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_an_example_works_on_threads(request, capsys, example):
+    if "julia" in example:
+        request.getfixturevalue("julia")
+    runpy.run_path(ROOT / f"examples/{example}.py", run_name="__main__")
+    check_example(example, capsys.readouterr().out)
+
+
 @pytest.mark.parametrize(
-    ("example", "ranks", "tolerance"),
-    [
-        ("first_network", 8, 1e-4),
-        ("onnx_model", 4, 1e-4),
-        ("julia_operator", 4, 1e-12),
-        ("conjugate_gradients", 3, 1e-9),
-    ],
+    "example",
+    [pytest.param(name, marks=[pytest.mark.long] * ("julia" in name)) for name in EXAMPLES],
 )
-def test_an_example_works_on_threads_and_on_processes(job, request, example, ranks, tolerance):
+def test_an_example_works_on_processes(job, request, example):
     if "julia" in example:
         request.getfixturevalue("julia")
     command = [sys.executable, ROOT / f"examples/{example}.py"]
-    threads = subprocess.check_output(command, text=True)
-    for output in (threads, job.call("launch", "-n", ranks, "--", *command).stdout):
-        (difference,) = re.findall("largest difference .*: (.*)", output)
-        assert float(difference) < tolerance
+    check_example(example, job.call("launch", "-n", EXAMPLES[example][0], "--", *command).stdout)

@@ -11,8 +11,19 @@ from job import ROOT
 from real_models.export import EXPORTERS, FAMILIES, export, load
 
 
-@pytest.mark.parametrize("exporter", EXPORTERS)
-@pytest.mark.parametrize("family", FAMILIES)
+def is_slow(family, exporter):
+    """An export by dynamo takes several times as long as all the runs, so scripts/test has one."""
+    return exporter == "dynamo" and family != "gpt2"
+
+
+@pytest.mark.parametrize(
+    ("family", "exporter"),
+    [
+        pytest.param(f, e, marks=[pytest.mark.long] * is_slow(f, e))
+        for f in FAMILIES
+        for e in EXPORTERS
+    ],
+)
 def test_matches_onnx_runtime(job, family, exporter):
     model, inputs = export(family, exporter, job.folder, small=True)
     expected = onnxruntime.InferenceSession(model).run(None, inputs)[0]

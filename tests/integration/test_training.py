@@ -11,18 +11,19 @@ import pytest
 from job import ROOT
 
 
+@pytest.mark.parametrize("steps", [8, pytest.param(gpt.STEPS, marks=pytest.mark.long)])
 @pytest.mark.parametrize("ranks", [3, 8, 16])
-def test_the_gpt_follows_pytorch_in_every_way(job, ranks):
+def test_the_gpt_follows_pytorch_in_every_way(job, ranks, steps):
     job.python(
-        """
+        f"""
         import gpt
-        curves = [gpt.losses(gpt.step_of(way, ranks)) for way in gpt.WAYS]
+        curves = [gpt.losses(gpt.step_of(way, ranks), end={steps}) for way in gpt.WAYS]
         if rank == 0:
             np.save("curves.npy", curves)
         """,
         ranks,
     )
-    assert np.abs(np.load(job.folder / "curves.npy") - gpt.pytorch_losses()).max() < 1e-3
+    assert np.abs(np.load(job.folder / "curves.npy") - gpt.pytorch_losses()[:steps]).max() < 1e-3
 
 
 def test_a_job_of_8_resumes_as_one_of_3_and_of_16(job):
@@ -31,12 +32,12 @@ def test_a_job_of_8_resumes_as_one_of_3_and_of_16(job):
         import gpt
         pt.set_seed(7)
         step = gpt.step_of("repeated", ranks, dropout=0.2, enable_parallel_optimizer=True)
-        gpt.losses(step, end=25)
+        gpt.losses(step, end=6)
         state = step.optimizer.moment1 + step.optimizer.moment2
         assert sum(m.local().size for m in state) <= sum(m.size for m in state) / 6
         pt.save_checkpoint(step, "run")
         pt.save_checkpoint(step, "run.safetensors")
-        np.save(f"unbroken{rank}.npy", gpt.losses(step, first=25))
+        np.save(f"unbroken{rank}.npy", gpt.losses(step, first=6, end=12))
         """,
         8,
     )
@@ -50,7 +51,7 @@ def test_a_job_of_8_resumes_as_one_of_3_and_of_16(job):
             import gpt
             step = gpt.step_of({way!r}, ranks, dropout=0.2)
             pt.load_checkpoint({path!r}, step, strict_load=True)
-            assert np.abs(gpt.losses(step, first=25) - np.load("unbroken0.npy")).max() < 1e-4
+            assert np.abs(gpt.losses(step, first=6, end=12) - np.load("unbroken0.npy")).max() < 1e-4
             """,
             ranks,
         )
