@@ -48,8 +48,8 @@ void Bind(Collective& call, std::byte* from, std::byte* to) {
   for (View& view : call.receives) view.base = to;
 }
 
-// The sends or the receives of several collectives, in one buffer: member by member, and for each
-// the parts in order.
+// Lays out the sends, or the receives, of several collectives in one buffer. All that goes to one
+// member lies together, and so is one message.
 class Packing {
  public:
   using Side = std::vector<View> Collective::*;

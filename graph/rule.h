@@ -37,8 +37,9 @@ struct ShardingRule {
   std::vector<FactorMap> inputs;
   std::vector<FactorMap> outputs;
   Reduction reduction = Reduction::kSum;  // Of the kReduced factors.
-  // By input and dimension, where a factor's positions read other elements than their own, as in a
-  // convolution or a slice. Such a dimension can have any size.
+  // The reaches, by input and dimension. There is one where a position of the loop reads other
+  // elements than the one at that position, as in a convolution or a slice. Such a dimension can
+  // have any size.
   std::map<std::pair<size_t, size_t>, Reach> reaches;
 
   size_t AddFactor(int64_t size, Factor::Kind kind = Factor::Kind::kParallel);
@@ -53,8 +54,9 @@ struct ShardingRule {
 // "(i,j),(j,k) -> (i,k); sum j". A dimension that is read with a halo is written "~i".
 std::string ToString(const ShardingRule& rule);
 
-// The cut of one factor. It is stated in blocks rather than units, because a number of blocks
-// means the same for every dimension of the factor.
+// The cut of one factor. Its borders fall between equal blocks, such as the 12 heads of attention.
+// A count of blocks suits all the factor's dimensions, whereas the elements in a block (the unit)
+// differ between them.
 struct FactorCut {
   Axes axes;
   int64_t blocks = 0;  // The factor is cut between this many equal blocks; 0 for its size.
@@ -79,8 +81,8 @@ void DropWholeCuts(const ShardingRule& rule, Sharding& sharding);
 // The axes that cut some factor, in the factors' order.
 Axes UsedAxes(const Sharding& sharding);
 Shape PiecesOf(const Sharding& sharding);
-// Whether the factors fill the ranks in their order, repeats last, as a strategy in counts has
-// them.
+// Whether a strategy of plain counts could say this: the factors take the ranks' axes in their
+// order, and repeats come last.
 bool FillsInOrder(const Sharding& sharding, int ranks);
 
 }  // namespace partita

@@ -11,8 +11,8 @@ namespace partita {
 
 inline constexpr int kMaxRanks = 1 << 16;
 
-// One axis of a device matrix. It carries its stride, so it means the same without the matrix:
-// axes of different matrices are equal exactly if they tell the same ranks apart.
+// One axis of a device matrix. Rank r has the coordinate r / stride % size on it. So an axis has a
+// meaning without its matrix, and axes of different matrices can be compared.
 struct Axis {
   int size = 1;
   int stride = 1;
@@ -27,11 +27,12 @@ using Axes = std::vector<Axis>;
 int CountOf(const Axes& axes);
 // The position of `rank` along `axes`, from 0 to CountOf(axes) - 1.
 int IndexOf(const Axes& axes, int rank);
-// The same coordinates in the fewest axes.
+// Joins neighbouring axes where it can. Every rank keeps its position along them.
 Axes Merged(const Axes& axes);
-// The same groups in the fewest axes, with members in rank order.
+// Orders the axes by stride and joins them. They form the same groups, whose members are then in
+// the order of their ranks.
 Axes Sorted(Axes axes);
-// The axes along which ranks that agree on `used` differ.
+// The axes of `ranks` that are not among `used`.
 Axes Complement(const Axes& used, int ranks);
 
 // The axes of a device matrix that `ranks` fill row-major. The product of `sizes` must divide

@@ -32,7 +32,7 @@ class InputFile {
 // Throws InputError unless the file still has this stamp.
 void CheckUnchanged(const std::string& path, const std::string& stamp);
 
-// In any case. `extension` starts with its dot.
+// Ignores upper and lower case. `extension` starts with its dot.
 bool HasExtension(const std::string& path, const char* extension);
 
 // The contents of a UTF-8 file, without the byte order mark that some editors write.

@@ -30,8 +30,9 @@ struct Reach {
 struct Cut {
   Axes axes;
   int64_t unit = 1;
-  // If set, it is the loop that is cut so, and a rank has what its piece reads: a halo. Such shards
-  // may overlap, leave gaps, and be largest anywhere. Only kernels' inputs have them.
+  // If set, the axes cut the operator's loop and not this dimension, and a rank holds what its
+  // piece of the loop reads: a shard with a halo. Such shards may overlap or leave gaps, and any
+  // rank's may be the largest. Only kernels' inputs have them.
   std::optional<Reach> halo;
 
   auto operator<=>(const Cut&) const = default;
@@ -53,10 +54,10 @@ struct Layout {
 };
 
 Layout WholeLayout(size_t dims);
-// The same boxes, holding finished values.
+// The same layout, once its partial results have been reduced.
 Layout Reduced(const Layout& layout);
 bool HasHalo(const Layout& layout);
-// The same axes, cutting the dimensions themselves.
+// The same layout without halos: its axes cut the dimensions themselves.
 Layout WithoutHalo(Layout layout);
 // The axes that cut some dimension.
 Axes CutAxes(const Layout& layout);

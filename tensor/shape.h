@@ -16,7 +16,7 @@ inline constexpr size_t kMaxDims = 16;
 // Leaves room in 64 bits for a tensor's bytes summed over every rank.
 inline constexpr int64_t kMaxElements = int64_t{1} << 42;
 
-// Of a size that is not negative.
+// `size` must not be negative.
 constexpr int64_t DivideUp(int64_t size, int64_t by) { return (size + by - 1) / by; }
 constexpr int64_t RoundUp(int64_t size, int64_t unit) { return DivideUp(size, unit) * unit; }
 

@@ -19,7 +19,7 @@ struct MpiHost {
 
   std::vector<int> hosts;            // For each rank, the lowest rank of its host.
   std::vector<int> members;          // The ranks of this host, in order.
-  bool crowded = false;              // They outnumber the CPUs that they may use.
+  bool crowded = false;              // The members outnumber the CPUs that they may use.
   std::map<int, std::string> names;  // Of the hosts.
   std::optional<Rings> rings;        // All members have them, or none has.
 };

@@ -17,12 +17,13 @@ constexpr int64_t kApart = 128;
 // The receiver starts on one piece while the sender writes the next.
 constexpr int64_t kPieceBytes = int64_t{32} << 10;
 
-// At the start of a member's part.
+// Says whether a member sleeps, so that its peers wake it. It lies at the start of the member's
+// part of the shared memory.
 struct alignas(kApart) Bell {
   std::atomic<uint32_t> asleep;
 };
 
-// Before a ring's bytes. Both count all that has ever passed.
+// These lie before a ring's bytes. They count all bytes that have ever been written and read.
 struct RingCounters {
   alignas(kApart) std::atomic<int64_t> written;
   alignas(kApart) std::atomic<int64_t> read;
@@ -120,8 +121,8 @@ std::vector<int> Rings::LateMembers() const {
   return late;
 }
 
-// A peer looks at the bell after it has moved a counter, and this rank at the counters after it has
-// set the bell. So one of the two sees the other.
+// No wake-up is lost. A peer moves a counter and then looks at the bell, while this rank sets the
+// bell and then looks at the counters. So at least one of them sees what the other has done.
 void Rings::Sleep(Communicator::Seconds longest) {
   Bell& bell = BellAt(PartOf(self_));
   bell.asleep.store(1);

@@ -17,7 +17,8 @@ namespace partita {
 class Rings {
  public:
   static int64_t DefaultRingBytes(int members);
-  // The memory has such a part for each member, with the rings that lead to it. It starts as zeros.
+  // The size of one member's part of the shared memory, which holds the rings that lead to that
+  // member. The memory must start as zeros.
   static int64_t BytesOfMember(int members, int64_t ring_bytes);
 
   // `ring_bytes` is a multiple of kAlignment.

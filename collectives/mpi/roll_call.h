@@ -1,5 +1,6 @@
-// Finds the rank that holds up a job. The one that a rank has waited for in vain is often only
-// waiting too, so before it gives up it asks all ranks whom they wait for. Those that wait answer.
+// Finds the rank that holds up a job. A late peer is often only waiting for a third rank. So before
+// a rank gives up, it "calls the roll": it asks all ranks whom they wait for. Those that are
+// waiting answer, and the culprit is one that does not.
 #pragma once
 
 #include <mpi.h>

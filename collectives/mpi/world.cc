@@ -152,7 +152,8 @@ class MpiCommunicator final : public Communicator {
                                fmt::join(names, ", "), one ? "is" : "are"));
   }
 
-  // Nothing wakes a rank when MPI has a message for it, so then it can only nap.
+  // A peer on this host wakes a sleeping rank, but MPI does not. So a rank that expects a message
+  // through MPI sleeps only briefly.
   void Idle(Seconds idle, bool only_rings) {
     constexpr Seconds kSpin{20e-6};
     constexpr Seconds kYield{20e-3};

@@ -10,7 +10,8 @@
 namespace partita {
 
 struct MpiOptions {
-  // Between the ranks of a host, if /dev/shm has the room. Otherwise MPI carries everything.
+  // Whether the ranks of a host use rings in shared memory, if /dev/shm has room for them.
+  // Otherwise MPI carries everything.
   bool shared_memory = true;
   int64_t ring_bytes = 0;  // 0 to suit the number of ranks.
   // MPI 3 counts in 32 bits, so a larger message goes in several chunks.

@@ -11,7 +11,8 @@
 
 namespace partita {
 
-// For one rank. It keeps no shard alive.
+// The cache of one rank. It holds weak references, so a shard is freed with the last plan that uses
+// it.
 class ConstantCache {
  public:
   Buffer Load(const pb::Tensor& constant, const Shard& shard);

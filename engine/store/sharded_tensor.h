@@ -36,7 +36,8 @@ ShardedTensor JoinRows(Communicator& comm, const Tensor& own);
 
 // Brings a tensor to rank 0 a few megabytes at a time, in row-major order, so that no rank holds it
 // whole. Collective; `visit` is called on rank 0. Partial values are reduced on the way. If `visit`
-// throws, the other ranks are still heard out before the error is passed on.
+// throws, rank 0 still receives the rest before it passes the error on, so that no rank is left
+// waiting.
 void GatherSlabs(Communicator& comm, const ShardedTensor& tensor,
                  const std::function<void(const Box& slab, const Tensor& values)>& visit);
 

@@ -168,7 +168,8 @@ class ChainKernel {
         loops_.push_back(loop);
       }
     }
-    // Where the innermost loop has gaps, as in a last tile of one column, a row is one element.
+    // The innermost loop becomes the row, if its elements are consecutive or broadcast. Otherwise,
+    // as in a last tile of one column, each row is a single element.
     const auto fits = [](int64_t stride, const Row& row) {
       return stride == 0 || stride == row.element_bytes;
     };

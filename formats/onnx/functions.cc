@@ -152,7 +152,8 @@ void AddField(google::protobuf::Message& message, int field, const std::string& 
 void InlineFunctions(onnx::ModelProto& model) {
   if (model.functions().empty()) return;
   Inliner(model).Inline(*model.mutable_graph(), 0);
-  // The model's own opsets come first, and so count.
+  // The functions' opsets go after the model's own, and the first entry for a domain is the one
+  // that counts.
   for (const onnx::FunctionProto& function : model.functions()) {
     model.mutable_opset_import()->MergeFrom(function.opset_import());
   }

@@ -30,7 +30,8 @@ void About(std::string_view kind, const std::string& name, Action action) {
   }
 }
 
-// The setting that an ONNX node's input is; empty if it is data.
+// Some inputs of an ONNX node only configure it, as a Reshape's target does. Returns the name of
+// that setting, or nothing if the input is data.
 std::string_view SettingAt(const OpDef& op, int input) {
   const int place = input - (op.max_inputs > 0 ? 1 : 0);
   return place >= 0 && place < std::ssize(op.settings) ? op.settings[place] : "";
@@ -158,7 +159,7 @@ class Importer {
       attributes = AttributesOf(node, op, folder_);
       inputs = ReadInputs(node, op, attributes);
       if (op.Knows("num_outputs")) attributes.try_emplace("num_outputs", WantedOutputs(node));
-      // Without seeds, no two nodes draw the same numbers.
+      // A node without a seed gets a negative one of its own, so that no two draw the same numbers.
       if (op.Knows("seed")) attributes.try_emplace("seed", -std::ssize(graph_.values) - 1);
       if (op.upgrade != nullptr) op.upgrade(opset_, attributes);
       if (op.foreign) AdmitFromModel(attributes, folder_, allow_custom_);
@@ -227,7 +228,7 @@ class Importer {
   int64_t opset_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> names_;
-  std::string scope_;  // Before the names inside a branch.
+  std::string scope_;  // The prefix of the names inside a branch.
 };
 
 onnx::ModelProto ReadModel(const std::string& path) {

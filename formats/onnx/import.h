@@ -31,7 +31,7 @@ Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evalu
 struct ModelWeight {
   std::string name;
   Source source;
-  bool trained = true;  // Unlike the statistics of a normalisation.
+  bool trained = true;  // False for the running statistics of a normalisation.
 };
 
 struct InputNames {
@@ -43,7 +43,7 @@ struct InputNames {
 // Throws InputError for a model that cannot be read, or has operators that Partita does not.
 InputNames InputNamesOf(const std::string& path);
 
-// The same for a model in ONNX's text syntax that is not in a file.
+// As ImportOnnx, for a model in ONNX's text syntax that is not in a file.
 Graph ImportOnnxText(const std::string& text, const InputShapes& shapes,
                      const Evaluator& evaluator);
 

@@ -62,7 +62,7 @@ class TextParser {
     if (in_.At("<")) in_.List("<", ">", item);
   }
 
-  // All after its name.
+  // Parses a graph, from just after its name.
   void Graph(onnx::GraphProto& graph) {
     if (++depth_ > kMaxNesting) in_.Fail("graphs that nest less deeply");
     if (in_.At("(")) in_.List("(", ")", [&] { Declaration(graph, *graph.add_input()); });

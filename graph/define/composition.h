@@ -16,8 +16,8 @@ void Finish(Graph& body, const Terms& outputs);
 // For each factor of each part of an operator with this rule, the operator's factor that it is.
 std::vector<FactorMap> FactorsOfParts(const ShardingRule& rule, const Graph& body);
 
-// The signature of a graph seen as one operator. Its factors are the classes that reach its
-// inputs, in the order in which its part with the most factors has them.
+// The signature of a graph that is seen as one operator. It has a factor for each factor class that
+// reaches an input. They are ordered as in the part that has the most factors.
 Signature SignatureOf(const Graph& body);
 
 // Makes the values of `body`, the expansion of `node`, values of `graph`, and returns its parts in

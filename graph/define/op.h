@@ -25,7 +25,7 @@ struct Signature {
 // What a kernel does on one shard, for the cost model.
 struct Work {
   double matrix_flops = 0;         // Arithmetic inside matrix products.
-  double vector_ops = 0;           // Other arithmetic, in additions' worth.
+  double vector_ops = 0;           // Other arithmetic, counted as so many additions.
   double packed_bytes = 0;         // Rearranged before a matrix product.
   std::vector<double> bytes_read;  // Of each input. Outputs are written once.
 };
@@ -62,8 +62,9 @@ struct OpDef {
   // ONNX inputs after the first data input, if there is one, that only configure the operator. They
   // become attributes. An empty name stands for a data input among them.
   std::vector<std::string_view> settings;
-  // Import fills in three kinds if they are listed: "num_outputs", a missing "seed", and for a
-  // setting or a tensor attribute X its dtype, "X_dtype".
+  // The names of its attributes. Three are filled in by the ONNX importer, if they are listed:
+  // "num_outputs"; "seed", where the model has none; and "X_dtype", the dtype of a setting or a
+  // tensor attribute named X.
   std::vector<std::string_view> attributes;
 
   // Checks a call, throwing InputError, and rewrites its attributes into the one form that `view`,
@@ -77,14 +78,16 @@ struct OpDef {
   // unless the input is dense.
   std::optional<Window> (*view)(const Window& input, const Shape& output,
                                 const Attributes& attributes) = nullptr;
-  // Without one, or if it returns an empty list, a composition has the gradient of its parts. It is
-  // asked only about calls with a float input and a float output, and none of them is empty.
+  // Returns the gradients by the inputs. If it is null or returns an empty list, a composition is
+  // differentiated through its parts. It is asked only about calls with a float input and a float
+  // output, and no empty operand.
   Gradients (*gradient)(const Backward& call) = nullptr;
   // Rewrites the attributes of a node of an older opset so that they mean what they meant there.
   void (*upgrade)(int64_t opset, Attributes& attributes) = nullptr;
   int64_t oldest_opset = 1;
 
-  // Amends the usual work: each input read once, and `ops_per_element` on the largest operand.
+  // Corrects the default estimate, which is that each input is read once, and that each element of
+  // the largest operand takes `ops_per_element`.
   void (*work)(const Types& inputs, const Types& outputs, const Attributes& attributes,
                Work& work) = nullptr;
   double ops_per_element = 1;
@@ -99,13 +102,15 @@ struct OpDef {
   bool foreign = false;
   // It deals with 16-bit floats itself, as a view does. Others run in float32, between casts.
   bool takes_half = false;
-  // Its parts can be cut where its kernel cannot. The attribute "pieces" tells them how many ways.
+  // Its expansion can be cut along a factor that its kernel needs whole, such as a Softmax's axis.
+  // The attribute "pieces" tells the expansion into how many pieces.
   bool cuts_in_parts = false;
   // Its kernel takes an int64 scalar as one more input, and mixes that into its seed.
   bool draws = false;
-  // Any inputs after these are statistics, not weights to be trained.
+  // How many of its first inputs can be weights to train. The others are statistics, as in
+  // BatchNormalization.
   size_t trained_inputs = kAnyNumber;
-  // Of any inputs after these, only the types matter.
+  // How many of its first inputs it reads. Of the others only the types matter, as in CastLike.
   size_t value_inputs = kAnyNumber;
   // How many rows input 1 can choose among, if it holds indices.
   int64_t (*index_limit)(const Types& inputs, const Attributes& attributes) = nullptr;

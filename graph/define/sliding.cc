@@ -54,7 +54,8 @@ Reach Sliding::reach() const {
   const auto width = static_cast<double>(span());
   if (!transposed) return {count, step, -padding, width - 1 - padding};
   if (stride == 1) return {count, 1, padding - width + 1, padding};
-  // The halves keep the quotients clear of whole numbers, where rounding would decide.
+  // A reach rounds these quotients down. Adding 0.5 keeps them away from whole numbers, where a
+  // rounding error could change the result by one.
   return {count, 1 / step, (padding - width + step + 0.5) / step, (padding + 0.5) / step};
 }
 

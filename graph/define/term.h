@@ -31,7 +31,7 @@ class Term {
   int64_t Size(int64_t axis) const { return type_.shape[Axis(axis)]; }
   Shape AxesFrom(int64_t first) const;
 
-  // A part is otherwise named after its operator.
+  // Names the part that computes this term. By default, a part is named after its operator.
   Term Named(const std::string& name) const;
 
   // Scalars of this term's dtype.
@@ -52,9 +52,9 @@ class Term {
   Term Squeeze(int64_t axis) const;
   Term Slice(int64_t axis, int64_t start, int64_t end, int64_t step = 1) const;
   Term Pad(int64_t axis, int64_t before, int64_t after, const Term& filler) const;
-  // With `inner` dimensions of size 1 after its own.
+  // Appends `inner` dimensions of size 1.
   Term Before(int64_t inner) const;
-  // No axes reduce nothing.
+  // With an empty list of axes, it returns the term as it is.
   Term Reduce(std::string_view op, const Shape& axes, bool keep = true) const;
   Term Map(std::string_view op) const;
 
@@ -125,8 +125,8 @@ struct Backward : Call {
   Term SeedOrZeros(size_t output) const;
 };
 
-// The loss's gradient by each input; none, or none at the end, where it is zero. One that is larger
-// than its input is summed over the dimensions along which that was broadcast.
+// The loss's gradient by each input. An entry that is empty or missing means zero. One that is
+// larger than its input is summed over the dimensions along which that input was broadcast.
 using Gradients = std::vector<std::optional<Term>>;
 
 // The dtype whose ONNX number an attribute has. Without it, or with 0, the fallback.

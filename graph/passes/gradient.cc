@@ -28,7 +28,8 @@ const OpDef& RequestOp() {
   return kRequest;
 }
 
-// For a composition, a lead to the part that has most of its factors.
+// The gradient's nodes are cut as this node is. For a composition, they follow the part that has
+// most of its factors.
 Lead LeadTo(const Graph& graph, const Taped& taped) {
   const Node& node = taped.node;
   if (node.lead) return *node.lead;
@@ -206,7 +207,8 @@ class Differentiator {
   }
 
   void Accumulate(const Node& node, const Gradients& gradients, Writer& writer) {
-    std::vector<std::optional<Term>> totals(node.inputs.size());  // At each value's first place.
+    // A value that is several inputs has its total at the first of them.
+    std::vector<std::optional<Term>> totals(node.inputs.size());
     for (size_t i = 0; i < std::min(gradients.size(), totals.size()); ++i) {
       const ValueId input = node.inputs[i];
       const std::optional<Term>& gradient = gradients[i];

@@ -7,9 +7,9 @@
 
 namespace partita {
 
-// For each node, the number of its stretch, or 0 to keep its results. These are the user's, unless
-// `all` asks for stretches everywhere: about the square root of as many as there could be, which
-// keeps least, with their ends where few bytes are alive.
+// For each node, the number of its stretch, or 0 if its results are kept. The user marks the
+// stretches, unless `all` asks for them everywhere. That is gradient checkpointing: of n places
+// where few bytes are alive, about sqrt(n) become borders, which needs the least memory.
 std::vector<int> StretchesOf(const Graph& graph, const std::vector<const Node*>& forward, bool all);
 
 }  // namespace partita

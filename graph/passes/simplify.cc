@@ -11,7 +11,8 @@
 namespace partita {
 namespace {
 
-// Enough for shape arithmetic, too little for weights: planning does not read those.
+// Constants up to this size are folded. That covers arithmetic on shapes, and leaves weights
+// unread.
 constexpr int64_t kMaxFoldedElements = 256;
 
 std::span<const ValueId> ValueInputs(const Node& node) {

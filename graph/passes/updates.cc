@@ -46,7 +46,7 @@ Weights WeightsOfNodes(const Graph& graph) {
   return weights;
 }
 
-// For each node, the one before `end` behind which it runs.
+// For each node, the node that it is to run right after. That is one of those before `end`.
 std::vector<size_t> PlacesBehind(const Graph& graph, size_t end) {
   constexpr size_t kOpen = SIZE_MAX;
   const Weights weights = WeightsOfNodes(graph);

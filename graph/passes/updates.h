@@ -7,8 +7,8 @@
 
 namespace partita {
 
-// For each node, whether it may fail on its data. One that follows a node of the graph has the
-// indices that its leader has taken.
+// For each node, whether it may fail on its data, as a Gather does on a bad index. A gradient's
+// node does not count, since its leader has already checked the same indices.
 std::vector<bool> FallibleNodes(const Graph& graph);
 
 // Ties the pointwise nodes that update one weight and its state to the first of them, which gets an

@@ -42,8 +42,8 @@ OptionTexts TextsOf(const PlanOptions& options) {
   return texts;
 }
 
-// Runs what a process does alone before a collective call. If that fails, the others hear of it
-// where they would wait for this one.
+// Runs the checks that a process makes by itself before a collective call. If they fail, the other
+// processes get the error in that call, and do not wait for this one.
 template <typename Action>
 auto BeforeCollective(const SharedRanks& ranks, Action action) {
   try {
@@ -54,7 +54,8 @@ auto BeforeCollective(const SharedRanks& ranks, Action action) {
   }
 }
 
-// A folder of logs has one Runtime's. The one named is for the first, if that spans the job.
+// Two Runtimes cannot share a folder of logs. The first gets the folder that the user named, if it
+// spans the job. Any other gets a folder inside that.
 std::string NextLogFolder(const std::string& named, int processes) {
   static std::atomic<int> made = 0;
   const int number = made++;

@@ -24,8 +24,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Rank 0's hold on the folder during one save. It ends by removing the files of every save but the
-// one that the index is of, as far as it knows which that is.
+// Rank 0's lock on the folder during one save, whose files all carry one random tag. At its end it
+// removes the files of earlier saves if it has committed, and otherwise its own.
 class Generation {
  public:
   explicit Generation(fs::path folder)
@@ -75,7 +75,8 @@ class Generation {
   bool committed_ = false;
 };
 
-// The boxes that this rank writes. The repeats of a shard take turns from one tensor to the next.
+// The boxes that this rank writes. Where several ranks hold the same shard, they take turns from
+// one tensor to the next.
 std::map<std::string, Box> BoxesToWrite(const NamedTensors& tensors, const SharedRanks& ranks,
                                         int rank) {
   std::map<std::string, Box> boxes;

@@ -103,8 +103,10 @@ void Measure(const Runtime& runtime, std::vector<Probe>& probes) {
   }
 }
 
-// A prediction is linear in each time and in the inverse of each rate. A number never gets less
-// than a small part of its probe's time, which noise in the others could otherwise make negative.
+// Solves for the one number that this probe measures. A prediction is linear in each time and in
+// the inverse of each rate, so two predictions determine it. The number always accounts for at
+// least a small part of the probe's time, since noise in the other numbers could make its part
+// negative.
 void Fit(const Probe& probe, Machine& machine) {
   constexpr double kLeastShare = 0.02;
   const bool rate = probe.number != &Machine::kernel_seconds;

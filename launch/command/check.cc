@@ -54,8 +54,9 @@ double RoundingNoise(const pb::Plan& plan) {
   return noise;
 }
 
-// The unsharded run, advanced on demand. The sharded run may have more values, such as the parts
-// of a cut Softmax, and where it is fused otherwise it has them in another order.
+// The unsharded run, which is advanced as far as a comparison needs. Values are matched by name.
+// The sharded run may have more of them, such as the parts of a cut Softmax, and may make them in
+// another order.
 class Reference {
  public:
   Reference(const pb::Plan& plan, Communicator& alone, const std::map<std::string, Feed>& feeds)

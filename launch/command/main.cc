@@ -175,7 +175,8 @@ int main(int argc, char** argv) {
   try {
     return partita::Dispatch(partita::ParseOptions(argc, argv), launcher);
   } catch (const std::exception& error) {
-    // Every rank has the same bad usage. If another failed first, mpirun might silence rank 0.
+    // All ranks have the same bad usage, and rank 0 reports it. The others succeed, or mpirun might
+    // end rank 0 before it has printed.
     if (launcher && launcher->rank != 0) return 0;
     partita::Print(error);
     return partita::StatusOf(error);

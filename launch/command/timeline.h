@@ -30,7 +30,7 @@ class Timeline {
   Communicator& comm_;
   Executor& executor_;
   int runs_;
-  int traced_runs_;  // The last so many.
+  int traced_runs_;  // How many runs are traced. They are the last ones.
   int finished_ = 0;
   std::chrono::steady_clock::time_point origin_;
   pb::RankTimes own_;

@@ -15,7 +15,7 @@
 namespace partita {
 namespace {
 
-// Its NUMA node, and the first of its core's hardware threads.
+// Returns the CPU's NUMA node, and the first hardware thread of its core.
 std::pair<int, int> PlaceOfCpu(int cpu, const std::filesystem::path& root) {
   const std::filesystem::path folder = root / fmt::format("sys/devices/system/cpu/cpu{}", cpu);
   std::pair place(0, cpu);

@@ -12,8 +12,8 @@ namespace partita {
 std::vector<int> CpusOfRank(const std::vector<int>& allowed, int rank, int ranks, int threads,
                             const std::filesystem::path& root = "/");
 
-// Binds this process so, if Partita's launcher has asked for it. Memory that the rank touches from
-// then on lies on its own node.
+// Sets this process's CPU affinity to those CPUs, if Partita's launcher has asked for it. Memory
+// that the rank touches from then on lies on its own NUMA node.
 void BindToCores(int threads);
 
 }  // namespace partita

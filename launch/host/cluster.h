@@ -19,8 +19,9 @@ struct Cluster {
 // From each rank's host and that host's memory.
 Cluster ClusterOf(const std::vector<std::string>& hosts, const std::vector<int64_t>& memory);
 
-// For planning without a job: hosts with this one's memory, filled as `hostfile` says. With no
-// hostfile the ranks count as one host's, but many are not taken to share one host's memory.
+// For planning without a job. The hosts are taken to have this one's memory, and are filled as
+// `hostfile` says. Without a hostfile, all ranks count as being on one host, but more than 16 are
+// not taken to share its memory.
 Cluster AssumedCluster(int ranks, const std::string& hostfile);
 
 // Completes the user's options for so many ranks on these hosts: it reads the machine file, and

@@ -43,7 +43,8 @@ void JobErrors::EndLine() {
   const std::string line = std::exchange(line_, "");
   const size_t passed = std::exchange(passed_, 0);
   const bool is_rule = line.starts_with(kRule);
-  // A rank that finds a host cut off ends its own host's daemon, which mpirun then misses.
+  // A rank that finds another host cut off ends its own host's daemon. mpirun's complaint about
+  // that daemon would only mislead.
   const bool misses_daemon = reported_ && line.starts_with("ORTE ");
   if (!rule_.empty() && (misses_daemon || std::ranges::any_of(kNotices, [&](auto start) {
                            return line.starts_with(start);

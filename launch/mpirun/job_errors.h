@@ -10,8 +10,9 @@
 
 namespace partita {
 
-// Passes on a job's standard error as it comes, but for Partita's errors after the one that ends
-// the job, and mpirun's notices that the job has failed. Those tell it which rank was lost.
+// Passes on a job's standard error as it comes, with two exceptions. It drops Partita's errors
+// after the one that ends the job. And it keeps back mpirun's notices of the failure, from which it
+// learns which rank was lost.
 class JobErrors {
  public:
   // With `only_first`, every error ends the job, and nothing at all is passed on after it.
@@ -28,7 +29,8 @@ class JobErrors {
   bool failing() const { return noticed_ || ended_; }
   // Whether the job's message and status are known, whatever mpirun has yet to say.
   bool settled() const { return settled_; }
-  // Whether a rank's error accounts for a failure. One that it survived is no reason for a signal.
+  // Whether a rank has printed an error that explains the failure. If a rank died of a signal, an
+  // earlier error that the job survived does not explain that.
   bool explained() const { return ended_ || (reported_ && !signalled_); }
   // What mpirun has said of a rank's end.
   const std::optional<std::string>& cause() const { return cause_; }

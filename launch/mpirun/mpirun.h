@@ -14,7 +14,8 @@
 namespace partita {
 
 inline constexpr std::string_view kErrorPrefix = "partita: error: ";
-// How the last words of a process of a user's program begin. Other errors it may survive.
+// The start of the message with which a process of a user's program ends the job. The program may
+// survive other errors.
 inline constexpr std::string_view kJobEnds = "partita: error: the job ends, since ";
 
 struct LaunchRequest {
@@ -37,8 +38,9 @@ void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm);
 
 int RanksOf(const LaunchRequest& request);
 
-// How mpirun ends the ranks of a failed job. It sleeps through the grace, a second before SIGTERM
-// and one after, even if they have ended. Only a user's program can have a use for that.
+// How mpirun ends the ranks of a failed job. With grace, it sleeps for a second before SIGTERM and
+// for another after it, even if the ranks have already ended. Only a user's program has a use for
+// that time.
 enum class Ending : uint8_t { kAtOnce, kWithGrace };
 
 // A function that makes its process mpirun, and returns only the reason why it cannot. The job

@@ -62,10 +62,10 @@ int StartMpirun(const std::function<std::string()>& become_mpirun, bool keeps_in
   return errors[0];
 }
 
-// Returns mpirun's exit status. After a failure mpirun waits for every host, for ever if one is cut
-// off. So it is then told to end, and told again, which makes it clean up its own host and go.
-// That loses its status and its word on a lost rank. While those matter the time-out has not been
-// spent, and a slow mpirun may have some of it.
+// Returns mpirun's exit status. After a failure mpirun waits for every host, and does so for ever
+// if one is cut off. So it gets SIGTERM, then another, which makes it clean up its own host and
+// quit, and at last SIGKILL. Those lose its status and its report of a lost rank. So while the
+// outcome is not yet known, mpirun first gets up to 8 more seconds.
 int AwaitMpirun(int descriptor, JobErrors& errors, double timeout_seconds) {
   using Clock = std::chrono::steady_clock;
   constexpr std::array kSignals = {SIGTERM, SIGTERM, SIGKILL};

@@ -15,7 +15,7 @@ namespace partita {
 enum class Role : uint8_t {
   kArgument,   // Its first dimension is the batch.
   kCaptured,   // A tensor that the network holds.
-  kParameter,  // The same, but it is kept in the shards that the plan chooses.
+  kParameter,  // A weight. It stays on the ranks, in the shards that the plan chooses.
 };
 
 // Names are made unique by a number at their end, so that a pin matches one node.
@@ -23,8 +23,9 @@ class Draft {
  public:
   Draft(std::string name, SharedRanks ranks) : name_(std::move(name)), ranks_(std::move(ranks)) {}
 
-  // An input of the type of `example`. If that is sharded over the draft's ranks, it arrives so,
-  // unless it is `movable`. One that has not been read yet is kept, like a parameter.
+  // Adds an input of the type of `example`. If `example` is sharded over the draft's ranks, the
+  // plan takes it in that layout, unless it is `movable`. If it has not been read yet, it is kept
+  // on the ranks like a parameter.
   ValueId AddInput(const std::string& name, const GlobalTensor& example, Role role,
                    bool movable = false);
   ValueId AddConstant(const Tensor& value);
@@ -34,22 +35,23 @@ class Draft {
   void PinLast(Strategy strategy, std::string origin);
   // Returns the `func` under which a custom operator of the type "pyfunc" finds it.
   std::string AddCallback(const std::string& name, Callback callback);
-  // With `overwrites`, the value is the new one of that input, and takes its memory.
+  // With `overwrites`, the value replaces that input and reuses its memory (buffer donation).
   void AddOutput(ValueId value, std::optional<ValueId> overwrites = {});
 
-  // The number of the next node. These three are about the nodes from number `first` on.
+  // The number that the next node will get. The next three methods work on the nodes from such a
+  // number, `first`, on.
   size_t Mark() const { return graph_.nodes.size(); }
   std::vector<ValueId> AddGradients(const std::string& name, const std::vector<ValueId>& losses,
                                     const std::vector<ValueId>& sources, size_t first);
   void Recompute(size_t first);
-  // Takes them out of the graph, to be the gradient of the node before them. `seeds` are from
-  // AddSeed, one for each of its outputs.
+  // Takes those nodes out of the graph, and makes them the user's gradient of the node before them.
+  // `seeds` stand for the gradients by that node's outputs, and come from AddSeed.
   void MakeBprop(size_t first, std::vector<ValueId> seeds,
                  std::vector<std::optional<ValueId>> gradients);
   ValueId AddSeed(ValueId output);
 
-  // Makes the random numbers of the nodes from `first` on that have a negative seed, which stands
-  // for none, follow from the int64 scalar `key` and their order in the graph.
+  // A negative seed means that the user gave none. From node `first` on, such nodes now draw from
+  // the int64 scalar `key` and their order in the graph, so a new key gives new numbers.
   void DrawFrom(ValueId key, size_t first);
   bool Draws(size_t first) const;  // Whether there are such nodes.
 

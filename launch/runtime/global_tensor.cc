@@ -87,8 +87,8 @@ std::vector<GlobalTensor> GlobalTensor::FromSources(const std::vector<Source>& s
   return tensors;
 }
 
-// A tensor that is sharded over threads is hashed by its shards, which will do: processes that
-// run the same program shard it alike.
+// A tensor that is sharded over threads is hashed shard by shard. That is enough, since processes
+// that run the same program shard it alike.
 uint64_t GlobalTensor::digest() const {
   std::call_once(state_->digested, [&] {
     if (state_->digest) return;

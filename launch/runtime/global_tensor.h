@@ -14,9 +14,9 @@ namespace partita {
 
 using SharedRanks = std::shared_ptr<LocalRanks>;
 
-// It never changes, unless it is given to a plan to overwrite, and copies share it. It is one of
-// three things: not read yet, whole in this process, or sharded over ranks. The methods that say so
-// are collective if those ranks span processes.
+// A tensor never changes, unless a plan is given it to overwrite, and its copies share their
+// elements. It is in one of three states: not read yet, whole in this process, or sharded over
+// ranks. Methods marked as collective are so only if those ranks span processes.
 class GlobalTensor {
  public:
   explicit GlobalTensor(const Tensor& whole);
@@ -74,7 +74,7 @@ class GlobalTensor {
   std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
-// How a Claim speaks of a digest.
+// The words for a digest of values in a Claim.
 std::string ValuesFact(uint64_t digest);
 
 // All that a plan for `ranks` depends on: the type, and how the tensor lies on them.

@@ -33,7 +33,8 @@ class Job {
  private:
   MpiWorld world_;
   SharedRanks ranks_;
-  std::unique_ptr<Communicator> dying_;  // Apart, so that ranks that are at work hear nothing.
+  // A communicator of its own, so that these messages cannot be taken for a run's.
+  std::unique_ptr<Communicator> dying_;
   pid_t process_;
 };
 

@@ -40,8 +40,9 @@ class LocalRanks {
   // Runs `action` on this thread, while no rank works.
   void Alone(const std::function<void()>& action);
 
-  // Collective, and the start of all else that is. Throws unless every process `does` the same, as
-  // in "reads a tensor", and gives the same `digest` of the `details`.
+  // Every collective call starts with this one. It throws unless every process says that it `does`
+  // the same, as in "reads a tensor", and gives the same `digest`. `details` is asked only to
+  // explain a difference.
   void Agree(const std::string& does, uint64_t digest = 0,
              const std::function<std::vector<Claim>()>& details = nullptr);
 

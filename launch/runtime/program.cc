@@ -50,7 +50,8 @@ PlanOptions Program::Options() const {
   return options;
 }
 
-// Returns a digest of the graph and the inputs, which is also one of the results.
+// Checks that all processes have the same graph and inputs. Returns their digest, from which the
+// results' digests are derived.
 uint64_t Program::Agree(const char* stage, std::span<const GlobalTensor> inputs) const {
   const Graph& graph = draft_.graph();
   if (inputs.size() != graph.inputs.size()) {

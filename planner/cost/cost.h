@@ -30,9 +30,9 @@ struct Shards {
 Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement);
 
 // Ranks drift apart while they compute, and each transfer waits for the last of its group. This
-// adds that wait to the links' latency: 4% of a rank's share of the graph's typical kernel, the one
-// at the middle of its time. Without it the search would buy transfers for gains that jitter takes
-// back.
+// adds that wait to the links' latency. It is taken as 4% of a rank's share of a typical kernel:
+// the median one, weighted by time. Without it, the search would add transfers for gains that
+// jitter takes back.
 Machine WithDrift(Machine machine, const Graph& graph, int ranks);
 
 double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
@@ -43,9 +43,11 @@ bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int
 // Whether the hop gathers or reduces within each host, and crosses the network once for each.
 bool WorksByHosts(const Machine& machine, const Hop& hop);
 
-// A value that can wait pays a share of the latencies, where it is expected to be merged.
+// A gradient that will be merged with others (Value::can_wait) pays only its share of the
+// latencies.
 double HopSeconds(const Machine& machine, const Value& value, const Hop& hop);
-// What a fused value costs besides its route, if it has one: it is written and read after all.
+// A value inside a fusion normally never reaches memory. If it changes its layout it does, and this
+// is the price of writing and reading it.
 double SpillSeconds(const Machine& machine, const TensorType& type, const Layout& from,
                     const Layout& to);
 

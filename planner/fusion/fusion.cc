@@ -34,7 +34,7 @@ void WarnOfUnknownNames(const FusionOptions& options, std::vector<std::string>& 
   }
 }
 
-// The members of a merged group are in the order of their parts, not of the plan.
+// A group lists its members in the order in which they joined it. This gives the plan's order.
 std::vector<size_t> InRunningOrder(const FusionGroup& group) {
   std::vector<size_t> members(group.tasks.size());
   for (size_t m = 0; m < members.size(); ++m) members[m] = m;

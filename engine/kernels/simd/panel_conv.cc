@@ -15,12 +15,15 @@
 namespace partita {
 namespace {
 
-// A position meets a tap at starts[position] + taps[tap] of a channel, if its bit is set.
+// A tap is one element of the filter's window. For an output position, it reads element
+// starts[position] + taps[tap] of an input channel, unless the mask says that this is padding.
 struct Windows {
-  std::vector<int32_t> starts;  // Whole vectors of them.
+  std::vector<int32_t> starts;  // Padded to a whole number of vectors.
   std::vector<int32_t> taps;
-  std::vector<uint8_t> steps;   // Between the starts of each vector: 1, 2, or else 0.
-  std::vector<uint16_t> masks;  // For each vector and tap, and 8 bytes to read past.
+  // For each vector, the distance between its starts: 1, 2, or 0 for any other.
+  std::vector<uint8_t> steps;
+  // A bit for each lane, by vector and tap. 8 spare bytes follow, which a load may touch.
+  std::vector<uint16_t> masks;
   int64_t channel_stride = 0;
 };
 
@@ -119,7 +122,8 @@ void Advance(Shape& index, const Shape& shape) {
   }
 }
 
-// Offsets may wrap where they are masked out, and add up to the right one where they are not.
+// An offset may overflow 32 bits where it is masked out. Where it is used, its sum with the tap's
+// is right.
 Windows WindowsOf(const KernelSpec& spec, int64_t images) {
   const Operand& x = spec.inputs[0];
   const Box& y = spec.outputs[0].box;

@@ -23,7 +23,7 @@ namespace {
 constexpr int64_t kRows = 6;
 constexpr int64_t kVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int64_t kWidth = kVectors * kLanes;
-// A block of a is taller where each block packs b again.
+// Blocks of a have more rows when b is not packed beforehand, since each block then packs b again.
 constexpr int64_t kPackedRows = 132;
 constexpr int64_t kPackedDepth = HWY_TARGET == HWY_AVX3 ? 768 : 384;
 constexpr int64_t kPackingRows = 288;
@@ -40,8 +40,8 @@ struct Patch {
   int64_t depth;
   float* c;
   int64_t c_leading;
-  int64_t last_lanes;  // Of the last vector of each row.
-  bool adds;           // To what an earlier block left in c.
+  int64_t last_lanes;  // How many lanes of each row's last vector are used.
+  bool adds;           // Whether to add to what an earlier block left in c.
   const float* ahead;  // What to fetch meanwhile, and how much of it for each row of b.
   int64_t ahead_step;
 };
@@ -52,7 +52,8 @@ void MultiplyPatch(const Patch& patch) {
   std::array<const float*, Rows> ends{};
 #pragma GCC unroll 6
   for (int64_t i = 0; i < Rows; ++i) {
-    // Counted from its end, and opaque, a row costs the loop no instruction but its broadcast.
+    // The loop counts up to 0 from the ends of the rows, and the empty asm keeps the compiler from
+    // merging their addresses. A row then costs only its broadcast in each turn.
     ends[i] = patch.a + (i * patch.a_leading) + patch.depth;
     asm("" : "+r"(ends[i]));
 #pragma GCC unroll 4

@@ -29,7 +29,8 @@ struct Upcoming {
   int64_t stride = 0;
 };
 
-// Either `packed` by PackInto, or `pack`.
+// The second operand: either already `packed` by PackInto, or a function that packs one panel when
+// it is needed.
 struct Panels {
   const float* packed = nullptr;
   std::function<Upcoming(const Panel&)> pack;
