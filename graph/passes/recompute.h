@@ -8,8 +8,8 @@
 namespace partita {
 
 // For each node, the number of its stretch, or 0 if its results are kept. The user marks the
-// stretches, unless `all` asks for them everywhere. That is gradient checkpointing: of n places
-// where few bytes are alive, about sqrt(n) become borders, which needs the least memory.
+// stretches, unless `all` asks for them everywhere. That is gradient checkpointing: about sqrt(n)
+// stretches of n layers need the least memory, and they end where few bytes are alive.
 std::vector<int> StretchesOf(const Graph& graph, const std::vector<const Node*>& forward, bool all);
 
 }  // namespace partita
