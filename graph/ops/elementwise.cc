@@ -93,11 +93,12 @@ Term Bell(const Term& x, double sign) {
 }
 
 // Of atan2(y, x). Both are first divided by the larger, so that their squares cannot overflow. At
-// the origin, where the angle jumps, the gradient is 0.
+// infinity the gradient is 0, and so it is at the origin, where the angle jumps.
 Gradients Atan2Gradient(const Backward& call) {
   const Term larger = Nonzero(Max(call[0].Map("Abs"), call[1].Map("Abs")));
-  const Term y = call[0] / larger;
-  const Term x = call[1] / larger;
+  const Term infinite = larger.Map("IsInf");
+  const Term y = Where(infinite, 0.0, call[0] / larger);
+  const Term x = Where(infinite, 0.0, call[1] / larger);
   const Term share = call.dy() / Nonzero(y * y + x * x);
   return {share * x / larger, (share * y / larger).Map("Neg")};
 }

@@ -66,9 +66,6 @@ struct PlanOptions {
   std::vector<std::string> allow_custom;  // The folders from which a model may load code.
 };
 
-// Any planning option, by its key in Python's context: {{"graph_kernel_flags", "--opt_level=1"}}.
-using Settings = std::map<std::string, std::string>;
-
 class Plan {
  public:
   // Collective. An input that is left out keeps its last value. Results stay sharded, and can be
@@ -90,6 +87,9 @@ class Plan {
 // The PARTITA_* variables set its threads, time-out and logs.
 class Runtime {
  public:
+  // Any planning option, by its key in Python's context: {{"graph_kernel_flags", "--opt_level=1"}}.
+  using Settings = std::map<std::string, std::string>;
+
   // Collective. Each process of `comm` is a rank, on a private duplicate of it.
   explicit Runtime(MPI_Comm comm) : Runtime(OfHandle(MPI_Comm_c2f(comm))) {}
   // Ranks as threads of this process, with no use of MPI.

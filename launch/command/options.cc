@@ -123,7 +123,7 @@ void AddPlanOptions(CLI::App& app, OptionTexts& texts) {
       continue;
     }
     CLI::Option* added = app.add_option_function<std::string>(flag, set, help);
-    if (option.kind == Option::kChoice) added->check(OneOf(option.choices));
+    if (option.kind == Option::kChoice) added->check(OneOf(option.choices))->type_name("NAME");
     if (option.kind == Option::kSize) added->type_name("SIZE");
     if (option.kind == Option::kFile) added->type_name("FILE");
   }

@@ -20,7 +20,8 @@ DENSE_INPUTS = {"x": distinct((48, 96)), "w": distinct((96, 384)), "v": distinct
 BY_COLUMNS = {"h": [[1, 1], [1, RANKS]]}
 RESHAPED = "(float[12,8] x, int64[2] to) => (float[] y) { r = Reshape(x, to)  y = Relu(r) }"
 BRANCHING = """(float[12,8] x, bool which) => (float[] y) { y = If(which) <
-    then_branch = a () => (float[] t) { t = Relu(x) }, else_branch = b () => (float[] e) { e = Neg(x) }> }"""
+    then_branch = a () => (float[] t) { t = Relu(x) },
+    else_branch = b () => (float[] e) { e = Neg(x) }> }"""
 WITH_DEFAULT = "(float[12,2] x, float[2] b) => (float[] y) <float[2] b = {1, 2}> { y = Add(x, b) }"
 X = distinct((12, 8))
 

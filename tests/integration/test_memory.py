@@ -14,7 +14,8 @@ MIB = 1 << 20
 def test_four_large_weights_over_8_ranks(job, size, external):
     """They take 256 MiB, or 1 GiB."""
     model = parse(f"""(float[2,{size}] x) => (float[2,{size}] y) {{
-        a = MatMul(x, w0)  b = MatMul(a, w1)  c = Gemm <transB = 1> (b, w2)  y = MatMul(c, w3) }}""")
+        a = MatMul(x, w0)  b = MatMul(a, w1)  c = Gemm <transB = 1> (b, w2)
+        y = MatMul(c, w3) }}""")
     x = distinct((2, size))
     expected = x
     for i in range(4):

@@ -24,9 +24,10 @@ def test_a_gradient_is_that_of_the_global_loss(mode, gradients_mean):
 
 
 def test_the_gradient_of_atan2_does_not_overflow_and_is_0_at_the_origin():
-    dy, dx = pt.grad(ops.atan2, (0, 1))(np.float32([3e30, 3e-30, 0]), np.float32([4e30, 4e-30, 0]))
-    np.testing.assert_allclose(dy.asnumpy(), [0.16e-30, 0.16e30, 0], 1e-6)
-    np.testing.assert_allclose(dx.asnumpy(), [-0.12e-30, -0.12e30, 0], 1e-6)
+    y, x = np.float32([3e30, 3e-30, 0, np.inf]), np.float32([4e30, 4e-30, 0, 1])
+    dy, dx = pt.grad(ops.atan2, (0, 1))(y, x)
+    np.testing.assert_allclose(dy.asnumpy(), [0.16e-30, 0.16e30, 0, 0], 1e-6)
+    np.testing.assert_allclose(dx.asnumpy(), [-0.12e-30, -0.12e30, 0, 0], 1e-6)
 
 
 def test_results_have_mindspores_forms():

@@ -87,8 +87,22 @@ def test_a_call_may_give_a_setting_and_keeps_the_pin():
         expect(result, expected.asnumpy())
     pinned = {op["name"].split("/")[0] for op in net.compile().to_dict()["ops"] if op["pinned"]}
     assert pinned == {"softmax", "softmax_2"}
-    net.softmax.axis = 0
-    expect(net()[1], ops.softmax(x, 0).asnumpy())
+
+
+def test_a_subclass_may_have_attributes_with_the_names_of_settings():
+    class Scaled(ops.LeakyReLU):
+        def __init__(self, alpha):
+            super().__init__(0.5)
+            self.alpha = alpha
+
+        def __call__(self, x):
+            return super().__call__(x) * self.alpha
+
+    assert Scaled(3.0)(np.float32([-1])).tolist() == [-1.5]
+    assert (repr(ops.Conv2D(4, 3)), ops.Softmax(0).axis) == (
+        "Conv2D(out_channel=4, kernel_size=3)",
+        0,
+    )
 
 
 @pytest.mark.parametrize("dtype", [pt.float16, pt.bfloat16])

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -40,3 +41,9 @@ def test_a_pickled_network_keeps_its_weights_settings_and_pins():
     assert strategies(net.compile(X))["0.matmul/matmul"] == [[2, 1], [1, 3]]
     expect(custom(tensor), -X)
     assert (layout.pieces, init.sigma) == ((3, 2), 0.5)
+
+
+def test_pickled_functions_are_found():
+    stored = pickle.loads((STORED / "functions.pickle").read_bytes())
+    assert len(stored) > 10
+    assert stored == {path: pkgutil.resolve_name(path) for path in stored}

@@ -13,6 +13,7 @@ from partita._context import ranks as _ranks
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
+_OPTIONS = {option.key: option for option in _core.plan_options()}
 
 
 class Setting(NamedTuple):
@@ -58,10 +59,17 @@ def _device_target(key: str, value: object) -> object:
     return target
 
 
+def _option_text(key: str, value: object) -> str:
+    """A planning option's value, as the library reads it."""
+    if _OPTIONS[key].kind == _core.OptionKind.TEXT:
+        return " ".join(str(value).split())  # The library knows only ASCII's spaces.
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def _text(key: str, value: object) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{key} is a string, not {value!r}")
-    for warning in _core.check_options({key: value}):
+    for warning in _core.check_options({key: _option_text(key, value)}):
         warn(warning)
     return value
 
@@ -93,7 +101,7 @@ def _planning(option: _core.Option) -> Setting:
             return Setting("", _text)
 
 
-_PLANNING = {option.key: _planning(option) for option in _core.plan_options()}
+_PLANNING = {option.key: _planning(option) for option in _OPTIONS.values()}
 GENERAL = {
     "mode": _one_of(GRAPH_MODE, PYNATIVE_MODE),
     "device_target": Setting("CPU", _device_target),
@@ -142,7 +150,7 @@ class Settings:
         threads = values["device_num"] if self.sharded else 1
         ranks = _ranks.of_job() if self.uses_job else _ranks.on_threads(threads)
         texts = [
-            (key, str(value).lower() if isinstance(value, bool) else str(value))
+            (key, _option_text(key, value))
             for key in _PLANNING
             if (value := values[key]) not in (None, "")
         ]

@@ -25,5 +25,5 @@ from partita.ops._training import *
 
 # So that help() lists them here, and that pickles name no private module.
 for _name, _value in list(globals().items()):
-    if not _name.startswith("_"):
+    if not _name.startswith("_") and _name not in ("Custom", "Primitive"):
         _value.__module__ = __name__

@@ -18,7 +18,7 @@ __all__ = [
 class ReLU(Unary):
     """max(x, 0)."""
 
-    _op = "Relu"
+    _library_op = "Relu"
 
 
 def relu(x: ArrayLike) -> Tensor:
@@ -29,7 +29,7 @@ def relu(x: ArrayLike) -> Tensor:
 class Sigmoid(Unary):
     """1 / (1 + exp(-x))."""
 
-    _op = "Sigmoid"
+    _library_op = "Sigmoid"
 
 
 def sigmoid(x: ArrayLike) -> Tensor:
@@ -40,7 +40,7 @@ def sigmoid(x: ArrayLike) -> Tensor:
 class Tanh(Unary):
     """The hyperbolic tangent of each element."""
 
-    _op = "Tanh"
+    _library_op = "Tanh"
 
 
 def tanh(x: ArrayLike) -> Tensor:
@@ -51,7 +51,7 @@ def tanh(x: ArrayLike) -> Tensor:
 class SiLU(Unary):
     """x * sigmoid(x), also called Swish."""
 
-    _op = "Swish"
+    _library_op = "Swish"
 
 
 def silu(x: ArrayLike) -> Tensor:
@@ -62,7 +62,7 @@ def silu(x: ArrayLike) -> Tensor:
 class Softplus(Unary):
     """log(1 + exp(x))."""
 
-    _op = "Softplus"
+    _library_op = "Softplus"
 
 
 def softplus(x: ArrayLike) -> Tensor:
@@ -73,7 +73,7 @@ def softplus(x: ArrayLike) -> Tensor:
 class Softsign(Unary):
     """x / (1 + |x|)."""
 
-    _op = "Softsign"
+    _library_op = "Softsign"
 
 
 def softsign(x: ArrayLike) -> Tensor:
@@ -84,7 +84,7 @@ def softsign(x: ArrayLike) -> Tensor:
 class Mish(Unary):
     """x * tanh(softplus(x))."""
 
-    _op = "Mish"
+    _library_op = "Mish"
 
 
 def mish(x: ArrayLike) -> Tensor:
@@ -95,7 +95,7 @@ def mish(x: ArrayLike) -> Tensor:
 class SeLU(Unary):
     """1.0507 * elu(x, 1.6733), which keeps activations normalised."""
 
-    _op = "Selu"
+    _library_op = "Selu"
 
 
 def selu(x: ArrayLike) -> Tensor:
@@ -106,7 +106,7 @@ def selu(x: ArrayLike) -> Tensor:
 class HSwish(Unary):
     """x * hardsigmoid(x)."""
 
-    _op = "HardSwish"
+    _library_op = "HardSwish"
 
 
 def hardswish(x: ArrayLike) -> Tensor:
@@ -118,7 +118,7 @@ class HSigmoid(Operator):
     """x / 6 + 1/2, limited to the range from 0 to 1."""
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("HardSigmoid", x, alpha=1 / 6))
+        return self._result_of(node_of("HardSigmoid", x, alpha=1 / 6))
 
 
 def hardsigmoid(x: ArrayLike) -> Tensor:
@@ -133,7 +133,7 @@ class CeLU(Operator):
     alpha: float = 1.0
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Celu", x, alpha=self.alpha))
+        return self._result_of(node_of("Celu", x, alpha=self.alpha))
 
 
 def celu(x: ArrayLike, alpha: float = 1.0) -> Tensor:
@@ -148,7 +148,7 @@ class Elu(Operator):
     alpha: float = 1.0
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Elu", x, alpha=self.alpha))
+        return self._result_of(node_of("Elu", x, alpha=self.alpha))
 
 
 def elu(x: ArrayLike, alpha: float = 1.0) -> Tensor:
@@ -163,7 +163,7 @@ class LeakyReLU(Operator):
     alpha: float = 0.2
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("LeakyRelu", x, alpha=self.alpha))
+        return self._result_of(node_of("LeakyRelu", x, alpha=self.alpha))
 
 
 def leaky_relu(x: ArrayLike, alpha: float = 0.2) -> Tensor:
@@ -178,7 +178,7 @@ class ThresholdedReLU(Operator):
     alpha: float = 1.0
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("ThresholdedRelu", x, alpha=self.alpha))
+        return self._result_of(node_of("ThresholdedRelu", x, alpha=self.alpha))
 
 
 def thresholded_relu(x: ArrayLike, alpha: float = 1.0) -> Tensor:
@@ -192,7 +192,9 @@ class PReLU(Operator):
 
     def __call__(self, x: ArrayLike, weight: ArrayLike) -> Tensor:
         x = as_tensor(x)
-        return self._apply(node_of("PRelu", x, as_tensor(weight).reshape(-1, *[1] * (x.ndim - 2))))
+        return self._result_of(
+            node_of("PRelu", x, as_tensor(weight).reshape(-1, *[1] * (x.ndim - 2)))
+        )
 
 
 def prelu(x: ArrayLike, weight: ArrayLike) -> Tensor:
@@ -209,7 +211,7 @@ class GeLU(Operator):
     approximate: str = "tanh"
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Gelu", x, approximate=self.approximate))
+        return self._result_of(node_of("Gelu", x, approximate=self.approximate))
 
 
 def gelu(x: ArrayLike, approximate: str = "none") -> Tensor:
@@ -224,7 +226,7 @@ class GeGLU(Operator):
     approximate: str = "none"
 
     def __call__(self, gate: ArrayLike, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("GeGLU", gate, x, approximate=self.approximate))
+        return self._result_of(node_of("GeGLU", gate, x, approximate=self.approximate))
 
 
 def geglu(gate: ArrayLike, x: ArrayLike, approximate: str = "none") -> Tensor:
@@ -239,7 +241,7 @@ class SwiGLU(Operator):
     alpha: float = 1.0
 
     def __call__(self, gate: ArrayLike, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("SwiGLU", gate, x, alpha=self.alpha))
+        return self._result_of(node_of("SwiGLU", gate, x, alpha=self.alpha))
 
 
 def swiglu(gate: ArrayLike, x: ArrayLike, alpha: float = 1.0) -> Tensor:
@@ -254,7 +256,7 @@ class HShrink(Operator):
     lambd: float = 0.5
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Shrink", x, lambd=self.lambd))
+        return self._result_of(node_of("Shrink", x, lambd=self.lambd))
 
 
 def hardshrink(x: ArrayLike, lambd: float = 0.5) -> Tensor:
@@ -269,7 +271,7 @@ class SoftShrink(Operator):
     lambd: float = 0.5
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Shrink", x, lambd=self.lambd, bias=self.lambd))
+        return self._result_of(node_of("Shrink", x, lambd=self.lambd, bias=self.lambd))
 
 
 def softshrink(x: ArrayLike, lambd: float = 0.5) -> Tensor:

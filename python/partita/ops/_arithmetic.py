@@ -1,4 +1,8 @@
-"""Arithmetic on pairs of elements, and casts. Operands broadcast and are promoted as in NumPy."""
+"""Arithmetic on pairs of elements, and casts.
+
+Operands broadcast and are promoted as in NumPy, except that no scalar changes the precision of a
+tensor of floats.
+"""
 
 from collections.abc import Sequence
 
@@ -20,7 +24,7 @@ __all__ = [
 class Add(Binary):
     """x + y."""
 
-    _op = "Add"
+    _library_op = "Add"
 
 
 def add(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -31,7 +35,7 @@ def add(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Sub(Binary):
     """x - y."""
 
-    _op = "Sub"
+    _library_op = "Sub"
 
 
 def sub(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -42,7 +46,7 @@ def sub(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Mul(Binary):
     """x * y."""
 
-    _op = "Mul"
+    _library_op = "Mul"
 
 
 def mul(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -53,7 +57,7 @@ def mul(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Div(Binary):
     """x / y. Integers round towards zero, and give 0 where y is 0."""
 
-    _op = "Div"
+    _library_op = "Div"
 
 
 def div(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -64,7 +68,7 @@ def div(x: ArrayLike, y: ArrayLike) -> Tensor:
 class FloorDiv(Binary):
     """x // y, which rounds down."""
 
-    _op = "FloorDiv"
+    _library_op = "FloorDiv"
 
 
 def floor_div(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -75,7 +79,7 @@ def floor_div(x: ArrayLike, y: ArrayLike) -> Tensor:
 class FloorMod(Binary):
     """x % y, which has the sign of y."""
 
-    _op = "FloorMod"
+    _library_op = "FloorMod"
 
 
 def floor_mod(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -86,7 +90,7 @@ def floor_mod(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Pow(Binary):
     """x to the power y."""
 
-    _op = "Pow"
+    _library_op = "Pow"
 
 
 def pow(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -97,7 +101,7 @@ def pow(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Maximum(Binary):
     """The larger of each pair of elements, or NaN if either is."""
 
-    _op = "Max"
+    _library_op = "Max"
 
 
 def maximum(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -108,7 +112,7 @@ def maximum(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Minimum(Binary):
     """The smaller of each pair of elements, or NaN if either is."""
 
-    _op = "Min"
+    _library_op = "Min"
 
 
 def minimum(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -119,7 +123,7 @@ def minimum(x: ArrayLike, y: ArrayLike) -> Tensor:
 class BiasAdd(Binary):
     """Adds the vector y along the channels of x, which are its dimension 1."""
 
-    _op = "BiasAdd"
+    _library_op = "BiasAdd"
 
 
 def bias_add(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -131,7 +135,7 @@ class RealDiv(Operator):
     """x / y. Integers give float64, where Div would truncate."""
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
-        return self._apply(nodes.true_divide(x, y))
+        return self._result_of(nodes.true_divide(x, y))
 
 
 def true_divide(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -143,7 +147,7 @@ class Mod(Operator):
     """The remainder of x / y that has the sign of x, as in C."""
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
-        return self._apply(node_of("Mod", x, y, fmod=1))
+        return self._result_of(node_of("Mod", x, y, fmod=1))
 
 
 def fmod(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -155,7 +159,7 @@ class AddN(Operator):
     """The sum of the tensors, element by element."""
 
     def __call__(self, tensors: Sequence[ArrayLike]) -> Tensor:
-        return self._apply(node_of("Sum", *tensors))
+        return self._result_of(node_of("Sum", *tensors))
 
 
 def addn(tensors: Sequence[ArrayLike]) -> Tensor:
@@ -167,7 +171,7 @@ class MeanN(Operator):
     """The mean of the tensors, element by element."""
 
     def __call__(self, tensors: Sequence[ArrayLike]) -> Tensor:
-        return self._apply(node_of("Mean", *tensors))
+        return self._result_of(node_of("Mean", *tensors))
 
 
 def meann(tensors: Sequence[ArrayLike]) -> Tensor:
@@ -184,7 +188,7 @@ class ClipByValue(Operator):
         clip_value_min: ArrayLike | None = None,
         clip_value_max: ArrayLike | None = None,
     ) -> Tensor:
-        return self._apply(node_of("Clip", x, clip_value_min, clip_value_max))
+        return self._result_of(node_of("Clip", x, clip_value_min, clip_value_max))
 
 
 def clip_by_value(
@@ -198,7 +202,7 @@ class Cast(Operator):
     """Converts each element. To an integer, it truncates."""
 
     def __call__(self, x: ArrayLike, dtype: DTypeLike) -> Tensor:
-        return self._apply(nodes.cast(x, dtype))
+        return self._result_of(nodes.cast(x, dtype))
 
 
 def cast(x: ArrayLike, dtype: DTypeLike) -> Tensor:
@@ -210,7 +214,7 @@ class CastLike(Operator):
     """Converts each element to the dtype of `like`."""
 
     def __call__(self, x: ArrayLike, like: ArrayLike) -> Tensor:
-        return self._apply(node_of("CastLike", x, like, own_dtype=[0, 1]))
+        return self._result_of(node_of("CastLike", x, like, own_dtype=[0, 1]))
 
 
 def cast_like(x: ArrayLike, like: ArrayLike) -> Tensor:

@@ -60,7 +60,7 @@ class Conv2D(Operator):
                 f"{self.mode} and a weight of {weight.shape}"
             )
         window = _sliding(self.stride, self.pad_mode, self.pad, self.dilation)
-        return self._apply(node_of("Conv", x, weight, group=self.group, **window))
+        return self._result_of(node_of("Conv", x, weight, group=self.group, **window))
 
 
 def conv2d(
@@ -91,7 +91,9 @@ class ConvTranspose2D(Operator):
 
     def __call__(self, x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
         window = _sliding(self.stride, self.pad_mode, self.padding, self.dilation)
-        return self._apply(node_of("ConvTranspose", x, weight, bias, group=self.groups, **window))
+        return self._result_of(
+            node_of("ConvTranspose", x, weight, bias, group=self.groups, **window)
+        )
 
 
 def conv_transpose2d(
@@ -110,20 +112,20 @@ def conv_transpose2d(
 
 @with_settings
 class _Pooling(Operator):
-    _op: ClassVar[str]
+    _library_op: ClassVar[str]
     kernel_size: Ints = 1
     strides: Ints = 1
     pad_mode: str = "valid"
 
     def __call__(self, x: ArrayLike) -> Tensor:
         window, size = _sliding(self.strides, self.pad_mode), _pair("kernel_size", self.kernel_size)
-        return self._apply(node_of(self._op, x, kernel_shape=size, **window))
+        return self._result_of(node_of(self._library_op, x, kernel_shape=size, **window))
 
 
 class AvgPool(_Pooling):
     """The mean of each window. `pad_mode` is "valid" or "same", and padding does not count."""
 
-    _op = "AveragePool"
+    _library_op = "AveragePool"
 
 
 def avg_pool(
@@ -137,7 +139,7 @@ class MaxPool(_Pooling):
     """The largest element of each window. `pad_mode` is "valid" or "same", and padding does not
     count."""
 
-    _op = "MaxPool"
+    _library_op = "MaxPool"
 
 
 def max_pool(
@@ -152,7 +154,7 @@ class L2Pool(_Pooling):
     """The Euclidean norm of each window. `pad_mode` is "valid" or "same", and padding does not
     count."""
 
-    _op = "LpPool"
+    _library_op = "LpPool"
 
 
 def l2_pool(
@@ -166,7 +168,7 @@ def l2_pool(
 class GlobalAvgPool(Unary):
     """The mean of each channel of each sample. The other dimensions stay, with size 1."""
 
-    _op = "GlobalAveragePool"
+    _library_op = "GlobalAveragePool"
 
 
 def global_avg_pool(x: ArrayLike) -> Tensor:
@@ -178,7 +180,7 @@ class GlobalMaxPool(Unary):
     """The largest element of each channel of each sample. The other dimensions stay, with size
     1."""
 
-    _op = "GlobalMaxPool"
+    _library_op = "GlobalMaxPool"
 
 
 def global_max_pool(x: ArrayLike) -> Tensor:
@@ -190,7 +192,7 @@ def global_max_pool(x: ArrayLike) -> Tensor:
 class GlobalL2Pool(Unary):
     """The Euclidean norm of each channel of each sample. The other dimensions stay, with size 1."""
 
-    _op = "GlobalLpPool"
+    _library_op = "GlobalLpPool"
 
 
 def global_l2_pool(x: ArrayLike) -> Tensor:
@@ -212,7 +214,7 @@ class Resize(Operator):
     antialias: bool = False
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "Resize",
                 x,

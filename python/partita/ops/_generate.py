@@ -22,7 +22,7 @@ class Fill(Operator):
 
     def __call__(self, dtype: DTypeLike | None, shape: Ints, value: float) -> Tensor:
         dtype = Tensor(value).dtype if dtype is None else dtype
-        return self._apply(
+        return self._result_of(
             node_of("ConstantOfShape", shape=ints_of(shape), value=value, value_dtype=dtype)
         )
 
@@ -44,7 +44,7 @@ class Range(Operator):
     def __call__(self, start: float, limit: float | None = None, delta: float = 1) -> Tensor:
         start, limit = (0, start) if limit is None else (start, limit)
         dtype = Tensor((start, limit, delta)).dtype
-        return self._apply(
+        return self._result_of(
             node_of("Range", start=start, limit=limit, delta=delta, start_dtype=dtype)
         )
 
@@ -62,7 +62,7 @@ class EyeLike(Operator):
     dtype: DTypeLike | None = None
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("EyeLike", x, k=self.diagonal, dtype=self.dtype))
+        return self._result_of(node_of("EyeLike", x, k=self.diagonal, dtype=self.dtype))
 
 
 def eye_like(x: ArrayLike, diagonal: int = 0, dtype: DTypeLike | None = None) -> Tensor:
@@ -78,7 +78,7 @@ class UniformReal(Operator):
     dtype: DTypeLike | None = None
 
     def __call__(self, shape: Ints, low: float = 0.0, high: float = 1.0) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "RandomUniform",
                 shape=shape,
@@ -109,7 +109,7 @@ class StandardNormal(Operator):
     dtype: DTypeLike | None = None
 
     def __call__(self, shape: Ints, mean: float = 0.0, stddev: float = 1.0) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "RandomNormal",
                 shape=shape,
@@ -140,7 +140,7 @@ class RandLike(Operator):
     dtype: DTypeLike | None = None
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("RandomUniformLike", x, seed=seed_or_next(self.seed), dtype=self.dtype)
         )
 
@@ -158,7 +158,7 @@ class RandnLike(Operator):
     dtype: DTypeLike | None = None
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("RandomNormalLike", x, seed=seed_or_next(self.seed), dtype=self.dtype)
         )
 
@@ -176,7 +176,9 @@ class Bernoulli(Operator):
     dtype: DTypeLike | None = None
 
     def __call__(self, p: ArrayLike) -> Tensor:
-        return self._apply(node_of("Bernoulli", p, seed=seed_or_next(self.seed), dtype=self.dtype))
+        return self._result_of(
+            node_of("Bernoulli", p, seed=seed_or_next(self.seed), dtype=self.dtype)
+        )
 
 
 def bernoulli(p: ArrayLike, seed: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
@@ -193,7 +195,7 @@ class Dropout(Operator):
     seed: int | None = None
 
     def __call__(self, x: ArrayLike) -> tuple[Tensor, ...]:
-        return self._apply_all(
+        return self._results_of(
             node_of(
                 "Dropout",
                 x,

@@ -1,4 +1,4 @@
-"""Operators that read or write at indices. A negative index counts from the end."""
+"""Operators that read or write at indices. Except in OneHot, a negative one counts from the end."""
 
 from numpy.typing import ArrayLike
 
@@ -19,7 +19,7 @@ class Gather(Operator):
     """The slices of x at `indices` along an axis, as NumPy's take gives them."""
 
     def __call__(self, x: ArrayLike, indices: ArrayLike, axis: int = 0) -> Tensor:
-        return self._apply(nodes.gather(x, indices, axis))
+        return self._result_of(nodes.gather(x, indices, axis))
 
 
 def gather(x: ArrayLike, indices: ArrayLike, axis: int = 0) -> Tensor:
@@ -31,7 +31,7 @@ class GatherD(Operator):
     """An element of x for each of `index`, as NumPy's take_along_axis gives them."""
 
     def __call__(self, x: ArrayLike, dim: int, index: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("GatherElements", x, index, own_dtype=[1], axis=nodes.one_axis(dim))
         )
 
@@ -49,7 +49,7 @@ class GatherNd(Operator):
     batch_dims: int = 0
 
     def __call__(self, x: ArrayLike, indices: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("GatherND", x, indices, own_dtype=[1], batch_dims=self.batch_dims)
         )
 
@@ -71,7 +71,7 @@ class OneHot(Operator):
         self, indices: ArrayLike, depth: int, on_value: float = 1, off_value: float = 0
     ) -> Tensor:
         values = Tensor([off_value, on_value])
-        return self._apply(
+        return self._result_of(
             node_of(
                 "OneHot", indices, values, own_dtype=[0], depth=depth, axis=self.axis, from_back=0
             )
@@ -95,7 +95,7 @@ class TensorScatterElements(Operator):
     reduction: str = "none"
 
     def __call__(self, x: ArrayLike, indices: ArrayLike, updates: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "ScatterElements",
                 x,
@@ -120,7 +120,7 @@ class TensorScatterUpdate(Operator):
     """A copy of x with `updates` in the slices whose coordinates are the rows of `indices`."""
 
     def __call__(self, x: ArrayLike, indices: ArrayLike, updates: ArrayLike) -> Tensor:
-        return self._apply(node_of("ScatterND", x, indices, updates, own_dtype=[1]))
+        return self._result_of(node_of("ScatterND", x, indices, updates, own_dtype=[1]))
 
 
 def tensor_scatter_update(x: ArrayLike, indices: ArrayLike, updates: ArrayLike) -> Tensor:
@@ -133,7 +133,7 @@ class TensorScatterAdd(Operator):
     `indices`."""
 
     def __call__(self, x: ArrayLike, indices: ArrayLike, updates: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("ScatterND", x, indices, updates, own_dtype=[1], reduction="add")
         )
 
@@ -155,7 +155,7 @@ class TensorScatter(Operator):
     def __call__(
         self, cache: ArrayLike, update: ArrayLike, positions: ArrayLike | None = None
     ) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "TensorScatter",
                 cache,

@@ -19,13 +19,13 @@ __all__ = [
 
 class _Comparison(Binary):
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
-        return self._apply(nodes.comparison(self._op, x, y))
+        return self._result_of(nodes.comparison(self._library_op, x, y))
 
 
 class Equal(_Comparison):
     """x == y, for each pair of elements."""
 
-    _op = "Equal"
+    _library_op = "Equal"
 
 
 def equal(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -36,7 +36,7 @@ def equal(x: ArrayLike, y: ArrayLike) -> Tensor:
 class NotEqual(_Comparison):
     """x != y, for each pair of elements."""
 
-    _op = "NotEqual"
+    _library_op = "NotEqual"
 
 
 def not_equal(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -47,7 +47,7 @@ def not_equal(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Greater(_Comparison):
     """x > y, for each pair of elements."""
 
-    _op = "Greater"
+    _library_op = "Greater"
 
 
 def greater(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -58,7 +58,7 @@ def greater(x: ArrayLike, y: ArrayLike) -> Tensor:
 class GreaterEqual(_Comparison):
     """x >= y, for each pair of elements."""
 
-    _op = "GreaterOrEqual"
+    _library_op = "GreaterOrEqual"
 
 
 def greater_equal(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -69,7 +69,7 @@ def greater_equal(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Less(_Comparison):
     """x < y, for each pair of elements."""
 
-    _op = "Less"
+    _library_op = "Less"
 
 
 def less(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -80,7 +80,7 @@ def less(x: ArrayLike, y: ArrayLike) -> Tensor:
 class LessEqual(_Comparison):
     """x <= y, for each pair of elements."""
 
-    _op = "LessOrEqual"
+    _library_op = "LessOrEqual"
 
 
 def less_equal(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -92,7 +92,7 @@ class Select(Operator):
     """The element of x where `cond` is true, and that of y elsewhere."""
 
     def __call__(self, cond: ArrayLike, x: ArrayLike, y: ArrayLike) -> Tensor:
-        return self._apply(node_of("Where", cond, x, y, own_dtype=[0]))
+        return self._result_of(node_of("Where", cond, x, y, own_dtype=[0]))
 
 
 def select(cond: ArrayLike, x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -103,7 +103,7 @@ def select(cond: ArrayLike, x: ArrayLike, y: ArrayLike) -> Tensor:
 class LogicalNot(Unary):
     """The opposite of each bool."""
 
-    _op = "Not"
+    _library_op = "Not"
 
 
 def logical_not(x: ArrayLike) -> Tensor:
@@ -114,7 +114,7 @@ def logical_not(x: ArrayLike) -> Tensor:
 class LogicalAnd(Binary):
     """Whether both of each pair of bools are true."""
 
-    _op = "And"
+    _library_op = "And"
 
 
 def logical_and(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -125,7 +125,7 @@ def logical_and(x: ArrayLike, y: ArrayLike) -> Tensor:
 class LogicalOr(Binary):
     """Whether either of each pair of bools is true."""
 
-    _op = "Or"
+    _library_op = "Or"
 
 
 def logical_or(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -136,7 +136,7 @@ def logical_or(x: ArrayLike, y: ArrayLike) -> Tensor:
 class LogicalXor(Binary):
     """Whether exactly one of each pair of bools is true."""
 
-    _op = "Xor"
+    _library_op = "Xor"
 
 
 def logical_xor(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -147,7 +147,7 @@ def logical_xor(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Invert(Unary):
     """~x, which flips all bits of each integer."""
 
-    _op = "BitwiseNot"
+    _library_op = "BitwiseNot"
 
 
 def invert(x: ArrayLike) -> Tensor:
@@ -158,7 +158,7 @@ def invert(x: ArrayLike) -> Tensor:
 class PopulationCount(Unary):
     """The number of bits that are set in each integer, as uint8."""
 
-    _op = "PopulationCount"
+    _library_op = "PopulationCount"
 
 
 def population_count(x: ArrayLike) -> Tensor:
@@ -169,7 +169,7 @@ def population_count(x: ArrayLike) -> Tensor:
 class BitwiseAnd(Binary):
     """x & y, for each pair of integers."""
 
-    _op = "BitwiseAnd"
+    _library_op = "BitwiseAnd"
 
 
 def bitwise_and(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -180,7 +180,7 @@ def bitwise_and(x: ArrayLike, y: ArrayLike) -> Tensor:
 class BitwiseOr(Binary):
     """x | y, for each pair of integers."""
 
-    _op = "BitwiseOr"
+    _library_op = "BitwiseOr"
 
 
 def bitwise_or(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -191,7 +191,7 @@ def bitwise_or(x: ArrayLike, y: ArrayLike) -> Tensor:
 class BitwiseXor(Binary):
     """x ^ y, for each pair of integers."""
 
-    _op = "BitwiseXor"
+    _library_op = "BitwiseXor"
 
 
 def bitwise_xor(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -203,7 +203,7 @@ class LeftShift(Operator):
     """x << y, for each pair of integers."""
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
-        return self._apply(node_of("BitShift", x, y, direction="LEFT"))
+        return self._result_of(node_of("BitShift", x, y, direction="LEFT"))
 
 
 def bitwise_left_shift(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -215,7 +215,7 @@ class RightShift(Operator):
     """x >> y, for each pair of integers."""
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
-        return self._apply(node_of("BitShift", x, y, direction="RIGHT"))
+        return self._result_of(node_of("BitShift", x, y, direction="RIGHT"))
 
 
 def bitwise_right_shift(x: ArrayLike, y: ArrayLike) -> Tensor:

@@ -18,7 +18,7 @@ __all__ = [
 class Abs(Unary):
     """The absolute value of each element."""
 
-    _op = "Abs"
+    _library_op = "Abs"
 
 
 def abs(x: ArrayLike) -> Tensor:
@@ -29,7 +29,7 @@ def abs(x: ArrayLike) -> Tensor:
 class Neg(Unary):
     """The negative of each element."""
 
-    _op = "Neg"
+    _library_op = "Neg"
 
 
 def neg(x: ArrayLike) -> Tensor:
@@ -40,7 +40,7 @@ def neg(x: ArrayLike) -> Tensor:
 class Sign(Unary):
     """-1, 0 or 1, by the sign of each element."""
 
-    _op = "Sign"
+    _library_op = "Sign"
 
 
 def sign(x: ArrayLike) -> Tensor:
@@ -51,7 +51,7 @@ def sign(x: ArrayLike) -> Tensor:
 class Ceil(Unary):
     """Rounds each element up."""
 
-    _op = "Ceil"
+    _library_op = "Ceil"
 
 
 def ceil(x: ArrayLike) -> Tensor:
@@ -62,7 +62,7 @@ def ceil(x: ArrayLike) -> Tensor:
 class Floor(Unary):
     """Rounds each element down."""
 
-    _op = "Floor"
+    _library_op = "Floor"
 
 
 def floor(x: ArrayLike) -> Tensor:
@@ -73,7 +73,7 @@ def floor(x: ArrayLike) -> Tensor:
 class Round(Unary):
     """Rounds each element to the nearest whole number, and a tie to the even one."""
 
-    _op = "Round"
+    _library_op = "Round"
 
 
 def round(x: ArrayLike) -> Tensor:
@@ -84,7 +84,7 @@ def round(x: ArrayLike) -> Tensor:
 class Reciprocal(Unary):
     """1 / x, for each element."""
 
-    _op = "Reciprocal"
+    _library_op = "Reciprocal"
 
 
 def reciprocal(x: ArrayLike) -> Tensor:
@@ -95,7 +95,7 @@ def reciprocal(x: ArrayLike) -> Tensor:
 class Square(Unary):
     """The square of each element."""
 
-    _op = "Square"
+    _library_op = "Square"
 
 
 def square(x: ArrayLike) -> Tensor:
@@ -106,7 +106,7 @@ def square(x: ArrayLike) -> Tensor:
 class Sqrt(Unary):
     """The square root of each element."""
 
-    _op = "Sqrt"
+    _library_op = "Sqrt"
 
 
 def sqrt(x: ArrayLike) -> Tensor:
@@ -117,7 +117,7 @@ def sqrt(x: ArrayLike) -> Tensor:
 class Rsqrt(Unary):
     """1 / sqrt(x), for each element."""
 
-    _op = "Rsqrt"
+    _library_op = "Rsqrt"
 
 
 def rsqrt(x: ArrayLike) -> Tensor:
@@ -128,7 +128,7 @@ def rsqrt(x: ArrayLike) -> Tensor:
 class Exp(Unary):
     """e to the power of each element."""
 
-    _op = "Exp"
+    _library_op = "Exp"
 
 
 def exp(x: ArrayLike) -> Tensor:
@@ -139,7 +139,7 @@ def exp(x: ArrayLike) -> Tensor:
 class Expm1(Unary):
     """exp(x) - 1, which keeps its precision where x is near 0."""
 
-    _op = "Expm1"
+    _library_op = "Expm1"
 
 
 def expm1(x: ArrayLike) -> Tensor:
@@ -150,7 +150,7 @@ def expm1(x: ArrayLike) -> Tensor:
 class Log(Unary):
     """The natural logarithm of each element."""
 
-    _op = "Log"
+    _library_op = "Log"
 
 
 def log(x: ArrayLike) -> Tensor:
@@ -161,7 +161,7 @@ def log(x: ArrayLike) -> Tensor:
 class Log1p(Unary):
     """log(1 + x), which keeps its precision where x is near 0."""
 
-    _op = "Log1p"
+    _library_op = "Log1p"
 
 
 def log1p(x: ArrayLike) -> Tensor:
@@ -172,7 +172,7 @@ def log1p(x: ArrayLike) -> Tensor:
 class Erf(Unary):
     """The error function of each element."""
 
-    _op = "Erf"
+    _library_op = "Erf"
 
 
 def erf(x: ArrayLike) -> Tensor:
@@ -183,7 +183,7 @@ def erf(x: ArrayLike) -> Tensor:
 class Erfc(Unary):
     """1 - erf(x), which keeps its precision where x is large."""
 
-    _op = "Erfc"
+    _library_op = "Erfc"
 
 
 def erfc(x: ArrayLike) -> Tensor:
@@ -194,7 +194,7 @@ def erfc(x: ArrayLike) -> Tensor:
 class Sin(Unary):
     """The sine of each element, in radians."""
 
-    _op = "Sin"
+    _library_op = "Sin"
 
 
 def sin(x: ArrayLike) -> Tensor:
@@ -205,7 +205,7 @@ def sin(x: ArrayLike) -> Tensor:
 class Cos(Unary):
     """The cosine of each element, in radians."""
 
-    _op = "Cos"
+    _library_op = "Cos"
 
 
 def cos(x: ArrayLike) -> Tensor:
@@ -216,7 +216,7 @@ def cos(x: ArrayLike) -> Tensor:
 class Tan(Unary):
     """The tangent of each element, in radians."""
 
-    _op = "Tan"
+    _library_op = "Tan"
 
 
 def tan(x: ArrayLike) -> Tensor:
@@ -227,7 +227,7 @@ def tan(x: ArrayLike) -> Tensor:
 class Asin(Unary):
     """The inverse sine of each element, from -pi/2 to pi/2."""
 
-    _op = "Asin"
+    _library_op = "Asin"
 
 
 def asin(x: ArrayLike) -> Tensor:
@@ -238,7 +238,7 @@ def asin(x: ArrayLike) -> Tensor:
 class ACos(Unary):
     """The inverse cosine of each element, from 0 to pi."""
 
-    _op = "Acos"
+    _library_op = "Acos"
 
 
 def acos(x: ArrayLike) -> Tensor:
@@ -249,7 +249,7 @@ def acos(x: ArrayLike) -> Tensor:
 class Atan(Unary):
     """The inverse tangent of each element, from -pi/2 to pi/2."""
 
-    _op = "Atan"
+    _library_op = "Atan"
 
 
 def atan(x: ArrayLike) -> Tensor:
@@ -260,7 +260,7 @@ def atan(x: ArrayLike) -> Tensor:
 class Atan2(Binary):
     """atan(x / y), from -pi to pi, in the quadrant that their signs give."""
 
-    _op = "Atan2"
+    _library_op = "Atan2"
 
 
 def atan2(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -271,7 +271,7 @@ def atan2(x: ArrayLike, y: ArrayLike) -> Tensor:
 class Sinh(Unary):
     """The hyperbolic sine of each element."""
 
-    _op = "Sinh"
+    _library_op = "Sinh"
 
 
 def sinh(x: ArrayLike) -> Tensor:
@@ -282,7 +282,7 @@ def sinh(x: ArrayLike) -> Tensor:
 class Cosh(Unary):
     """The hyperbolic cosine of each element."""
 
-    _op = "Cosh"
+    _library_op = "Cosh"
 
 
 def cosh(x: ArrayLike) -> Tensor:
@@ -293,7 +293,7 @@ def cosh(x: ArrayLike) -> Tensor:
 class Asinh(Unary):
     """The inverse hyperbolic sine of each element."""
 
-    _op = "Asinh"
+    _library_op = "Asinh"
 
 
 def asinh(x: ArrayLike) -> Tensor:
@@ -304,7 +304,7 @@ def asinh(x: ArrayLike) -> Tensor:
 class Acosh(Unary):
     """The inverse hyperbolic cosine of each element."""
 
-    _op = "Acosh"
+    _library_op = "Acosh"
 
 
 def acosh(x: ArrayLike) -> Tensor:
@@ -315,7 +315,7 @@ def acosh(x: ArrayLike) -> Tensor:
 class Atanh(Unary):
     """The inverse hyperbolic tangent of each element."""
 
-    _op = "Atanh"
+    _library_op = "Atanh"
 
 
 def atanh(x: ArrayLike) -> Tensor:
@@ -326,7 +326,7 @@ def atanh(x: ArrayLike) -> Tensor:
 class IsFinite(Unary):
     """Whether each element is neither infinite nor NaN."""
 
-    _op = "IsFinite"
+    _library_op = "IsFinite"
 
 
 def isfinite(x: ArrayLike) -> Tensor:
@@ -337,7 +337,7 @@ def isfinite(x: ArrayLike) -> Tensor:
 class IsInf(Unary):
     """Whether each element is infinite."""
 
-    _op = "IsInf"
+    _library_op = "IsInf"
 
 
 def isinf(x: ArrayLike) -> Tensor:
@@ -348,7 +348,7 @@ def isinf(x: ArrayLike) -> Tensor:
 class IsNan(Unary):
     """Whether each element is NaN."""
 
-    _op = "IsNaN"
+    _library_op = "IsNaN"
 
 
 def isnan(x: ArrayLike) -> Tensor:

@@ -23,8 +23,8 @@ class MatMul(Operator):
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
         if not (self.transpose_a or self.transpose_b):
-            return self._apply(node_of("MatMul", x, y))
-        return self._apply(
+            return self._result_of(node_of("MatMul", x, y))
+        return self._result_of(
             node_of(
                 "Gemm", x, y, alpha=1.0, beta=1.0, transA=self.transpose_a, transB=self.transpose_b
             )
@@ -47,9 +47,9 @@ class BatchMatMul(Operator):
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
         if not (self.transpose_a or self.transpose_b):
-            return self._apply(node_of("MatMul", x, y))
+            return self._result_of(node_of("MatMul", x, y))
         left, right = "ji" if self.transpose_a else "ij", "kj" if self.transpose_b else "jk"
-        return self._apply(node_of("Einsum", x, y, equation=f"...{left},...{right}->...ik"))
+        return self._result_of(node_of("Einsum", x, y, equation=f"...{left},...{right}->...ik"))
 
 
 def bmm(x: ArrayLike, y: ArrayLike, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
@@ -67,7 +67,7 @@ class Gemm(Operator):
     transpose_b: bool = False
 
     def __call__(self, a: ArrayLike, b: ArrayLike, c: ArrayLike | None = None) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "Gemm",
                 a,
@@ -101,7 +101,7 @@ class Einsum(Operator):
     equation: str
 
     def __call__(self, operands: Sequence[ArrayLike]) -> Tensor:
-        return self._apply(node_of("Einsum", *operands, equation=self.equation))
+        return self._result_of(node_of("Einsum", *operands, equation=self.equation))
 
 
 def einsum(equation: str, *operands: ArrayLike) -> Tensor:
@@ -124,7 +124,7 @@ class Attention(Operator):
     def __call__(
         self, query: ArrayLike, key: ArrayLike, value: ArrayLike, mask: ArrayLike | None = None
     ) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "Attention",
                 query,
@@ -171,7 +171,7 @@ class RotaryEmbedding(Operator):
     def __call__(
         self, x: ArrayLike, cos: ArrayLike, sin: ArrayLike, positions: ArrayLike | None = None
     ) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "RotaryEmbedding",
                 x,

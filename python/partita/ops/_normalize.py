@@ -22,7 +22,7 @@ class Softmax(Operator):
     axis: int = -1
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Softmax", x, axis=self.axis))
+        return self._result_of(node_of("Softmax", x, axis=self.axis))
 
 
 def softmax(x: ArrayLike, axis: int = -1) -> Tensor:
@@ -37,7 +37,7 @@ class LogSoftmax(Operator):
     axis: int = -1
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("LogSoftmax", x, axis=self.axis))
+        return self._result_of(node_of("LogSoftmax", x, axis=self.axis))
 
 
 def log_softmax(x: ArrayLike, axis: int = -1) -> Tensor:
@@ -52,7 +52,7 @@ class Hardmax(Operator):
     axis: int = -1
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Hardmax", x, axis=self.axis))
+        return self._result_of(node_of("Hardmax", x, axis=self.axis))
 
 
 def hardmax(x: ArrayLike, axis: int = -1) -> Tensor:
@@ -69,7 +69,7 @@ class BatchNorm(Operator):
     def __call__(
         self, x: ArrayLike, scale: ArrayLike, bias: ArrayLike, mean: ArrayLike, variance: ArrayLike
     ) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("BatchNormalization", x, scale, bias, mean, variance, epsilon=self.epsilon)
         )
 
@@ -94,7 +94,7 @@ class GroupNorm(Operator):
     epsilon: float = 1e-5
 
     def __call__(self, x: ArrayLike, scale: ArrayLike, bias: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "GroupNormalization",
                 x,
@@ -120,7 +120,9 @@ class InstanceNorm(Operator):
     epsilon: float = 1e-5
 
     def __call__(self, x: ArrayLike, scale: ArrayLike, bias: ArrayLike) -> Tensor:
-        return self._apply(node_of("InstanceNormalization", x, scale, bias, epsilon=self.epsilon))
+        return self._result_of(
+            node_of("InstanceNormalization", x, scale, bias, epsilon=self.epsilon)
+        )
 
 
 def instance_norm(x: ArrayLike, scale: ArrayLike, bias: ArrayLike, epsilon: float = 1e-5) -> Tensor:
@@ -137,7 +139,7 @@ class LayerNorm(Operator):
     epsilon: float = 1e-5
 
     def __call__(self, x: ArrayLike, gamma: ArrayLike, beta: ArrayLike | None = None) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "LayerNormalization",
                 x,
@@ -170,7 +172,7 @@ class RmsNorm(Operator):
     epsilon: float = 1e-6
 
     def __call__(self, x: ArrayLike, gamma: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("RMSNormalization", x, gamma, axis=self.axis, epsilon=self.epsilon)
         )
 
@@ -187,7 +189,7 @@ class L2Normalize(Operator):
     axis: int = 0
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("LpNormalization", x, axis=self.axis))
+        return self._result_of(node_of("LpNormalization", x, axis=self.axis))
 
 
 def l2_normalize(x: ArrayLike, axis: int = 0) -> Tensor:
@@ -206,7 +208,7 @@ class LRN(Operator):
     bias: float = 1.0
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("LRN", x, size=self.size, alpha=self.alpha, beta=self.beta, bias=self.bias)
         )
 
@@ -226,7 +228,7 @@ class MeanVarianceNorm(Operator):
     axes: Ints = (0, 2, 3)
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("MeanVarianceNormalization", x, axes=self.axes))
+        return self._result_of(node_of("MeanVarianceNormalization", x, axes=self.axes))
 
 
 def mean_variance_norm(x: ArrayLike, axes: Ints = (0, 2, 3)) -> Tensor:
@@ -244,7 +246,7 @@ class NLLLoss(Operator):
     reduction: str = "mean"
 
     def __call__(self, x: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "NegativeLogLikelihoodLoss",
                 x,
@@ -279,7 +281,7 @@ class CrossEntropy(Operator):
     reduction: str = "mean"
 
     def __call__(self, x: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "SoftmaxCrossEntropyLoss",
                 x,

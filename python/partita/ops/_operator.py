@@ -1,10 +1,9 @@
 """What all operator classes share: a pin, settings, and how a call becomes a node."""
 
-import copy
-import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 from numpy.typing import ArrayLike
@@ -16,6 +15,8 @@ from partita._tensor import Tensor
 from partita._tracing.arguments import node_of, tensor_of
 from partita._tracing.node import Node, run_node, run_unpinned
 from partita._tracing.trace import ACTIVE, Trace
+
+_BY_EITHER, _NO_DEFAULT = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
 
 
 class Primitive:
@@ -59,45 +60,35 @@ class Primitive:
 class Operator(Primitive):
     """One of the library's operators. A subclass's `__call__` makes a node and applies it."""
 
-    _settings: ClassVar[tuple[str, ...]] = ()  # The names of its constructor's arguments.
-    # The order in which a call takes them by position, if it is not the constructor's.
+    _settings: Mapping[str, Any] = MappingProxyType({})  # The arguments that it was made with.
+    # The order in which a call takes settings by position, if it is not the constructor's.
     _settings_in_calls: ClassVar[tuple[str, ...]] = ()
-    _copy_of: "Operator | None" = None  # Set in the copy that serves a call with other settings.
+    _stands_for: "Operator | None" = None  # See _taking_settings.
 
-    def _apply(self, node: Node) -> Tensor:
-        return self._apply_all(node)[0]
+    def _result_of(self, node: Node) -> Tensor:
+        return self._results_of(node)[0]
 
-    def _apply_all(self, node: Node) -> tuple[Tensor, ...]:
-        trace = ACTIVE.get()
-        return run_node(node, (self._copy_of or self)._name_in(trace), self._pin, trace)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        super().__setattr__(name, value)
-        if name in self._settings and "_revision" in vars(self):
-            self._revision.advance()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickles of release 0.1 have the settings in a dict of their own."""
-        vars(self).update(state)
-        vars(self).update(vars(self).pop("_settings", {}))
+    def _results_of(self, node: Node) -> tuple[Tensor, ...]:
+        trace, owner = ACTIVE.get(), self if self._stands_for is None else self._stands_for
+        return run_node(node, owner._name_in(trace), owner._pin, trace)
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._settings)
+        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
         return f"{type(self).__name__}({settings})"
 
 
 class Unary(Operator):
-    _op: ClassVar[str]  # As `partita ops` names it.
+    _library_op: ClassVar[str]  # As `partita ops` names it.
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of(self._op, x))
+        return self._result_of(node_of(self._library_op, x))
 
 
 class Binary(Operator):
-    _op: ClassVar[str]
+    _library_op: ClassVar[str]
 
     def __call__(self, x: ArrayLike, y: ArrayLike) -> Tensor:
-        return self._apply(node_of(self._op, x, y))
+        return self._result_of(node_of(self._library_op, x, y))
 
 
 def apply(label: str, node: Node) -> Tensor:
@@ -110,39 +101,61 @@ def as_tensor(x: ArrayLike) -> Tensor:
     return cast(Tensor, tensor_of(x))
 
 
-def _showing_signature(init: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(init)
-    def checked(self: Operator, /, *args: Any, **kwargs: Any) -> None:
-        try:
-            init(self, *args, **kwargs)
-        except TypeError as error:
-            kind = type(self)
-            raise TypeError(f"{kind.__name__}{inspect.signature(kind)}: {error}") from None
+class _Setting:
+    """Reads one setting of an operator as an attribute."""
 
-    return checked
+    def __init__(self, parameter: inspect.Parameter) -> None:
+        self._name, self._default = parameter.name, parameter.default
+
+    def __get__(self, operator: Operator | None, kind: type) -> Any:
+        return self if operator is None else operator._settings.get(self._name, self._default)
+
+
+def _keeping_settings(signature: inspect.Signature) -> Callable[..., None]:
+    """A constructor of this signature, which keeps its arguments in a dict."""
+    names = tuple(signature.parameters)
+
+    def __init__(self: Operator, /, *args: Any, **kwargs: Any) -> None:
+        if len(args) == len(names) and not kwargs:  # As the functions call it; `bind` is slow.
+            self._settings = dict(zip(names, args, strict=True))
+            return
+        try:
+            self._settings = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}{signature}: {error}") from None
+
+    first = inspect.Parameter("self", _BY_EITHER)
+    vars(__init__).update(__signature__=inspect.Signature([first, *signature.parameters.values()]))
+    return __init__
 
 
 def _taking_settings(
-    call: Callable[..., Any], settings: list[inspect.Parameter]
+    declared: Callable[..., Any], settings: list[inspect.Parameter]
 ) -> Callable[..., Any]:
-    """Lets `call` take the `settings` after its own arguments, as in `Softmax()(x, axis=0)`."""
-    declared = inspect.signature(call)
-    full = declared.replace(parameters=[*declared.parameters.values(), *settings])
-    names, own = {setting.name for setting in settings}, len(declared.parameters)
+    """Lets the `declared` call take `settings` after its own arguments, as in `Softmax()(x, 0)`.
 
-    @functools.wraps(call)
-    def extended(*args: Any, **kwargs: Any) -> Any:
-        if len(args) <= own and names.isdisjoint(kwargs):
-            return call(*args, **kwargs)
-        given = full.bind(*args, **kwargs).arguments
-        twin = copy.copy(given["self"])
-        vars(twin).update(
-            {n: given.pop(n) for n in names & given.keys()}, _copy_of=given.pop("self")
-        )
-        return call(twin, **given)
+    It runs on a stand-in that has only the settings. So the attributes of a user's subclass, which
+    may have the same names, have no effect on it.
+    """
+    own = inspect.signature(declared)
+    full = own.replace(parameters=[*own.parameters.values(), *settings])
+    names, count = {setting.name for setting in settings}, len(own.parameters) - 1
 
-    vars(extended).update(__signature__=full)
-    return extended
+    @functools.wraps(declared)
+    def call(self: Operator, /, *args: Any, **kwargs: Any) -> Any:
+        kind = type(self)
+        while kind.__module__.partition(".")[0] != "partita":
+            kind = next(base for base in kind.__bases__ if issubclass(base, Operator))
+        stand_in = object.__new__(kind)
+        stand_in._settings, stand_in._stands_for = self._settings, self
+        if len(args) <= count and names.isdisjoint(kwargs):
+            return declared(stand_in, *args, **kwargs)
+        given = full.bind(stand_in, *args, **kwargs).arguments
+        stand_in._settings = {**self._settings, **{n: given.pop(n) for n in names & given.keys()}}
+        return declared(**given)
+
+    vars(call).update(__signature__=full)
+    return call
 
 
 Class = TypeVar("Class", bound=type[Operator])
@@ -150,14 +163,22 @@ Class = TypeVar("Class", bound=type[Operator])
 
 @dataclass_transform(eq_default=False)
 def with_settings(kind: Class) -> Class:
-    """Makes an operator a dataclass, whose fields are its settings. One that has a default may
-    also be given in a call."""
-    members: Any = dataclasses.dataclass(kind, eq=False, repr=False)
-    parameters = inspect.signature(kind).parameters
-    kind._settings = tuple(parameters)
-    ordered = [parameters[name] for name in kind._settings_in_calls or parameters]
-    members.__init__ = _showing_signature(members.__init__)
+    """Gives an operator a constructor whose arguments are its fields, as a dataclass has. A setting
+    that has a default may also be given in a call."""
+    fields = [
+        inspect.Parameter(
+            name, _BY_EITHER, default=vars(kind).get(name, _NO_DEFAULT), annotation=hint
+        )
+        for name, hint in inspect.get_annotations(kind).items()
+        if not name.startswith("_")
+    ]
+    signature = inspect.Signature(fields)
+    ordered = [signature.parameters[name] for name in kind._settings_in_calls] or fields
+    members: Any = kind
+    members.__init__ = _keeping_settings(signature)
     members.__call__ = _taking_settings(
-        members.__call__, [p for p in ordered if p.default is not p.empty]
+        members.__call__, [p for p in ordered if p.default is not _NO_DEFAULT]
     )
+    for field in fields:
+        setattr(kind, field.name, _Setting(field))
     return kind

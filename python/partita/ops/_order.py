@@ -20,7 +20,7 @@ class Argmax(Operator):
     keep_dims: bool = False
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("ArgMax", x, axis=self.axis, keepdims=self.keep_dims))
+        return self._result_of(node_of("ArgMax", x, axis=self.axis, keepdims=self.keep_dims))
 
 
 def argmax(x: ArrayLike, axis: int = -1, keep_dims: bool = False) -> Tensor:
@@ -36,7 +36,7 @@ class Argmin(Operator):
     keep_dims: bool = False
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("ArgMin", x, axis=self.axis, keepdims=self.keep_dims))
+        return self._result_of(node_of("ArgMin", x, axis=self.axis, keepdims=self.keep_dims))
 
 
 def argmin(x: ArrayLike, axis: int = -1, keep_dims: bool = False) -> Tensor:
@@ -52,7 +52,7 @@ class ArgMaxWithValue(Operator):
     keep_dims: bool = False
 
     def __call__(self, x: ArrayLike) -> tuple[Tensor, ...]:
-        return self._apply_all(
+        return self._results_of(
             node_of("ArgMaxWithValue", x, axis=self.axis, keepdims=self.keep_dims)
         )
 
@@ -70,7 +70,7 @@ class ArgMinWithValue(Operator):
     keep_dims: bool = False
 
     def __call__(self, x: ArrayLike) -> tuple[Tensor, ...]:
-        return self._apply_all(
+        return self._results_of(
             node_of("ArgMinWithValue", x, axis=self.axis, keepdims=self.keep_dims)
         )
 
@@ -89,7 +89,7 @@ class CumSum(Operator):
     reverse: bool = False
 
     def __call__(self, x: ArrayLike, axis: int) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("CumSum", x, axis=axis, exclusive=self.exclusive, reverse=self.reverse)
         )
 
@@ -109,7 +109,7 @@ class CumProd(Operator):
     reverse: bool = False
 
     def __call__(self, x: ArrayLike, axis: int) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("CumProd", x, axis=axis, exclusive=self.exclusive, reverse=self.reverse)
         )
 
@@ -130,7 +130,7 @@ class TopK(Operator):
     _settings_in_calls = ("axis", "largest", "sorted")
 
     def __call__(self, x: ArrayLike, k: int) -> tuple[Tensor, ...]:
-        return self._apply_all(
+        return self._results_of(
             node_of("TopK", x, k=k, axis=self.axis, largest=self.largest, sorted=self.sorted)
         )
 

@@ -22,7 +22,7 @@ class StridedSlice(Operator):
     """x[begin[0]:end[0]:strides[0], begin[1]:end[1]:strides[1], ...]"""
 
     def __call__(self, x: ArrayLike, begin: Ints, end: Ints, strides: Ints) -> Tensor:
-        return self._apply(nodes.strided_slice(x, begin, end, strides))
+        return self._result_of(nodes.strided_slice(x, begin, end, strides))
 
 
 def strided_slice(x: ArrayLike, begin: Ints, end: Ints, strides: Ints) -> Tensor:
@@ -39,7 +39,7 @@ class Slice(Operator):
             dims = list(zip(starts, sizes, x.shape, strict=True))
             ends = tuple(whole if n == -1 else start + n for start, n, whole in dims)
             if all(0 <= s <= e <= whole for s, e, whole in zip(starts, ends, x.shape, strict=True)):
-                return self._apply(node_of("Slice", x, starts=starts, ends=ends))
+                return self._result_of(node_of("Slice", x, starts=starts, ends=ends))
         raise ValueError(f"a block of {sizes} at {starts} does not lie in a tensor of {x.shape}")
 
 
@@ -55,7 +55,7 @@ class Concat(Operator):
     axis: int = 0
 
     def __call__(self, tensors: Sequence[ArrayLike]) -> Tensor:
-        return self._apply(node_of("Concat", *tensors, axis=nodes.one_axis(self.axis)))
+        return self._result_of(node_of("Concat", *tensors, axis=nodes.one_axis(self.axis)))
 
 
 def concat(tensors: Sequence[ArrayLike], axis: int = 0) -> Tensor:
@@ -71,7 +71,7 @@ class Split(Operator):
     output_num: int = 1
 
     def __call__(self, x: ArrayLike) -> tuple[Tensor, ...]:
-        return self._apply_all(node_of("Split", x, axis=self.axis, num_outputs=self.output_num))
+        return self._results_of(node_of("Split", x, axis=self.axis, num_outputs=self.output_num))
 
 
 def split(x: ArrayLike, split_size_or_sections: Ints, axis: int = 0) -> tuple[Tensor, ...]:
@@ -100,7 +100,7 @@ class Pad(Operator):
 
     def __call__(self, x: ArrayLike) -> Tensor:
         amounts = [amount for pair in reversed(self.paddings) for amount in pair]
-        return self._apply(_pad_node(x, amounts, "constant", None))
+        return self._result_of(_pad_node(x, amounts, "constant", None))
 
 
 def pad(
@@ -119,7 +119,7 @@ class CenterCropPad(Operator):
     axes: Ints | None = None
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("CenterCropPad", x, shape=self.shape, axes=self.axes))
+        return self._result_of(node_of("CenterCropPad", x, shape=self.shape, axes=self.axes))
 
 
 def center_crop_pad(x: ArrayLike, shape: Ints, axes: Ints | None = None) -> Tensor:
@@ -134,7 +134,7 @@ class Tril(Operator):
     diagonal: int = 0
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Trilu", x, k=self.diagonal, upper=0))
+        return self._result_of(node_of("Trilu", x, k=self.diagonal, upper=0))
 
 
 def tril(x: ArrayLike, diagonal: int = 0) -> Tensor:
@@ -149,7 +149,7 @@ class Triu(Operator):
     diagonal: int = 0
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("Trilu", x, k=self.diagonal))
+        return self._result_of(node_of("Trilu", x, k=self.diagonal))
 
 
 def triu(x: ArrayLike, diagonal: int = 0) -> Tensor:

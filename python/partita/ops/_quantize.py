@@ -24,7 +24,7 @@ class Quantize(Operator):
     def __call__(
         self, x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike | None = None
     ) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "QuantizeLinear",
                 x,
@@ -62,7 +62,7 @@ class Dequantize(Operator):
     def __call__(
         self, x: ArrayLike, scale: ArrayLike, zero_point: ArrayLike | None = None
     ) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of(
                 "DequantizeLinear",
                 x,
@@ -92,7 +92,7 @@ class DynamicQuantize(Operator):
     point."""
 
     def __call__(self, x: ArrayLike) -> tuple[Tensor, ...]:
-        return self._apply_all(node_of("DynamicQuantizeLinear", x))
+        return self._results_of(node_of("DynamicQuantizeLinear", x))
 
 
 def dynamic_quantize(x: ArrayLike) -> tuple[Tensor, ...]:
@@ -111,7 +111,7 @@ class MatMulInteger(Operator):
         a_zero_point: ArrayLike | None = None,
         b_zero_point: ArrayLike | None = None,
     ) -> Tensor:
-        return self._apply(
+        return self._result_of(
             node_of("MatMulInteger", a, b, a_zero_point, b_zero_point, own_dtype=[0, 1, 2, 3])
         )
 

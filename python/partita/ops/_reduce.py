@@ -19,17 +19,17 @@ __all__ = [
 
 @with_settings
 class _Reduction(Operator):
-    _op: ClassVar[str]
+    _library_op: ClassVar[str]
     keep_dims: bool = False
 
     def __call__(self, x: ArrayLike, axis: Ints | None = ()) -> Tensor:
-        return self._apply(nodes.reduction(self._op, x, axis, self.keep_dims))
+        return self._result_of(nodes.reduction(self._library_op, x, axis, self.keep_dims))
 
 
 class ReduceSum(_Reduction):
     """The sum over the given axes, or over all. With `keep_dims` they stay, with size 1."""
 
-    _op = "ReduceSum"
+    _library_op = "ReduceSum"
 
 
 def reduce_sum(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -40,7 +40,7 @@ def reduce_sum(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) ->
 class ReduceMean(_Reduction):
     """The mean over the given axes, or over all. With `keep_dims` they stay, with size 1."""
 
-    _op = "ReduceMean"
+    _library_op = "ReduceMean"
 
 
 def reduce_mean(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -51,7 +51,7 @@ def reduce_mean(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -
 class ReduceProd(_Reduction):
     """The product over the given axes, or over all. With `keep_dims` they stay, with size 1."""
 
-    _op = "ReduceProd"
+    _library_op = "ReduceProd"
 
 
 def reduce_prod(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -63,7 +63,7 @@ class ReduceMax(_Reduction):
     """The largest element over the given axes, or over all. With `keep_dims` they stay, with
     size 1."""
 
-    _op = "ReduceMax"
+    _library_op = "ReduceMax"
 
 
 def reduce_max(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -76,7 +76,7 @@ class ReduceMin(_Reduction):
     """The smallest element over the given axes, or over all. With `keep_dims` they stay, with
     size 1."""
 
-    _op = "ReduceMin"
+    _library_op = "ReduceMin"
 
 
 def reduce_min(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -89,7 +89,7 @@ class ReduceL1(_Reduction):
     """The sum of absolute values over the given axes, or over all. With `keep_dims` they stay,
     with size 1."""
 
-    _op = "ReduceL1"
+    _library_op = "ReduceL1"
 
 
 def reduce_l1(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -102,7 +102,7 @@ class ReduceL2(_Reduction):
     """The root of the sum of squares over the given axes, or over all. With `keep_dims` they
     stay, with size 1."""
 
-    _op = "ReduceL2"
+    _library_op = "ReduceL2"
 
 
 def reduce_l2(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -115,7 +115,7 @@ class ReduceSumSquare(_Reduction):
     """The sum of squares over the given axes, or over all. With `keep_dims` they stay, with size
     1."""
 
-    _op = "ReduceSumSquare"
+    _library_op = "ReduceSumSquare"
 
 
 def reduce_sum_square(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -128,7 +128,7 @@ class ReduceLogSum(_Reduction):
     """The logarithm of the sum over the given axes, or over all. With `keep_dims` they stay,
     with size 1."""
 
-    _op = "ReduceLogSum"
+    _library_op = "ReduceLogSum"
 
 
 def reduce_log_sum(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:
@@ -141,7 +141,7 @@ class ReduceLogSumExp(_Reduction):
     """log(sum(exp(x))), without overflow, over the given axes, or over all. With `keep_dims`
     they stay, with size 1."""
 
-    _op = "ReduceLogSumExp"
+    _library_op = "ReduceLogSumExp"
 
 
 def reduce_log_sum_exp(x: ArrayLike, axis: Ints | None = (), keep_dims: bool = False) -> Tensor:

@@ -20,7 +20,7 @@ class Reshape(Operator):
     """The same elements in another shape, of which one size may be -1."""
 
     def __call__(self, x: ArrayLike, shape: Ints) -> Tensor:
-        return self._apply(nodes.reshape(x, shape))
+        return self._result_of(nodes.reshape(x, shape))
 
 
 def reshape(x: ArrayLike, shape: Ints) -> Tensor:
@@ -31,7 +31,7 @@ def reshape(x: ArrayLike, shape: Ints) -> Tensor:
 class Flatten(Unary):
     """A matrix with a row for each position of the first dimension."""
 
-    _op = "Flatten"
+    _library_op = "Flatten"
 
 
 def flatten(x: ArrayLike) -> Tensor:
@@ -46,7 +46,7 @@ class Squeeze(Operator):
     axis: Ints | None = ()
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(nodes.squeeze(x, self.axis))
+        return self._result_of(nodes.squeeze(x, self.axis))
 
 
 def squeeze(x: ArrayLike, axis: Ints | None = ()) -> Tensor:
@@ -58,7 +58,7 @@ class ExpandDims(Operator):
     """Inserts dimensions of size 1."""
 
     def __call__(self, x: ArrayLike, axis: Ints) -> Tensor:
-        return self._apply(nodes.expand_dims(x, axis))
+        return self._result_of(nodes.expand_dims(x, axis))
 
 
 def expand_dims(x: ArrayLike, axis: Ints) -> Tensor:
@@ -70,7 +70,7 @@ class Transpose(Operator):
     """Reorders the dimensions, or reverses them."""
 
     def __call__(self, x: ArrayLike, input_perm: Ints | None = None) -> Tensor:
-        return self._apply(nodes.transpose(x, input_perm))
+        return self._result_of(nodes.transpose(x, input_perm))
 
 
 def transpose(x: ArrayLike, input_perm: Ints | None = None) -> Tensor:
@@ -91,7 +91,7 @@ class BroadcastTo(Operator):
             n != -1 and m not in (1, n) for m, n in zip(own, sizes, strict=True)
         ):
             raise ValueError(f"a tensor of {x.shape} does not broadcast to {sizes}")
-        return self._apply(node_of("Expand", x, shape=[1 if n == -1 else n for n in sizes]))
+        return self._result_of(node_of("Expand", x, shape=[1 if n == -1 else n for n in sizes]))
 
 
 def broadcast_to(x: ArrayLike, shape: Ints) -> Tensor:
@@ -106,7 +106,7 @@ class Tile(Operator):
         x, repeats = as_tensor(x), ints_of(multiples)
         if len(repeats) > x.ndim:
             x = x.reshape((1,) * (len(repeats) - x.ndim) + x.shape)
-        return self._apply(node_of("Tile", x, repeats=(1,) * (x.ndim - len(repeats)) + repeats))
+        return self._result_of(node_of("Tile", x, repeats=(1,) * (x.ndim - len(repeats)) + repeats))
 
 
 def tile(x: ArrayLike, multiples: Ints) -> Tensor:
@@ -123,7 +123,7 @@ class DepthToSpace(Operator):
     mode: str = "DCR"
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("DepthToSpace", x, blocksize=self.blocksize, mode=self.mode))
+        return self._result_of(node_of("DepthToSpace", x, blocksize=self.blocksize, mode=self.mode))
 
 
 def depth_to_space(x: ArrayLike, blocksize: int, mode: str = "DCR") -> Tensor:
@@ -139,7 +139,7 @@ class SpaceToDepth(Operator):
     blocksize: int
 
     def __call__(self, x: ArrayLike) -> Tensor:
-        return self._apply(node_of("SpaceToDepth", x, blocksize=self.blocksize))
+        return self._result_of(node_of("SpaceToDepth", x, blocksize=self.blocksize))
 
 
 def space_to_depth(x: ArrayLike, blocksize: int) -> Tensor:
@@ -150,7 +150,7 @@ def space_to_depth(x: ArrayLike, blocksize: int) -> Tensor:
 class Identity(Unary):
     """x itself. With a pin, it forces a layout."""
 
-    _op = "Identity"
+    _library_op = "Identity"
 
 
 def identity(x: ArrayLike) -> Tensor:
@@ -161,7 +161,7 @@ def identity(x: ArrayLike) -> Tensor:
 class StopGradient(Unary):
     """x itself, but no gradient passes through it."""
 
-    _op = "StopGradient"
+    _library_op = "StopGradient"
 
 
 def stop_gradient(x: ArrayLike) -> Tensor:

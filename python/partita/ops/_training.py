@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from partita._tensor import Parameter, Tensor
 from partita._tracing.trace import ACTIVE
 from partita.ops._arithmetic import addn, maximum
+from partita.ops._generate import zeros_like as zeros_like  # Old pickles look for it here.
 from partita.ops._math import sqrt
 from partita.ops._operator import as_tensor
 from partita.ops._reduce import reduce_sum
