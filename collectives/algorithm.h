@@ -57,12 +57,12 @@ struct Algorithm {
   bool uses_all_sends = true;
   bool uses_all_receives = true;
 
-  Effort (*effort)(const TensorType& type, const Hop& hop);
+  Effort (*effort)(const TensorType& type, const Hop& hop) = nullptr;
   // Exactly what `rank` gets from other ranks.
-  int64_t (*elements_received)(const Shape& shape, const Hop& hop, int rank);
+  int64_t (*elements_received)(const Shape& shape, const Hop& hop, int rank) = nullptr;
   // The working memory that `run` needs on each rank. `by_hosts` is the Group's.
-  int64_t (*scratch_elements)(const TensorType& type, const Hop& hop, bool by_hosts);
-  void (*run)(Communicator& comm, const Collective& call, std::span<std::byte> scratch);
+  int64_t (*scratch_elements)(const TensorType& type, const Hop& hop, bool by_hosts) = nullptr;
+  void (*run)(Communicator& comm, const Collective& call, std::span<std::byte> scratch) = nullptr;
 };
 
 const Algorithm& AlgorithmOf(Pattern pattern);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 #include "tensor/half.h"
@@ -58,11 +59,8 @@ inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
     {DType::kBFloat16, "bfloat16", "bf16", DTypeKind::kFloat, 2, 'V', 8},
 });
 
-inline constexpr auto kAllDTypes = [] {
-  std::array<DType, kDTypeTraits.size()> dtypes{};
-  for (size_t i = 0; i < dtypes.size(); ++i) dtypes[i] = kDTypeTraits[i].dtype;
-  return dtypes;
-}();
+inline constexpr auto kAllDTypes =
+    std::apply([](const auto&... rows) { return std::array{rows.dtype...}; }, kDTypeTraits);
 
 inline constexpr std::string_view kDTypesText =
     "float16, bfloat16, float32, float64, int8 to uint64, and bool";

@@ -117,8 +117,8 @@ class TiledKernel {
         size[l] = std::min(full[l], nest.blocks[l] - start[l]);
       }
       const Nest tile = nest.Tile(start, size);
-      for (size_t s = 0; s < staging_.stages.size(); ++s)
-        kernels_.push_back(MakeStageKernel(tile, staging_, staging_.stages[s]));
+      for (const Stage& stage : staging_.stages)
+        kernels_.push_back(MakeStageKernel(tile, staging_, stage));
     }
   }
 
