@@ -51,6 +51,10 @@ endif()
 if(PARTITA_SANITIZE)
   add_compile_options(-fsanitize=${PARTITA_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${PARTITA_SANITIZE})
+  # ccache knows only this older name of -fsanitize-ignorelist, and keys on its path as written.
+  file(RELATIVE_PATH exceptions ${PROJECT_BINARY_DIR}
+       ${PROJECT_SOURCE_DIR}/tests/support/sanitizer_exceptions.txt)
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fsanitize-blacklist=${exceptions}>)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
