@@ -53,6 +53,21 @@ std::string SumsOn(const Machine& machine, const std::string& second_reads = "x"
   return KernelsOf(PlanOf(graph, options));
 }
 
+// A tile of the softmax's rows lacks the neighbouring rows that the convolution reads.
+TEST(Fusion, StopsWhereAnOperatorReadsAcrossTheBorderOfATile) {
+  const auto kernels = [](int height) {
+    const Graph graph = Parse(fmt::format(
+        R"((float[1,1,1024,4] q, float[1,1,4,512] k, float[1,1,{},1] w) => (y) {{
+            s = MatMul(q, k)  p = Softmax(s)  y = Conv(p, w) }})",
+        height));
+    const pb::Plan plan = PlanOf(graph, 1);
+    ExpectAsUnsharded(graph, plan);
+    return KernelsOf(plan);
+  };
+  EXPECT_EQ(kernels(1), "MatMul+Softmax+Conv");
+  EXPECT_EQ(kernels(3), "MatMul+Softmax Conv");
+}
+
 TEST(Merging, SmallSumsCrossHostsTogether) {
   EXPECT_EQ(SumsOn({.merged_bytes = 1e6, .ranks_per_host = 1}),
             "MatMul MatMul MatMul all_reduce+all_reduce+all_reduce Exp Exp Exp");
