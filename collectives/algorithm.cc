@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "collectives/halo.h"
+
 namespace partita {
 namespace {
 
@@ -36,34 +38,27 @@ Effort EffortOfParts(const TensorType& type, const Hop& hop) {
   return {needed * (members - 1) / members, needed / members, members - 1};
 }
 
-bool OnlyAddsHalo(const Hop& hop) {
-  return HasHalo(hop.to) &&
-         std::ranges::equal(hop.from.dims, hop.to.dims, {}, &Cut::axes, &Cut::axes);
+// Where the parts are unequal, the rank with the largest sends that to all others.
+Effort EffortOfGather(const TensorType& type, const Hop& hop) {
+  const auto own = static_cast<double>(LargestShardBytes(type, hop.from));
+  const double peers = CountOf(hop.group) - 1;
+  return {own * peers, own, peers};
 }
 
-// The largest halo. Its size changes linearly from rank to rank, so it is enough to look at the
-// first, the middle and the last.
-double HaloBytes(const TensorType& type, const Hop& hop) {
-  int64_t most = 0;
-  for (const int halves : {0, 1, 2}) {
-    int rank = 0;
-    for (const Axis& axis : CutAxes(hop.to)) rank += (axis.size - 1) * halves / 2 * axis.stride;
-    most = std::max(most, ElementsLacking(type.shape, hop, rank));
-  }
-  return static_cast<double>(most * SizeOf(type.dtype));
+// Unless it only adds halos, some rank has none of what it needs.
+Effort EffortOfExchange(const TensorType& type, const Hop& hop) {
+  const double needed = BytesNeeded(type, hop);
+  Effort effort = EffortOfHalos(type, hop).value_or(Effort{needed, 0, CountOf(hop.group) - 1.0});
+  // A kernel that only copies its input is spared just the copy that the hop makes.
+  if (effort.peers > 0 && !HasCopiedHalo(hop.to)) effort.bytes_handled = needed;
+  return effort;
 }
 
 void RunAllToAll(Communicator& comm, const Collective& call, Scratch /*scratch*/) {
   AllToAll(comm, call.group, call.sends, call.receives);
 }
 
-// Unless it only adds a halo, some rank has none of what it needs.
-constexpr Algorithm kExchange = {.effort = [](const TensorType& type, const Hop& hop) -> Effort {
-                                   const double needed = BytesNeeded(type, hop);
-                                   const double peers = CountOf(hop.group) - 1;
-                                   if (!OnlyAddsHalo(hop)) return {needed, needed, peers};
-                                   return {HaloBytes(type, hop), needed, std::min(peers, 2.0)};
-                                 },
+constexpr Algorithm kExchange = {.effort = EffortOfExchange,
                                  .elements_received = ElementsLacking,
                                  .scratch_elements = NoScratch,
                                  .run = RunAllToAll};
@@ -71,7 +66,7 @@ constexpr Algorithm kExchange = {.effort = [](const TensorType& type, const Hop&
 constexpr Algorithm kAllGather = {
     .gathers_or_reduces = true,
     .uses_all_sends = false,
-    .effort = EffortOfParts,
+    .effort = EffortOfGather,
     .elements_received = ElementsLacking,
     .scratch_elements = NoScratch,
     .run = [](Communicator& comm, const Collective& call, Scratch /*scratch*/) {

@@ -51,7 +51,7 @@ Executor::Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& opt
   }
   for (int s = 0; s < plan_.steps_size(); ++s) {
     kernels_.push_back(Prepare(s, options));
-    if (plan_.tensors(plan_.steps(s).outputs(0)).storage() == pb::Tensor::overwrite)
+    if (plan_.tensors(shards_[plan_.steps(s).outputs(0)].base).storage() == pb::Tensor::overwrite)
       first_overwrite_ = std::min(first_overwrite_, s);
   }
 }
@@ -195,6 +195,7 @@ void Executor::RunTransfer(int step) {
         fmt::format("{} in {}{}", error.what(), Describe(plan_, current), LastSteps(plan_, step)));
   }
   const Communicator::Seconds elapsed = std::chrono::steady_clock::now() - start;
+  bytes_received_ += comm_.bytes_received() - received;
   log_.LeaveCollective(current, comm_.bytes_received() - received, elapsed.count());
 }
 

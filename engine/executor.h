@@ -58,6 +58,8 @@ class Executor {
 
   // The arena, and this rank's shards of the constants, inputs and outputs.
   int64_t memory_bytes() const { return memory_bytes_; }
+  // By the transfers of all runs so far.
+  int64_t bytes_received() const { return bytes_received_; }
 
  private:
   StepKernel Prepare(int step, const ExecutorOptions& options) const;
@@ -79,6 +81,7 @@ class Executor {
   int first_overwrite_ = INT_MAX;  // The step at which an input's memory first changes.
   std::exception_ptr failure_;
   int64_t memory_bytes_ = 0;
+  int64_t bytes_received_ = 0;
 };
 
 }  // namespace partita

@@ -56,17 +56,21 @@ void OutputFile::Sync() {
     throw std::runtime_error(CannotWrite(path_));
 }
 
-void OutputFile::Commit() {
+void OutputFile::Close() {
+  if (file_ == nullptr) return;
   if (unnamed_) {
     unlink(temporary_.c_str());
     if (linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", fileno(file_)).c_str(), AT_FDCWD,
                temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
       throw std::runtime_error(CannotWrite(path_));
   }
-  if (std::fclose(std::exchange(file_, nullptr)) != 0 ||
-      (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0)) {
+  if (std::fclose(std::exchange(file_, nullptr)) != 0) throw std::runtime_error(CannotWrite(path_));
+}
+
+void OutputFile::Commit() {
+  Close();
+  if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0)
     throw std::runtime_error(CannotWrite(path_));
-  }
 }
 
 void WriteFile(const fs::path& path, std::string_view contents) {

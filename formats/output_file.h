@@ -22,6 +22,8 @@ class OutputFile {
 
   void Write(std::string_view bytes);
   void Sync();  // Waits until what was written would survive a loss of power.
+  // Gives up the descriptor before Commit. The file then has a name, which ends in ".part".
+  void Close();
   void Commit();
 
  private:

@@ -51,10 +51,10 @@ DType ParseDType(const std::string& code) {
   throw InputError("its dtype is {}; Partita has {}", code, kDTypesText);
 }
 
-const Json& Chosen(const Struct& header, const std::string& name) {
+std::string Chosen(const Struct& header, const std::string& name) {
   constexpr size_t kShown = 8;
-  if (header.fields().contains(name)) return header.fields().at(name);
-  if (header.fields_size() == 1) return header.fields().begin()->second;
+  if (header.fields().contains(name)) return name;
+  if (header.fields_size() == 1) return header.fields().begin()->first;
   std::set<std::string> names;
   for (const auto& entry : header.fields()) names.insert(entry.first);
   const auto shown = std::next(names.begin(), static_cast<int64_t>(std::min(kShown, names.size())));
@@ -118,9 +118,12 @@ class SafetensorsFile {
 
 }  // namespace
 
-Source OpenSafetensors(const std::string& path, const std::string& name) {
+std::pair<std::string, Source> OpenSafetensors(const std::string& path, const std::string& name) {
   SafetensorsFile file(path);
-  return file.WithHeader([&](const Struct& header) { return file.SourceOf(Chosen(header, name)); });
+  return file.WithHeader([&](const Struct& header) {
+    const std::string chosen = Chosen(header, name);
+    return std::pair(chosen, file.SourceOf(header.fields().at(chosen)));
+  });
 }
 
 std::map<std::string, Source> ListSafetensors(const std::string& path, const NameFilter& wanted) {

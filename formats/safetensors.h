@@ -4,14 +4,16 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tensor/source.h"
 
 namespace partita {
 
-// The tensor of that name, or the file's only one. Reads only the header. Throws InputError.
-Source OpenSafetensors(const std::string& path, const std::string& name);
+// The tensor of that name, or the file's only one, and what it is called. Reads only the header.
+// Throws InputError.
+std::pair<std::string, Source> OpenSafetensors(const std::string& path, const std::string& name);
 
 using NameFilter = std::function<bool(const std::string& name)>;
 

@@ -28,9 +28,9 @@ bool Holds(long double value, bool may_round) {
 
 TensorFile OpenTensorFile(const std::string& path, const std::string& name) {
   if (!HasExtension(path, ".safetensors") && !HasExtension(path, ".pb")) return OpenNpy(path);
-  const Source source =
+  const auto [stored, source] =
       HasExtension(path, ".pb") ? ImportTensorFile(path) : OpenSafetensors(path, name);
-  return {source.type(), FeedFrom(source)};
+  return {source.type(), FeedFrom(source), stored};
 }
 
 bool Rounds(DType from, DType to) { return from == DType::kFloat64 && to == DType::kFloat32; }

@@ -10,6 +10,7 @@ namespace partita {
 struct TensorFile {
   TensorType type;
   Feed feed;
+  std::string name;  // Empty if the file gives the tensor none.
 };
 
 // Reads only the header of a .safetensors file, of ONNX's .pb, or else of a .npy file. `name`

@@ -18,6 +18,7 @@ class FactorClasses {
 
   explicit FactorClasses(const Graph& graph, Extent extent = kWithoutTransfers);
 
+  size_t size() const { return class_.size(); }  // Every class has a number below this.
   size_t OfDim(ValueId value, size_t dim) const { return class_[first_dim_[value] + dim]; }
   size_t OfFactor(size_t node, size_t factor) const { return class_[first_factor_[node] + factor]; }
 

@@ -5,6 +5,7 @@
 
 #include "graph/define/composition.h"
 #include "tensor/error.h"
+#include "tensor/text.h"
 
 namespace partita {
 namespace {
@@ -26,7 +27,7 @@ void CheckCall(const Node& node) {
 }  // namespace
 
 std::string Describe(const Node& node) {
-  return fmt::format("{} \"{}\"", node.op->name, node.name);
+  return fmt::format("{} \"{}\"", node.op->name, Printable(node.name));
 }
 
 void CheckNodeCount(int64_t count) {

@@ -12,6 +12,13 @@
 
 namespace partita {
 
+// How an input or a constant gets into its shards, which has a price.
+enum class Loading : uint8_t {
+  kOnce,      // Like a weight: it is read once, for many runs.
+  kForARun,   // It is read or made for what may be a single run.
+  kBorrowed,  // Each process has all of it. A shard that is not one stretch of that is copied.
+};
+
 struct Value {
   std::string name;
   TensorType type;
@@ -19,6 +26,8 @@ struct Value {
   bool input = false;
   bool fused = false;     // Only the fusion that computes it reads it.
   bool can_wait = false;  // It is an intermediate that only the updates of weights need.
+  bool strided = false;   // It is a view whose elements do not follow each other in memory.
+  Loading loading = Loading::kOnce;
 
   bool loaded() const { return input || constant; }  // No node computes it.
 };
@@ -65,6 +74,12 @@ struct Node {
   bool differentiated = false;  // It is in the forward or the backward pass of a gradient.
   std::optional<Lead> lead;
   std::optional<Update> update;
+
+  std::string source;   // The line of the user's program that called it, if there is one.
+  bool copies = false;  // It is a view, but its input or its output has to be copied.
+  // Wider reaches than the rule's, which take in those of the inputs' other readers. One exchange
+  // of halos then serves them all.
+  ReachMap shared_reaches;
 };
 
 // A gradient that the user has written: nodes that are not among the graph's, on its values.
@@ -92,6 +107,10 @@ struct GraphOutput {
   ValueId value = 0;
   // The index of an input whose memory, and so whose layout, this output takes.
   std::optional<size_t> overwrites;
+  // The index of a kept input that it will be in the next run, and so whose layout it takes.
+  std::optional<size_t> feeds;
+
+  std::optional<size_t> laid_out_as() const { return overwrites ? overwrites : feeds; }
 };
 
 inline constexpr int64_t kMaxNodes = 1'000'000;

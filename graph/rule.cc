@@ -53,7 +53,7 @@ size_t ShardingRule::AddFactor(int64_t size, Factor::Kind kind) {
 
 void ShardingRule::SetReach(size_t input, size_t dim, int64_t size, const Reach& reach) {
   factors[inputs[input][dim].value()].size = reach.size;
-  if (reach != Reach{size}) reaches[{input, dim}] = reach;
+  if (reach != Reach{.size = size, .copied = reach.copied}) reaches[{input, dim}] = reach;
 }
 
 Shape ShardingRule::LoopSizes(size_t input, Shape shape) const {
@@ -61,6 +61,12 @@ Shape ShardingRule::LoopSizes(size_t input, Shape shape) const {
     if (Reaches(input, d)) shape[d] = reaches.at({input, d}).size;
   }
   return shape;
+}
+
+bool ShardingRule::HasReach(size_t factor) const {
+  return std::ranges::any_of(reaches, [&](const auto& entry) {
+    return inputs[entry.first.first][entry.first.second] == factor;
+  });
 }
 
 bool ShardingRule::InInputs(size_t factor) const {
@@ -92,7 +98,11 @@ Layout InputLayout(const ShardingRule& rule, const Sharding& sharding, size_t in
   Layout layout = LayoutOf(rule, sharding, rule.inputs[input], rule.LoopSizes(input, shape));
   for (size_t d = 0; d < shape.size(); ++d) {
     Cut& cut = layout.dims[d];
-    if (!cut.axes.empty() && rule.Reaches(input, d)) cut.halo = rule.reaches.at({input, d});
+    if (!rule.Reaches(input, d)) continue;
+    cut.halo = rule.reaches.at({input, d});
+    // An uncut loop is given the whole dimension, unless it reads at most half of that.
+    if (cut.axes.empty() && (shape[d] == 0 || 2 * SpanOf(shape[d], cut, 0).size() > shape[d]))
+      cut.halo.reset();
   }
   return layout;
 }

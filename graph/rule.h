@@ -23,6 +23,7 @@ struct Factor {
 
   int64_t size = 1;
   Kind kind = Kind::kParallel;
+  bool always_one = false;  // The operator takes no other size, so a cut of it is a mistake.
 
   bool cuttable() const { return kind != Kind::kWhole; }
 };
@@ -31,16 +32,18 @@ struct Factor {
 // that of its dimensions: where a Reshape merges dimensions, the factor is the outermost of them.
 using FactorMap = std::vector<std::optional<size_t>>;
 
+// By input and dimension.
+using ReachMap = std::map<std::pair<size_t, size_t>, Reach>;
+
 // Names an operator's loops, as einsum does. A dimension with no factor is never cut.
 struct ShardingRule {
   std::vector<Factor> factors;  // In the order of the device matrix.
   std::vector<FactorMap> inputs;
   std::vector<FactorMap> outputs;
   Reduction reduction = Reduction::kSum;  // Of the kReduced factors.
-  // The reaches, by input and dimension. There is one where a position of the loop reads other
-  // elements than the one at that position, as in a convolution or a slice. Such a dimension can
-  // have any size.
-  std::map<std::pair<size_t, size_t>, Reach> reaches;
+  // There is a reach where a position of the loop reads other elements than the one at that
+  // position, as in a convolution or a slice. Such a dimension can have any size.
+  ReachMap reaches;
 
   size_t AddFactor(int64_t size, Factor::Kind kind = Factor::Kind::kParallel);
   // Says how the factor of an input's dimension of `size` reads it, and gives the factor its size.
@@ -48,6 +51,7 @@ struct ShardingRule {
   bool Reaches(size_t input, size_t dim) const { return reaches.contains({input, dim}); }
   // An input's shape, with the loop's size for each dimension that has a reach.
   Shape LoopSizes(size_t input, Shape shape) const;
+  bool HasReach(size_t factor) const;
   bool InInputs(size_t factor) const;
 };
 

@@ -2,6 +2,7 @@
 
 #include "formats/numbers.h"
 #include "launch/host/host.h"
+#include "launch/host/launcher.h"
 
 namespace partita {
 namespace {
@@ -19,7 +20,8 @@ void ReadVariable(const char* name, T& value, T low, T high) {
 
 RuntimeSettings SettingsFromEnvironment() {
   RuntimeSettings settings;
-  settings.log_dir = EnvironmentVariable("PARTITA_LOG_DIR").value_or("");
+  // That folder has the logs of the parent's job.
+  if (!IsChildOfRank()) settings.log_dir = EnvironmentVariable("PARTITA_LOG_DIR").value_or("");
   settings.log_level = EnvironmentVariable("PARTITA_LOG_LEVEL").value_or(settings.log_level);
   ReadVariable("PARTITA_TIMEOUT", settings.timeout_seconds, 0.0, kMaxTimeoutSeconds);
   ReadVariable("PARTITA_THREADS", settings.threads, 1, kMaxThreads);

@@ -42,6 +42,11 @@ Placement Place(const Graph& graph, const FactorClasses& classes, size_t node, S
   for (size_t i = 0; i < placed.inputs.size(); ++i) {
     placement.inputs.push_back(InputLayout(rule, sharding, i, graph.type(placed.inputs[i]).shape));
   }
+  placement.fetched = placement.inputs;
+  for (const auto& [place, reach] : placed.shared_reaches) {
+    std::optional<Reach>& halo = placement.fetched[place.first].dims[place.second].halo;
+    if (halo) halo = reach;
+  }
   for (size_t i = 0; i < placed.outputs.size(); ++i) {
     const Shape& shape = graph.type(placed.outputs[i]).shape;
     placement.computed.push_back(OutputLayout(rule, sharding, i, shape));

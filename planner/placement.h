@@ -11,6 +11,7 @@ namespace partita {
 struct Placement {
   Sharding sharding;
   std::vector<Layout> inputs;     // What the kernel needs.
+  std::vector<Layout> fetched;    // The same, or with wider halos that other nodes share.
   std::vector<Layout> computed;   // What it gives, perhaps partial.
   std::vector<Layout> delivered;  // The same, unless the node has an out_strategy.
 };

@@ -29,7 +29,10 @@ struct Planner::Attempt {
     }
     placements = search ? search->best().placements : PlaceByBatch(graph, options.cutting_ranks());
     plan = Lower(graph, placements, options.ranks, machine);
-    if (search) plan.set_optimality_gap(search->gap());
+    if (search) {
+      plan.set_optimality_gap(search->gap());
+      plan.set_some_cuts_untried(search->some_untried());
+    }
     plan.mutable_warnings()->Add(work.warnings.begin(), work.warnings.end());
   }
 

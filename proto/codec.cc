@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "tensor/text.h"
+
 namespace partita {
 namespace {
 
@@ -66,6 +68,7 @@ void Encode(const TensorType& type, const Layout& layout, pb::Tensor& tensor) {
     halo.set_stride(cut.halo->stride);
     halo.set_first(cut.halo->first);
     halo.set_last(cut.halo->last);
+    halo.set_copied(cut.halo->copied);
   }
   Encode(layout.partial, *message.mutable_partial());
   message.set_reduction(static_cast<pb::Layout::Reduction>(layout.reduction));
@@ -115,8 +118,9 @@ Layout LayoutOf(const pb::Tensor& tensor) {
   for (const pb::Cut& cut : message.dims()) {
     layout.dims.push_back({AxesOf(cut.axes()), cut.unit()});
     const pb::Reach& halo = cut.halo();
-    if (cut.has_halo())
-      layout.dims.back().halo = Reach{halo.size(), halo.stride(), halo.first(), halo.last()};
+    if (!cut.has_halo()) continue;
+    layout.dims.back().halo =
+        Reach{halo.size(), halo.stride(), halo.first(), halo.last(), halo.copied()};
   }
   return layout;
 }
@@ -148,6 +152,12 @@ int64_t LargestShardBytes(const pb::Tensor& tensor) {
   return LargestShardBytes(TypeOf(tensor), LayoutOf(tensor));
 }
 
+int64_t BytesTransferred(const pb::Plan& plan) {
+  int64_t bytes = 0;
+  for (const pb::Transfer& transfer : plan.transfers()) bytes += transfer.bytes();
+  return bytes;
+}
+
 bool IsFused(const pb::Plan& plan, int tensor) {
   return plan.tensors(BaseOf(plan, tensor)).storage() == pb::Tensor::fused;
 }
@@ -169,12 +179,12 @@ std::span<const int32_t> LoopDims(const pb::Step& step, size_t operand) {
 std::string Describe(const pb::Plan& plan, const pb::Step& step) {
   if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view) {
     const pb::Op& op = plan.ops(step.index());
-    return fmt::format("{} \"{}\"", op.type(), op.name());
+    return fmt::format("{} \"{}\"", op.type(), Printable(op.name()));
   }
   const std::string& action = step.kind() == pb::Step::transfer
                                   ? pb::Transfer::Kind_Name(plan.transfers(step.index()).kind())
                                   : pb::Step::Kind_Name(step.kind());
-  return fmt::format("{} of \"{}\"{}", action, plan.tensors(step.inputs(0)).name(),
+  return fmt::format("{} of \"{}\"{}", action, Printable(plan.tensors(step.inputs(0)).name()),
                      step.merge() == 0 ? "" : " and others");
 }
 

@@ -32,6 +32,8 @@ int BaseOf(const pb::Plan& plan, int index);
 // Whether the tensor has memory of its own, outside the arena.
 bool IsResident(const pb::Tensor& tensor);
 int64_t LargestShardBytes(const pb::Tensor& tensor);
+// What all ranks together receive in a run.
+int64_t BytesTransferred(const pb::Plan& plan);
 
 // Whether the tensor, or its base, is inside a fusion and never whole.
 bool IsFused(const pb::Plan& plan, int tensor);

@@ -6,7 +6,6 @@
 #include <stdexcept>
 
 #include "tensor/error.h"
-#include "tensor/file.h"
 
 namespace partita {
 namespace {
@@ -45,8 +44,8 @@ std::string ToCompactJson(const google::protobuf::Message& message) {
   return Print(message, false);
 }
 
-void ReadJsonFile(const std::string& path, int newest_version, google::protobuf::Message& message) {
-  const std::string text = ReadText(path);
+void ParseJsonFile(const std::string& path, const std::string& text, int newest_version,
+                   google::protobuf::Message& message) {
   // The version comes first: a newer file may well have fields that are unknown here.
   google::protobuf::Struct fields;
   if (const auto status = util::JsonStringToMessage(text, &fields); !status.ok()) {

@@ -14,9 +14,10 @@ std::string ToJson(const google::protobuf::Message& message);
 // On one line, and without the fields that are zero.
 std::string ToCompactJson(const google::protobuf::Message& message);
 
-// Reads a file with a `version` field of at most `newest_version` (1 if left out). Throws
-// InputError for a newer one, for bad JSON and for an unknown field.
-void ReadJsonFile(const std::string& path, int newest_version, google::protobuf::Message& message);
+// Parses the text of a file with a `version` field of at most `newest_version` (1 if left out).
+// Throws InputError for a newer one, for bad JSON and for an unknown field.
+void ParseJsonFile(const std::string& path, const std::string& text, int newest_version,
+                   google::protobuf::Message& message);
 
 // Appends a list of numbers to a list of lists.
 template <typename Numbers>

@@ -20,6 +20,11 @@ std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank) {
     const Shard& from = shards[step.inputs(0)];
     if (step.kind() == pb::Step::slice) {
       to.window = Crop(from.window, Relative(to.box, from.box));
+    } else if (step.kind() == pb::Step::transfer) {
+      Box placed = to.box;
+      const auto& corner = plan.tensors(step.outputs(0)).corner();
+      for (int d = 0; d < corner.size(); ++d) placed.offset[d] += corner[d];
+      to.window = Crop(shards[to.base].window, Relative(placed, shards[to.base].box));
     } else {
       const pb::Op& op = plan.ops(step.index());
       to.window = FindOp(op.type())->view(from.window, to.box.shape, AttributesOf(op)).value();

@@ -20,6 +20,15 @@ InputError CannotRead(const std::string& path) {
   return InputError("cannot read {}: {}", path, std::generic_category().message(errno));
 }
 
+// What a clone has in the place of a large file that has not been fetched.
+bool IsLfsPointer(int descriptor, int64_t size) {
+  constexpr int64_t kLargestPointer = 1024;
+  constexpr std::string_view kStart = "version https://git-lfs.github.com/spec/";
+  std::string start(kStart.size(), '\0');
+  return size < kLargestPointer && pread(descriptor, start.data(), start.size(), 0) > 0 &&
+         start == kStart;
+}
+
 }  // namespace
 
 // O_NONBLOCK lets a named pipe be refused rather than waited for.
@@ -34,6 +43,11 @@ InputFile::InputFile(std::string path)
   size_ = status.st_size;
   stamp_ = fmt::format("{} {} {}.{} ", status.st_ino, size_, status.st_mtim.tv_sec,
                        status.st_mtim.tv_nsec);
+  if (IsLfsPointer(descriptor_, size_)) {
+    close(descriptor_);
+    throw InputError("{} is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`",
+                     path_);
+  }
 }
 
 InputFile::~InputFile() { close(descriptor_); }

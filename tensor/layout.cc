@@ -41,12 +41,25 @@ int64_t PieceStart(int64_t size, const Cut& cut, int64_t piece) {
   return piece * (size / cut.unit) / CountOf(cut.axes) * cut.unit;
 }
 
+Span SpanOf(int64_t size, const Cut& cut, int64_t piece) {
+  const int64_t loop = cut.halo ? cut.halo->size : size;
+  int64_t start = PieceStart(loop, cut, piece);
+  int64_t count = PieceStart(loop, cut, piece + 1) - start;
+  if (cut.halo) ApplyReach(*cut.halo, size, start, count);
+  return {start, start + count};
+}
+
 Layout WholeLayout(size_t dims) { return {.dims = std::vector<Cut>(dims)}; }
 
 Layout Reduced(const Layout& layout) { return {.dims = layout.dims}; }
 
 bool HasHalo(const Layout& layout) {
   return std::ranges::any_of(layout.dims, [](const Cut& cut) { return cut.halo.has_value(); });
+}
+
+bool HasCopiedHalo(const Layout& layout) {
+  return std::ranges::any_of(layout.dims,
+                             [](const Cut& cut) { return cut.halo && cut.halo->copied; });
 }
 
 Layout WithoutHalo(Layout layout) {
@@ -72,11 +85,9 @@ Box BoxOf(const Shape& shape, const Layout& layout, int rank) {
   Box box = WholeBox(shape);
   for (size_t d = 0; d < shape.size(); ++d) {
     const Cut& cut = layout.dims[d];
-    const int piece = IndexOf(cut.axes, rank);
-    const int64_t size = cut.halo ? cut.halo->size : shape[d];
-    box.offset[d] = PieceStart(size, cut, piece);
-    box.shape[d] = PieceStart(size, cut, piece + 1) - box.offset[d];
-    if (cut.halo) ApplyReach(*cut.halo, shape[d], box.offset[d], box.shape[d]);
+    const Span span = SpanOf(shape[d], cut, IndexOf(cut.axes, rank));
+    box.offset[d] = span.start;
+    box.shape[d] = span.size();
   }
   return box;
 }

@@ -20,6 +20,9 @@ struct Reach {
   double stride = 1;
   double first = 0;
   double last = 0;
+  // The kernel only copies the elements into its output, as Concat does. A transfer can then
+  // deliver them there, and need not assemble them first.
+  bool copied = false;
 
   auto operator<=>(const Reach&) const = default;
 };
@@ -32,7 +35,8 @@ struct Cut {
   int64_t unit = 1;
   // If set, the axes cut the operator's loop and not this dimension, and a rank holds what its
   // piece of the loop reads: a shard with a halo. Such shards may overlap or leave gaps, and any
-  // rank's may be the largest. Only kernels' inputs have them.
+  // rank's may be the largest. Without axes, every rank holds what the whole loop reads. Only
+  // kernels' inputs have halos.
   std::optional<Reach> halo;
 
   auto operator<=>(const Cut&) const = default;
@@ -43,6 +47,17 @@ Cut MakeCut(int64_t size, const Axes& axes, int64_t unit = 1);
 
 // The first element of a piece; piece CountOf(cut.axes) starts at `size`.
 int64_t PieceStart(int64_t size, const Cut& cut, int64_t piece);
+
+// The elements of a dimension from `start` up to, but not including, `end`.
+struct Span {
+  int64_t start = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - start; }
+};
+
+// What a piece holds of a dimension of `size`, with its halo.
+Span SpanOf(int64_t size, const Cut& cut, int64_t piece);
 
 struct Layout {
   std::vector<Cut> dims;
@@ -57,6 +72,7 @@ Layout WholeLayout(size_t dims);
 // The same layout, once its partial results have been reduced.
 Layout Reduced(const Layout& layout);
 bool HasHalo(const Layout& layout);
+bool HasCopiedHalo(const Layout& layout);
 // The same layout without halos: its axes cut the dimensions themselves.
 Layout WithoutHalo(Layout layout);
 // The axes that cut some dimension.

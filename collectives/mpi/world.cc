@@ -14,7 +14,9 @@
 #include <vector>
 
 #include "collectives/mpi/host.h"
+#include "collectives/mpi/own_segment.h"
 #include "collectives/mpi/roll_call.h"
+#include "tensor/error.h"
 #include "tensor/row_walk.h"
 
 namespace partita {
@@ -56,6 +58,23 @@ class Datatype {
   MPI_Datatype type_ = MPI_BYTE;
 };
 
+// Below MPI_THREAD_SERIALIZED, only the thread that has started MPI may call it. The threads that
+// share a rank's tiles never do.
+void CheckThread() {
+  thread_local bool allowed = false;
+  if (allowed) return;
+  int level = 0;
+  int main = 0;
+  MPI_Query_thread(&level);
+  MPI_Is_thread_main(&main);
+  allowed = level >= MPI_THREAD_SERIALIZED || main != 0;
+  if (allowed) return;
+  throw InputError(
+      "MPI was started with the thread level {}, so only the thread that started it may make this "
+      "call; make it there, or start MPI with MPI_THREAD_SERIALIZED",
+      level == MPI_THREAD_SINGLE ? "MPI_THREAD_SINGLE" : "MPI_THREAD_FUNNELED");
+}
+
 // Whether a rank of another host has not answered a roll call.
 bool host_is_cut_off = false;
 
@@ -78,6 +97,7 @@ class MpiCommunicator final : public Communicator {
  protected:
   void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
     if (!MpiWorld::Running()) throw TransportError("the program has finalised MPI");
+    CheckThread();
     requests_.clear();
     peers_.clear();
     if (host_.rings) host_.rings->Clear();
@@ -223,6 +243,8 @@ std::unique_ptr<Communicator> MpiWorld::Connect(const MpiOptions& options) const
   if (options.chunk_bytes < 1 || options.chunk_bytes > INT32_MAX ||
       options.ring_bytes % kAlignment != 0)
     throw std::invalid_argument("bad chunk or ring size");
+  CheckThread();
+  if (!options.parent) UnlinkMpiSegment();
   MPI_Comm comm = MPI_COMM_NULL;
   MPI_Comm_dup(options.parent ? MPI_Comm_f2c(*options.parent) : MPI_COMM_WORLD, &comm);
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
@@ -238,7 +260,7 @@ std::unique_ptr<Communicator> MpiWorld::Connect(const MpiOptions& options) const
 void MpiWorld::Abort(int status) {
   std::string parent;
   std::ifstream(fmt::format("/proc/{}/comm", getppid())) >> parent;
-  if (host_is_cut_off && parent == "orted") {
+  if (host_is_cut_off && (parent == "orted" || parent == "prted")) {
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
     kill(getppid(), SIGTERM);
   }

@@ -1,12 +1,11 @@
 #include "engine/custom/julia.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
-#include <climits>
 #include <condition_variable>
-#include <cstdio>
 #include <cstdlib>
 #include <future>
 #include <memory>
@@ -17,6 +16,7 @@
 
 #include "engine/custom/arguments.h"
 #include "engine/custom/bridge.h"
+#include "engine/custom/julia_library.h"
 #include "tensor/error.h"
 
 namespace partita {
@@ -29,37 +29,42 @@ struct Bridge {
   const char* (*last_failure)();
 };
 
-std::string ShellWord(const std::string& text) {
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return word + "'";
-}
+// What Julia changes as it starts, and the host program counts on: it makes the standard streams
+// non-blocking, and parses its options with getopt, from wherever the host has left off.
+class HostState {
+ public:
+  HostState() : option_index_(std::exchange(optind, 0)) {
+    for (int stream = 0; stream < std::ssize(flags_); ++stream)
+      flags_[stream] = fcntl(stream, F_GETFL);
+  }
+  HostState(const HostState&) = delete;
+  HostState& operator=(const HostState&) = delete;
+  ~HostState() {
+    optind = option_index_;
+    opterr = option_errors_;
+    for (int stream = 0; stream < std::ssize(flags_); ++stream) {
+      if (flags_[stream] >= 0) fcntl(stream, F_SETFL, flags_[stream]);
+    }
+  }
 
-// The program is asked, since the one on PATH may be a launcher such as juliaup's.
-std::string LibraryOf(const std::string& program) {
-  const std::string command =
-      ShellWord(program) +
-      R"( --startup-file=no -e 'print(abspath(Base.Libc.Libdl.dlpath("libjulia")))' )"
-      "</dev/null 2>/dev/null";
-  std::array<char, PATH_MAX> path{};
-  // NOLINTNEXTLINE(bugprone-command-processor): the user's part of it is quoted.
-  std::FILE* output = popen(command.c_str(), "re");
-  const size_t length = output == nullptr ? 0 : std::fread(path.data(), 1, path.size(), output);
-  if (output != nullptr && pclose(output) == 0 && length > 0) return {path.data(), length};
-  throw InputError(
-      "cannot run \"{}\"; install Julia from julialang.org or with `conda install -c conda-forge "
-      "julia`, and put it on PATH or name the program in PARTITA_JULIA",
-      program);
-}
+ private:
+  int option_index_;
+  int option_errors_ = opterr;
+  std::array<int, 3> flags_{};
+};
 
 // Julia, and the one thread that may call it.
 class Julia {
  public:
-  explicit Julia(const std::string& library)
-      : library_(dlopen(library.c_str(), RTLD_NOW | RTLD_GLOBAL)) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread.
-    if (library_ == nullptr) throw InputError("cannot load {}", dlerror());
+  explicit Julia(const std::string& program) : library_(OpenJuliaLibrary(program)) {
     std::thread([this] { Serve(); }).detach();
+  }
+
+  // Runs Julia's finalizers, which flush its files. A kernel may itself be ending the process.
+  void End() {
+    if (getpid() != process_ || !std::unique_lock(turn_, std::try_to_lock) || bridge_ == nullptr)
+      return;
+    Run([&](const Bridge& /*bridge*/) { Find<void(int)>("jl_atexit_hook")(0); });
   }
 
   // Runs `action` on Julia's thread, and passes on what it throws.
@@ -97,6 +102,7 @@ class Julia {
   // Signals stay the host program's. Julia can do without them as long as it has one thread.
   const Bridge& Start() {
     if (!std::exchange(started_, true)) {
+      const HostState restored;
       std::array<std::string, 4> words = {"julia", "--handle-signals=no", "--threads=1",
                                           "--gcthreads=1"};
       std::array<char*, 5> pointers = {words[0].data(), words[1].data(), words[2].data(),
@@ -141,7 +147,7 @@ Julia& OpenJulia() {
   if (process.julia == nullptr) {
     const char* variable = std::getenv("PARTITA_JULIA");  // NOLINT(concurrency-mt-unsafe)
     const std::string usual = variable != nullptr && *variable != '\0' ? variable : "julia";
-    process.julia = new Julia(LibraryOf(process.program.empty() ? usual : process.program));
+    process.julia = new Julia(process.program.empty() ? usual : process.program);
   }
   return *process.julia;
 }
@@ -165,6 +171,8 @@ Kernel MakeJuliaKernel(const KernelSpec& spec, const CustomCall& call, const Cod
                          call.indexing == "logical" ? 1 : 0, spec.threads);
     if (number < 0) throw InputError("{}", bridge.last_failure());
   });
+  // Handlers run in reverse, so one that is added now runs before those of Julia's own libraries.
+  static const int kEndsAtExit [[maybe_unused]] = std::atexit([] { ThisProcess().julia->End(); });
   return [&julia, number, arguments = std::make_shared<CArguments>(spec, call.shard_info)](
              Pointers data, const KernelContext& /*context*/) mutable {
     julia.Run([&](const Bridge& bridge) {

@@ -38,6 +38,19 @@ void EigenGemm(const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
   });
 }
 
+// Threads share tiles, so neither library is to start its own. The setting is the host program's
+// too, which gets it back.
+class OneThread {
+ public:
+  OneThread() { omp_set_num_threads(1); }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+  ~OneThread() { omp_set_num_threads(before_); }
+
+ private:
+  int before_ = omp_get_max_threads();
+};
+
 // With fewer rows, packing a large b costs more than it saves, and oneDNN reads it where it lies.
 bool SuitsPanels(const GemmSize& size) {
   constexpr int64_t kFewestRows = 16;
@@ -55,7 +68,7 @@ void Gemm(DType dtype, const GemmSize& size, const GemmOperand& a, const GemmOpe
               reinterpret_cast<float*>(c), a.transposed);
     return;
   }
-  omp_set_num_threads(1);  // Threads share tiles, so neither library is to start its own.
+  const OneThread alone;
   if (dtype == DType::kFloat32) {
     const dnnl_status_t status = dnnl_sgemm(
         a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', size.m, size.n, size.k, 1,

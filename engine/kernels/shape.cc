@@ -22,7 +22,9 @@ Kernel MakeConcat(const KernelSpec& spec) {
   }
   return [copies, dtype = output.whole.dtype](Pointers data, const KernelContext& /*context*/) {
     for (size_t i = 0; i < copies.size(); ++i) {
-      Copy({dtype, data[i], copies[i].first}, {dtype, data.back(), copies[i].second});
+      const View from = {dtype, data[i], copies[i].first};
+      const View to = {dtype, data.back(), copies[i].second};
+      if (from.data() != to.data()) Copy(from, to);  // A transfer may have put it in its place.
     }
   };
 }

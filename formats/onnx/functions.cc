@@ -4,9 +4,11 @@
 
 #include <array>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
+#include "formats/onnx/input_types.h"
 #include "tensor/error.h"
 
 namespace partita {
@@ -42,7 +44,10 @@ std::string Overload(const google::protobuf::Message& message, int field) {
 // One call: what the names and the attribute references inside the function stand for.
 class Substitution {
  public:
-  Substitution(const NodeProto& call, const onnx::FunctionProto& function) {
+  // `taken` has the names of all values so far, and gets those of this call.
+  Substitution(const NodeProto& call, const onnx::FunctionProto& function,
+               std::set<std::string>& taken)
+      : taken_(taken) {
     const auto output = std::ranges::find_if_not(call.output(), &std::string::empty);
     if (call.output().empty() || call.input_size() > function.input_size() ||
         call.output_size() > function.output_size()) {
@@ -55,7 +60,13 @@ class Substitution {
     for (int i = 0; i < function.input_size(); ++i)
       names_[function.input(i)] = i < call.input_size() ? call.input(i) : "";
     for (int i = 0; i < call.output_size(); ++i) {
-      if (!call.output(i).empty()) names_[function.output(i)] = call.output(i);
+      if (call.output(i).empty()) continue;
+      const auto [known, added] = names_.try_emplace(function.output(i), call.output(i));
+      if (added) continue;
+      NodeProto& copy = copies_.emplace_back();
+      copy.set_op_type("Identity");
+      copy.add_input(known->second);
+      copy.add_output(call.output(i));
     }
     for (const std::string& bytes : FieldsOf(function, kFunctionDefaultsField)) {
       AttributeProto fallback;
@@ -64,7 +75,10 @@ class Substitution {
     for (const AttributeProto& given : call.attribute()) attributes_[given.name()] = given;
   }
 
-  void Apply(NodeProto& node) const {
+  // The nodes for outputs that are an input, or an earlier output.
+  const std::vector<NodeProto>& copies() const { return copies_; }
+
+  void Apply(NodeProto& node) {
     if (!node.name().empty()) node.set_name(prefix_ + node.name());
     for (std::string& name : *node.mutable_input()) Rename(name);
     for (std::string& name : *node.mutable_output()) Rename(name);
@@ -80,18 +94,24 @@ class Substitution {
   }
 
  private:
-  void Apply(onnx::GraphProto& graph) const {
+  void Apply(onnx::GraphProto& graph) {
+    for (onnx::SparseTensorProto& sparse : *graph.mutable_sparse_initializer())
+      Rename(*sparse.mutable_values()->mutable_name());
     for (onnx::TensorProto& tensor : *graph.mutable_initializer()) Rename(*tensor.mutable_name());
     for (NodeProto& node : *graph.mutable_node()) Apply(node);
     for (onnx::ValueInfoProto& output : *graph.mutable_output()) Rename(*output.mutable_name());
   }
 
-  void Rename(std::string& name) const {
+  void Rename(std::string& name) {
     if (name.empty()) return;
-    const auto found = names_.find(name);
-    name = found == names_.end() ? scope_ + name : found->second;
+    const auto [known, added] = names_.try_emplace(name, scope_ + name);
+    for (int n = 2; added && !taken_.insert(known->second).second; ++n)
+      known->second = fmt::format("{}{}_{}", scope_, name, n);
+    name = known->second;
   }
 
+  std::set<std::string>& taken_;
+  std::vector<NodeProto> copies_;
   std::string prefix_;
   std::string scope_;
   std::map<std::string, std::string> names_;
@@ -105,6 +125,7 @@ class Inliner {
       functions_[{function.domain(), function.name(), Overload(function, kFunctionOverloadField)}] =
           &function;
     }
+    NoteNames(model.graph());
   }
 
   void Inline(onnx::GraphProto& graph, int depth) {
@@ -113,6 +134,15 @@ class Inliner {
   }
 
  private:
+  void NoteNames(const onnx::GraphProto& graph) {
+    taken_.merge(InitializedNames(graph));
+    for (const onnx::ValueInfoProto& input : graph.input()) taken_.insert(input.name());
+    for (const NodeProto& node : graph.node()) {
+      taken_.insert(node.output().begin(), node.output().end());
+      for (const AttributeProto& attribute : node.attribute()) NoteNames(attribute.g());
+    }
+  }
+
   void Add(NodeProto node, Nodes& into, int depth) {
     if (depth > kMaxNesting || ++count_ > kMaxInlinedNodes) {
       throw InputError(
@@ -128,14 +158,16 @@ class Inliner {
       *into.Add() = std::move(node);
       return;
     }
-    const Substitution substitution(node, *found->second);
+    Substitution substitution(node, *found->second, taken_);
     for (NodeProto part : found->second->node()) {
       substitution.Apply(part);
       Add(std::move(part), into, depth + 1);
     }
+    for (const NodeProto& copy : substitution.copies()) Add(copy, into, depth + 1);
   }
 
   std::map<Identity, const onnx::FunctionProto*> functions_;
+  std::set<std::string> taken_;
   int64_t count_ = 0;
 };
 
@@ -152,11 +184,6 @@ void AddField(google::protobuf::Message& message, int field, const std::string& 
 void InlineFunctions(onnx::ModelProto& model) {
   if (model.functions().empty()) return;
   Inliner(model).Inline(*model.mutable_graph(), 0);
-  // The functions' opsets go after the model's own, and the first entry for a domain is the one
-  // that counts.
-  for (const onnx::FunctionProto& function : model.functions()) {
-    model.mutable_opset_import()->MergeFrom(function.opset_import());
-  }
 }
 
 }  // namespace partita

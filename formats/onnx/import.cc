@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
 #include "formats/onnx/functions.h"
+#include "formats/onnx/habits.h"
 #include "formats/onnx/input_types.h"
 #include "formats/onnx/model_file.h"
 #include "formats/onnx/node_proto.h"
@@ -65,10 +67,14 @@ class Importer {
   Graph Import() && {
     const onnx::GraphProto& source = model_.graph();
     CheckOperators(source);
-    for (const auto& [name, type] : InputTypes(source, shapes_)) {
-      Define(name, graph_.AddInput(name, type));
+    const InputTypes inputs = InputTypesOf(source, shapes_);
+    for (const auto& [name, type] : inputs.types) Define(name, graph_.AddInput(name, type));
+    try {
+      AddBody(source);
+    } catch (const InputError& error) {
+      if (inputs.clash.empty()) throw;
+      throw InputError("{}, and then {}", inputs.clash, error.what());
     }
-    AddBody(source);
     if (source.output().empty()) throw InputError("the model has no outputs");
     for (const onnx::ValueInfoProto& output : source.output()) {
       About("output", output.name(), [&] { graph_.AddOutput(output.name(), Find(output.name())); });
@@ -78,24 +84,26 @@ class Importer {
 
  private:
   void Define(const std::string& name, ValueId value) {
-    if (!name.empty() && !names_.emplace(name, value).second)
+    if (!name.empty() && !names_.back().emplace(name, value).second)
       throw InputError("\"{}\" is defined twice", name);
   }
 
   ValueId Find(const std::string& name) const {
-    const auto found = names_.find(name);
-    if (found == names_.end()) throw InputError("nothing before it defines \"{}\"", name);
-    return found->second;
+    for (const auto& scope : std::views::reverse(names_)) {
+      if (const auto found = scope.find(name); found != scope.end()) return found->second;
+    }
+    throw InputError("nothing before it defines \"{}\"", name);
   }
 
   void AddBody(const onnx::GraphProto& source) {
-    for (const onnx::TensorProto& tensor : source.initializer()) {
-      if (scope_.empty() && shapes_.inputs.contains(tensor.name())) continue;
-      About("initializer", tensor.name(), [&] {
-        Define(tensor.name(),
-               graph_.AddConstant(scope_ + tensor.name(), ImportTensor(tensor, folder_)));
-      });
-    }
+    const auto add = [&](const std::string& name, const auto& import) {
+      if (scope_.empty() && shapes_.inputs.contains(name)) return;
+      About("initializer", name, [&] { Define(name, graph_.AddConstant(scope_ + name, import())); });
+    };
+    for (const onnx::TensorProto& tensor : source.initializer())
+      add(tensor.name(), [&] { return ImportTensor(tensor, folder_); });
+    for (const onnx::SparseTensorProto& sparse : source.sparse_initializer())
+      add(sparse.values().name(), [&] { return ImportSparseTensor(sparse, folder_); });
     for (const onnx::NodeProto& node : source.node()) AddNode(node);
   }
 
@@ -137,14 +145,12 @@ class Importer {
     const onnx::GraphProto& body = branch->g();
     CheckOperators(body);
     const std::string outer = std::exchange(scope_, name + '/');
+    names_.emplace_back();
     AddBody(body);
     scope_ = outer;
     std::vector<ValueId> outputs;
     for (const onnx::ValueInfoProto& output : body.output()) outputs.push_back(Find(output.name()));
-    for (const onnx::TensorProto& tensor : body.initializer()) names_.erase(tensor.name());
-    for (const onnx::NodeProto& inner : body.node()) {
-      for (const std::string& output : inner.output()) names_.erase(output);
-    }
+    names_.pop_back();
     return outputs;
   }
 
@@ -158,7 +164,8 @@ class Importer {
                          opset_);
       attributes = AttributesOf(node, op, folder_);
       inputs = ReadInputs(node, op, attributes);
-      if (op.Knows("num_outputs")) attributes.try_emplace("num_outputs", WantedOutputs(node));
+      const int outputs = op.counts_outputs ? node.output_size() : WantedOutputs(node);
+      if (op.Knows("num_outputs")) attributes.try_emplace("num_outputs", outputs);
       // A node without a seed gets a negative one of its own, so that no two draw the same numbers.
       if (op.Knows("seed")) attributes.try_emplace("seed", -std::ssize(graph_.values) - 1);
       if (op.upgrade != nullptr) op.upgrade(opset_, attributes);
@@ -227,20 +234,32 @@ class Importer {
   std::span<const std::string> allow_custom_;
   int64_t opset_;
   Graph graph_;
-  std::unordered_map<std::string, ValueId> names_;
+  // Those of the graph, and of each branch inside that is being read, which may hide outer ones.
+  std::vector<std::unordered_map<std::string, ValueId>> names_{1};
   std::string scope_;  // The prefix of the names inside a branch.
 };
 
 onnx::ModelProto ReadModel(const std::string& path) {
-  const bool text = HasExtension(path, ".onnxtxt") || HasExtension(path, ".onnxtext");
-  onnx::ModelProto model = text ? ParseTextModel(ReadText(path), path) : ReadBinaryModel(path);
-  // Every operator of the standard domain needs its opset, which exporters write last.
-  if (!text && model.opset_import().empty()) {
-    throw InputError("{} is truncated or damaged: it names no opset", path);
-  }
+  onnx::ModelProto model = ReadModelFile(path);
   CheckNodeCount(model.graph().node_size());
   InlineFunctions(model);
+  Regularise(*model.mutable_graph());
   return model;
+}
+
+void NoteExternalFiles(const onnx::GraphProto& graph, std::set<std::string>& locations) {
+  const auto note = [&](const onnx::TensorProto& tensor) {
+    for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+      if (entry.key() == "location") locations.insert(entry.value());
+    }
+  };
+  std::ranges::for_each(graph.initializer(), note);
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      note(attribute.t());
+      NoteExternalFiles(attribute.g(), locations);
+    }
+  }
 }
 
 }  // namespace
@@ -253,35 +272,42 @@ Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evalu
       .Import();
 }
 
-InputNames InputNamesOf(const std::string& path) {
+ModelOutline OutlineOf(const std::string& path) {
   const onnx::ModelProto model = ReadModel(path);
   CheckOperators(model.graph());
   CheckDeclaredInputs(model.graph());
-  std::set<std::string> initialized;
+  const std::set<std::string> initialized = InitializedNames(model.graph());
+  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
   std::map<std::string, bool> trained;
   NoteDataInputs(model.graph(), trained);
-  InputNames names;
+  ModelOutline names;
   for (const onnx::TensorProto& tensor : model.graph().initializer()) {
-    initialized.insert(tensor.name());
     const std::optional<DType> dtype = DTypeFromNumber(tensor.data_type());
     if (!dtype || !IsFloat(*dtype) || tensor.dims().empty() || !trained.contains(tensor.name()))
       continue;
     About("initializer", tensor.name(), [&] {
-      names.weights.push_back({tensor.name(),
-                               ImportTensor(tensor, std::filesystem::absolute(path).parent_path()),
-                               trained[tensor.name()]});
+      names.weights.push_back({tensor.name(), ImportTensor(tensor, folder), trained[tensor.name()]});
     });
   }
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
     (initialized.contains(input.name()) ? names.optional : names.required).push_back(input.name());
   }
+  for (const onnx::ValueInfoProto& output : model.graph().output())
+    names.outputs.push_back(output.name());
+  std::set<std::string> locations;
+  NoteExternalFiles(model.graph(), locations);
+  for (const std::string& location : locations) {
+    // One that is missing is reported if a plan needs it.
+    if (std::filesystem::is_regular_file(folder / location))
+      names.data_files.push_back(folder / location);
+  }
   return names;
 }
 
-Source ImportTensorFile(const std::string& path) {
+std::pair<std::string, Source> ImportTensorFile(const std::string& path) {
   const onnx::TensorProto tensor = ReadBinaryTensor(path);
   try {
-    return ImportTensor(tensor, std::filesystem::absolute(path).parent_path());
+    return {tensor.name(), ImportTensor(tensor, std::filesystem::absolute(path).parent_path())};
   } catch (const InputError& error) {
     throw InputError("{}: {}", path, error.what());
   }
@@ -291,6 +317,7 @@ Graph ImportOnnxText(const std::string& text, const InputShapes& shapes,
                      const Evaluator& evaluator) {
   onnx::ModelProto model = ParseTextModel(text, "model");
   InlineFunctions(model);
+  Regularise(*model.mutable_graph());
   return Importer(model, shapes, std::filesystem::current_path(), evaluator).Import();
 }
 

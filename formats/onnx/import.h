@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -22,7 +23,7 @@ struct InputShapes {
   std::function<Tensor(const std::string& name, const TensorType& type)> value_of;
 };
 
-// Imports a binary .onnx file or, by its extension, .onnxtxt. No weight is read. Throws InputError.
+// Imports a file that ReadModelFile reads. No weight is read. Throws InputError.
 // Custom operators may name code under the folders `allow_custom`, and nowhere else.
 Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator,
                  const std::vector<std::string>& allow_custom = {});
@@ -34,20 +35,24 @@ struct ModelWeight {
   bool trained = true;  // False for the running statistics of a normalisation.
 };
 
-struct InputNames {
+// What can be said of a model before its shapes are known.
+struct ModelOutline {
   std::vector<std::string> required;
   std::vector<std::string> optional;  // These have an initializer.
+  std::vector<std::string> outputs;
   std::vector<ModelWeight> weights;
+  std::vector<std::string> data_files;  // The paths of its external data.
 };
 
 // Throws InputError for a model that cannot be read, or has operators that Partita does not.
-InputNames InputNamesOf(const std::string& path);
+ModelOutline OutlineOf(const std::string& path);
 
 // As ImportOnnx, for a model in ONNX's text syntax that is not in a file.
 Graph ImportOnnxText(const std::string& text, const InputShapes& shapes,
                      const Evaluator& evaluator);
 
-// A file of one TensorProto, as in ONNX's test data. Its elements are not read.
-Source ImportTensorFile(const std::string& path);
+// A file of one TensorProto, as in ONNX's test data. Returns its name too. Its elements are not
+// read.
+std::pair<std::string, Source> ImportTensorFile(const std::string& path);
 
 }  // namespace partita

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "formats/onnx/dimensions.h"
 #include "formats/onnx/tensor_proto.h"
 #include "tensor/error.h"
 
@@ -32,29 +33,61 @@ std::string DeclaredShape(const Declared& declared) {
   return fmt::format("[{}]", fmt::join(sizes, ","));
 }
 
+constexpr std::string_view kByFlag = "--dim";
+
+// Exporters give one name to sizes that need not be equal, and ONNX Runtime does not compare them.
+// So a clash between two inputs is only noted. The first size other than 0 is the name's.
+void BindName(const std::string& name, const Binding& here, const Shape& shape, Bindings& bindings,
+              std::string& clash) {
+  if (name.empty() || (name == "?" && !bindings.contains(name))) return;
+  Binding& bound = bindings.try_emplace(name, here).first->second;
+  if (bound.size == here.size) return;
+  const std::string text = fmt::format("its shape {} makes {} {}, but {} makes it {}",
+                                       ToString(shape), name, here.size, bound.origin, bound.size);
+  if (bound.origin == kByFlag) throw InputError("{}", text);
+  if (clash.empty()) clash = fmt::format("{}: {}", here.origin, text);
+  if (bound.size == 0) bound = here;
+}
+
 void Bind(const onnx::ValueInfoProto& input, const TensorType& given, bool converts,
-          Bindings& bindings) {
+          Bindings& bindings, std::string& clash) {
   const Declared& declared = input.type().tensor_type();
   if (const DType dtype = ImportDType(declared.elem_type()); dtype != given.dtype && !converts) {
     throw InputError("the model takes {} but was given {}", Name(dtype), Name(given.dtype));
   }
-  if (!declared.has_shape()) return;
+  // Some exporters write a shape of no dimensions for one that they do not know.
+  if (declared.shape().dim().empty()) return;
   bool fits = declared.shape().dim_size() == std::ssize(given.shape);
   for (int d = 0; fits && d < declared.shape().dim_size(); ++d) {
     const Dimension& dim = declared.shape().dim(d);
     fits = !IsFixed(dim) || dim.dim_value() == given.shape[d];
-    if (dim.dim_param().empty()) continue;
     const Binding here = {given.shape[d], fmt::format("input \"{}\"", input.name())};
-    const Binding& bound = bindings.try_emplace(dim.dim_param(), here).first->second;
-    if (bound.size != here.size) {
-      throw InputError("its shape {} makes {} {}, but {} makes it {}", ToString(given.shape),
-                       dim.dim_param(), here.size, bound.origin, bound.size);
-    }
+    BindName(dim.dim_param(), here, given.shape, bindings, clash);
   }
   if (!fits) {
     throw InputError("the model takes shape {} but was given {}", DeclaredShape(declared),
                      ToString(given.shape));
   }
+}
+
+// The names in a formula, or nothing if the dimension's name is not a formula.
+std::set<std::string> NamesIn(const std::string& formula) {
+  constexpr int64_t kAnySize = 1 << 10;
+  std::set<std::string> names;
+  const auto note = [&](const std::string& name) {
+    names.insert(name);
+    return kAnySize;
+  };
+  return EvaluateDimension(formula, note) ? names : std::set<std::string>();
+}
+
+std::optional<int64_t> SizeOfDimension(const Dimension& dim, const Bindings& bindings) {
+  const auto bound = [&](const std::string& name) {
+    return bindings.contains(name) ? std::optional(bindings.at(name).size) : std::nullopt;
+  };
+  if (IsFixed(dim)) return dim.dim_value();
+  if (bindings.contains(dim.dim_param())) return bound(dim.dim_param());
+  return EvaluateDimension(dim.dim_param(), bound);
 }
 
 TensorType Resolve(const onnx::ValueInfoProto& input, const Bindings& bindings) {
@@ -63,14 +96,15 @@ TensorType Resolve(const onnx::ValueInfoProto& input, const Bindings& bindings) 
   bool nameless = !declared.has_shape();
   std::string flags;
   for (const Dimension& dim : declared.shape().dim()) {
-    if (IsFixed(dim)) {
-      type.shape.push_back(dim.dim_value());
-    } else if (const auto bound = bindings.find(dim.dim_param()); bound != bindings.end()) {
-      type.shape.push_back(bound->second.size);
-    } else {
-      nameless = nameless || dim.dim_param().empty();
-      flags += fmt::format(" --dim {}=N", dim.dim_param());
+    if (const std::optional<int64_t> size = SizeOfDimension(dim, bindings)) {
+      type.shape.push_back(*size);
+      continue;
     }
+    nameless = nameless || dim.dim_param().empty() || dim.dim_param() == "?";
+    std::set<std::string> open = NamesIn(dim.dim_param());
+    std::erase_if(open, [&](const std::string& name) { return bindings.contains(name); });
+    if (open.empty()) open = {dim.dim_param()};
+    for (const std::string& name : open) flags += fmt::format(" --dim {}=N", name);
   }
   if (nameless || !flags.empty()) {
     throw InputError("its shape {} is not fixed; give --input {}=FILE.npy{}",
@@ -87,6 +121,7 @@ void CheckNames(const onnx::GraphProto& graph, const InputShapes& shapes) {
     inputs.insert(input.name());
     for (const Dimension& dim : input.type().tensor_type().shape().dim()) {
       if (!dim.dim_param().empty()) dims.insert(dim.dim_param());
+      dims.merge(NamesIn(dim.dim_param()));
     }
   }
   const auto check = [](const auto& given, const std::set<std::string>& known, const char* what) {
@@ -115,25 +150,33 @@ void AboutInput(const onnx::ValueInfoProto& input, Action action) {
 }  // namespace
 
 void CheckDeclaredInputs(const onnx::GraphProto& graph) {
+  const std::set<std::string> initialized = InitializedNames(graph);
   for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (initialized.contains(input.name())) continue;
     AboutInput(input, [&] { ImportDType(input.type().tensor_type().elem_type()); });
   }
 }
 
-std::vector<std::pair<std::string, TensorType>> InputTypes(const onnx::GraphProto& graph,
-                                                           const InputShapes& shapes) {
+std::set<std::string> InitializedNames(const onnx::GraphProto& graph) {
+  std::set<std::string> names;
+  for (const onnx::TensorProto& tensor : graph.initializer()) names.insert(tensor.name());
+  for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
+    names.insert(sparse.values().name());
+  return names;
+}
+
+InputTypes InputTypesOf(const onnx::GraphProto& graph, const InputShapes& shapes) {
+  InputTypes result;
   CheckNames(graph, shapes);
   Bindings bindings;
-  for (const auto& [name, size] : shapes.dims) bindings.emplace(name, Binding{size, "--dim"});
+  for (const auto& [name, size] : shapes.dims) bindings.emplace(name, Binding{size, std::string(kByFlag)});
   for (const onnx::ValueInfoProto& input : graph.input()) {
     const auto given = shapes.inputs.find(input.name());
     if (given != shapes.inputs.end())
-      AboutInput(input, [&] { Bind(input, given->second, shapes.converts, bindings); });
+      AboutInput(input, [&] { Bind(input, given->second, shapes.converts, bindings, result.clash); });
   }
-  std::set<std::string> initialized;
-  for (const onnx::TensorProto& tensor : graph.initializer()) initialized.insert(tensor.name());
-
-  std::vector<std::pair<std::string, TensorType>> types;
+  const std::set<std::string> initialized = InitializedNames(graph);
+  auto& types = result.types;
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (const auto given = shapes.inputs.find(input.name()); given != shapes.inputs.end()) {
       types.emplace_back(*given).second.dtype = ImportDType(input.type().tensor_type().elem_type());
@@ -141,7 +184,7 @@ std::vector<std::pair<std::string, TensorType>> InputTypes(const onnx::GraphProt
       AboutInput(input, [&] { types.emplace_back(input.name(), Resolve(input, bindings)); });
     }
   }
-  return types;
+  return result;
 }
 
 }  // namespace partita

@@ -3,6 +3,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,10 +12,20 @@
 
 namespace partita {
 
-// The inputs that a run must be given, in the model's order. An input that has an initializer is
-// among them only if `shapes` names it. Throws InputError where `shapes` and the model disagree.
-std::vector<std::pair<std::string, TensorType>> InputTypes(const onnx::GraphProto& graph,
-                                                           const InputShapes& shapes);
+struct InputTypes {
+  // The inputs that a run must be given, in the model's order. An input that has an initializer is
+  // among them only if the user has given it.
+  std::vector<std::pair<std::string, TensorType>> types;
+  // Empty, or how two inputs give one named dimension different sizes. If the model then cannot be
+  // imported, that is the likely cause.
+  std::string clash;
+};
+
+// Throws InputError where `shapes` and the model disagree.
+InputTypes InputTypesOf(const onnx::GraphProto& graph, const InputShapes& shapes);
+
+// Those of the dense and the sparse initializers.
+std::set<std::string> InitializedNames(const onnx::GraphProto& graph);
 
 // Throws InputError for an input that is not a tensor of one of Partita's dtypes.
 void CheckDeclaredInputs(const onnx::GraphProto& graph);

@@ -7,6 +7,10 @@
 
 namespace partita {
 
+// Reads any form that `onnx.save` writes, as the extension says: ONNX's text syntax (.onnxtxt),
+// Protobuf's (.textproto), JSON (.json), or else binary.
+onnx::ModelProto ReadModelFile(const std::string& path);
+
 // Reads a binary model. Each large tensor inside it is stepped over, and comes back as external
 // data whose location is the model's own file.
 onnx::ModelProto ReadBinaryModel(const std::string& path);

@@ -52,8 +52,16 @@ bool IsStandard(const onnx::NodeProto& node, std::string_view op_type) {
 }
 
 int64_t OpsetOf(const onnx::ModelProto& model) {
-  for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
-    if (DomainOf(opset.domain()).empty()) return opset.version();
+  const auto highest = [](const auto& opsets) {
+    int64_t version = 0;
+    for (const onnx::OperatorSetIdProto& opset : opsets) {
+      if (DomainOf(opset.domain()).empty()) version = std::max(version, opset.version());
+    }
+    return version;
+  };
+  if (const int64_t own = highest(model.opset_import()); own > 0) return own;
+  for (const onnx::FunctionProto& function : model.functions()) {
+    if (const int64_t version = highest(function.opset_import()); version > 0) return version;
   }
   return INT64_MAX;
 }
@@ -91,6 +99,7 @@ Attributes AttributesOf(const onnx::NodeProto& node, const OpDef& op,
   for (const AttributeProto& attribute : node.attribute()) {
     if (attribute.name() == kLeftOut)
       throw InputError("Partita does not know its attribute \"{}\"", kLeftOut);
+    if (attribute.name() == "consumed_inputs") continue;  // A hint of the first opsets.
     if (attribute.has_t()) {
       SetAttribute(op, attribute.name(), ReadWhole(ImportTensor(attribute.t(), folder)),
                    attributes);
@@ -105,6 +114,7 @@ Source ConstantValue(const onnx::NodeProto& node, const std::filesystem::path& f
   if (node.attribute_size() != 1) throw InputError("it must have exactly one attribute");
   const AttributeProto& value = node.attribute(0);
   if (value.has_t()) return ImportTensor(value.t(), folder);
+  if (value.has_sparse_tensor()) return ImportSparseTensor(value.sparse_tensor(), folder);
   std::vector<double> floats(value.floats().begin(), value.floats().end());
   floats.insert(floats.end(), value.ints().begin(), value.ints().end());  // Text may say [1, 2].
   if (value.name() == "value_float") {

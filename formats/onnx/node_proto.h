@@ -12,6 +12,7 @@
 namespace partita {
 
 bool IsStandard(const onnx::NodeProto& node, std::string_view op_type);
+// The highest version of the standard domain that the model imports, or else that a function does.
 int64_t OpsetOf(const onnx::ModelProto& model);
 
 // Throws one InputError for all operators that Partita does not have.

@@ -38,7 +38,9 @@ Source External(const onnx::TensorProto& tensor, const TensorType& type,
     throw InputError("its external data \"{}\" is not inside the model's folder",
                      entries["location"]);
   }
-  if (entries.contains("length")) CheckBytes(type, ParseCount(entries["length"]));
+  // To ONNX Runtime, a length of 0 is one that is left out.
+  if (entries.contains("length") && entries["length"] != "0")
+    CheckBytes(type, ParseCount(entries["length"]));
   const int64_t offset = ParseCount(entries["offset"]);
   const std::string path = folder / location;
   const int64_t size = InputFile(path).size();
@@ -102,6 +104,38 @@ Source ImportTensor(const onnx::TensorProto& tensor, const std::filesystem::path
     default:
       return FromValues(type, tensor.int32_data());
   }
+}
+
+Source ImportSparseTensor(const onnx::SparseTensorProto& sparse,
+                          const std::filesystem::path& folder) {
+  constexpr int64_t kMostBytes = int64_t{1} << 31;
+  const Tensor values = ReadWhole(ImportTensor(sparse.values(), folder));
+  const TensorType type = {values.type().dtype, {sparse.dims().begin(), sparse.dims().end()}};
+  CheckShape(type.shape);
+  if (type.bytes() >= kMostBytes)
+    throw InputError("it is sparse, and as {} it is past the limit of 2 GiB", ToString(type));
+  const Tensor dense(type);
+  std::memset(dense.buffer().get(), 0, type.bytes());
+  const int64_t count = NumElements(values.type().shape);
+  if (count == 0) return InMemory(dense);
+  // Each value has one index into all the elements, or one for each dimension.
+  const Tensor indices = ReadWhole(ImportTensor(sparse.indices(), folder));
+  const Shape sizes = indices.type().shape.size() == 1 ? Shape{NumElements(type.shape)} : type.shape;
+  const Shape all = indices.ToVector<int64_t>();
+  if (std::ssize(all) != count * std::ssize(sizes))
+    throw InputError("its indices {} do not fit its {} values", ToString(indices.type()), count);
+  const int64_t bytes = SizeOf(type.dtype);
+  auto index = all.begin();
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t place = 0;
+    for (const int64_t size : sizes) {
+      if (*index < 0 || *index >= size)
+        throw InputError("its index {} is outside {}", *index, ToString(type.shape));
+      place = (place * size) + *index++;
+    }
+    std::memcpy(dense.buffer().get() + (place * bytes), values.buffer().get() + (i * bytes), bytes);
+  }
+  return InMemory(dense);
 }
 
 }  // namespace partita

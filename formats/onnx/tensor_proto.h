@@ -14,5 +14,8 @@ DType ImportDType(int onnx_type);
 
 // External data must be under `folder`, and be long enough.
 Source ImportTensor(const onnx::TensorProto& tensor, const std::filesystem::path& folder);
+// The same as a dense tensor, in memory.
+Source ImportSparseTensor(const onnx::SparseTensorProto& sparse,
+                          const std::filesystem::path& folder);
 
 }  // namespace partita

@@ -71,6 +71,16 @@ std::set<size_t> ClassesOf(const Graph& body, const FactorClasses& classes,
   return found;
 }
 
+// Whether a part needs all of this dimension, as opposed to broadcasting it.
+bool IsNeededWhole(const Graph& body, ValueId value, size_t dim) {
+  for (const Node& part : body.nodes) {
+    for (size_t i = 0; i < part.inputs.size(); ++i) {
+      if (part.inputs[i] == value && part.rule.inputs[i][dim]) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Graph Expand(const Graph& graph, const Node& node) {
@@ -154,7 +164,7 @@ Signature SignatureOf(const Graph& body) {
       const auto found = factor_of_class.find(classes.OfDim(value, map.size()));
       if (found != factor_of_class.end() && std::ranges::count(map, found->second) == 0) {
         map.emplace_back(found->second);
-      } else if (input && size != 1) {
+      } else if (input && (size != 1 || IsNeededWhole(body, value, map.size()))) {
         map.emplace_back(rule.AddFactor(size, Factor::Kind::kWhole));
       } else {
         map.emplace_back();
@@ -188,6 +198,7 @@ std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body, std:
     for (ValueId& id : part.inputs) id = outer.at(id);
     for (ValueId& id : part.outputs) id = outer.at(id);
     if (node.key) part.key = node.key;
+    if (part.source.empty()) part.source = node.source;
   }
   if (!node.lead) return parts;
   std::vector<FactorMap> factors = FactorsOfParts(node.rule, body);

@@ -96,6 +96,8 @@ struct OpDef {
   Tiling tiling = Tiling::kNone;
   // Its kernel wants input 1 packed at load time, if that is a constant float32 matrix.
   bool packs_weights = false;
+  // How many outputs it has decides their values, so one that is left out still counts.
+  bool counts_outputs = false;
   // The output is the input.
   bool identity = false;
   // The kernel is the user's code. It takes dense inputs, and never runs while a plan is made.

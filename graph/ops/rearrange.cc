@@ -198,6 +198,9 @@ std::vector<OpDef> RearrangeOps() {
   OpDef pad = Moving("Pad", ExpandPad, {matrix, {{"pads", Shape{0, 2, 0, 1}}}},
                      {"pads", "", "axes"}, {"mode", "value"});
   pad.max_inputs = 2;
+  OpDef split = Moving("Split", ExpandSplit, {matrix, {{"axis", 1}, {"split", Shape{2, 3}}}},
+                       {"split"}, {"axis", "num_outputs"});
+  split.counts_outputs = true;
   return {pad,
           Moving("CenterCropPad", ExpandCenterCropPad, {matrix, {{"shape", Shape{3, 8}}}},
                  {"shape"}, {"axes"}),
@@ -208,9 +211,7 @@ std::vector<OpDef> RearrangeOps() {
           Moving("SpaceToDepth", ExpandSpaceToDepth,
                  {{F32({2, 3, 6, 10})}, {{"blocksize", 2}, {"mode", "CRD"}}}, {},
                  {"blocksize", "mode"}),
-          WithGradient(Moving("Split", ExpandSplit, {matrix, {{"axis", 1}, {"split", Shape{2, 3}}}},
-                              {"split"}, {"axis", "num_outputs"}),
-                       SplitGradient),
+          WithGradient(split, SplitGradient),
           Moving("Tile", ExpandTile, {matrix, {{"repeats", Shape{1, 2}}}}, {"repeats"}, {}),
           Moving("Trilu", ExpandTrilu, {matrix}, {"k"}, {"upper"})};
 }

@@ -44,12 +44,21 @@ Signature ReshapeSignature(const TensorType& input, const Shape& shape) {
   signature.outputs[0].shape = shape;
   signature.rule.outputs[0] = FactorMap(shape.size());
   if (NumElements(shape) == 0) return signature;
+  const auto pair = [&](size_t from, size_t to, int64_t size) {
+    signature.rule.factors[from] = {size, Factor::Kind::kParallel};
+    signature.rule.outputs[0][to] = from;
+  };
+  // Between the groups are dimensions of size 1. They pair up too, as a batch of one must.
+  size_t from = 0;
+  size_t to = 0;
   for (const ReshapeGroup& group : ReshapeGroups(input.shape, shape)) {
+    while (from < group.from && to < group.to) pair(from++, to++, 1);
     const int64_t size = std::gcd(input.shape[group.from], shape[group.to]);
-    if (size == 1) continue;
-    signature.rule.factors[group.from] = {size, Factor::Kind::kParallel};
-    signature.rule.outputs[0][group.to] = group.from;
+    if (size > 1) pair(group.from, group.to, size);
+    from = group.from_end;
+    to = group.to_end;
   }
+  while (from < input.shape.size() && to < shape.size()) pair(from++, to++, 1);
   return signature;
 }
 
@@ -105,6 +114,7 @@ Signature InferSqueeze(const Types& inputs, Attributes& attributes) {
     }
   }
   Signature signature = AlongAxes(inputs[0], dropped, Factor::Kind::kWhole);
+  for (const int64_t d : dropped) signature.rule.factors[d].always_one = true;
   signature.outputs[0].shape = shape;
   signature.rule.outputs[0] = map;
   return signature;
@@ -234,7 +244,8 @@ Signature InferConcat(const Types& inputs, Attributes& attributes) {
   signature.rule.inputs.assign(inputs.size(), signature.rule.outputs[0]);
   double shift = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    signature.rule.SetReach(i, axis, inputs[i].shape[axis], {output.shape[axis], 1, shift, shift});
+    signature.rule.SetReach(i, axis, inputs[i].shape[axis],
+                            {output.shape[axis], 1, shift, shift, /*copied=*/true});
     shift -= static_cast<double>(inputs[i].shape[axis]);
   }
   return signature;

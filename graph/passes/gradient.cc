@@ -57,7 +57,10 @@ class Writer {
  public:
   Writer(Graph& graph, const Node& origin, const std::string& suffix)
       : graph_(graph),
-        node_{.name = origin.name + suffix, .op = &RequestOp(), .rule = {origin.rule.factors}} {}
+        node_{.name = origin.name + suffix,
+              .op = &RequestOp(),
+              .rule = {origin.rule.factors},
+              .source = origin.source} {}
 
   Graph& body() { return body_; }
 

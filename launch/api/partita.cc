@@ -21,6 +21,19 @@
 namespace partita::v1 {
 namespace {
 
+// The installed header cannot include the engine's, so it lists the dtypes again. Both use ONNX's
+// numbers.
+template <DType Installed, partita::DType Inner>
+constexpr bool kSame = static_cast<int>(Installed) == static_cast<int>(Inner);
+using Own = partita::DType;
+static_assert(kSame<DType::kFloat32, Own::kFloat32> && kSame<DType::kFloat64, Own::kFloat64> &&
+              kSame<DType::kFloat16, Own::kFloat16> && kSame<DType::kBFloat16, Own::kBFloat16> &&
+              kSame<DType::kInt8, Own::kInt8> && kSame<DType::kUInt8, Own::kUInt8> &&
+              kSame<DType::kInt16, Own::kInt16> && kSame<DType::kUInt16, Own::kUInt16> &&
+              kSame<DType::kInt32, Own::kInt32> && kSame<DType::kUInt32, Own::kUInt32> &&
+              kSame<DType::kInt64, Own::kInt64> && kSame<DType::kUInt64, Own::kUInt64> &&
+              kSame<DType::kBool, Own::kBool>);
+
 TensorType TypeFrom(DType dtype, const Shape& shape) {
   const std::optional<partita::DType> own = DTypeFromNumber(static_cast<int64_t>(dtype));
   if (!own) throw InputError("{} is the number of no dtype", static_cast<int>(dtype));
@@ -151,7 +164,7 @@ Graph::~Graph() = default;
 
 Graph Graph::Load(const std::string& path) {
   Graph graph;
-  graph.state_->required = InputNamesOf(path).required;
+  graph.state_->required = OutlineOf(path).required;
   graph.state_->path = std::filesystem::absolute(path);
   return graph;
 }

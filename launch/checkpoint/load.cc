@@ -9,10 +9,12 @@
 #include <vector>
 
 #include "collectives/control.h"
+#include "formats/model_folder.h"
 #include "launch/checkpoint/format.h"
 #include "proto/checkpoint.pb.h"
 #include "proto/json.h"
 #include "tensor/error.h"
+#include "tensor/file.h"
 #include "tensor/hash.h"
 
 namespace partita {
@@ -41,7 +43,7 @@ class IndexReader {
     if (!std::filesystem::exists(path))
       throw InputError("{} is no checkpoint: it has no {}", folder_.string(), kCheckpointIndex);
     pb::Checkpoint index;
-    ReadJsonFile(path, kCheckpointVersion, index);
+    ParseJsonFile(path, ReadText(path), kCheckpointVersion, index);
     StoredTensors tensors;
     for (const pb::SavedTensor& saved : index.tensors()) {
       if (!wanted_(saved.name())) continue;
@@ -99,10 +101,18 @@ class IndexReader {
   std::map<std::string, std::map<std::string, Source>> files_;
 };
 
+// The file that says what there is.
+std::filesystem::path FirstFile(const std::filesystem::path& path) {
+  if (!std::filesystem::is_directory(path)) return path;
+  const std::filesystem::path index = path / kCheckpointIndex;
+  return std::filesystem::exists(index) ? index : WeightsIn(path).value_or(index);
+}
+
 StoredTensors OpenStored(const std::filesystem::path& path, const NameFilter& wanted) {
-  if (std::filesystem::is_directory(path)) return IndexReader(path, wanted).Read();
+  const std::filesystem::path file = FirstFile(path);
+  if (file == path / kCheckpointIndex) return IndexReader(path, wanted).Read();
   StoredTensors tensors;
-  for (const auto& [name, source] : ListSafetensors(path, wanted))
+  for (const auto& [name, source] : ListWeights(file, wanted))
     tensors[name] = {source.type(), {{WholeBox(source.window.shape), source}}};
   return tensors;
 }
@@ -129,8 +139,7 @@ NamedTensors LoadCheckpoint(const std::filesystem::path& path, const NameFilter&
     Communicator& comm = runtime.comm();
     if (ranks->spans_processes()) {
       Together(comm, [&] { stored = OpenStored(path, wanted); });
-      runtime.CheckSameFiles(
-          {std::filesystem::is_directory(path) ? path / kCheckpointIndex : path});
+      runtime.CheckSameFiles({FirstFile(path)});
     }
     Together(comm, [&] {
       int64_t turn = 0;

@@ -144,6 +144,7 @@ int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher
   switch (options.command) {
     case Command::kRun:
     case Command::kCalibrate:
+      RefuseForeignLauncher();
       return launcher ? RunAsRank(options, *launcher)
                       : SuperviseWorkers(options.launch, options.program);
     case Command::kLaunch:

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <deque>
 #include <set>
 
@@ -23,7 +24,7 @@ std::vector<std::filesystem::path> OutputPaths(const pb::Plan& plan,
   std::vector<std::filesystem::path> paths;
   for (const pb::Port& port : plan.outputs()) {
     std::string stem = port.name().substr(0, kLongestName);
-    std::ranges::replace_if(stem, [](char c) { return c == '/' || c == '\0'; }, '_');
+    std::ranges::replace_if(stem, [](unsigned char c) { return c == '/' || std::iscntrl(c); }, '_');
     std::string name = stem;
     // A name that is a file name already keeps it.
     if (stem != port.name() || !seen.insert(stem).second) {
@@ -37,12 +38,14 @@ std::vector<std::filesystem::path> OutputPaths(const pb::Plan& plan,
 std::string DeliverOutputs(Communicator& comm, const pb::Plan& plan,
                            std::span<const ShardedTensor> outputs,
                            const std::filesystem::path& folder) {
+  constexpr size_t kMostOpenFiles = 16;
   const std::vector<std::filesystem::path> paths = OutputPaths(plan, folder);
   std::deque<OutputFile> files;
   std::vector<std::vector<std::string>> rows;
   for (int i = 0; i < plan.outputs_size(); ++i) {
     const ShardedTensor& output = outputs[i];
     OnRoot(comm, [&] {
+      if (files.size() >= kMostOpenFiles) files.back().Close();
       if (!folder.empty()) files.emplace_back(paths[i]).Write(NpyHeader(output.type));
     });
     Statistics statistics;

@@ -12,8 +12,8 @@
 
 namespace partita {
 
-// `folder`/NAME.npy for each output. A slash in a name becomes an underscore, and a number is added
-// where two would be the same.
+// `folder`/NAME.npy for each output. A slash or a control character in a name becomes an
+// underscore, and a number is added where two would be the same.
 std::vector<std::filesystem::path> OutputPaths(const pb::Plan& plan,
                                                const std::filesystem::path& folder);
 

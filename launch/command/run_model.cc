@@ -16,8 +16,8 @@
 #include "formats/output_file.h"
 #include "launch/command/outputs.h"
 #include "launch/command/stopwatch.h"
-#include "launch/command/timeline.h"
 #include "launch/host/host.h"
+#include "launch/runtime/timeline.h"
 #include "planner/show/text.h"
 #include "proto/codec.h"
 #include "proto/json.h"
@@ -88,12 +88,11 @@ class ModelRun {
     }
     own_.set_load_seconds(Timed([&] { Load(plan); }));
     if (root) warnings << notes_;
-    Timeline timeline(comm_, *executor_, request_.repeat, !request_.trace_file.empty());
-    for (int i = 0; i < request_.repeat; ++i) RunOnce(timeline);
-    const std::string profile = ReportSteps(timeline);
+    const std::string profile = RunAll();
     const std::string checked = request_.check ? Check() : "";
     const std::string results = DeliverOutputs(comm_, plan, outputs_, request_.output_dir);
     Report();
+    runtime_.WarnOfLostLogs();
     if (root) out << PlanSummary(plan) << TimesText(report_) << profile << results << checked;
   }
 
@@ -123,10 +122,9 @@ class ModelRun {
   }
 
   void PlanUnsharded(Graph graph, const pb::Plan& sharded) {
-    const PlanOptions& given = request_.model.options;
-    unsharded_ = MakePlan(std::move(graph),
-                          {.mode = Mode::kStandAlone, .fuses = given.fuses, .fusion = given.fusion},
-                          EvaluateNode);
+    // Without fusion, so that a fault in a fused kernel shows too.
+    unsharded_ =
+        MakePlan(std::move(graph), {.mode = Mode::kStandAlone, .fuses = false}, EvaluateNode);
     const int64_t room = MemoryOfHost().available -
                          (runtime_.cluster().ranks_per_host * sharded.peak_memory_bytes());
     if (unsharded_.peak_memory_bytes() <= room) return;
@@ -160,27 +158,39 @@ class ModelRun {
     runtime_.Log(fmt::format("loaded; tensors take {}", FormatBytes(executor_->memory_bytes())));
   }
 
-  void RunOnce(Timeline& timeline) {
+  TimedRun RunOnce() {
+    TimedRun run;
     outputs_.clear();
     Barrier(comm_);
     Together(comm_, [&] {
       const int64_t before = comm_.bytes_received();
-      const double seconds = Timed([&] { outputs_ = timeline.Run(inputs_); });
+      const double seconds = Timed([&] { run = RunTimed(*executor_, inputs_); });
+      outputs_ = std::move(run.outputs);
       own_.add_run_seconds(seconds);
       own_.set_bytes_received(comm_.bytes_received() - before);
       runtime_.Log(fmt::format("run {} took {}, received {} bytes", own_.run_seconds_size(),
                                FormatSeconds(seconds), own_.bytes_received()));
     });
+    return run;
   }
 
-  // Writes the trace, and returns the summary on rank 0.
-  std::string ReportSteps(Timeline& timeline) {
+  // Writes the trace of the last runs, and returns on rank 0 the summary of all but the first.
+  std::string RunAll() {
+    const Timeline::Labels labels = LabelsOf(executor_->plan());
+    Timeline timeline(comm_);
+    const int64_t traced = request_.trace_file.empty() ? 0 : timeline.RoomFor(*labels);
+    for (int number = 1; number <= request_.repeat; ++number) {
+      const TimedRun run = RunOnce();
+      if (number > 1) timeline.Sum(labels, run);
+      if (number > request_.repeat - traced) timeline.Trace(labels, run, number);
+    }
     if (request_.repeat == 1 && request_.trace_file.empty()) return "";
     timeline.Gather();
     OnRoot(comm_, [&] {
       if (!request_.trace_file.empty()) WriteFile(request_.trace_file, timeline.TraceJson());
     });
-    return request_.repeat > 1 ? timeline.Summary() : "";
+    const std::string summary = timeline.Summary(request_.repeat - 1);
+    return summary.empty() ? "" : "where a rank's time went, after the first run:\n" + summary;
   }
 
   void Report() {

@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <fstream>
 #include <map>
 #include <string>
@@ -28,7 +32,31 @@ std::pair<int, int> PlaceOfCpu(int cpu, const std::filesystem::path& root) {
   return place;
 }
 
+// A socket in Linux's abstract namespace has a name that only one process can hold, and that is free
+// again when the process ends, however it ends. It never listens or sends.
+int HoldName(const std::string& name) {
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  const size_t length = name.copy(&address.sun_path[1], sizeof(address.sun_path) - 1);
+  const int held = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
+  if (bind(held, reinterpret_cast<const sockaddr*>(&address), size) == 0) return held;
+  close(held);
+  return -1;
+}
+
 }  // namespace
+
+bool ClaimCpus(const std::vector<int>& cpus) {
+  std::vector<int> held;
+  for (const int cpu : cpus) {
+    held.push_back(HoldName(fmt::format("partita-cpu-{}", cpu)));
+    if (held.back() >= 0) continue;
+    held.pop_back();
+    std::ranges::for_each(held, close);
+    return false;
+  }
+  return true;
+}
 
 std::vector<int> CpusOfRank(const std::vector<int>& allowed, int rank, int ranks, int threads,
                             const std::filesystem::path& root) {
@@ -57,6 +85,8 @@ void BindToCores(int threads) {
   const std::vector<int> cpus =
       CpusOfRank(AllowedCpus(), std::stoi(*rank), std::stoi(*ranks), threads);
   if (cpus.empty()) return;
+  // A job that needs every core leaves none idle, wherever another job runs.
+  if (!ClaimCpus(cpus) && std::stoi(*ranks) * threads < PhysicalCores()) return;
   cpu_set_t chosen;
   CPU_ZERO(&chosen);
   for (const int cpu : cpus) CPU_SET(cpu, &chosen);

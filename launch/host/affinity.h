@@ -12,8 +12,12 @@ namespace partita {
 std::vector<int> CpusOfRank(const std::vector<int>& allowed, int rank, int ranks, int threads,
                             const std::filesystem::path& root = "/");
 
+// Marks the CPUs as this process's until it ends, unless a rank has marked one of them already.
+bool ClaimCpus(const std::vector<int>& cpus);
+
 // Sets this process's CPU affinity to those CPUs, if Partita's launcher has asked for it. Memory
-// that the rank touches from then on lies on its own NUMA node.
+// that the rank touches from then on lies on its own NUMA node. If another job has claimed them,
+// the rank stays unbound, so that the kernel can give it an idle core.
 void BindToCores(int threads);
 
 }  // namespace partita

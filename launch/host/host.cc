@@ -24,6 +24,24 @@ std::optional<int64_t> ReadNumber(const fs::path& path, const std::string& key =
   return file >> number ? std::optional(number) : std::nullopt;
 }
 
+// Calls `visit(folder, v2)` for each cgroup that encloses this process and has this controller.
+template <typename Visit>
+void ForEachCgroup(const fs::path& root, const std::string& controller, Visit visit) {
+  std::ifstream cgroups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(cgroups, line);) {
+    const size_t first = line.find(':') + 1;
+    const size_t second = line.find(':', first);
+    const std::string controllers = ',' + line.substr(first, second - first) + ',';
+    const bool v2 = line.starts_with("0::");
+    if (!v2 && controllers.find(',' + controller + ',') == std::string::npos) continue;
+    fs::path folder = root / "sys/fs/cgroup" / (v2 ? "" : controller);
+    for (const fs::path& part : fs::path(line.substr(second + 1))) {
+      if (part != "/") folder /= part;
+      visit(folder, v2);
+    }
+  }
+}
+
 void ApplyCgroup(const fs::path& folder, bool v2, HostMemory& memory) {
   const std::optional<int64_t> limit =
       ReadNumber(folder / (v2 ? "memory.max" : "memory.limit_in_bytes"));
@@ -56,21 +74,25 @@ int PhysicalCores() {
   return std::max(static_cast<int>(cores.size()), 1);
 }
 
+int UsableCores(const fs::path& root) {
+  int64_t cores = PhysicalCores();
+  ForEachCgroup(root, "cpu", [&](const fs::path& folder, bool v2) {
+    int64_t quota = 0;  // Without one, version 2 says "max" and version 1 says -1.
+    int64_t period = 0;
+    std::ifstream(folder / (v2 ? "cpu.max" : "cpu.cfs_quota_us")) >> quota >> period;
+    if (!v2) period = ReadNumber(folder / "cpu.cfs_period_us").value_or(0);
+    if (quota > 0 && period > 0) cores = std::clamp<int64_t>(quota / period, 1, cores);
+  });
+  return static_cast<int>(cores);
+}
+
 HostMemory MemoryOfHost(const fs::path& root) {
   const auto bytes = [&](const char* key) {
     return ReadNumber(root / "proc/meminfo", key).value_or(INT64_MAX / 1024) * 1024;
   };
   HostMemory memory = {bytes("MemTotal:"), bytes("MemAvailable:")};
-  std::ifstream cgroups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(cgroups, line);) {
-    const bool v2 = line.starts_with("0::");
-    if (!v2 && line.find(":memory:") == std::string::npos) continue;
-    fs::path folder = root / (v2 ? "sys/fs/cgroup" : "sys/fs/cgroup/memory");
-    for (const fs::path& part : fs::path(line.substr(line.find(':', line.find(':') + 1) + 1))) {
-      if (part != "/") folder /= part;
-      ApplyCgroup(folder, v2, memory);
-    }
-  }
+  ForEachCgroup(root, "memory",
+                [&](const fs::path& folder, bool v2) { ApplyCgroup(folder, v2, memory); });
   return memory;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 #include <sstream>
 
 #include "launch/host/host.h"
@@ -32,7 +33,7 @@ int SlotsOf(std::istream& words, const std::string& path) {
       slots = ParseSlots(value, path);
     } else if (key.find("max") != std::string::npos) {
       most = ParseSlots(value, path);
-    } else if (key != "username" && key != "port") {
+    } else if (key != "username" && key != "user_name" && key != "user-name" && key != "port") {
       throw InputError("{}: \"{}\" is unknown; write a host as NAME slots=N", path, key);
     }
   }
@@ -41,19 +42,41 @@ int SlotsOf(std::istream& words, const std::string& path) {
 
 }  // namespace
 
+std::string CleanHostfile(const std::string& path) {
+  std::string text = ReadText(path);
+  std::ranges::replace(text, '\r', '\n');
+  std::string clean;
+  for (size_t i = 0; i < text.size();) {
+    const std::string_view rest = std::string_view(text).substr(i);
+    if (rest.starts_with('#') || rest.starts_with("//")) {
+      i = text.find('\n', i);
+    } else if (rest.starts_with("/*")) {
+      const size_t end = text.find("*/", i + 2);
+      if (end == std::string::npos) throw InputError("{} has a comment that never ends", path);
+      clean += '\n';  // To mpirun, such a comment ends the line.
+      i = end + 2;
+    } else {
+      clean += text[i++];
+    }
+  }
+  return clean + '\n';
+}
+
 std::vector<Host> ReadHostfile(const std::string& path) {
   std::vector<Host> hosts;
-  const std::string text = ReadText(path);
-  if (text.find('\r') != std::string::npos || std::ssize(text) != InputFile(path).size()) {
-    throw InputError("{} has Windows line ends or a byte order mark, which mpirun cannot read",
-                     path);
-  }
-  std::istringstream lines(text);
+  std::set<std::string> excluded;
+  std::istringstream lines(CleanHostfile(path));
   for (std::string line; std::getline(lines, line);) {
     std::ranges::replace(line, '=', ' ');
-    std::istringstream words(line.substr(0, line.find('#')));
+    std::istringstream words(line);
     Host host;
     if (!(words >> host.name)) continue;
+    const bool excludes = host.name.starts_with('^');
+    host.name.erase(0, host.name.find_last_of("^@") + 1);  // It may be written user@host.
+    if (excludes) {
+      excluded.insert(host.name);
+      continue;
+    }
     host.slots = SlotsOf(words, path);
     // A host that is listed several times, as batch systems do, has a slot for each time.
     const auto listed = std::ranges::find(hosts, host.name, &Host::name);
@@ -65,6 +88,7 @@ std::vector<Host> ReadHostfile(const std::string& path) {
       listed->slots = std::max(listed->slots, 1) + 1;
     }
   }
+  std::erase_if(hosts, [&](const Host& host) { return excluded.contains(host.name); });
   if (hosts.empty()) throw InputError("{} names no host", path);
   for (Host& host : hosts) {
     if (host.slots == 0) host.slots = PhysicalCores();

@@ -1,8 +1,6 @@
 #include "launch/logs/logs.h"
 
 #include <fmt/format.h>
-#include <spdlog/logger.h>
-#include <spdlog/sinks/basic_file_sink.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,7 +12,6 @@
 #include <system_error>
 
 #include "collectives/communicator.h"
-#include "formats/output_file.h"
 #include "tensor/error.h"
 
 namespace partita {
@@ -23,20 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kTimeLength = std::string_view("2000-01-01T00:00:00.000000Z").size();
-
-std::string LogName(int64_t rank) { return fmt::format("rank-{}.log", rank); }
-
-std::multimap<int64_t, fs::path> LogsIn(const fs::path& folder) {
-  std::multimap<int64_t, fs::path> logs;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    const int64_t rank = std::strtol(name.substr(name.find('-') + 1).c_str(), nullptr, 10);
-    if (name == LogName(rank)) logs.emplace(rank, entry.path());
-  }
-  if (error) throw InputError("cannot read {}: {}", folder.string(), error.message());
-  return logs;
-}
 
 constexpr std::string_view kWaiting = "waiting for the ranks";
 constexpr std::string_view kGoingOn = "done waiting";
@@ -95,6 +78,20 @@ void PrintWaits(const std::multimap<int64_t, fs::path>& logs, const std::string&
 
 }  // namespace
 
+std::string LogName(int64_t rank) { return fmt::format("rank-{}.log", rank); }
+
+std::multimap<int64_t, fs::path> LogsIn(const fs::path& folder) {
+  std::multimap<int64_t, fs::path> logs;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    const int64_t rank = std::strtol(name.substr(name.find('-') + 1).c_str(), nullptr, 10);
+    if (name == LogName(rank)) logs.emplace(rank, entry.path());
+  }
+  if (error) throw InputError("cannot read {}: {}", folder.string(), error.message());
+  return logs;
+}
+
 std::string WaitRecord(const std::vector<int>& ranks) {
   return ranks.empty()
              ? std::string(kGoingOn)
@@ -105,28 +102,6 @@ std::string LastRecord(const fs::path& folder, int rank, fs::file_time_type sinc
   const fs::path path = folder / LogName(rank);
   std::error_code missing;  // Which makes the time the earliest that there is.
   return fs::last_write_time(path, missing) < since ? "" : EndOfLog(path).record;
-}
-
-std::shared_ptr<spdlog::logger> OpenRankLog(const fs::path& folder, const std::string& level,
-                                            int rank, int ranks) {
-  if (std::ranges::count(kLogLevels, level) == 0) {
-    throw InputError("the log level \"{}\" is none of {}", level, fmt::join(kLogLevels, ", "));
-  }
-  CheckWritable(folder / LogName(rank));
-  auto logger = std::make_shared<spdlog::logger>(
-      "partita", std::make_shared<spdlog::sinks::basic_file_sink_mt>(folder / LogName(rank),
-                                                                     /*truncate=*/true));
-  logger->set_pattern(fmt::format("%Y-%m-%dT%H:%M:%S.%fZ rank {} %l: %v", rank),
-                      spdlog::pattern_time_type::utc);
-  logger->set_level(spdlog::level::from_str(level));
-  logger->flush_on(spdlog::level::trace);
-  // The other logs of an earlier, larger job would be merged with this one's.
-  if (rank == 0) {
-    for (const auto& [other, path] : LogsIn(folder)) {
-      if (other >= ranks) fs::remove(path);
-    }
-  }
-  return logger;
 }
 
 void MergeLogs(const std::vector<std::string>& folders, const std::vector<int>& ranks,

@@ -1,26 +1,20 @@
-// The ranks' log files: writing one, and reading many as one.
+// The ranks' log files: their names and records, and reading many as one.
 #pragma once
 
 #include <array>
 #include <filesystem>
-#include <memory>
+#include <map>
 #include <ostream>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace spdlog {
-class logger;  // NOLINT(readability-identifier-naming)
-}
-
 namespace partita {
 
 inline constexpr std::array<std::string_view, 4> kLogLevels = {"debug", "info", "warning", "error"};
 
-// Starts `folder`/rank-R.log anew. Each line is flushed, since a rank may be ended at any time, and
-// begins with the time in UTC, so that lines of different hosts sort as text.
-std::shared_ptr<spdlog::logger> OpenRankLog(const std::filesystem::path& folder,
-                                            const std::string& level, int rank, int ranks);
+std::string LogName(int64_t rank);  // "rank-3.log"
+std::multimap<int64_t, std::filesystem::path> LogsIn(const std::filesystem::path& folder);
 
 // What a rank logs when it has waited long for these ranks or, with none, when it goes on.
 std::string WaitRecord(const std::vector<int>& ranks);

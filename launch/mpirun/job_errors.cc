@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstdio>
 #include <cstring>
+#include <regex>
 
 #include "collectives/communicator.h"
 #include "launch/logs/logs.h"
@@ -17,10 +17,13 @@ namespace {
 
 constexpr std::string_view kRule =
     "--------------------------------------------------------------------------";
+// What the first line of a notice says, after the name of the program, which is "mpirun" in Open MPI
+// 4 and "prterun" in 5.
 constexpr std::array<std::string_view, 5> kNotices = {
-    "Primary job  terminated normally", "mpirun noticed that process rank",
-    "mpirun detected that one or more", "MPI_ABORT was invoked",
-    "An MPI communication peer process has unexpectedly"};
+    "Primary job  terminated normally", " noticed that process rank", " detected that one or more",
+    "MPI_ABORT was invoked", "An MPI communication peer process has unexpectedly"};
+
+bool Has(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 
 }  // namespace
 
@@ -45,9 +48,9 @@ void JobErrors::EndLine() {
   const bool is_rule = line.starts_with(kRule);
   // A rank that finds another host cut off ends its own host's daemon. mpirun's complaint about
   // that daemon would only mislead.
-  const bool misses_daemon = reported_ && line.starts_with("ORTE ");
-  if (!rule_.empty() && (misses_daemon || std::ranges::any_of(kNotices, [&](auto start) {
-                           return line.starts_with(start);
+  const bool misses_daemon = reported_ && (line.starts_with("ORTE ") || line.starts_with("PRTE "));
+  if (!rule_.empty() && (misses_daemon || std::ranges::any_of(kNotices, [&](auto words) {
+                           return Has(line, words);
                          }))) {
     rule_.clear();
     notice_.emplace();
@@ -74,28 +77,26 @@ void JobErrors::EndLine() {
 
 void JobErrors::ReadNotice() {
   const std::string notice = std::exchange(notice_, std::nullopt).value();
-  const size_t name = std::min(notice.find("Process name:"), notice.size());
-  std::array<char, 256> host{};
-  int rank = 0;
-  int number = 0;
-  // NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion): mpirun has printed them as ints.
-  if (std::sscanf(
-          notice.c_str(),
-          "mpirun noticed that process rank %d with PID %*d on node %255s exited on signal %d",
-          &rank, host.data(), &number) == 3) {
+  // The versions break their lines in different places, and name processes differently.
+  const std::regex killed(
+      R"(process rank (\d{1,9}) with PID \d+ on node (\S+)\s+exited\s+on\s+signal\s+(\d{1,9}))");
+  const std::regex exited(R"(Process name: \[\S*,(\d{1,9})\]\s+Exit code:\s+(\d+))");
+  const std::regex aborted(R"(MPI_ABORT was invoked on rank (\d{1,9}))");
+  std::smatch found;
+  if (std::regex_search(notice, found, killed)) {
+    const int number = std::stoi(found[3]);
     signalled_ = true;
-    cause_ = fmt::format("rank {} on host {} died of signal {} ({}){}", rank, host.data(), number,
-                         sigdescr_np(number) != nullptr ? sigdescr_np(number) : "unknown",
+    cause_ = fmt::format("rank {} on host {} died of signal {} ({}){}", found.str(1), found.str(2),
+                         number, sigdescr_np(number) != nullptr ? sigdescr_np(number) : "unknown",
                          number == SIGKILL ? ", as when memory runs out" : "");
-  } else if (std::sscanf(notice.c_str() + name, "Process name: [[%*d,%*d],%d] Exit code: %d", &rank,
-                         &number) == 2) {
-    cause_ = fmt::format("rank {} exited with status {}", rank, number);
-  } else if (std::sscanf(notice.c_str(), "MPI_ABORT was invoked on rank %d", &rank) == 1) {
-    cause_ = fmt::format("rank {} called MPI_Abort", rank);
+  } else if (std::regex_search(notice, found, exited)) {
+    cause_ = fmt::format("rank {} exited with status {}", found.str(1), found.str(2));
+  } else if (std::regex_search(notice, found, aborted)) {
+    cause_ = fmt::format("rank {} called MPI_Abort", found.str(1));
   } else {
     return;
   }
-  // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
+  const int rank = std::stoi(found[1]);
   const std::string last = log_dir_.empty() ? "" : LastRecord(log_dir_, rank, started_);
   if (!last.empty()) *cause_ += "; its log ends with: " + last;
 }

@@ -1,5 +1,6 @@
 #include "launch/mpirun/mpirun.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <initializer_list>
 #include <map>
 #include <sstream>
 #include <stdexcept>
@@ -22,15 +24,48 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-std::optional<int> IntVariable(const char* name) {
-  const std::optional<std::string> text = EnvironmentVariable(name);
-  if (!text) return std::nullopt;
-  return static_cast<int>(std::strtol(text->c_str(), nullptr, 10));
+using Names = std::initializer_list<std::string_view>;
+
+// Whether the user has given one of these options to mpirun, or set one of these MCA parameters,
+// there or in the environment.
+bool UserSets(const LaunchRequest& request, Names options, Names parameters) {
+  for (const std::string& word : request.mpi_args) {
+    const size_t dashes = std::min(word.find_first_not_of('-'), word.size());
+    const std::string name = word.substr(dashes, word.find('=') - dashes);
+    if (std::ranges::count(dashes > 0 ? options : parameters, name) > 0) return true;
+  }
+  return std::ranges::any_of(parameters, [](std::string_view name) {
+    return EnvironmentVariable(fmt::format("OMPI_MCA_{}", name).c_str()) ||
+           EnvironmentVariable(fmt::format("PRTE_MCA_{}", name).c_str());
+  });
 }
 
-bool Mentions(const Words& words, std::string_view part) {
-  return std::ranges::any_of(
-      words, [&](const std::string& word) { return word.find(part) != std::string::npos; });
+bool UserPlacesRanks(const LaunchRequest& request) {
+  return UserSets(
+      request,
+      {"bind-to", "bind-to-core", "bind-to-socket", "map-by", "rankfile", "rf", "cpu-set",
+       "cpu-list", "cpus-per-proc", "cpus-per-rank", "slot-list"},
+      {"hwloc_base_binding_policy", "hwloc_default_binding_policy", "rmaps_base_mapping_policy",
+       "rmaps_default_mapping_policy", "hwloc_base_cpu_list", "hwloc_base_cpu_set",
+       "hwloc_default_cpu_list", "rmaps_rank_file_path", "orte_rankfile"});
+}
+
+bool UserNamesHosts(const LaunchRequest& request) {
+  return !request.hostfile.empty() ||
+         UserSets(request,
+                  {"H", "host", "hostfile", "machinefile", "default-hostfile", "add-host",
+                   "add-hostfile", "rankfile", "rf", "app"},
+                  {"orte_default_hostfile", "prte_default_hostfile", "orte_default_dash_host",
+                   "prte_default_dash_host"});
+}
+
+// A path at which mpirun finds the clean hostfile. The copy is in memory, and ends with this process.
+std::string HostfileForMpirun(const std::string& path) {
+  const std::string text = CleanHostfile(path);
+  const int copy = memfd_create("hostfile", MFD_CLOEXEC);
+  if (write(copy, text.data(), text.size()) != std::ssize(text))
+    throw std::system_error(errno, std::generic_category(), "cannot copy " + path);
+  return fmt::format("/proc/{}/fd/{}", getpid(), copy);
 }
 
 // Open MPI's settings go in the environment, where the user's own, there or in --mpi-arg, win.
@@ -44,8 +79,7 @@ std::map<std::string, std::string> MpiDefaults(const LaunchRequest& request, boo
   const bool scheduled =
       std::ranges::any_of(std::array{"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE"},
                           [](const char* name) { return EnvironmentVariable(name).has_value(); });
-  if (request.hostfile.empty() && !scheduled && !Mentions(request.mpi_args, "-H") &&
-      !Mentions(request.mpi_args, "host") && !Mentions(request.mpi_args, "machinefile")) {
+  if (!scheduled && !UserNamesHosts(request)) {
     // One host needs no ssh, which mpirun otherwise insists on, and no search for a fast network,
     // which takes 200 ms.
     variables["OMPI_MCA_plm_rsh_agent"] = "false";
@@ -65,16 +99,12 @@ Command MpirunCommand(const LaunchRequest& request, const Words& program) {
   }
   const RuntimeSettings& settings = request.settings;
   const int ranks = RanksOf(request);
-  const bool crowded = request.hostfile.empty() && ranks * settings.threads > PhysicalCores();
+  const bool crowded = request.hostfile.empty() && ranks * settings.threads > UsableCores();
   Words words = {"mpirun", "--oversubscribe", "-n", std::to_string(ranks)};
   const auto add = [&](const Words& more) { words.insert(words.end(), more.begin(), more.end()); };
-  if (!request.hostfile.empty()) add({"--hostfile", request.hostfile});
+  if (!request.hostfile.empty()) add({"--hostfile", HostfileForMpirun(request.hostfile)});
   // Ranks bind themselves, since mpirun knows neither their threads nor which are to be neighbours.
-  const auto places_ranks = [&](const char* part) { return Mentions(request.mpi_args, part); };
-  if (std::ranges::none_of(std::array{"bind", "map", "rankfile", "cpu"}, places_ranks) &&
-      !EnvironmentVariable("OMPI_MCA_hwloc_base_binding_policy") &&
-      !EnvironmentVariable("OMPI_MCA_rmaps_base_mapping_policy"))
-    add({"--bind-to", "none", "-x", "PARTITA_BIND=1"});
+  if (!UserPlacesRanks(request)) add({"--bind-to", "none", "-x", "PARTITA_BIND=1"});
   for (const char* name : {"PARTITA_SHARED_MEMORY", "PARTITA_JULIA"}) {
     if (EnvironmentVariable(name)) add({"-x", name});
   }
@@ -89,6 +119,8 @@ Command MpirunCommand(const LaunchRequest& request, const Words& program) {
 
 // Returns the reason, if it fails.
 std::string Exec(Command command) {
+  if (IsChildOfRank()) unsetenv("PARTITA_LOG_DIR");  // NOLINT(concurrency-mt-unsafe)
+  ForgetParentsJob();
   for (const auto& [name, value] : command.defaults) {
     setenv(name.c_str(), value.c_str(), /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
   }
@@ -111,17 +143,6 @@ bool IsProgram(const std::string& name) {
 
 }  // namespace
 
-std::optional<LauncherRank> StartedByLauncher() {
-  if (const std::optional<int> ranks = IntVariable("OMPI_COMM_WORLD_SIZE")) {
-    return LauncherRank{IntVariable("OMPI_COMM_WORLD_RANK").value_or(0), *ranks};
-  }
-  // A step of one task is usually a shell, from which the user means to start a job.
-  if (const int tasks = IntVariable("SLURM_STEP_NUM_TASKS").value_or(0); tasks > 1) {
-    return LauncherRank{IntVariable("SLURM_PROCID").value_or(0), tasks};
-  }
-  return std::nullopt;
-}
-
 void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm) {
   if (comm.size() != launcher.ranks) {
     throw InputError(
@@ -133,7 +154,7 @@ void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm) {
 int RanksOf(const LaunchRequest& request) {
   int slots = 0;
   if (request.hostfile.empty()) {
-    slots = std::max(PhysicalCores() / request.settings.threads, 1);
+    slots = std::max(UsableCores() / request.settings.threads, 1);
   } else {
     for (const Host& host : ReadHostfile(request.hostfile)) slots += host.slots;
   }

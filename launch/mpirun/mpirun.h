@@ -1,14 +1,14 @@
-// Starts ranks with Open MPI's mpirun, and tells a process that was started so.
+// Starts ranks with the mpirun of Open MPI 4.1 or 5.
 #pragma once
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "collectives/communicator.h"
+#include "launch/host/launcher.h"
 #include "launch/settings.h"
 
 namespace partita {
@@ -24,14 +24,6 @@ struct LaunchRequest {
   std::vector<std::string> mpi_args;
   RuntimeSettings settings;
 };
-
-// This process's place in a job that mpirun or srun started.
-struct LauncherRank {
-  int rank = 0;
-  int ranks = 0;
-};
-
-std::optional<LauncherRank> StartedByLauncher();
 
 // Throws InputError if the launcher has started tasks that are not ranks of `comm`.
 void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm);

@@ -24,15 +24,63 @@ std::string Draft::Unique(const std::string& name) {
   return unique;
 }
 
+void Draft::NoteSource(size_t first) {
+  for (Node& node : std::span(graph_.nodes).subspan(first)) node.source = source_;
+}
+
 ValueId Draft::AddInput(const std::string& name, const GlobalTensor& example, Role role,
                         bool movable) {
-  const bool fixed = example.ranks() == ranks_ && !movable;
-  const ValueId value = graph_.AddInput(Unique(name), example.type(),
-                                        fixed ? std::optional(example.layout()) : std::nullopt);
-  graph_.inputs.back().kept = role == Role::kParameter || example.unread();
+  const ValueId value = graph_.AddInput(Unique(name), example.type());
   graph_.inputs.back().batch = role == Role::kArgument;
   roles_.push_back(role);
+  SetExample(roles_.size() - 1, example, movable);
   return value;
+}
+
+void Draft::SetExample(size_t input, const GlobalTensor& example, bool movable) {
+  GraphInput& of = graph_.inputs.at(input);
+  const bool weight = roles_[input] == Role::kParameter;
+  const bool fixed = example.ranks() == ranks_ && !movable;
+  of.layout = fixed ? std::optional(example.layout()) : std::nullopt;
+  of.kept = weight || movable || example.unread();
+  const Loading other = of.kept ? Loading::kForARun : Loading::kBorrowed;
+  graph_.values[of.value].loading = weight ? Loading::kOnce : other;
+}
+
+void Draft::FeedBack(size_t output, size_t input) {
+  GraphInput& state = graph_.inputs.at(input);
+  if (output >= graph_.outputs.size() || graph_.outputs[output].overwrites ||
+      graph_.type(graph_.outputs[output].value) != graph_.type(state.value)) {
+    return;
+  }
+  graph_.outputs[output].feeds = input;
+  state.layout.reset();
+  state.kept = true;
+  graph_.values[state.value].loading = Loading::kOnce;  // The output's way there is priced instead.
+}
+
+void Draft::ClearFeeds() {
+  for (GraphOutput& output : graph_.outputs) output.feeds.reset();
+}
+
+void Draft::ReadSparingly(std::span<const GlobalTensor> examples) {
+  constexpr double kSmallPart = 0.25;
+  std::vector<double> read(graph_.values.size());  // The fractions that its readers take, summed.
+  for (const GraphOutput& output : graph_.outputs) read[output.value] = 1;
+  for (const Node& node : graph_.nodes) {
+    std::vector<double> parts(node.inputs.size(), 1);
+    for (const auto& [place, reach] : node.rule.reaches) {
+      const int64_t size = graph_.type(node.inputs[place.first]).shape[place.second];
+      parts[place.first] *= static_cast<double>(SpanOf(size, {.halo = reach}, 0).size()) /
+                            static_cast<double>(std::max<int64_t>(size, 1));
+    }
+    for (size_t i = 0; i < parts.size(); ++i) read[node.inputs[i]] += parts[i];
+  }
+  for (size_t i = 0; i < examples.size(); ++i) {
+    GraphInput& input = graph_.inputs[i];
+    if (examples[i].unread() && roles_[i] != Role::kParameter && read[input.value] <= kSmallPart)
+      input.kept = false;
+  }
 }
 
 ValueId Draft::AddConstant(const Tensor& value) {
@@ -43,7 +91,11 @@ std::vector<ValueId> Draft::AddNode(const std::string& op, const std::string& na
                                     const std::vector<ValueId>& operands, Attributes attributes) {
   const OpDef* definition = FindOp(op);
   if (definition == nullptr) throw InputError("there is no operator {}", op);
-  return graph_.AddNode(*definition, Unique(name), operands, std::move(attributes));
+  const size_t first = Mark();
+  std::vector<ValueId> outputs =
+      graph_.AddNode(*definition, Unique(name), operands, std::move(attributes));
+  NoteSource(first);
+  return outputs;
 }
 
 void Draft::PinLast(Strategy strategy, std::string origin) {
@@ -69,7 +121,10 @@ void Draft::AddOutput(ValueId value, std::optional<ValueId> overwrites) {
 std::vector<ValueId> Draft::AddGradients(const std::string& name,
                                          const std::vector<ValueId>& losses,
                                          const std::vector<ValueId>& sources, size_t first) {
-  return RequestGradients(graph_, Unique(name), losses, sources, first);
+  const size_t request = Mark();
+  std::vector<ValueId> gradients = RequestGradients(graph_, Unique(name), losses, sources, first);
+  NoteSource(request);
+  return gradients;
 }
 
 void Draft::Recompute(size_t first) {
@@ -119,6 +174,7 @@ std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
   }
   for (Node& node : model.nodes) {
     uses_.try_emplace(node.name.insert(0, scope), 1);
+    node.source = source_;
     for (ValueId& id : node.inputs) id = outer[id];
     for (ValueId& id : node.outputs) id = outer[id];
     graph_.nodes.push_back(std::move(node));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,11 +24,22 @@ class Draft {
  public:
   Draft(std::string name, SharedRanks ranks) : name_(std::move(name)), ranks_(std::move(ranks)) {}
 
+  // The nodes that are added from now on come from this line of the user's program.
+  void SetSource(std::string line) { source_ = std::move(line); }
+
   // Adds an input of the type of `example`. If `example` is sharded over the draft's ranks, the
-  // plan takes it in that layout, unless it is `movable`. If it has not been read yet, it is kept
-  // on the ranks like a parameter.
+  // plan takes it in that layout, unless it is `movable`. If it is movable or has not been read
+  // yet, it is kept on the ranks like a parameter, in the layout that the plan chooses.
   ValueId AddInput(const std::string& name, const GlobalTensor& example, Role role,
                    bool movable = false);
+  // Gives the input with this index another example, for another plan of the same graph.
+  void SetExample(size_t input, const GlobalTensor& example, bool movable);
+  // Says that the output will be this input in the next run, if it is of that type. The plan then
+  // chooses one layout for both.
+  void FeedBack(size_t output, size_t input);
+  void ClearFeeds();
+  // An input that has not been read, and of which the graph reads a small part, is not kept.
+  void ReadSparingly(std::span<const GlobalTensor> examples);
   ValueId AddConstant(const Tensor& value);
   std::vector<ValueId> AddNode(const std::string& op, const std::string& name,
                                const std::vector<ValueId>& operands, Attributes attributes);
@@ -73,7 +85,10 @@ class Draft {
  private:
   std::string Unique(const std::string& name);
 
+  void NoteSource(size_t first);
+
   std::string name_;
+  std::string source_;
   SharedRanks ranks_;
   Graph graph_;
   std::vector<StrategyEntry> strategies_;

@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "collectives/algorithm.h"
 #include "collectives/control.h"
 #include "formats/tensor_file.h"
 #include "tensor/error.h"
@@ -41,6 +42,26 @@ Feed WhileUnchanged(const std::string& file, const Feed& feed) {
     CheckUnchanged(file, stamp);
     feed(box, into);
   };
+}
+
+// Before dimension `dim`, `box` is in terms of the whole. From there on it is in terms of the part.
+void FeedSpans(const Feed& whole, const std::vector<std::vector<Span>>& spans, size_t dim,
+               const Box& box, const View& into) {
+  if (dim == spans.size()) {
+    whole(box, into);
+    return;
+  }
+  int64_t position = 0;
+  for (const Span& span : spans[dim]) {
+    Box there = box;
+    there.offset[dim] = std::exchange(position, position + span.size());
+    there.shape[dim] = span.size();
+    Box shared = Intersect(there, box);
+    if (shared.empty()) continue;
+    const View target = Crop(into, Relative(shared, box));
+    shared.offset[dim] += span.start - there.offset[dim];
+    FeedSpans(whole, spans, dim + 1, shared, target);
+  }
 }
 
 }  // namespace
@@ -129,6 +150,12 @@ std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const 
   if (spans_processes() && this->ranks() != ranks) {
     return GlobalTensor(Read()).Shards(ranks, layout, borrow);
   }
+  if (this->ranks() == ranks) {
+    const Hop move = {Pattern::kExchange, this->layout(), layout};
+    ranks->CountReceived([&](int rank) {
+      return ElementsReceived(type().shape, move, rank) * SizeOf(type().dtype);
+    });
+  }
   std::vector<ShardedTensor> result(ranks->count());
   if (spans_processes()) {
     AgreeTo("reshards a tensor");
@@ -184,6 +211,24 @@ GlobalTensor GlobalTensor::Place(const SharedRanks& ranks, const Layout& layout,
   });
   // The digest of a function says nothing about its values.
   return {ranks, std::move(placed), unread() ? Mix(digest(), ranks->NextSerial()) : digest()};
+}
+
+GlobalTensor GlobalTensor::Part(const std::vector<std::vector<Span>>& spans) const {
+  if (!unread() || spans.size() != type().shape.size())
+    throw InputError("a part is of a tensor that has not been read, with spans for each dimension");
+  TensorType part = {type().dtype};
+  uint64_t mixed = digest();
+  for (const std::vector<Span>& along : spans) {
+    int64_t& size = part.shape.emplace_back();
+    for (const Span& span : along) {
+      size += span.size();
+      mixed = Mix(Mix(mixed, span.start), span.end);
+    }
+  }
+  const auto feed = [spans, whole = state_->feed](const Box& box, const View& into) {
+    FeedSpans(whole, spans, 0, box, into);
+  };
+  return {part, feed, mixed};
 }
 
 GlobalTensor GlobalTensor::Unshared() const {

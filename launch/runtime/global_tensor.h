@@ -46,6 +46,9 @@ class GlobalTensor {
   std::vector<ShardedTensor> Lend(const SharedRanks& ranks, const Layout& layout) const;
   // Collective. The same value in shards of its own. `name` is for messages.
   GlobalTensor Place(const SharedRanks& ranks, const Layout& layout, const std::string& name) const;
+  // Of a tensor that has not been read: the one that has, along each dimension, these spans one
+  // after another. It has not been read either, and reads no more than those.
+  GlobalTensor Part(const std::vector<std::vector<Span>>& spans) const;
   // The same shards, each in memory that nothing else refers to.
   GlobalTensor Unshared() const;
 

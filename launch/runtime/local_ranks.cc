@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collectives/control.h"
 #include "tensor/error.h"
 #include "tensor/hash.h"
 
@@ -86,6 +87,50 @@ void LocalRanks::Agree(const std::string& does, uint64_t digest,
     } catch (const Timeout& error) {
       throw TransportError(
           fmt::format("{} to join it as it {}; {}", error.what(), does, InStep(does).advice));
+    }
+  });
+}
+
+std::string LocalRanks::Share(std::string bytes, int root) {
+  if (!spans_processes()) return bytes;
+  Agree(fmt::format("takes part in a broadcast from rank {}", root));
+  Each([&](const Runtime& runtime, size_t /*slot*/) {
+    if (root != 0) {
+      std::vector<std::string> all =
+          GatherToRoot(runtime.comm(), first() == root ? std::move(bytes) : "");
+      bytes = all.empty() ? "" : std::move(all[root]);
+    }
+    bytes = Broadcast(runtime.comm(), std::move(bytes));
+  });
+  return bytes;
+}
+
+std::shared_ptr<LocalRanks::Timelines> LocalRanks::StartTimelines() {
+  Agree("starts a profile");
+  auto timelines = std::make_shared<Timelines>(count());
+  Each([&](const Runtime& runtime, size_t slot) { (*timelines)[slot] = std::make_unique<Timeline>(runtime.comm()); });
+  Alone([&] {
+    std::erase_if(timelines_, [](const auto& old) { return old.expired(); });
+    timelines_.push_back(timelines);
+  });
+  return timelines;
+}
+
+std::vector<Timeline*> LocalRanks::TimelinesOf(size_t slot) const {
+  std::vector<Timeline*> alive;
+  for (const std::weak_ptr<Timelines>& each : timelines_) {
+    if (const std::shared_ptr<Timelines> timelines = each.lock())
+      alive.push_back((*timelines)[slot].get());
+  }
+  return alive;
+}
+
+void LocalRanks::CountReceived(const std::function<int64_t(int rank)>& bytes) {
+  if (Working::active) return;  // The caller is about to be refused.
+  Alone([&] {
+    for (size_t slot = 0; slot < count(); ++slot) {
+      for (Timeline* timeline : TimelinesOf(slot))
+        timeline->AddReceived(bytes(first() + static_cast<int>(slot)));
     }
   });
 }

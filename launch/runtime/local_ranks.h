@@ -12,6 +12,7 @@
 #include "collectives/agreement.h"
 #include "collectives/threads.h"
 #include "launch/runtime/runtime.h"
+#include "launch/runtime/timeline.h"
 
 namespace partita {
 
@@ -46,6 +47,16 @@ class LocalRanks {
   void Agree(const std::string& does, uint64_t digest = 0,
              const std::function<std::vector<Claim>()>& details = nullptr);
 
+  // Collective. Every process gets the `bytes` of the process `root`.
+  std::string Share(std::string bytes, int root);
+
+  // A timeline for each local rank. Runs are added to them for as long as their owner keeps them.
+  using Timelines = std::vector<std::unique_ptr<Timeline>>;
+  std::shared_ptr<Timelines> StartTimelines();  // Collective.
+  std::vector<Timeline*> TimelinesOf(size_t slot) const;  // Only within Each.
+  // Adds to the timelines what each rank receives outside a plan.
+  void CountReceived(const std::function<int64_t(int rank)>& bytes);
+
   // A number that no earlier call gave. Processes that are in step get the same.
   uint64_t NextSerial() { return ++serial_; }
 
@@ -61,6 +72,7 @@ class LocalRanks {
   std::optional<ThreadWorld> threads_;
   std::vector<std::unique_ptr<Runtime>> runtimes_;
   std::mutex turn_;
+  std::vector<std::weak_ptr<Timelines>> timelines_;
   std::atomic<uint64_t> serial_ = 0;
   std::optional<std::string> broken_;  // Why an MPI job cannot go on.
 };

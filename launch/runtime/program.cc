@@ -9,18 +9,27 @@
 #include "launch/runtime/plan_dump.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
+#include "tensor/file.h"
 #include "tensor/hash.h"
 
 namespace partita {
+namespace {
+
+bool IsOperator(const pb::Step& step) {
+  return step.kind() == pb::Step::kernel || step.kind() == pb::Step::view;
+}
+
+}  // namespace
 
 Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor> inputs)
     : draft_(std::move(draft)),
       options_(std::move(options)),
-      kept_(inputs.size()),
+      homes_(inputs.size()),
       executors_(draft_.ranks()->count()) {
   LocalRanks& ranks = *draft_.ranks();
   if (ranks.spans_processes()) digest_ = DigestOf(GraphClaims(draft_, options_));
   Agree("plans it", inputs);
+  draft_.ReadSparingly(inputs);
   const auto make_plan = [&] {
     pb::Plan plan = MakePlan(draft_.graph(), Options(), EvaluateNode);
     if (options_.fusion.dump) DumpPlan(draft_.name(), plan);
@@ -33,13 +42,18 @@ Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor>
     plan_ = make_plan();
   }
   const Graph& graph = draft_.graph();
+  for (const Value& value : graph.values) {
+    if (!value.constant || value.constant->buffer || stamps_.contains(value.constant->path)) continue;
+    stamps_[value.constant->path] = InputFile(value.constant->path).stamp();
+  }
   std::map<std::string, size_t> indices;
   for (const GraphInput& input : graph.inputs)
     indices.emplace(graph.values[input.value].name, indices.size());
   for (const pb::Port& port : plan_.inputs()) {
     const Port& added =
         ports_.emplace_back(Port{indices.at(port.name()), LayoutOf(plan_.tensors(port.tensor()))});
-    if (graph.inputs[added.input].kept) kept_[added.input] = added.layout;
+    const GraphInput& input = graph.inputs[added.input];
+    if (input.kept || input.layout) homes_[added.input] = added.layout;
   }
 }
 
@@ -75,13 +89,58 @@ uint64_t Program::Agree(const char* stage, std::span<const GlobalTensor> inputs)
 std::vector<size_t> Program::Misplaced(std::span<const GlobalTensor> inputs) const {
   std::vector<size_t> misplaced;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (kept_.at(i) && !inputs[i].LiesAs(draft_.ranks(), *kept_[i])) misplaced.push_back(i);
+    const std::optional<Layout>& home = homes_.at(i);
+    if (home && !inputs[i].LiesAs(draft_.ranks(), *home)) misplaced.push_back(i);
   }
   return misplaced;
 }
 
+std::vector<size_t> Program::GivenInputs() const {
+  std::vector<size_t> given;
+  for (size_t i = 0; i < homes_.size(); ++i) {
+    if (draft_.graph().inputs[i].layout) given.push_back(i);
+  }
+  return given;
+}
+
+std::vector<bool> Program::PinnedInputs() const {
+  std::vector<bool> pinned(plan_.tensors_size());
+  for (int s = plan_.steps_size(); s-- > 0;) {
+    const pb::Step& step = plan_.steps(s);
+    for (const int input : step.inputs())
+      pinned[input] = IsOperator(step) ? plan_.ops(step.index()).pinned() : pinned[step.outputs(0)];
+  }
+  std::vector<bool> inputs(homes_.size());
+  for (int p = 0; p < plan_.inputs_size(); ++p)
+    inputs[ports_[p].input] = pinned[plan_.inputs(p).tensor()];
+  return inputs;
+}
+
+std::vector<bool> Program::PinnedOutputs() const {
+  std::vector<bool> pinned(plan_.tensors_size());
+  for (const pb::Step& step : plan_.steps()) {
+    for (const int output : step.outputs())
+      pinned[output] = IsOperator(step) ? plan_.ops(step.index()).pinned() : pinned[step.inputs(0)];
+  }
+  std::vector<bool> outputs;
+  for (const pb::Port& port : plan_.outputs()) outputs.push_back(pinned[port.tensor()]);
+  return outputs;
+}
+
 GlobalTensor Program::Place(size_t input, const GlobalTensor& tensor) const {
-  return tensor.Place(draft_.ranks(), kept_.at(input).value(), draft_.DescribeInput(input));
+  return tensor.Place(draft_.ranks(), homes_.at(input).value(), draft_.DescribeInput(input));
+}
+
+std::vector<ShardedTensor> Program::RunOn(size_t slot, std::span<const ShardedTensor> operands) {
+  const std::vector<Timeline*> timelines = draft_.ranks()->TimelinesOf(slot);
+  if (timelines.empty()) return executors_[slot]->Run(operands);
+  std::call_once(labelled_, [&] { labels_ = LabelsOf(plan_); });
+  TimedRun run = RunTimed(*executors_[slot], operands);
+  for (Timeline* timeline : timelines) {
+    timeline->Sum(labels_, run);
+    timeline->Trace(labels_, run);
+  }
+  return std::move(run.outputs);
 }
 
 std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
@@ -90,7 +149,11 @@ std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
   using Shards = std::vector<ShardedTensor>;
   std::vector<Shards> operands(ranks->count());
   for (const Port& port : ports_) {
-    Shards lent = inputs[port.input].Lend(ranks, port.layout);
+    const GlobalTensor& input = inputs[port.input];
+    // Reading can fail, which placing tells all ranks.
+    Shards lent = input.unread()
+                      ? input.Place(ranks, port.layout, draft_.DescribeInput(port.input)).shards()
+                      : input.Lend(ranks, port.layout);
     for (size_t slot = 0; slot < lent.size(); ++slot)
       operands[slot].push_back(std::move(lent[slot]));
   }
@@ -98,10 +161,14 @@ std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
   try {
     ranks->Each([&](const Runtime& runtime, size_t slot) {
       std::unique_ptr<Executor>& executor = executors_[slot];
-      if (!executor)
+      if (!executor) {
+        Together(runtime.comm(), [&] {
+          for (const auto& [path, stamp] : stamps_) CheckUnchanged(path, stamp);
+        });
         executor = runtime.Load(plan_, std::make_shared<Callbacks>(draft_.callbacks()));
+      }
       Together(runtime.comm(), [&] {
-        Shards outputs = executor->Run(operands[slot]);
+        Shards outputs = RunOn(slot, operands[slot]);
         for (size_t i = 0; i < outputs.size(); ++i) results[i][slot] = std::move(outputs[i]);
       });
     });

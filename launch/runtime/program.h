@@ -1,7 +1,9 @@
 // A planned graph that a user's program can run again and again.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,8 +26,14 @@ class Program {
   const Draft& draft() const { return draft_; }
   PlanOptions Options() const;
 
-  // The inputs that are to be kept, and do not yet lie as the plan wants them.
+  // The inputs that have one layout in the plan, kept or given, and lie otherwise.
   std::vector<size_t> Misplaced(std::span<const GlobalTensor> inputs) const;
+  // The inputs that the plan takes in the layout that they had.
+  std::vector<size_t> GivenInputs() const;
+  // For each input, whether a pinned operator is the first to read it.
+  std::vector<bool> PinnedInputs() const;
+  // For each output, whether a pinned operator makes it.
+  std::vector<bool> PinnedOutputs() const;
   // Collective. The tensor in the shards that the plan wants, to be passed from now on.
   GlobalTensor Place(size_t input, const GlobalTensor& tensor) const;
 
@@ -45,12 +53,17 @@ class Program {
 
   uint64_t Agree(const char* stage, std::span<const GlobalTensor> inputs) const;
 
+  std::vector<ShardedTensor> RunOn(size_t slot, std::span<const ShardedTensor> operands);
+
   Draft draft_;
   PlanOptions options_;
   uint64_t digest_ = 0;
   pb::Plan plan_;
+  std::map<std::string, std::string> stamps_;  // Of the constants' files, which a load reads again.
   std::vector<Port> ports_;
-  std::vector<std::optional<Layout>> kept_;           // For each input.
+  std::vector<std::optional<Layout>> homes_;          // For each input, its one layout.
+  std::shared_ptr<const StepLabels> labels_;          // Made for the first profile.
+  std::once_flag labelled_;
   std::vector<std::unique_ptr<Executor>> executors_;  // For each local rank.
 };
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iostream>
 #include <set>
 #include <sstream>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "graph/ops/custom.h"
 #include "launch/host/affinity.h"
 #include "launch/host/host.h"
+#include "launch/host/launcher.h"
 #include "launch/logs/logs.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
@@ -40,6 +42,7 @@ Cluster Survey(Communicator& comm) {
 
 std::unique_ptr<Communicator> JoinRanks(const MpiWorld& world, const RuntimeSettings& settings,
                                         std::optional<int> parent) {
+  MarkAsRank();
   BindToCores(settings.threads);
   return world.Connect(
       {.shared_memory = EnvironmentVariable("PARTITA_SHARED_MEMORY") != "0", .parent = parent});
@@ -51,7 +54,8 @@ Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
   cluster_ = Survey(comm);
   Together(comm, [&] {
     if (settings.log_dir.empty()) return;
-    options_.logger = OpenRankLog(settings.log_dir, settings.log_level, comm.rank(), comm.size());
+    log_ = OpenRankLog(settings.log_dir, settings.log_level, comm.rank(), comm.size());
+    options_.logger = log_.logger;
     comm.set_wait_observer([logger = options_.logger](const std::vector<int>& ranks) {
       logger->info("{}", WaitRecord(ranks));
     });
@@ -60,6 +64,13 @@ Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
                   comm.rank(), comm.size(), HostName(), getpid(), InstructionSet(),
                   settings.threads, fmt::join(AllowedCpus(), ","),
                   comm.has_rings() ? ", shared memory" : ""));
+  WarnOfLostLogs();
+}
+
+void Runtime::WarnOfLostLogs() const {
+  for (const std::string& warning : GatherToRoot(comm_, log_.logger ? log_.take_warning() : "")) {
+    if (!warning.empty() && !std::exchange(warned_of_logs_, true)) std::cerr << warning;
+  }
 }
 
 pb::Plan Runtime::SharePlan(const std::function<pb::Plan()>& make_plan) const {

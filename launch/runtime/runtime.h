@@ -10,6 +10,7 @@
 #include "collectives/mpi/world.h"
 #include "engine/executor.h"
 #include "launch/host/cluster.h"
+#include "launch/logs/rank_log.h"
 #include "launch/settings.h"
 #include "proto/plan.pb.h"
 
@@ -39,6 +40,9 @@ class Runtime {
   std::unique_ptr<Executor> Load(pb::Plan plan,
                                  std::shared_ptr<const Callbacks> callbacks = nullptr) const;
 
+  // If any rank's log has lost a line, rank 0 prints a warning, once for the job.
+  void WarnOfLostLogs() const;
+
   // These write to this rank's log alone.
   void Log(const std::string& message) const;
   void LogError(const std::string& message) const;
@@ -47,6 +51,8 @@ class Runtime {
   Communicator& comm_;
   ExecutorOptions options_;
   Cluster cluster_;
+  RankLog log_;
+  mutable bool warned_of_logs_ = false;
 };
 
 }  // namespace partita

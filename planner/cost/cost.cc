@@ -38,7 +38,7 @@ int MembersOnHost(const Axes& group, int ranks_per_host) {
 }
 
 Shards WholeOperands(const Graph& graph, const Node& node) {
-  Shards whole = {graph.types(node.inputs), graph.types(node.outputs)};
+  Shards whole = {graph.types(node.inputs), graph.types(node.outputs), {}, node.copies};
   for (const auto* values : {&node.inputs, &node.outputs}) {
     for (const ValueId value : *values) whole.places.push_back(WhereaboutsOf(graph.values[value]));
   }
@@ -49,6 +49,20 @@ double AccessSeconds(const Machine& machine, Whereabouts place, double bytes) {
   if (place == Whereabouts::kFused) return 0;
   return place == Whereabouts::kComputed ? bytes * SecondsPerByte(machine, bytes)
                                          : bytes / machine.memory_bytes_per_second;
+}
+
+double CopySeconds(const Machine& machine, double bytes) {
+  return 2 * bytes * SecondsPerByte(machine, bytes);
+}
+
+// A shard's elements follow each other, in the whole tensor, for so many bytes.
+double StretchBytes(const TensorType& type, const Shape& shard) {
+  int64_t bytes = SizeOf(type.dtype);
+  for (size_t d = shard.size(); d-- > 0;) {
+    bytes *= shard[d];
+    if (shard[d] != type.shape[d]) break;
+  }
+  return static_cast<double>(bytes);
 }
 
 }  // namespace
@@ -88,8 +102,11 @@ Machine WithDrift(Machine machine, const Graph& graph, int ranks) {
 
 double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
                      const Shards& shards) {
-  if (op.view != nullptr)
-    return kViewSecondsPerByte * static_cast<double>(shards.inputs[0].bytes());
+  if (op.view != nullptr) {
+    return (kViewSecondsPerByte * static_cast<double>(shards.inputs[0].bytes())) +
+           (shards.copies ? CopySeconds(machine, static_cast<double>(shards.outputs[0].bytes()))
+                          : 0);
+  }
   const Work work = WorkOf(op, shards.inputs, shards.outputs, attributes);
   const bool packed = op.packs_weights && shards.places[1] == Whereabouts::kConstant &&
                       WantsPacked(op, shards.inputs[1]);
@@ -136,6 +153,12 @@ double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
   const TensorType& type = value.type;
   const double members = CountOf(hop.group);
   const Effort effort = AlgorithmOf(hop.pattern).effort(type, hop);
+  if (effort.peers == 0) return 0;
+  // See PlanBuilder::AddHop.
+  const double densifying =
+      value.strided && !HasHalo(hop.to)
+          ? CopySeconds(machine, static_cast<double>(LargestShardBytes(type, hop.from)))
+          : 0;
   const double near = MembersOnHost(hop.group, machine.ranks_per_host);
   // The fraction of the traffic that crosses the network.
   const double far = (members - near) / (WorksByHosts(machine, hop) ? near : 1) / (members - 1);
@@ -149,9 +172,33 @@ double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
            (effort.bytes_received / link.bytes_per_second);
   };
   return (share * (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
-         (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) +
+         (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) + densifying +
          (2 * effort.bytes_handled *
           SecondsPerByte(machine, static_cast<double>(LargestShardBytes(type, hop.to))));
+}
+
+double LoadSeconds(const Machine& machine, const Value& value, const Layout& layout, int ranks) {
+  constexpr double kRunsOfAWeight = 1000;
+  constexpr double kWorstGapBytes = 1024;  // Skipping a wider gap costs no more than reading this.
+  // Reading a shard on several ranks is priced just under fetching it from one of them. So a
+  // tensor is read whole where the plan needs it whole, but not merely to save the halos.
+  constexpr double kShareOfFetching = 0.9;
+  const Shape shard = LargestShard(value.type.shape, layout);
+  const auto bytes = static_cast<double>(NumElements(shard) * SizeOf(value.type.dtype));
+  if (bytes == 0) return 0;
+  const double stretch = StretchBytes(value.type, shard);
+  if (value.loading == Loading::kBorrowed) return stretch < bytes ? CopySeconds(machine, bytes) : 0;
+  const double repeats = static_cast<double>(ranks) / CountOf(CutAxes(layout));
+  double seconds = 0;
+  if (repeats > 1) {
+    seconds = (bytes * (1 - (1 / repeats)) / machine.within_host.bytes_per_second) +
+              CopySeconds(machine, bytes / repeats);
+  }
+  if (value.loading == Loading::kForARun) seconds *= kShareOfFetching;
+  if (value.loading == Loading::kOnce) seconds /= kRunsOfAWeight;
+  const double gaps = std::min(((bytes / stretch) - 1) * kWorstGapBytes,
+                               static_cast<double>(value.type.bytes()) - bytes);
+  return seconds + (gaps / machine.memory_bytes_per_second / kRunsOfAWeight);
 }
 
 double RouteSeconds(const Machine& machine, const Value& value, const Layout& from,

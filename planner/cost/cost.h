@@ -25,6 +25,7 @@ struct Shards {
   Types inputs;
   Types outputs;
   std::vector<Whereabouts> places;  // Of the inputs, and then the outputs.
+  bool copies = false;              // See Node::copies.
 };
 
 Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement);
@@ -50,6 +51,11 @@ double HopSeconds(const Machine& machine, const Value& value, const Hop& hop);
 // is the price of writing and reading it.
 double SpillSeconds(const Machine& machine, const TensorType& type, const Layout& from,
                     const Layout& to);
+
+// The price of having an input or a constant in this layout, beyond that of reading each element
+// once. Only a layout that repeats shards, or that picks them out of their source in short
+// stretches, has one.
+double LoadSeconds(const Machine& machine, const Value& value, const Layout& layout, int ranks);
 
 double RouteSeconds(const Machine& machine, const Value& value, const Layout& from,
                     const Layout& to);

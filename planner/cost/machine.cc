@@ -3,6 +3,7 @@
 #include "proto/json.h"
 #include "proto/machine.pb.h"
 #include "tensor/error.h"
+#include "tensor/file.h"
 
 namespace partita {
 namespace {
@@ -38,7 +39,7 @@ void ForEachNumber(Machine& machine, pb::MachineFile& file, Visit visit) {
 
 Machine ReadMachineFile(const std::string& path) {
   pb::MachineFile file;
-  ReadJsonFile(path, kMachineFileVersion, file);
+  ParseJsonFile(path, ReadText(path), kMachineFileVersion, file);
   if (file.ranks_per_host() < 0 || file.memory_bytes() < 0) {
     throw InputError("{}: ranks_per_host and memory_bytes cannot be negative", path);
   }

@@ -53,13 +53,14 @@ class Lowering {
         builder_(ranks, machine),
         plan_(builder_.plan()),
         homes_(graph.values.size()),
+        makers_(graph.values.size(), kNoOp),
         kept_(graph.values.size()),
         index_limits_(IndexLimits(graph)) {}
 
   pb::Plan Lower(const std::vector<Placement>& placements) && {
     for (const GraphInput& input : graph_.inputs) {
       kept_[input.value] = input.kept;
-      if (input.layout) homes_[input.value] = Obtain(input.value, *input.layout);
+      if (input.layout) homes_[input.value] = Obtain(input.value, *input.layout, kNoOp);
     }
     for (size_t n = 0; n < graph_.nodes.size(); ++n) AddNode(graph_.nodes[n], placements[n]);
     AddOutputs();
@@ -69,27 +70,36 @@ class Lowering {
   }
 
  private:
+  static constexpr int kNoOp = -1;
+
   Layout LayoutAt(int tensor) const { return LayoutOf(plan_.tensors(tensor)); }
 
-  // The tensor that holds `value` in `layout`.
-  int Obtain(ValueId value, const Layout& layout) {
-    if (kept_[value] && !homes_[value] && HasHalo(layout)) Obtain(value, WithoutHalo(layout));
-    const std::optional<int> home = homes_[value];
+  // The tensor that holds `value` in `layout`, for the operator `reader`. If that only copies the
+  // value, its output is `into`.
+  int Obtain(ValueId id, const Layout& layout, int reader, std::optional<int> into = {}) {
+    const Value& value = graph_.values[id];
+    if (kept_[id] && !homes_[id] && HasHalo(layout)) Obtain(id, WithoutHalo(layout), reader);
+    const std::optional<int> home = homes_[id];
     if (!home) {
-      const auto [loaded, added] = versions_.try_emplace({value, layout});
-      if (added) loaded->second = Load(value, layout);
+      const auto [loaded, added] = versions_.try_emplace({id, layout});
+      if (added) loaded->second = Load(id, layout);
+      if (added && reader != kNoOp) seconds_ += LoadSeconds(machine_, value, layout, plan_.ranks());
       return loaded->second;
     }
     int tensor = *home;
+    const Layout start = LayoutAt(tensor);
+    if (start == layout) return tensor;
     // Priced as the search prices it, even if a hop on the way is there already.
-    const bool first = wanted_.emplace(value, layout).second;
-    if (first && graph_.values[value].fused)
-      seconds_ += SpillSeconds(machine_, graph_.type(value), LayoutAt(tensor), layout);
-    for (const Hop& hop : Route(graph_.type(value).shape, LayoutAt(tensor), layout)) {
-      const double seconds = HopSeconds(machine_, graph_.values[value], hop);
-      if (first) seconds_ += seconds;
-      const auto [version, added] = versions_.try_emplace({value, hop.to});
-      if (added) version->second = builder_.AddHop(tensor, hop, seconds);
+    const bool first = wanted_.emplace(id, layout).second;
+    if (first && value.fused) seconds_ += SpillSeconds(machine_, value.type, start, layout);
+    for (const Hop& hop : Route(value.type.shape, start, layout)) {
+      const Errand errand = {HopSeconds(machine_, value, hop),
+                             reader == kNoOp || !hop.from.partial.empty() ? makers_[id] : reader,
+                             HasCopiedHalo(hop.to) ? into : std::nullopt};
+      if (first) seconds_ += errand.seconds;
+      if (errand.into) return builder_.AddHop(tensor, hop, errand);
+      const auto [version, added] = versions_.try_emplace({id, hop.to});
+      if (added) version->second = builder_.AddHop(tensor, hop, errand);
       tensor = version->second;
     }
     return tensor;
@@ -111,26 +121,42 @@ class Lowering {
     return tensor;
   }
 
+  int AddResult(ValueId id, const Layout& layout) {
+    return builder_.AddTensor(graph_.values[id].name, graph_.type(id), layout);
+  }
+
+  int ObtainInput(const Node& node, const Placement& placement, size_t i, std::optional<int> into) {
+    const Layout& fetched = placement.fetched[i];
+    int input = Obtain(node.inputs[i], fetched, plan_.ops_size(), into);
+    if (fetched != placement.inputs[i])
+      input = builder_.AddSlice(input, {Pattern::kSlice, fetched, placement.inputs[i]});
+    return node.op->foreign ? builder_.MakeDense(input) : input;
+  }
+
   void AddNode(const Node& node, const Placement& placement) {
+    std::optional<int> assembled;  // An output that transfers help to fill.
+    if (std::ranges::any_of(placement.inputs, HasCopiedHalo))
+      assembled = AddResult(node.outputs[0], placement.computed[0]);
     std::vector<int> inputs;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const int input = Obtain(node.inputs[i], placement.inputs[i]);
-      inputs.push_back(node.op->foreign ? builder_.MakeDense(input) : input);
-    }
+    for (size_t i = 0; i < node.inputs.size(); ++i)
+      inputs.push_back(ObtainInput(node, placement, i, assembled));
     const int op = AddOp(node, placement);
     std::vector<int> outputs;
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      const Value& value = graph_.values[node.outputs[i]];
-      outputs.push_back(node.op->view != nullptr
-                            ? builder_.AddView(op, node, inputs[0], value, placement.computed[i])
-                            : builder_.AddTensor(value.name, value.type, placement.computed[i]));
+    if (assembled) {
+      outputs = {*assembled};
+    } else if (node.op->view != nullptr) {
+      outputs = {builder_.AddView(op, node, inputs[0], graph_.values[node.outputs[0]],
+                                  placement.computed[0])};
     }
+    for (size_t i = outputs.size(); i < node.outputs.size(); ++i)
+      outputs.push_back(AddResult(node.outputs[i], placement.computed[i]));
     if (node.op->view == nullptr) builder_.AddStep(pb::Step::kernel, op, inputs, outputs);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId value = node.outputs[i];
       homes_[value] = outputs[i];
+      makers_[value] = op;
       if (placement.delivered[i] == placement.computed[i]) continue;
-      homes_[value] = Obtain(value, placement.delivered[i]);
+      homes_[value] = Obtain(value, placement.delivered[i], op);
       // Consumers start from the delivered layout, so what led to it can be freed.
       versions_.erase(versions_.lower_bound({value, {}}), versions_.lower_bound({value + 1, {}}));
     }
@@ -141,6 +167,7 @@ class Lowering {
     op.set_name(node.name);
     op.set_type(std::string(node.op->name));
     op.set_pinned(node.pin.has_value());
+    op.set_source(node.source);
     op.set_predicted_seconds(
         KernelSeconds(machine_, *node.op, node.attributes, LargestShards(graph_, node, placement)));
     seconds_ += op.predicted_seconds();
@@ -175,10 +202,13 @@ class Lowering {
         const ValueId input = graph_.inputs[*output.overwrites].value;
         const std::optional<int> input_home = homes_[input];
         overwrites.emplace_back(plan_.outputs_size(),
-                                input_home ? *input_home : Obtain(input, layout));
+                                input_home ? *input_home : Obtain(input, layout, kNoOp));
         layout = LayoutAt(overwrites.back().second);
+      } else if (output.feeds) {
+        if (const std::optional<int> fed = homes_[graph_.inputs[*output.feeds].value])
+          layout = LayoutAt(*fed);
       }
-      const int tensor = Exclusive(Obtain(output.value, layout));
+      const int tensor = Exclusive(Obtain(output.value, layout, kNoOp));
       builder_.tensor(BaseOf(plan_, tensor)).set_storage(pb::Tensor::output);
       pb::Port& port = *plan_.add_outputs();
       port.set_name(output.name);
@@ -218,6 +248,7 @@ class Lowering {
   PlanBuilder builder_;
   pb::Plan& plan_;
   std::vector<std::optional<int>> homes_;  // The tensor from which a value is converted.
+  std::vector<int> makers_;                // The operator that computes it.
   std::map<std::pair<ValueId, Layout>, int> versions_;
   std::set<std::pair<ValueId, Layout>> wanted_;
   double seconds_ = 0;

@@ -11,7 +11,8 @@
 namespace partita {
 
 // A value is converted once for each layout that its consumers want, just before the first needs
-// it. Constants, and inputs whose layout is open, are loaded in each layout instead.
+// it. Constants, and inputs whose layout is open, are loaded in each layout instead. What a
+// kernel would only copy into its output, as Concat does, is sent straight there.
 pb::Plan Lower(const Graph& graph, const std::vector<Placement>& placements, int ranks,
                const Machine& machine);
 

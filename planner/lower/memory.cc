@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "graph/define/op.h"
+#include "planner/lower/arena.h"
 #include "proto/codec.h"
 
 namespace partita {
@@ -18,8 +19,6 @@ struct Block {
   int64_t bytes = 0;
   Lifetime life;
   std::vector<int> tensors;
-  std::vector<size_t> conflicts;  // The blocks that are alive with it.
-  int64_t offset = -1;
 };
 
 bool WorksInPlace(const pb::Plan& plan, const pb::Step& step) {
@@ -28,7 +27,6 @@ bool WorksInPlace(const pb::Plan& plan, const pb::Step& step) {
          plan.transfers(step.index()).kind() == pb::Transfer::all_reduce;
 }
 
-// In the order in which they come to life.
 std::vector<Block> BlocksOf(const pb::Plan& plan) {
   const std::vector<Lifetime> lifetimes = LifetimesOf(plan);
   std::vector<Block> blocks;
@@ -65,30 +63,6 @@ std::vector<Block> BlocksOf(const pb::Plan& plan) {
   return blocks;
 }
 
-void FindConflicts(std::vector<Block>& blocks) {
-  std::vector<size_t> alive;
-  for (size_t b = 0; b < blocks.size(); ++b) {
-    std::erase_if(alive, [&](size_t a) { return blocks[a].life.last < blocks[b].life.first; });
-    blocks[b].conflicts = alive;
-    for (const size_t a : alive) blocks[a].conflicts.push_back(b);
-    alive.push_back(b);
-  }
-}
-
-int64_t LowestFreeOffset(const std::vector<Block>& blocks, const Block& block) {
-  std::vector<std::pair<int64_t, int64_t>> taken;
-  for (const size_t other : block.conflicts) {
-    if (blocks[other].offset >= 0) taken.emplace_back(blocks[other].offset, blocks[other].bytes);
-  }
-  std::ranges::sort(taken);
-  int64_t offset = 0;
-  for (const auto& [start, bytes] : taken) {
-    if (offset + block.bytes <= start) break;
-    offset = std::max(offset, start + bytes);
-  }
-  return offset;
-}
-
 }  // namespace
 
 std::vector<Lifetime> LifetimesOf(const pb::Plan& plan) {
@@ -98,7 +72,12 @@ std::vector<Lifetime> LifetimesOf(const pb::Plan& plan) {
     if (s > together.last) std::tie(together.first, together.last) = StepsRunWith(plan, s);
     for (const int input : plan.steps(s).inputs())
       lifetimes[BaseOf(plan, input)].last = together.last;
-    for (const int output : plan.steps(s).outputs()) lifetimes[output] = together;
+    for (const int output : plan.steps(s).outputs()) {
+      // A transfer may write a part of a later kernel's output.
+      const bool transfers = plan.steps(s).kind() == pb::Step::transfer;
+      Lifetime& life = lifetimes[transfers ? BaseOf(plan, output) : output];
+      life = {life.first < 0 ? together.first : life.first, together.last};
+    }
   }
   return lifetimes;
 }
@@ -157,23 +136,17 @@ bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, i
 // The largest blocks go first, each at the lowest offset that is free for all its life.
 void PlaceInArena(pb::Plan& plan) {
   std::vector<Block> blocks = BlocksOf(plan);
-  FindConflicts(blocks);
-  std::vector<size_t> order(blocks.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t b) { return blocks[b].bytes; });
-  int64_t arena = 0;
-  for (const size_t b : order) {
-    Block& block = blocks[b];
-    block.offset = LowestFreeOffset(blocks, block);
-    arena = std::max(arena, block.offset + block.bytes);
-    for (const int tensor : block.tensors)
-      plan.mutable_tensors(tensor)->set_arena_offset(block.offset);
+  std::ranges::stable_sort(blocks, std::greater(), &Block::bytes);
+  Arena arena(plan.steps_size());
+  for (const Block& block : blocks) {
+    const int64_t offset = arena.Place(block.bytes, block.life.first, block.life.last);
+    for (const int tensor : block.tensors) plan.mutable_tensors(tensor)->set_arena_offset(offset);
   }
-  int64_t peak = arena;
+  int64_t peak = arena.bytes();
   for (const pb::Tensor& tensor : plan.tensors()) {
     if (IsResident(tensor)) peak += LargestShardBytes(tensor);
   }
-  plan.set_arena_bytes(arena);
+  plan.set_arena_bytes(arena.bytes());
   plan.set_peak_memory_bytes(peak);
 }
 

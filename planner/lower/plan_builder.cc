@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
+#include "graph/passes/access.h"
 #include "planner/cost/cost.h"
 #include "proto/codec.h"
 
 namespace partita {
 namespace {
-
-// A window in which no two dimensions are adjacent: what can be viewed here can be viewed anywhere.
-Window GappedWindow(const Shape& shape) {
-  Window window = {shape, Shape(shape.size())};
-  for (size_t d = 0; d < shape.size(); ++d) window.strides[d] = static_cast<int64_t>(d) + 2;
-  return window;
-}
 
 // A part of a dense shard is dense if it is cut in one dimension, with only single rows outside it.
 bool SliceStaysDense(const Shape& shape, const Hop& hop) {
@@ -73,13 +67,11 @@ int PlanBuilder::AddCopy(int input) {
 int PlanBuilder::AddView(int op, const Node& node, int input, const Value& output,
                          const Layout& layout) {
   const Shape from = TypeOf(tensor(input)).shape;
-  const auto view = [&](const Window& window) {
-    return node.op->view(window, output.type.shape, node.attributes);
-  };
-  if (!dense_[input] && !view(GappedWindow(from))) input = AddCopy(input);
-  const int alias =
-      AddAlias(input, output.name, output.type, layout, IsDense(view(DenseWindow(from)).value()),
-               NumElements(from) == NumElements(output.type.shape));
+  const Shape& to = output.type.shape;
+  if (!dense_[input] && !ViewsAnyStrides(node, from, to)) input = AddCopy(input);
+  const bool dense = IsDense(node.op->view(DenseWindow(from), to, node.attributes).value());
+  const int alias = AddAlias(input, output.name, output.type, layout, dense,
+                             NumElements(from) == NumElements(to));
   AddStep(pb::Step::view, op, {input}, {alias});
   return alias;
 }
@@ -103,7 +95,15 @@ PlanBuilder::Traffic PlanBuilder::TrafficOf(const Shape& shape, const Hop& hop) 
   return entry->second;
 }
 
-int PlanBuilder::AddHop(int input, const Hop& hop, double seconds) {
+int PlanBuilder::AddPartOf(int whole, int input, const Layout& layout) {
+  const int part = AddAlias(whole, tensor(input).name(), TypeOf(tensor(input)), layout,
+                            /*dense=*/false, /*all_elements=*/false);
+  for (const Cut& cut : layout.dims)
+    tensor(part).add_corner(cut.halo ? -static_cast<int64_t>(cut.halo->first) : 0);
+  return part;
+}
+
+int PlanBuilder::AddHop(int input, const Hop& hop, const Errand& errand) {
   if (hop.pattern == Pattern::kSlice) return AddSlice(input, hop);
   const TensorType type = TypeOf(tensor(input));
   const Traffic traffic = TrafficOf(type.shape, hop);
@@ -113,12 +113,14 @@ int PlanBuilder::AddHop(int input, const Hop& hop, double seconds) {
   transfer.set_receivers(traffic.receivers);
   transfer.set_tensor(tensor(input).name());
   transfer.set_kind(static_cast<pb::Transfer::Kind>(hop.pattern));
-  transfer.set_predicted_seconds(seconds);
+  transfer.set_predicted_seconds(errand.seconds);
+  transfer.set_op(errand.op);
   Encode(hop.group, *transfer.mutable_group_axes());
 
-  // A transport would walk a transposed view element by element.
-  input = MakeDense(input);
-  std::vector<int> outputs = {AddTensor(transfer.tensor(), type, hop.to)};
+  // A transport would walk a transposed view element by element. For a halo, that is still less.
+  if (!HasHalo(hop.to)) input = MakeDense(input);
+  std::vector<int> outputs = {errand.into ? AddPartOf(*errand.into, input, hop.to)
+                                          : AddTensor(transfer.tensor(), type, hop.to)};
   const bool by_hosts = WorksByHosts(machine_, hop);
   // Of scattered ranks the planner does not know which share a host, so it leaves the way open.
   transfer.set_by_hosts(by_hosts || machine_.scattered);

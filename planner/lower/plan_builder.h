@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -12,6 +13,13 @@
 #include "proto/plan.pb.h"
 
 namespace partita {
+
+// What a plan records of a hop, besides its layouts.
+struct Errand {
+  double seconds = 0;
+  int op = -1;              // The operator that causes it.
+  std::optional<int> into;  // The output of a kernel that would only copy what the hop delivers.
+};
 
 // Tensors are named by their index in the plan.
 class PlanBuilder {
@@ -30,7 +38,8 @@ class PlanBuilder {
   int AddCopy(int input);
   int MakeDense(int input) { return dense_[input] ? input : AddCopy(input); }
   int AddView(int op, const Node& node, int input, const Value& output, const Layout& layout);
-  int AddHop(int input, const Hop& hop, double seconds);
+  int AddHop(int input, const Hop& hop, const Errand& errand);
+  int AddSlice(int input, const Hop& hop);
 
  private:
   struct Traffic {
@@ -39,7 +48,7 @@ class PlanBuilder {
   };
 
   Traffic TrafficOf(const Shape& shape, const Hop& hop);
-  int AddSlice(int input, const Hop& hop);
+  int AddPartOf(int whole, int input, const Layout& layout);
   int AddAlias(int input, const std::string& name, const TensorType& type, const Layout& layout,
                bool dense, bool all_elements);
 

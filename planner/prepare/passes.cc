@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "graph/passes/access.h"
 #include "graph/passes/updates.h"
 #include "planner/fusion/fusion.h"
 #include "planner/prepare/differentiate.h"
@@ -21,6 +22,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     [](Preparation& work) { Simplify(work.graph, work.evaluator); },
     [](Preparation& work) { ArrangeUpdates(work.graph, work.options.parallel_optimizer); },
     [](Preparation& work) { MarkFusion(work.graph, work.options.fusion, work.warnings); },
+    [](Preparation& work) { MarkViews(work.graph); },
+    [](Preparation& work) { ShareHalos(work.graph); },
 });
 
 }  // namespace

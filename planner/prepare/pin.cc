@@ -79,7 +79,8 @@ void PinParts(const Node& node, const Pin& pin, Graph& body) {
         std::ranges::any_of(part.inputs, [&](ValueId v) { return summed.contains(v); });
     Pin part_pin;
     for (size_t f = 0; f < part.rule.factors.size(); ++f) {
-      FactorCut cut = (late ? after : before)[classes.OfFactor(n, f)];
+      const size_t loop = classes.OfFactor(n, f);
+      FactorCut cut = (late && after.contains(loop) ? after : before)[loop];
       if (cut.blocks != 0) cut.blocks = std::gcd(cut.blocks, part.rule.factors[f].size);
       // Two loops of one part can be in one class, as those of x times its transpose are.
       const Axes used = UsedAxes(part_pin.sharding);

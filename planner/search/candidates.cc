@@ -2,44 +2,129 @@
 
 #include <algorithm>
 #include <deque>
-#include <numeric>
+#include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
-#include "graph/factor_classes.h"
 #include "planner/placement.h"
 
 namespace partita {
 namespace {
 
-constexpr size_t kMaxMeshes = 9;
+constexpr size_t kMostPairs = 9;
+constexpr size_t kMostBlockings = 4;  // For each number of axes.
+constexpr size_t kMostGridDims = 4;
 constexpr size_t kMaxFromPins = 4;
+
+// Each way of writing `ranks` as a product of `count` factors from 2 to `most`, in falling order.
+// The most even come first.
+std::vector<Shape> Factorings(int ranks, size_t count, int most) {
+  if (count == 0) return ranks == 1 ? std::vector<Shape>(1) : std::vector<Shape>();
+  std::vector<Shape> found;
+  for (int size = 2; size <= std::min(ranks, most); ++size) {
+    if (ranks % size != 0) continue;
+    for (Shape& rest : Factorings(ranks / size, count - 1, size)) {
+      rest.insert(rest.begin(), size);
+      found.push_back(std::move(rest));
+    }
+  }
+  return found;
+}
 
 }  // namespace
 
-std::vector<Axes> MeshesOf(int ranks, int ranks_per_host) {
+Candidates::Candidates(const Graph& graph, int ranks, int ranks_per_host)
+    : graph_(graph), classes_(graph, FactorClasses::kAsPinsSpread), too_wide_(graph.nodes.size()) {
+  AddPairs(ranks, ranks_per_host);
+  FindGrids(ranks);
+  SpareWideNodes();
+}
+
+// Each way of writing `ranks` as a product of two, or for a prime the one axis. If there are many,
+// an even selection that includes the mesh whose inner axis is a host.
+void Candidates::AddPairs(int ranks, int ranks_per_host) {
   std::vector<int> inner;
   for (int size = ranks / 2; size > 1; --size) {
     if (ranks % size == 0) inner.push_back(size);
   }
-  if (inner.empty()) return {Merged({{ranks, 1}})};
-  std::vector<Axes> meshes;
+  if (inner.empty()) meshes_ = {Merged({{ranks, 1}})};
   for (size_t i = 0; i < inner.size(); ++i) {
-    const bool selected = i * kMaxMeshes % inner.size() < kMaxMeshes;
-    if (selected || inner[i] == ranks_per_host) {
-      meshes.push_back(DeviceMatrix({ranks / inner[i], inner[i]}, ranks));
+    if (i * kMostPairs % inner.size() < kMostPairs || inner[i] == ranks_per_host) {
+      meshes_.push_back(DeviceMatrix({ranks / inner[i], inner[i]}, ranks));
+    } else {
+      some_untried_ = true;
     }
   }
-  return meshes;
 }
 
-std::vector<Sharding> CandidatesOn(const Axes& mesh, const ShardingRule& rule) {
-  std::vector<Sharding> candidates = {Sharding(rule.factors.size())};
+void Candidates::AddBlocks(int ranks, size_t dims) {
+  std::vector<Shape> blockings = Factorings(ranks, dims, ranks);
+  const size_t most = dims > kMostGridDims ? 0 : kMostBlockings;
+  if (blockings.size() > most) {
+    some_untried_ = true;
+    blockings.resize(most);
+  }
+  for (const Shape& sizes : blockings) meshes_.push_back(DeviceMatrix(sizes, ranks));
+}
+
+// A value is a grid along each dimension that some node reads through a reach.
+void Candidates::FindGrids(int ranks) {
+  along_grid_.resize(classes_.size());
+  std::map<ValueId, std::set<size_t>> dims_of;
+  size_t most = 0;
+  for (const Node& node : graph_.nodes) {
+    for (const auto& [place, reach] : node.rule.reaches) {
+      const ValueId value = node.inputs[place.first];
+      along_grid_[classes_.OfDim(value, place.second)] = true;
+      dims_of[value].insert(place.second);
+      most = std::max(most, dims_of[value].size());
+    }
+  }
+  for (size_t dims = 3; dims <= most; ++dims) AddBlocks(ranks, dims);
+}
+
+// A Concat of many inputs that is cut along its axis needs an exchange for each. That seldom pays,
+// and in a dense net its pricing would take longer than all the rest.
+void Candidates::SpareWideNodes() {
+  constexpr size_t kWide = 8;
+  constexpr size_t kMostWideReaches = 256;
+  size_t reaches = 0;
+  for (const Node& node : graph_.nodes) {
+    if (!node.pin && node.rule.reaches.size() > kWide) reaches += node.rule.reaches.size();
+  }
+  for (size_t n = 0; n < graph_.nodes.size() && reaches > kMostWideReaches; ++n) {
+    const Node& node = graph_.nodes[n];
+    if (node.pin || node.rule.reaches.size() <= kWide) continue;
+    const std::vector<size_t> factors = FactorsToCut(n, 1);
+    too_wide_[n] = std::ranges::any_of(factors, [&](size_t f) { return !node.rule.HasReach(f); });
+    some_untried_ = some_untried_ || too_wide_[n];
+  }
+}
+
+// A loop of one position is worth cutting along a grid: the edge u[-1:] then stays on one rank.
+std::vector<size_t> Candidates::FactorsToCut(size_t node, size_t axes) const {
+  const ShardingRule& rule = graph_.nodes[node].rule;
+  std::vector<size_t> factors;
+  for (size_t f = 0; f < rule.factors.size(); ++f) {
+    const bool grid = along_grid_[classes_.OfFactor(node, f)];
+    if (!rule.factors[f].cuttable() || (axes > 2 && !grid)) continue;
+    const bool reaches = grid && rule.HasReach(f);
+    if (rule.factors[f].size >= (reaches ? 1 : 2) && !(reaches && too_wide_[node]))
+      factors.push_back(f);
+  }
+  return factors;
+}
+
+std::vector<Sharding> Candidates::On(const Axes& mesh, size_t node) const {
+  const bool blocks = mesh.size() > 2;
+  const std::vector<size_t> factors = FactorsToCut(node, mesh.size());
+  std::vector<Sharding> candidates = {Sharding(graph_.nodes[node].rule.factors.size())};
   for (const Axis& axis : mesh) {
     std::vector<Sharding> extended;
     for (const Sharding& sharding : candidates) {
-      for (size_t f = 0; f < rule.factors.size(); ++f) {
-        if (!rule.factors[f].cuttable() || rule.factors[f].size < 2) continue;
+      for (const size_t f : factors) {
+        if (blocks && !sharding[f].axes.empty()) continue;
         Axes& axes = extended.emplace_back(sharding)[f].axes;
         axes.push_back(axis);
         axes = Merged(axes);
@@ -48,6 +133,10 @@ std::vector<Sharding> CandidatesOn(const Axes& mesh, const ShardingRule& rule) {
     }
     candidates = std::move(extended);
   }
+  std::erase_if(candidates, [&](const Sharding& sharding) {
+    const size_t used = UsedAxes(sharding).size();
+    return blocks && used > 0 && used < std::min(mesh.size(), factors.size());
+  });
   return candidates;
 }
 

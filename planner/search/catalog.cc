@@ -1,12 +1,11 @@
 #include "planner/search/catalog.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>
 
 #include "planner/cost/cost.h"
-#include "planner/search/candidates.h"
 
 namespace partita {
 namespace {
@@ -20,39 +19,39 @@ std::string Spelled(const Sharding& sharding) {
   return text;
 }
 
-// An input and the output that overwrites it have the same, so their layouts have the same numbers.
+// Everything that the prices of a value's layouts depend on.
 std::string TableKey(const Value& value) {
-  return ToString(value.type) + (value.fused ? " fused" : "") + (value.can_wait ? " waits" : "");
+  return fmt::format("{} {:d}{:d}{:d}{}", ToString(value.type), value.fused, value.can_wait,
+                     value.strided, static_cast<int>(value.loading));
 }
 
 }  // namespace
 
 int LayoutTable::Add(const Layout& layout) {
-  const auto [entry, added] = ids_.try_emplace(layout, layouts_.size());
+  const auto [entry, added] = ids_.try_emplace(layout, entries_.size());
   if (added) {
-    layouts_.push_back(layout);
-    bytes_.push_back(static_cast<double>(LargestShardBytes(value_.type, layout)));
-    seconds_.emplace_back();
+    entries_.push_back({&entry->first, static_cast<double>(LargestShardBytes(value_.type, layout)),
+                        LoadSeconds(machine_, value_, layout, ranks_)});
   }
   return entry->second;
 }
 
 double LayoutTable::Price(int from, int to) {
-  seconds_[from].resize(layouts_.size(), -1);
-  // A kept input starts from its first consumer's layout, less any halo.
-  return seconds_[from][to] =
-             RouteSeconds(machine_, value_, WithoutHalo(layouts_[from]), layouts_[to]) +
-             (fused() ? SpillSeconds(machine_, value_.type, layouts_[from], layouts_[to]) : 0);
+  std::vector<double>& row = entries_[from].seconds;
+  row.resize(entries_.size(), -1);
+  return row[to] = RouteSeconds(machine_, value_, layout(from), layout(to)) +
+                   (fused() ? SpillSeconds(machine_, value_.type, layout(from), layout(to)) : 0);
 }
 
-Catalog::Catalog(const Graph& graph, const Machine& machine)
+Catalog::Catalog(const Graph& graph, const Machine& machine, int ranks)
     : graph_(graph),
       machine_(machine),
       classes_(graph),
+      candidates_(graph, ranks, machine.ranks_per_host),
       leaders_(LeadersOf(graph)),
       from_pins_(CandidatesFromPins(graph)) {
   for (const Value& value : graph.values) {
-    table_of_.push_back(&tables_.try_emplace(TableKey(value), machine, value).first->second);
+    table_of_.push_back(&tables_.try_emplace(TableKey(value), machine, value, ranks).first->second);
   }
   std::unordered_map<std::string, size_t> first;
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
@@ -68,9 +67,13 @@ std::string Catalog::Likeness(size_t node) const {
     text +=
         fmt::format(" {}/{}", of.rule.factors[f].size, classes_.Blocks(classes_.OfFactor(node, f)));
   }
-  for (const auto& [place, reach] : of.rule.reaches) {
-    text += fmt::format(" {}p+{}..{}", reach.stride, reach.first, reach.last);
+  for (const ReachMap* reaches : {&of.rule.reaches, &of.shared_reaches}) {
+    for (const auto& [place, reach] : *reaches) {
+      text += fmt::format(" {},{}:{}p+{}..{}", place.first, place.second, reach.stride, reach.first,
+                          reach.last);
+    }
   }
+  if (of.copies) text += " copies";
   for (const auto* values : {&of.inputs, &of.outputs}) {
     for (const ValueId id : *values) {
       const Value& value = graph_.values[id];
@@ -86,6 +89,8 @@ std::string Catalog::Likeness(size_t node) const {
     return text;
   }
   if (of.update) text += "update";
+  for (const size_t axes : {2, 3})
+    text += fmt::format("cuts {}", fmt::join(candidates_.FactorsToCut(node, axes), ","));
   for (const Sharding& sharding : from_pins_[node]) text += Spelled(sharding);
   if (of.pin) text += "pin" + Spelled(of.pin->sharding);
   if (of.pin && !of.pin->outputs.empty()) text += std::to_string(node);
@@ -97,7 +102,7 @@ void Catalog::AddCandidate(size_t node, const Placement& placement, Menu& menu) 
   double seconds =
       KernelSeconds(machine_, *of.op, of.attributes, LargestShards(graph_, of, placement));
   for (size_t i = 0; i < of.inputs.size(); ++i) {
-    menu.inputs[i].push_back(TableOf(of.inputs[i]).Add(placement.inputs[i]));
+    menu.inputs[i].push_back(TableOf(of.inputs[i]).Add(placement.fetched[i]));
   }
   for (size_t i = 0; i < of.outputs.size(); ++i) {
     LayoutTable& table = TableOf(of.outputs[i]);
@@ -108,7 +113,7 @@ void Catalog::AddCandidate(size_t node, const Placement& placement, Menu& menu) 
     seconds += table.Seconds(menu.computed[i].back(), menu.delivered[i].back());
   }
   menu.seconds.push_back(seconds);
-  menu.placements.push_back(placement);
+  menu.shardings.push_back(placement.sharding);
 }
 
 const Menu& Catalog::MenuOf(size_t node, const Axes& mesh) {
@@ -119,20 +124,21 @@ const Menu& Catalog::MenuOf(size_t node, const Axes& mesh) {
   menu.inputs.resize(of.inputs.size());
   menu.computed = menu.delivered = menu.finished = std::vector<LayoutIds>(of.outputs.size());
   if (leaders_[node] != node) {
-    for (const Placement& led : MenuOf(leaders_[node], mesh).placements)
-      AddCandidate(node, Place(graph_, classes_, node, Following(of, led.sharding)), menu);
+    for (const Sharding& led : MenuOf(leaders_[node], mesh).shardings)
+      AddCandidate(node, PlacementOf(node, Following(of, led)), menu);
     return menu;
   }
   std::vector<Sharding> shardings =
-      of.pin ? std::vector<Sharding>{of.pin->sharding} : CandidatesOn(mesh, of.rule);
+      of.pin ? std::vector<Sharding>{of.pin->sharding} : candidates_.On(mesh, node);
   shardings.insert(shardings.end(), from_pins_[node].begin(), from_pins_[node].end());
+  std::vector<Placement> taken;
   for (const Sharding& sharding : shardings) {
-    const Placement placement =
-        Place(graph_, classes_, node, Unrepeated(of, sharding, CountOf(mesh)));
+    Placement placement = PlacementOf(node, Unrepeated(of, sharding, CountOf(mesh)));
     const auto same = [&](const Placement& other) {
       return other.inputs == placement.inputs && other.computed == placement.computed;
     };
-    if (std::ranges::none_of(menu.placements, same)) AddCandidate(node, placement, menu);
+    if (std::ranges::any_of(taken, same)) continue;
+    AddCandidate(node, taken.emplace_back(std::move(placement)), menu);
   }
   return menu;
 }

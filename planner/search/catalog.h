@@ -11,35 +11,43 @@
 #include "graph/graph.h"
 #include "planner/cost/machine.h"
 #include "planner/placement.h"
+#include "planner/search/candidates.h"
 
 namespace partita {
 
 // The layouts of the values that cost alike, by number.
 class LayoutTable {
  public:
-  LayoutTable(const Machine& machine, const Value& value) : machine_(machine), value_(value) {}
+  LayoutTable(const Machine& machine, const Value& value, int ranks)
+      : machine_(machine), value_(value), ranks_(ranks) {}
 
   int Add(const Layout& layout);
 
   bool fused() const { return value_.fused; }
-  size_t size() const { return layouts_.size(); }
-  const Layout& layout(int id) const { return layouts_[id]; }
-  double bytes(int id) const { return bytes_[id]; }  // Of the largest shard.
+  const Layout& layout(int id) const { return *entries_[id].layout; }
+  double bytes(int id) const { return entries_[id].bytes; }  // Of the largest shard.
+  double load_seconds(int id) const { return entries_[id].load_seconds; }
 
   double Seconds(int from, int to) {
-    const std::vector<double>& row = seconds_[from];
+    const std::vector<double>& row = entries_[from].seconds;
     return to < std::ssize(row) && row[to] >= 0 ? row[to] : Price(from, to);
   }
 
  private:
+  struct Entry {
+    const Layout* layout;
+    double bytes;
+    double load_seconds;
+    std::vector<double> seconds;  // To each other layout. Negative until asked for.
+  };
+
   double Price(int from, int to);
 
   const Machine& machine_;
   const Value& value_;  // One of them.
+  int ranks_;
   std::map<Layout, int> ids_;
-  std::vector<Layout> layouts_;
-  std::vector<double> bytes_;
-  std::vector<std::vector<double>> seconds_;  // Negative until asked for.
+  std::vector<Entry> entries_;
 };
 
 // For each candidate of a node, the number of one operand's layout.
@@ -47,9 +55,9 @@ using LayoutIds = std::vector<int>;
 
 // A node's candidates.
 struct Menu {
-  std::vector<Placement> placements;
+  std::vector<Sharding> shardings;
   std::vector<double> seconds;  // Of the kernel, and of delivering as an out_strategy says.
-  std::vector<LayoutIds> inputs;
+  std::vector<LayoutIds> inputs;  // As they are fetched.
   std::vector<LayoutIds> computed;
   std::vector<LayoutIds> delivered;
   std::vector<LayoutIds> finished;  // As delivered, with partial results reduced.
@@ -57,9 +65,13 @@ struct Menu {
 
 class Catalog {
  public:
-  Catalog(const Graph& graph, const Machine& machine);
+  Catalog(const Graph& graph, const Machine& machine, int ranks);
 
   const Graph& graph() const { return graph_; }
+  const Candidates& candidates() const { return candidates_; }
+  Placement PlacementOf(size_t node, const Sharding& sharding) const {
+    return Place(graph_, classes_, node, sharding);
+  }
   LayoutTable& TableOf(ValueId value) const { return *table_of_[value]; }
   size_t LeaderOf(size_t node) const { return leaders_[node]; }
   // A node that has a leader has one candidate for each of the leader's.
@@ -72,6 +84,7 @@ class Catalog {
   const Graph& graph_;
   const Machine& machine_;
   FactorClasses classes_;
+  Candidates candidates_;
   std::vector<size_t> leaders_;
   std::vector<std::vector<Sharding>> from_pins_;
   std::map<std::string, LayoutTable> tables_;

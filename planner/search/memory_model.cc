@@ -144,11 +144,13 @@ Prices MemoryModel::Steering(double seconds_per_byte) const {
 }
 
 double MemoryModel::LeastPeak(const Choice& choice) const {
-  const Prices in_bytes = {.bytes = std::vector(problem_.flows().size(), 1.0)};
   double held = 0;
   double working = 0;
-  for (size_t f = 0; f < problem_.flows().size(); ++f) {
-    if (!problem_.flows()[f].source) held += problem_.FlowCost(f, choice, in_bytes);
+  for (const Flow& flow : problem_.flows()) {
+    if (flow.source) continue;
+    std::set<int> loaded;
+    for (const End& use : flow.uses) loaded.insert(use.LayoutIn(choice));
+    for (const int layout : loaded) held += flow.table->bytes(layout);
   }
   for (size_t n = 0; n < bytes_.size(); ++n) {
     held += bytes_[n].kept[problem_.Chosen(n, choice)];

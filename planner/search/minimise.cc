@@ -1,180 +1,258 @@
 #include "planner/search/minimise.h"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <utility>
 
-#include "planner/search/elimination.h"
+#include "planner/search/messages.h"
+#include "planner/search/tally.h"
 
 namespace partita {
 namespace {
 
-constexpr int kRounds = 10;
 // These bound the work, and are counts rather than times so that a plan never depends on luck.
-constexpr double kMaxJoint = 1 << 24;
-constexpr double kMinJoint = 1 << 18;
-constexpr double kJointBudget = 1 << 28;
-constexpr double kFullTableBudget = 1 << 22;
+constexpr int kRounds = 10;
+constexpr int kSweepsInARound = 12;
+constexpr double kFreeWork = 1 << 23;  // What an exact elimination may take on any graph,
+constexpr double kWorkForANode = 1 << 13;  // and what for each node besides.
+constexpr double kFullTableEntries = 1 << 20;
+// Message passing only approaches its limit, so it stops at a gap that no user could measure.
+constexpr double kCloseEnough = 1 - 1e-5;
 
-// For each use of a flow, its share of each layout's price.
+// For each use of a flow and each of its candidates, its share of the price of the layout it wants.
 using Shares = std::vector<std::vector<double>>;
 
-// Scales each layout's shares to a sum of 1.
-void Normalise(Shares& shares) {
-  for (size_t layout = 0; layout < shares[0].size(); ++layout) {
-    double sum = 0;
-    for (const std::vector<double>& use : shares) sum += use[layout];
-    if (sum == 0) continue;
-    for (std::vector<double>& use : shares) use[layout] /= sum;
-  }
-}
-
-class Minimiser {
- public:
-  Minimiser(const Problem& problem, const Prices& prices)
-      : problem_(problem), prices_(prices), shares_(problem.flows().size()) {
-    for (size_t node = 0; node < problem.size(); ++node) sizes_.push_back(problem.candidates(node));
-    for (size_t f = 0; f < shares_.size(); ++f) {
-      const Flow& flow = problem.flows()[f];
-      if (flow.uses.size() == 1 || IsFree(flow)) continue;
-      for (const End& use : flow.uses) {
-        std::vector<double>& shares = shares_[f].emplace_back(flow.table->size());
-        for (const int layout : *use.layouts) shares[layout] = 1;
-      }
-      Normalise(shares_[f]);
+// Each layout is shared equally among the uses that could want it.
+Shares EqualShares(const Flow& flow) {
+  std::vector<int> users(flow.layouts.size());
+  std::vector<size_t> last_user(flow.layouts.size(), SIZE_MAX);
+  for (size_t u = 0; u < flow.uses.size(); ++u) {
+    for (const int target : flow.targets[u]) {
+      if (std::exchange(last_user[target], u) != u) ++users[target];
     }
   }
+  Shares shares;
+  for (const std::vector<int>& targets : flow.targets) {
+    std::vector<double>& own = shares.emplace_back();
+    for (const int target : targets) own.push_back(1.0 / users[target]);
+  }
+  return shares;
+}
 
-  Solution Run(double to_beat) {
-    const auto done = [&] { return Proves(best_.bound, std::min(best_.cost, to_beat)); };
+std::optional<Schedule> ExactSchedule(const std::vector<int>& sizes,
+                                      const std::vector<Scope>& scopes) {
+  Schedule schedule = ScheduleOf(sizes, scopes, kFreeWork / 2);
+  const double most = kFreeWork + (kWorkForANode * static_cast<double>(schedule.order.size()));
+  if (!schedule.given.empty() || schedule.work > most) return std::nullopt;
+  return schedule;
+}
+
+// Changes one node at a time while that lowers the true cost.
+Choice Polished(const Problem& problem, const Prices& prices, const Choice& choice) {
+  constexpr int kSweeps = 4;
+  Tally tally(problem, prices);
+  for (size_t node = 0; node < problem.size(); ++node) tally.Set(node, choice[node]);
+  bool improved = true;
+  for (int sweep = 0; sweep < kSweeps && std::exchange(improved, false); ++sweep) {
+    for (size_t node = 0; node < problem.size(); ++node) {
+      if (problem.candidates(node) == 1) continue;
+      int best = tally.choice()[node];
+      tally.Set(node, Tally::kUndecided);
+      double least = tally.CostOf(node, best);
+      for (int c = 0; c < problem.candidates(node); ++c) {
+        const double cost = tally.CostOf(node, c);
+        if (Proves(cost, least)) continue;
+        best = c;
+        least = cost;
+        improved = true;
+      }
+      tally.Set(node, best);
+    }
+  }
+  return tally.choice();
+}
+
+}  // namespace
+
+class Minimiser::Rounds {
+ public:
+  Rounds(const Minimiser& of, const Prices& prices, double to_beat)
+      : of_(of), problem_(of.problem_), prices_(prices), to_beat_(to_beat) {
+    for (const Flow& flow : problem_.flows()) shares_.push_back(EqualShares(flow));
+    if (!of.schedule_.given.empty()) messages_.emplace(of.sizes_, of.scopes_);
+  }
+
+  Solution Run() && {
     for (int round = 0; round < kRounds; ++round) {
-      const Choice choice = Solve(/*full_tables=*/false);
-      if (done()) return best_;
+      const Choice choice = Solve(SharedTables());
+      if (Proves(best_.bound, Enough())) return std::move(best_);
       // Whole steps find the shares at once if there are such; shorter ones end an oscillation.
       MoveShares(choice, round < 2 ? 1 : 2.0 / (round + 1));
     }
-    double entries = 0;
-    for (size_t f = 0; f < shares_.size(); ++f) entries += FullTableEntries(f);
-    if (entries > 0 && entries <= kFullTableBudget) Solve(/*full_tables=*/true);
-    return best_;
+    if (!messages_) SolveWithFullTables();
+    return std::move(best_);
   }
 
  private:
-  bool IsFree(const Flow& flow) const { return !flow.source && prices_.bytes.empty(); }
+  double Enough() const { return std::min(best_.cost, to_beat_) * (messages_ ? kCloseEnough : 1); }
 
-  // 0 for a flow that needs no full table, or whose table would be too large by itself.
-  double FullTableEntries(size_t flow) const {
-    if (shares_[flow].empty()) return 0;
-    double entries = 1;
-    for (const size_t node : NodesOf(problem_.flows()[flow])) entries *= sizes_[node];
-    return entries <= kFullTableBudget ? entries : 0;
+  // Leaves out the flows that are `skipped`.
+  std::vector<CostTable> SharedTables(const std::vector<bool>& skipped = {}) const {
+    std::vector<CostTable> tables;
+    for (const Scope& scope : of_.scopes_) {
+      const size_t rows = of_.sizes_[scope[0]];
+      const size_t columns = scope.size() == 1 ? 1 : of_.sizes_[scope[1]];
+      tables.push_back({scope, std::vector<double>(rows * columns)});
+    }
+    for (size_t n = 0; n < problem_.size(); ++n) {
+      for (int c = 0; c < of_.sizes_[n]; ++c) tables[n].costs[c] = problem_.NodeCost(n, c, prices_);
+    }
+    for (size_t f = 0; f < shares_.size(); ++f) {
+      if (!skipped.empty() && skipped[f]) continue;
+      for (size_t u = 0; u < shares_[f].size(); ++u) AddUse(f, u, tables[of_.table_of_[f][u]]);
+    }
+    return tables;
   }
 
-  template <typename Cost>
-  CostTable Tabulate(const std::vector<size_t>& scope, Choice& choice, Cost cost) const {
-    CostTable table = {scope};
+  void AddUse(size_t f, size_t u, CostTable& table) const {
+    const Flow& flow = problem_.flows()[f];
+    const End& use = flow.uses[u];
+    const End& source = flow.source ? *flow.source : use;
+    const auto step_of = [&](size_t node) -> size_t {
+      if (node == table.scope.back()) return 1;
+      return node == table.scope.front() ? of_.sizes_[table.scope.back()] : 0;
+    };
+    const size_t use_step = step_of(use.node);
+    const size_t source_step = step_of(source.node);
+    for (size_t c = 0; c < use.layouts->size(); ++c) {
+      const double share = shares_[f][u][c];
+      const auto price = [&](size_t s) {
+        return share * problem_.LayoutCost(f, (*source.layouts)[s], (*use.layouts)[c], prices_);
+      };
+      if (source.node == use.node) {
+        table.costs[c] += price(c);
+        continue;
+      }
+      for (size_t s = 0; s < source.layouts->size() && share > 0; ++s)
+        table.costs[(c * use_step) + (s * source_step)] += price(s);
+    }
+  }
+
+  // Returns the choice that is best for the tables, which the true cost may improve on.
+  Choice Solve(const std::vector<CostTable>& tables) {
+    Choice guess(problem_.size());
+    if (messages_) {
+      const double enough = to_beat_ > 0 ? Enough() : kNoCost;
+      best_.bound = std::max(best_.bound, messages_->Raise(tables, kSweepsInARound, enough));
+      guess = messages_->Guess(tables);
+    }
+    Minimum minimum = Eliminate(of_.sizes_, tables, of_.schedule_, std::move(guess));
+    if (!messages_) best_.bound = std::max(best_.bound, minimum.cost);
+    Offer(minimum.assignment);
+    return std::move(minimum.assignment);
+  }
+
+  void Offer(Choice choice) {
+    if (!Proves(best_.bound, problem_.Cost(choice, prices_)))
+      choice = Polished(problem_, prices_, choice);
+    if (const double cost = problem_.Cost(choice, prices_); cost < best_.cost) {
+      best_.choice = std::move(choice);
+      best_.cost = cost;
+    }
+  }
+
+  CostTable FullTable(size_t flow) const {
+    CostTable table = {NodesOf(problem_.flows()[flow])};
+    Choice choice(problem_.size());
     for (size_t open = 1; open > 0;) {
-      table.costs.push_back(cost());
-      for (open = scope.size(); open > 0; --open) {
-        const size_t node = scope[open - 1];
-        if (++choice[node] < sizes_[node]) break;
+      table.costs.push_back(problem_.FlowCost(flow, choice, prices_));
+      for (open = table.scope.size(); open > 0; --open) {
+        const size_t node = table.scope[open - 1];
+        if (++choice[node] < of_.sizes_[node]) break;
         choice[node] = 0;
       }
     }
     return table;
   }
 
-  std::vector<CostTable> Tables(bool full_tables) const {
-    std::vector<CostTable> tables;
-    Choice choice(problem_.size());
-    for (size_t n = 0; n < problem_.size(); ++n) {
-      tables.push_back(
-          Tabulate({n}, choice, [&] { return problem_.NodeCost(n, choice[n], prices_); }));
+  // Each flow with several uses gets one table over all its nodes, unless that alone is too large.
+  void SolveWithFullTables() {
+    std::vector<Scope> scopes = of_.scopes_;
+    std::vector<bool> full(shares_.size());
+    double all_entries = 0;
+    for (size_t f = 0; f < full.size(); ++f) {
+      const Scope nodes = NodesOf(problem_.flows()[f]);
+      double entries = 1;
+      for (const size_t node : nodes) entries *= of_.sizes_[node];
+      full[f] = shares_[f].size() > 1 && entries <= kFullTableEntries;
+      if (!full[f]) continue;
+      all_entries += entries;
+      scopes.push_back(nodes);
     }
-    for (size_t f = 0; f < shares_.size(); ++f) {
-      const Flow& flow = problem_.flows()[f];
-      if (IsFree(flow)) continue;
-      if (full_tables && FullTableEntries(f) > 0) {
-        tables.push_back(
-            Tabulate(NodesOf(flow), choice, [&] { return problem_.FlowCost(f, choice, prices_); }));
-        continue;
-      }
-      for (size_t u = 0; u < flow.uses.size(); ++u) {
-        const End& use = flow.uses[u];
-        const End source = flow.source.value_or(use);
-        tables.push_back(Tabulate(NodesOf({.source = source, .uses = {use}}), choice, [&] {
-          const int to = use.LayoutIn(choice);
-          return (shares_[f].empty() ? 1 : shares_[f][u][to]) *
-                 problem_.LayoutCost(f, source.LayoutIn(choice), to, prices_);
-        }));
-      }
+    if (all_entries == 0 || all_entries > kFullTableEntries) return;
+    const std::optional<Schedule> schedule = ExactSchedule(of_.sizes_, scopes);
+    if (!schedule) return;
+    std::vector<CostTable> tables = SharedTables(full);
+    for (size_t f = 0; f < full.size(); ++f) {
+      if (full[f]) tables.push_back(FullTable(f));
     }
-    return tables;
-  }
-
-  // Returns the choice that is best for the tables, which the true cost may improve on.
-  Choice Solve(bool full_tables) {
-    const double max_joint =
-        std::clamp(kJointBudget / static_cast<double>(problem_.size()), kMinJoint, kMaxJoint);
-    Minimum minimum = Eliminate(sizes_, Tables(full_tables), max_joint);
-    best_.bound = std::max(best_.bound, minimum.bound);
-    Choice choice = minimum.assignment;
-    if (!Proves(best_.bound, problem_.Cost(choice, prices_))) Polish(choice);
-    if (const double cost = problem_.Cost(choice, prices_); cost < best_.cost) {
-      best_.choice = std::move(choice);
-      best_.cost = cost;
-    }
-    return std::move(minimum.assignment);
-  }
-
-  // Changes one node at a time while that lowers the true cost.
-  void Polish(Choice& choice) const {
-    constexpr int kSweeps = 4;
-    bool improved = true;
-    for (int sweep = 0; sweep < kSweeps && std::exchange(improved, false); ++sweep) {
-      for (size_t node = 0; node < problem_.size(); ++node) {
-        int best = choice[node];
-        double least = problem_.LocalCost(node, choice, prices_);
-        for (choice[node] = 0; choice[node] < sizes_[node]; ++choice[node]) {
-          const double cost = problem_.LocalCost(node, choice, prices_);
-          if (Proves(cost, least)) continue;
-          best = choice[node];
-          least = cost;
-          improved = true;
-        }
-        choice[node] = best;
-      }
-    }
+    const Minimum minimum = Eliminate(of_.sizes_, tables, *schedule, Choice(problem_.size()));
+    best_.bound = std::max(best_.bound, minimum.cost);
+    Offer(minimum.assignment);
   }
 
   void MoveShares(const Choice& choice, double step) {
     for (size_t f = 0; f < shares_.size(); ++f) {
-      if (shares_[f].empty()) continue;
-      const std::vector<End>& uses = problem_.flows()[f].uses;
-      std::vector<int> users(shares_[f][0].size());
-      for (const End& use : uses) ++users[use.LayoutIn(choice)];
-      for (size_t u = 0; u < uses.size(); ++u) {
-        std::vector<double>& shares = shares_[f][u];
-        const int chosen = uses[u].LayoutIn(choice);
-        for (int layout = 0; layout < std::ssize(users); ++layout) {
-          if (users[layout] == 0) continue;
-          const double target = layout == chosen ? 1.0 / users[layout] : 0;
-          shares[layout] += step * (target - shares[layout]);
+      const Flow& flow = problem_.flows()[f];
+      const auto chosen = [&](size_t u) { return flow.targets[u][choice[flow.uses[u].node]]; };
+      std::vector<int> users(flow.layouts.size());
+      for (size_t u = 0; u < flow.uses.size(); ++u) ++users[chosen(u)];
+      for (size_t u = 0; u < flow.uses.size(); ++u) {
+        for (size_t c = 0; c < flow.targets[u].size(); ++c) {
+          const int target = flow.targets[u][c];
+          if (users[target] == 0) continue;
+          const double aim = target == chosen(u) ? 1.0 / users[target] : 0;
+          shares_[f][u][c] += step * (aim - shares_[f][u][c]);
         }
       }
     }
   }
 
+  const Minimiser& of_;
   const Problem& problem_;
   const Prices& prices_;
-  std::vector<int> sizes_;
-  std::vector<Shares> shares_;  // For each flow; empty if there is nothing to share.
+  double to_beat_;
+  std::vector<Shares> shares_;  // For each flow.
+  std::optional<MessagePassing> messages_;
   Solution best_;
 };
 
-}  // namespace
+Minimiser::Minimiser(const Problem& problem) : problem_(problem) {
+  for (size_t node = 0; node < problem.size(); ++node) {
+    sizes_.push_back(problem.candidates(node));
+    scopes_.push_back({node});
+  }
+  std::map<std::pair<size_t, size_t>, size_t> pairs;
+  for (const Flow& flow : problem.flows()) {
+    std::vector<size_t>& tables = table_of_.emplace_back();
+    for (const End& use : flow.uses) {
+      const size_t source = flow.source ? flow.source->node : use.node;
+      if (source == use.node || sizes_[source] == 1 || sizes_[use.node] == 1) {
+        tables.push_back(sizes_[source] == 1 ? use.node : source);
+        continue;
+      }
+      const auto [entry, added] = pairs.try_emplace(std::minmax(source, use.node), scopes_.size());
+      if (added) scopes_.push_back({entry->first.first, entry->first.second});
+      tables.push_back(entry->second);
+    }
+  }
+  std::optional<Schedule> exact = ExactSchedule(sizes_, scopes_);
+  schedule_ = exact ? *std::move(exact) : ScheduleOf(sizes_, scopes_, 2 * kWorkForANode);
+}
 
-Solution Minimise(const Problem& problem, const Prices& prices, double to_beat) {
-  return Minimiser(problem, prices).Run(to_beat);
+Solution Minimiser::Minimise(const Prices& prices, double to_beat) const {
+  return Rounds(*this, prices, to_beat).Run();
 }
 
 }  // namespace partita

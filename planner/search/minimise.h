@@ -6,10 +6,15 @@
 // more than the true cost, so the minimum is a lower bound. Each round then moves a layout's shares
 // towards the consumers that chose it. Once only they hold shares, the bound meets the true cost,
 // and the choice is proven best. If a gap remains and the graph is small, the full tables close it.
+//
+// The tables are minimised exactly, by variable elimination, if that takes no more than a fixed
+// amount of work for each node. Otherwise message passing gives the bound, and decides the few
+// nodes that entangle the graph; elimination then chooses the others to suit those.
 #pragma once
 
 #include <limits>
 
+#include "planner/search/elimination.h"
 #include "planner/search/problem.h"
 
 namespace partita {
@@ -25,7 +30,22 @@ struct Solution {
 // Whether a bound proves that nothing is cheaper than `cost`, rounding aside.
 inline bool Proves(double bound, double cost) { return bound >= cost * (1 - 1e-9); }
 
-// Gives up once the bound shows that nothing is cheaper than `to_beat`. With 0, does one round.
-Solution Minimise(const Problem& problem, const Prices& prices = {}, double to_beat = kNoCost);
+// Works out once what does not depend on the prices.
+class Minimiser {
+ public:
+  explicit Minimiser(const Problem& problem);
+
+  // Gives up once the bound shows that nothing is cheaper than `to_beat`. With 0, does one round.
+  Solution Minimise(const Prices& prices = {}, double to_beat = kNoCost) const;
+
+ private:
+  class Rounds;
+
+  const Problem& problem_;
+  std::vector<int> sizes_;
+  std::vector<Scope> scopes_;                 // A table for each node, and then those for pairs.
+  std::vector<std::vector<size_t>> table_of_;  // For each flow and use.
+  Schedule schedule_;
+};
 
 }  // namespace partita

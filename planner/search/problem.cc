@@ -1,6 +1,7 @@
 #include "planner/search/problem.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 namespace partita {
@@ -27,13 +28,14 @@ Problem::Problem(Catalog& catalog, const Axes& mesh) : catalog_(catalog), mesh_(
     }
   }
   menus_.push_back(&fixed_menu_);
-  flows_at_.resize(size());
+  touches_.resize(size());
   // As in Lower, a kept input is loaded as its first consumer wants it, and converted from there.
   for (const GraphInput& input : graph.inputs) {
     Flow& flow = flows[input.value];
     if (!input.kept || flow.source || flow.uses.empty()) continue;
-    flow.source = finished[input.value] = flow.uses.front();
-    AddFlow(input.value, {.uses = {flow.uses.front()}});
+    const End home = Like(flow.uses.front(), input.value, input.value);
+    flow.source = finished[input.value] = home;
+    AddFlow(input.value, {.uses = {home}});
   }
   AddOutputs(finished, flows);
   for (ValueId value = 0; value < flows.size(); ++value) AddFlow(value, std::move(flows[value]));
@@ -42,24 +44,43 @@ Problem::Problem(Catalog& catalog, const Axes& mesh) : catalog_(catalog), mesh_(
 void Problem::AddFlow(ValueId value, Flow flow) {
   if (flow.uses.empty()) return;
   flow.table = &catalog_.TableOf(value);
-  for (const size_t node : NodesOf(flow)) flows_at_[node].push_back(flows_.size());
+  if (flow.source) touches_[flow.source->node].push_back({flows_.size()});
+  std::unordered_map<int, int> places;
+  for (const End& use : flow.uses) {
+    touches_[use.node].push_back({flows_.size(), flow.targets.size()});
+    std::vector<int>& targets = flow.targets.emplace_back();
+    for (const int layout : *use.layouts) {
+      const auto [place, added] = places.try_emplace(layout, flow.layouts.size());
+      if (added) flow.layouts.push_back(layout);
+      targets.push_back(place->second);
+    }
+  }
   flows_.push_back(std::move(flow));
 }
 
 End Problem::Fixed(ValueId value, const Layout& layout) {
   return {catalog_.graph().nodes.size(),
-          &fixed_layouts_.emplace_back(1, catalog_.TableOf(value).Add(layout))};
+          &own_layouts_.emplace_back(1, catalog_.TableOf(value).Add(layout))};
 }
 
-// As in Lower: an output is wanted finished, or in the layout of the input that it overwrites.
+// The end at which `value` has the layouts that `of` has at `end`, less any halo.
+End Problem::Like(const End& end, ValueId of, ValueId value) {
+  LayoutIds& layouts = own_layouts_.emplace_back();
+  for (const int id : *end.layouts)
+    layouts.push_back(catalog_.TableOf(value).Add(WithoutHalo(catalog_.TableOf(of).layout(id))));
+  return {end.node, &layouts, end.at};
+}
+
+// As in Lower: an output is wanted finished, or in the layout of the input that it replaces.
 void Problem::AddOutputs(const std::vector<std::optional<End>>& finished,
                          std::vector<Flow>& flows) {
   const Graph& graph = catalog_.graph();
   for (const GraphOutput& output : graph.outputs) {
     std::optional<End> wanted = finished[output.value];
-    if (output.overwrites) {
-      const Flow& state = flows[graph.inputs[*output.overwrites].value];
-      if (state.source) wanted = state.source;
+    if (const std::optional<size_t> input = output.laid_out_as()) {
+      const ValueId state = graph.inputs[*input].value;
+      if (const std::optional<End>& home = flows[state].source)
+        wanted = Like(*home, state, output.value);
     }
     if (wanted) flows[output.value].uses.push_back(*wanted);
   }
@@ -76,7 +97,7 @@ double Problem::NodeCost(size_t node, int candidate, const Prices& prices) const
 
 double Problem::LayoutCost(size_t flow, int from, int to, const Prices& prices) const {
   LayoutTable& table = *flows_[flow].table;
-  const double seconds = flows_[flow].source ? table.Seconds(from, to) : 0;
+  const double seconds = flows_[flow].source ? table.Seconds(from, to) : table.load_seconds(to);
   if (prices.bytes.empty() || (flows_[flow].source && seconds == 0)) return seconds;
   // A fused value that is moved must first be held whole.
   const double bytes = table.bytes(to) + (table.fused() ? table.bytes(from) : 0);
@@ -84,25 +105,16 @@ double Problem::LayoutCost(size_t flow, int from, int to, const Prices& prices) 
 }
 
 double Problem::FlowCost(size_t flow, const Choice& choice, const Prices& prices) const {
-  const std::optional<End>& source = flows_[flow].source;
-  const std::vector<End>& uses = flows_[flow].uses;
-  if (source ? choice[source->node] < 0 : prices.bytes.empty()) return 0;
-  const int from = source ? source->LayoutIn(choice) : 0;
+  const Flow& of = flows_[flow];
+  const int from = of.source ? of.source->LayoutIn(choice) : 0;
+  if (of.uses.size() == 1) return LayoutCost(flow, from, of.uses[0].LayoutIn(choice), prices);
+  std::vector<bool> paid(of.layouts.size());
   double cost = 0;
-  for (auto use = uses.begin(); use != uses.end(); ++use) {
-    if (choice[use->node] < 0) continue;
-    const int to = use->LayoutIn(choice);
-    const auto alike = [&](const End& end) {
-      return choice[end.node] >= 0 && end.LayoutIn(choice) == to;
-    };
-    if (std::none_of(uses.begin(), use, alike)) cost += LayoutCost(flow, from, to, prices);
+  for (size_t u = 0; u < of.uses.size(); ++u) {
+    const int target = of.targets[u][choice[of.uses[u].node]];
+    if (!paid[target]) cost += LayoutCost(flow, from, of.layouts[target], prices);
+    paid[target] = true;
   }
-  return cost;
-}
-
-double Problem::LocalCost(size_t node, const Choice& choice, const Prices& prices) const {
-  double cost = NodeCost(node, choice[node], prices);
-  for (const size_t flow : flows_at_[node]) cost += FlowCost(flow, choice, prices);
   return cost;
 }
 
@@ -116,7 +128,7 @@ double Problem::Cost(const Choice& choice, const Prices& prices) const {
 std::vector<Placement> Problem::Placements(const Choice& choice) const {
   std::vector<Placement> placements;
   for (size_t n = 0; n + 1 < size(); ++n)
-    placements.push_back(menu(n).placements[Chosen(n, choice)]);
+    placements.push_back(catalog_.PlacementOf(n, menu(n).shardings[Chosen(n, choice)]));
   return placements;
 }
 

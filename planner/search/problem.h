@@ -25,8 +25,17 @@ struct End {
 // A value on its way to its consumers. It is paid for once for each distinct layout that they want.
 struct Flow {
   LayoutTable* table = nullptr;
-  std::optional<End> source;  // None if each layout is loaded, which takes memory but no time.
+  std::optional<End> source;  // None if each layout is loaded.
   std::vector<End> uses;
+  // The distinct layouts that the uses can want. A "target" is a place in this list.
+  LayoutIds layouts;
+  std::vector<std::vector<int>> targets;  // For each use and each candidate of its node.
+};
+
+// One of the ends that a node has: a use of a flow, or its source.
+struct Touch {
+  size_t flow = 0;
+  std::optional<size_t> use;
 };
 
 // Seconds that are added to the predicted time, to steer the choice. By default there are none.
@@ -54,32 +63,30 @@ class Problem {
   // The place in a node's menu.
   int Chosen(size_t node, const Choice& choice) const { return choice[leader(node)]; }
   const std::vector<Flow>& flows() const { return flows_; }
-  const std::vector<size_t>& flows_at(size_t node) const { return flows_at_[node]; }
+  const std::vector<Touch>& touches(size_t node) const { return touches_[node]; }
 
   double NodeCost(size_t node, int candidate, const Prices& prices) const;
   // Of providing one layout of a flow, from the source's layout `from`.
   double LayoutCost(size_t flow, int from, int to, const Prices& prices) const;
-  // Uses by nodes whose choice is negative are left out, and so is all if the source's is.
   double FlowCost(size_t flow, const Choice& choice, const Prices& prices) const;
-  // The part of the cost that depends on one node's choice.
-  double LocalCost(size_t node, const Choice& choice, const Prices& prices) const;
   double Cost(const Choice& choice, const Prices& prices = {}) const;
 
   std::vector<Placement> Placements(const Choice& choice) const;
 
  private:
   End Fixed(ValueId value, const Layout& layout);
+  End Like(const End& end, ValueId of, ValueId value);
   void AddFlow(ValueId value, Flow flow);
   void AddOutputs(const std::vector<std::optional<End>>& finished, std::vector<Flow>& flows);
 
   const Catalog& catalog_;
   Axes mesh_;
   Menu fixed_menu_ = {.seconds = {0}};
-  std::deque<LayoutIds> fixed_layouts_;
+  std::deque<LayoutIds> own_layouts_;  // Those of the ends that no menu has.
   std::vector<const Menu*> menus_;
   std::vector<std::vector<size_t>> members_;  // Of each leader: itself and its followers.
   std::vector<Flow> flows_;
-  std::vector<std::vector<size_t>> flows_at_;
+  std::vector<std::vector<Touch>> touches_;
 };
 
 // The distinct nodes at a flow's ends, in order.

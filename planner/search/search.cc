@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "planner/lower/lower.h"
-#include "planner/search/candidates.h"
 #include "planner/search/memory_model.h"
 #include "planner/search/propagate.h"
 
@@ -41,11 +40,10 @@ Prices Forcing(const Problem& problem, Prices prices, size_t node, int candidate
 Search::Search(const Graph& graph, const SearchOptions& options)
     : graph_(graph),
       options_(options),
-      catalog_(graph, options_.machine),
+      catalog_(graph, options_.machine, options_.ranks),
       propagate_(options.propagate && HasPins(graph)) {
-  for (const Axes& mesh : MeshesOf(options.ranks, options.machine.ranks_per_host)) {
-    problems_.emplace_back(catalog_, mesh);
-  }
+  for (const Axes& mesh : catalog_.candidates().meshes())
+    minimisers_.emplace_back(problems_.emplace_back(catalog_, mesh));
   FindFastest();
   limited_ = !Fits(best_);
   if (!limited_) return;
@@ -61,7 +59,7 @@ double Search::gap() const {
 
 // Propagation takes only its bound from the minimum.
 Solution Search::Choose(size_t mesh, const Prices& prices, double to_beat) const {
-  Solution solution = Minimise(problems_[mesh], prices, to_beat);
+  Solution solution = minimisers_[mesh].Minimise(prices, to_beat);
   if (propagate_) {
     solution.choice = Propagate(problems_[mesh], prices);
     solution.cost = problems_[mesh].Cost(solution.choice, prices);
@@ -156,7 +154,7 @@ void Search::FitInMemory(size_t mesh) {
     Descend(mesh, *start, memory.Steering(high));
   // A plan that fits pays at most price * limit for its bytes, so the rest bounds its time.
   for (const double price : {high, high / 2}) {
-    const double priced = Minimise(problem, memory.Certain(price), 0).bound;
+    const double priced = minimisers_[mesh].Minimise(memory.Certain(price), 0).bound;
     fastest.bound = std::max(fastest.bound, priced - (price * limit));
   }
 }
@@ -187,7 +185,7 @@ void Search::Descend(size_t mesh, Choice choice, const Prices& prices) {
         Choice alone = choice;
         alone[node] = c;
         attempt(alone);
-        if (sweep == 0) attempt(Minimise(problem, Forcing(problem, {}, node, c), 0).choice);
+        if (sweep == 0) attempt(minimisers_[mesh].Minimise(Forcing(problem, {}, node, c), 0).choice);
       }
     }
   }
@@ -200,14 +198,14 @@ std::vector<Found> Search::Alternatives(size_t node) const {
   std::vector<Found> alternatives;
 
   for (int c = 0; c < problem.candidates(problem.leader(node)); ++c) {
-    if (problem.menu(node).placements[c].sharding == chosen) continue;
+    if (problem.menu(node).shardings[c] == chosen) continue;
     const Prices prices = Forcing(problem, best_prices_, problem.leader(node), c);
-    alternatives.push_back(Measure(best_mesh_, Minimise(problem, prices).choice));
+    alternatives.push_back(Measure(best_mesh_, minimisers_[best_mesh_].Minimise(prices).choice));
   }
   for (size_t mesh = 0; mesh < problems_.size(); ++mesh) {
     const Choice& choice = solutions_[mesh].choice;
     if (mesh != best_mesh_ &&
-        problems_[mesh].menu(node).placements[problem.Chosen(node, choice)].sharding != chosen) {
+        problems_[mesh].menu(node).shardings[problem.Chosen(node, choice)] != chosen) {
       alternatives.push_back(Measure(mesh, choice));
     }
   }

@@ -33,6 +33,7 @@ class Search {
   double gap() const;
   const std::deque<Problem>& problems() const { return problems_; }
   const Axes& mesh() const { return problems_[best_mesh_].mesh(); }
+  bool some_untried() const { return catalog_.candidates().some_untried(); }
   bool propagated() const { return propagate_; }
   bool limited() const { return limited_; }  // The fastest plan did not fit.
 
@@ -54,6 +55,7 @@ class Search {
   SearchOptions options_;
   Catalog catalog_;
   std::deque<Problem> problems_;
+  std::deque<Minimiser> minimisers_;
   std::vector<Solution> solutions_;  // For each mesh: the fastest choice, and the bound.
   bool propagate_;
   bool limited_ = false;

@@ -86,6 +86,7 @@ std::string Explain(const Graph& graph, const pb::Plan& plan, size_t node, const
       fmt::format("{} is cut {} because {}.\nIts rule is {}, and its kernel takes {}.\n",
                   Describe(of), StrategyText(op), Reason(of, leader, plan, search, memory_limit),
                   ToString(of.rule), FormatSeconds(op.predicted_seconds()));
+  if (!of.source.empty()) text += fmt::format("It is called at {}.\n", of.source);
   std::set<std::string> operands;
   for (const ValueId value : of.inputs) operands.insert(graph.values[value].name);
   for (const ValueId value : of.outputs) operands.insert(graph.values[value].name);

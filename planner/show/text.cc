@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <functional>
+#include <map>
 
 #include "graph/define/composition.h"
 #include "planner/strategy/strategy.h"
@@ -19,6 +21,9 @@ using Row = std::vector<std::string>;
 std::string FusionMark(const pb::Step& step) {
   return TeamOf(step) > 0 ? fmt::format("F{}", TeamOf(step)) : "";
 }
+
+// "net.py:12", without the folders.
+std::string ShortSource(const pb::Op& op) { return op.source().substr(op.source().rfind('/') + 1); }
 
 Row OpRow(const pb::Plan& plan, const pb::Step& step) {
   const pb::Op& op = plan.ops(step.index());
@@ -35,7 +40,8 @@ Row OpRow(const pb::Plan& plan, const pb::Step& step) {
           StrategyText(op),
           fmt::format("{}", fmt::join(outputs, ", ")),
           op.repeat() > 1 ? fmt::format("x{}", op.repeat()) : "",
-          FusionMark(step)};
+          FusionMark(step),
+          ShortSource(op)};
 }
 
 Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
@@ -53,7 +59,42 @@ Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
           pieces(step.inputs(0)) + " -> " + pieces(step.outputs(0)),
           FormatBytes(transfer.bytes()) + " " + who,
           "",
-          FusionMark(step)};
+          FusionMark(step),
+          transfer.op() < 0 ? "" : ShortSource(plan.ops(transfer.op()))};
+}
+
+// A sentence for each of the few lines of the user's program that move most, if that is much.
+std::string CausesOfTransfers(const pb::Plan& plan) {
+  constexpr int64_t kLarge = 1 << 20;
+  constexpr size_t kShown = 5;
+  struct Cause {
+    int64_t bytes = 0;
+    int64_t count = 0;
+    const pb::Transfer* largest = nullptr;
+  };
+  std::map<std::string, Cause> lines;
+  for (const pb::Transfer& transfer : plan.transfers()) {
+    if (transfer.op() < 0 || plan.ops(transfer.op()).source().empty()) continue;
+    Cause& cause = lines[plan.ops(transfer.op()).source()];
+    cause.bytes += transfer.bytes();
+    if (++cause.count == 1 || transfer.bytes() > cause.largest->bytes()) cause.largest = &transfer;
+  }
+  std::vector<Cause> causes;
+  for (const auto& [line, cause] : lines) {
+    if (cause.bytes >= kLarge) causes.push_back(cause);
+  }
+  std::ranges::stable_sort(causes, std::greater(), &Cause::bytes);
+  causes.resize(std::min(causes.size(), kShown));
+  std::vector<Row> rows;
+  for (const auto& [bytes, count, largest] : causes) {
+    const pb::Op& op = plan.ops(largest->op());
+    rows.push_back({fmt::format(R"({} moves {}{} the {} of "{}" for {} "{}")", op.source(),
+                                FormatBytes(bytes),
+                                count == 1 ? ":" : fmt::format(" in {} transfers, such as", count),
+                                pb::Transfer::Kind_Name(largest->kind()), largest->tensor(),
+                                op.type(), op.name())});
+  }
+  return FormatTable(rows);
 }
 
 Row OperatorRow(const OpDef& op) {
@@ -76,27 +117,31 @@ Row OperatorRow(const OpDef& op) {
 
 std::string PlanTable(const pb::Plan& plan) {
   std::vector<Row> rows = {{"#", "operator", "name", "strategy", "output", "repeat", "fusion"}};
+  if (std::ranges::any_of(plan.ops(), [](const pb::Op& op) { return !op.source().empty(); }))
+    rows[0].emplace_back("line");
   for (const pb::Step& step : plan.steps()) {
     if (step.kind() == pb::Step::transfer) rows.push_back(TransferRow(plan, step));
     if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view) {
       rows.push_back(OpRow(plan, step));
     }
   }
-  return FormatTable(rows) + "\n" + PlanSummary(plan);
+  return FormatTable(rows) + "\n" + CausesOfTransfers(plan) + PlanSummary(plan);
 }
 
 std::string PlanSummary(const pb::Plan& plan) {
-  int64_t bytes = 0;
-  for (const pb::Transfer& transfer : plan.transfers()) bytes += transfer.bytes();
   std::string gap;
   if (plan.mode() == "auto_parallel") {
-    gap = plan.optimality_gap() == 0 ? ", proven best"
-                                     : fmt::format(", at most {}% above the best",
-                                                   std::ceil(1e4 * plan.optimality_gap()) / 100);
+    const bool all = !plan.some_cuts_untried();
+    gap = all ? ", proven best" : ", the best";
+    if (plan.optimality_gap() != 0) {
+      gap =
+          fmt::format(", at most {}% above the best", std::ceil(1e4 * plan.optimality_gap()) / 100);
+    }
+    if (!all) gap += " of the cuts tried";
   }
   return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n",
                      Counted(plan.ops_size(), "operator"), Counted(plan.ranks(), "rank"),
-                     plan.mode(), Counted(plan.transfers_size(), "transfer"), FormatBytes(bytes),
+                     plan.mode(), Counted(plan.transfers_size(), "transfer"), FormatBytes(BytesTransferred(plan)),
                      FormatBytes(plan.peak_memory_bytes()), FormatSeconds(plan.predicted_seconds()),
                      gap);
 }

@@ -8,7 +8,8 @@
 
 namespace partita {
 
-// A row for each operator and transfer, in the order in which they run, and a summary.
+// A row for each operator and transfer, in the order in which they run; the lines of the user's
+// program that cause large transfers; and a summary.
 std::string PlanTable(const pb::Plan& plan);
 std::string PlanSummary(const pb::Plan& plan);
 

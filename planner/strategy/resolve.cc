@@ -7,6 +7,7 @@
 #include <numeric>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "tensor/error.h"
 
@@ -48,6 +49,10 @@ class Resolver {
     }
     Pin pin{AssignAxes("strategy", strategy_.inputs, factors)};
     ApplyUnits(pin.sharding);
+    // One position cannot be gathered any further, so the ranks of such a cut just repeat the work.
+    for (size_t f = 0; f < factors.size(); ++f) {
+      if (!rule_.factors[f].cuttable() && rule_.factors[f].size == 1) pin.sharding[f] = {};
+    }
     if (strategy_.outputs.empty()) return pin;
     for (size_t i = 0; i < node_.outputs.size(); ++i) {
       std::optional<Sharding> cuts = Refine(pin.sharding, i);
@@ -96,66 +101,75 @@ class Resolver {
                  const std::vector<ValueId>& values) const {
     std::vector<Shape> uncut;
     for (const ValueId value : values) uncut.emplace_back(graph_.type(value).shape.size(), 1);
-    const std::string form = ToString(InPieces(uncut));
+    const std::string form = AsTyped(InPieces(uncut), strategy_);
     if (operands.size() != values.size()) {
       Fail("{} {} has {} entries, but the operator has {} data {}{}; give it the form {}", field,
-           ToString(operands), operands.size(), values.size(), side, values.size() == 1 ? "" : "s",
+           AsTyped(operands, strategy_), operands.size(), values.size(), side, values.size() == 1 ? "" : "s",
            form);
     }
     for (size_t i = 0; i < values.size(); ++i) {
       if (operands[i].size() == uncut[i].size()) continue;
       Fail("{} {} has {} dimensions for {} {}, which is {}; give it the form {}", field,
-           ToString(operands), operands[i].size(), side, i, ToString(graph_.type(values[i])), form);
+           AsTyped(operands, strategy_), operands[i].size(), side, i, ToString(graph_.type(values[i])), form);
     }
   }
 
-  // What the inputs say about each factor. They must agree.
+  // What the inputs say about each factor. They must agree, except that where a factor has size 1
+  // an input may leave it whole: at other sizes, that input is broadcast.
   std::vector<DimStrategy> FactorStrategies() const {
     std::vector<DimStrategy> factors(rule_.factors.size());
     std::vector<std::optional<size_t>> said_by(factors.size());
-    std::string conflict;
+    std::string fault;
+    const auto note = [&](std::string found) { fault = fault.empty() ? std::move(found) : fault; };
     for (size_t i = 0; i < rule_.inputs.size(); ++i) {
       for (size_t d = 0; d < rule_.inputs[i].size(); ++d) {
         const DimStrategy& dim = strategy_.inputs[i][d];
         const std::optional<size_t> f = rule_.inputs[i][d];
-        if (!f || (!rule_.factors[*f].cuttable() && rule_.factors[*f].size == 1)) {
-          if (IsCut(dim)) FailOnSizeOne(i, d);
+        const TensorType& type = graph_.type(node_.inputs[i]);
+        if (!f || rule_.factors[*f].always_one) {
+          if (!IsCut(dim)) continue;
+          note(fmt::format("dimension {} of input {}, {}, which has size 1 and is broadcast or "
+                           "dropped; leave it whole",
+                           d, i, ToString(type)));
+        } else if (!IsCut(dim) && type.shape[d] == 1 && rule_.factors[*f].size == 1) {
+          continue;
         } else if (const std::optional<size_t> first = said_by[*f]; !first) {
           factors[*f] = dim;
           said_by[*f] = i;
         } else if (factors[*f] != dim) {
-          if (conflict.empty()) {
-            conflict = fmt::format("{} in input {} but {} in input {}", Ways(factors[*f]), *first,
-                                   Ways(dim), i);
-          }
+          note(fmt::format("the shared dimension {} in input {} but {} in input {}; make them equal",
+                           Ways(factors[*f]), *first, Ways(dim), i));
           if (!IsCut(factors[*f])) factors[*f] = dim;
         }
       }
     }
-    if (conflict.empty()) return factors;
-    Fail("strategy {} cuts the shared dimension {}; make them equal, as in {}",
-         ToString(strategy_.inputs), conflict, ToString(StrategiesOf(rule_.inputs, factors)));
+    if (fault.empty()) return factors;
+    std::vector<DimStrategy> mended(factors.size());
+    for (size_t f = 0; f < factors.size(); ++f) CutIfThereIsRoom(mended, f, factors[f]);
+    Fail("strategy {} cuts {}, as in {}", AsTyped(strategy_.inputs, strategy_), fault,
+         AsTyped(StrategiesOf(rule_.inputs, mended), strategy_));
   }
 
-  // A factor that no input has, as in Range or Expand, is cut as the out_strategy says.
+  // Gives a factor this cut, unless the other factors' cuts leave no ranks for that.
+  void CutIfThereIsRoom(std::vector<DimStrategy>& factors, size_t f, const DimStrategy& cut) const {
+    const DimStrategy before = std::exchange(factors[f], cut);
+    try {
+      AssignAxes("strategy", {}, factors);
+    } catch (const StrategyError&) {
+      factors[f] = before;
+    }
+  }
+
+  // A factor that no input has, as in Range or Expand, is cut as the out_strategy says. If the
+  // inputs' cuts take those ranks, a transfer delivers the result so instead.
   void CutFactorsOfOutputs(std::vector<DimStrategy>& factors) const {
     for (size_t i = 0; i < rule_.outputs.size(); ++i) {
       for (size_t d = 0; d < rule_.outputs[i].size(); ++d) {
         const std::optional<size_t> f = rule_.outputs[i][d];
         if (f && rule_.factors[*f].cuttable() && !rule_.InInputs(*f))
-          factors[*f] = strategy_.outputs[i][d];
+          CutIfThereIsRoom(factors, *f, strategy_.outputs[i][d]);
       }
     }
-  }
-
-  [[noreturn]] void FailOnSizeOne(size_t input, size_t dim) const {
-    OperandStrategies mended = strategy_.inputs;
-    mended[input][dim] = {};
-    Fail(
-        "strategy {} cuts dimension {} of input {}, {}, which has size 1 and is broadcast or "
-        "dropped; leave it whole, as in {}",
-        ToString(strategy_.inputs), dim, input, ToString(graph_.type(node_.inputs[input])),
-        ToString(mended));
   }
 
   Shape Counts(const std::string& what, const std::vector<DimStrategy>& dims) const {

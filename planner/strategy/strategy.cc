@@ -3,6 +3,21 @@
 #include <fmt/format.h>
 
 namespace partita {
+namespace {
+
+std::string Tuple(const std::vector<std::string>& items) {
+  return fmt::format("({}{})", fmt::join(items, ","), items.size() == 1 ? "," : "");
+}
+
+std::string Typed(const DimStrategy& dim, bool named) {
+  if (dim.pieces == DimStrategy::kRest) return R"("*")";
+  if (dim.axes.empty()) return named && dim.pieces == 1 ? R"("None")" : std::to_string(dim.pieces);
+  std::vector<std::string> names;
+  for (const std::string& axis : dim.axes) names.push_back('"' + axis + '"');
+  return names.size() == 1 ? names[0] : Tuple(names);
+}
+
+}  // namespace
 
 OperandStrategies InPieces(const std::vector<Shape>& pieces) {
   OperandStrategies operands;
@@ -24,6 +39,18 @@ std::string ToString(const OperandStrategies& operands) {
     texts.push_back(fmt::format("({})", fmt::join(dims, ",")));
   }
   return fmt::format("({})", fmt::join(texts, ","));
+}
+
+std::string AsTyped(const OperandStrategies& operands, const Strategy& like) {
+  const bool named = !like.alias_name.empty();
+  std::vector<std::string> texts;
+  for (const std::vector<DimStrategy>& operand : operands) {
+    std::vector<std::string> dims;
+    for (const DimStrategy& dim : operand) dims.push_back(Typed(dim, named));
+    texts.push_back(named && like.in_python ? fmt::format("layout({})", fmt::join(dims, ","))
+                                            : Tuple(dims));
+  }
+  return Tuple(texts);
 }
 
 std::string EscapeGlob(const std::string& name) {

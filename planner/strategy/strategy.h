@@ -29,6 +29,7 @@ struct Strategy {
   Shape device_matrix;
   std::vector<std::string> alias_name;
   std::vector<Shape> units;  // Empty, or shaped like `inputs`.
+  bool in_python = false;    // Where named axes are written as calls of a Layout.
 };
 
 struct StrategyEntry {
@@ -42,5 +43,8 @@ std::string EscapeGlob(const std::string& name);
 
 OperandStrategies InPieces(const std::vector<Shape>& pieces);
 std::string ToString(const OperandStrategies& operands);  // "((2,4),(4,1))"
+
+// The same as the author of `like` would type it, so that it can be pasted: "((2,),("*",1))".
+std::string AsTyped(const OperandStrategies& operands, const Strategy& like);
 
 }  // namespace partita

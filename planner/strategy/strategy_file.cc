@@ -7,6 +7,7 @@
 #include "proto/json.h"
 #include "proto/strategy.pb.h"
 #include "tensor/error.h"
+#include "tensor/file.h"
 
 namespace partita {
 namespace {
@@ -69,6 +70,18 @@ StrategyEntry ReadEntry(const pb::StrategyFile::Entry& entry) {
            .units = ReadOperands(entry.units(), "units", ReadCount)}};
 }
 
+// Plans and messages show a strategy as ((2,4),(4,1)), which may be pasted as it is.
+std::string WithBrackets(std::string text) {
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    char& c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') quoted = !quoted;
+    if (!quoted && (c == '(' || c == ')')) c = c == '(' ? '[' : ']';
+  }
+  return text;
+}
+
 void WriteDim(const DimStrategy& dim, bool named, Value& value) {
   if (dim.pieces == DimStrategy::kRest) {
     value.set_string_value("*");
@@ -118,7 +131,7 @@ std::string StrategyFileText(const std::vector<StrategyEntry>& entries) {
 
 std::vector<StrategyEntry> ReadStrategyFile(const std::string& path) {
   pb::StrategyFile file;
-  ReadJsonFile(path, kStrategyFileVersion, file);
+  ParseJsonFile(path, WithBrackets(ReadText(path)), kStrategyFileVersion, file);
   std::vector<StrategyEntry> entries;
   for (const pb::StrategyFile::Entry& entry : file.ops()) {
     try {

@@ -5,6 +5,8 @@
 #include "engine/custom/julia.h"
 #include "formats/numbers.h"
 #include "formats/onnx/import.h"
+#include "formats/output_file.h"
+#include "formats/tensor_file.h"
 #include "launch/runtime/global_tensor.h"
 #include "launch/runtime/local_ranks.h"
 #include "python/bindings/bindings.h"
@@ -46,22 +48,30 @@ void BindModule(nb::module_& module) {
     return numbers;
   });
   module.def("parse_bytes", ParseBytes, "setting"_a, "text"_a);
+  module.def("format_bytes", FormatBytes, "bytes"_a);
+  module.def("check_writable", [](const std::string& path) { CheckWritable(path); }, "path"_a);
   module.def("set_julia_program", SetJuliaProgram, "program"_a);
   module.def(
       "file_stamp", [](const std::string& path) { return InputFile(path).stamp(); }, "path"_a);
+  module.def(
+      "stored_name",
+      [](const std::string& path, const std::string& name) {
+        return OpenTensorFile(path, name).name;
+      },
+      "path"_a, "name"_a);
   module.def("check_unchanged", CheckUnchanged, "path"_a, "stamp"_a);
   module.def(
-      "model_inputs",
+      "model_outline",
       [](const std::string& path) {
-        const InputNames names = InputNamesOf(path);
+        const ModelOutline names = OutlineOf(path);
         std::vector<Source> sources;
         std::vector<std::pair<std::string, bool>> weights;
         for (const ModelWeight& weight : names.weights) {
           sources.push_back(weight.source);
           weights.emplace_back(weight.name, weight.trained);
         }
-        return std::tuple(names.required, names.optional, weights,
-                          GlobalTensor::FromSources(sources));
+        return std::tuple(names.required, names.optional, names.outputs, weights,
+                          GlobalTensor::FromSources(sources), names.data_files);
       },
       "path"_a, WithoutGil());
   BindRanks(module);

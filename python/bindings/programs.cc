@@ -6,6 +6,7 @@
 #include "launch/runtime/program.h"
 #include "planner/show/page.h"
 #include "planner/show/text.h"
+#include "proto/codec.h"
 #include "python/bindings/bindings.h"
 #include "tensor/error.h"
 
@@ -91,6 +92,10 @@ void BindDraft(nb::module_& module) {
   nb::class_<Draft>(module, "Draft")
       .def(nb::init<std::string, SharedRanks>(), "name"_a, "ranks"_a)
       .def("add_input", &Draft::AddInput, "name"_a, "example"_a, "role"_a, "movable"_a)
+      .def("set_example", &Draft::SetExample, "input"_a, "example"_a, "movable"_a)
+      .def("feed_back", &Draft::FeedBack, "output"_a, "input"_a)
+      .def("clear_feeds", &Draft::ClearFeeds)
+      .def("set_source", &Draft::SetSource, "line"_a)
       .def(
           "add_constant",
           [](Draft& draft, const NumpyArray& array) { return draft.AddConstant(FromNumpy(array)); },
@@ -116,7 +121,8 @@ void BindDraft(nb::module_& module) {
           "pin_last",
           [](Draft& draft, const Cuts& inputs, const Cuts& outputs, const Shape& device_matrix,
              const std::vector<std::string>& alias_name, const std::string& origin) {
-            draft.PinLast({StrategiesOf(inputs), StrategiesOf(outputs), device_matrix, alias_name},
+            draft.PinLast({StrategiesOf(inputs), StrategiesOf(outputs), device_matrix, alias_name,
+                           /*units=*/{}, /*in_python=*/true},
                           origin);
           },
           "inputs"_a, "outputs"_a, "device_matrix"_a, "alias_name"_a, "origin"_a)
@@ -146,8 +152,10 @@ void BindOptions(nb::module_& module) {
       "texts"_a);
 }
 
-void MakeProgram(Program* self, const Draft& draft, Inputs inputs, const OptionTexts& texts) {
+void MakeProgram(Program* self, const Draft& draft, Inputs inputs, const OptionTexts& texts,
+                 bool on_trial) {
   PlanOptions options = ParsePlanOptions(texts, &Option::key);
+  if (on_trial) options.fusion.dump = false;  // It may never run.
   options.warnings.clear();  // Python has shown them when the options were set.
   new (self) Program(draft, std::move(options), inputs);
 }
@@ -159,13 +167,25 @@ void BindPrograms(nb::module_& module) {
   BindOptions(module);
   using Self = const Program&;
   nb::class_<Program>(module, "Program")
-      .def("__init__", MakeProgram, "draft"_a, "inputs"_a, "options"_a, WithoutGil())
+      .def("__init__", MakeProgram, "draft"_a, "inputs"_a, "options"_a, "on_trial"_a = false,
+           WithoutGil())
       .def(
           "run", [](Program& self, Inputs inputs) { return self.Run(inputs); }, "inputs"_a,
           WithoutGil())
       .def(
           "misplaced", [](Self self, Inputs inputs) { return self.Misplaced(inputs); }, "inputs"_a)
       .def("place", &Program::Place, "input"_a, "tensor"_a, WithoutGil())
+      .def("given_inputs", &Program::GivenInputs)
+      .def("pinned_inputs", &Program::PinnedInputs)
+      .def("pinned_outputs", &Program::PinnedOutputs)
+      .def("draws",
+           [](Self self) {
+             return std::ranges::any_of(self.plan().ops(),
+                                        [](const pb::Op& op) { return FindOp(op.type())->draws; });
+           })
+      .def("copy_draft", [](Self self) { return self.draft(); })
+      .def_prop_ro("predicted_seconds", [](Self self) { return self.plan().predicted_seconds(); })
+      .def_prop_ro("bytes_moved", [](Self self) { return BytesTransferred(self.plan()); })
       .def("unload", &Program::Unload, WithoutGil())
       .def_prop_ro("peak_memory_bytes", [](Self self) { return self.plan().peak_memory_bytes(); })
       .def("warnings",

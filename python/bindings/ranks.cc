@@ -1,5 +1,6 @@
 // Where the ranks live: threads, or the processes of a job.
 #include "launch/runtime/job.h"
+#include "launch/runtime/profile.h"
 #include "python/bindings/bindings.h"
 
 namespace partita {
@@ -36,7 +37,30 @@ void BindRanks(nb::module_& module) {
   nb::class_<LocalRanks>(module, "Ranks")
       .def_prop_ro("size", &LocalRanks::size)
       .def_prop_ro("first", &LocalRanks::first)
-      .def_prop_ro("spans_processes", &LocalRanks::spans_processes);
+      .def_prop_ro("spans_processes", &LocalRanks::spans_processes)
+      .def(
+          "barrier", [](LocalRanks& self) { self.Agree("waits at a barrier"); }, WithoutGil())
+      .def(
+          "share",
+          [](LocalRanks& self, const nb::bytes& given, int root) {
+            std::string bytes(given.c_str(), given.size());
+            {
+              const nb::gil_scoped_release released;
+              bytes = self.Share(std::move(bytes), root);
+            }
+            return nb::bytes(bytes.data(), bytes.size());
+          },
+          "bytes"_a, "root"_a);
+  nb::class_<Profile>(module, "Profile")
+      .def(nb::init<SharedRanks>(), "ranks"_a, WithoutGil())
+      .def("abandon", &Profile::Abandon, WithoutGil())
+      .def(
+          "finish",
+          [](Profile& self, const std::string& trace) {
+            ProfileReport report = self.Finish(trace);
+            return std::pair(std::move(report.summary), report.bytes_received);
+          },
+          "trace"_a, WithoutGil());
   module.def("ranks_on_threads", OnThreads, "ranks"_a, "logs"_a, WithoutGil());
   module.def("join_job", [] { return JoinJob().ranks(); }, WithoutGil());
   module.def("leave_job", [] { JoinJob().Leave(); }, WithoutGil());
@@ -44,6 +68,9 @@ void BindRanks(nb::module_& module) {
     const LauncherRank launcher = StartedByLauncher().value_or(LauncherRank{0, 0});
     return std::pair(launcher.rank, launcher.ranks);
   });
+  module.def("refuse_foreign_launcher", RefuseForeignLauncher);
+  module.def("mpi_is_running", MpiWorld::Running);
+  module.attr("RANK_PROCESS_VARIABLE") = kRankProcessVariable;
   module.def(
       "die_together",
       [](const std::string& cause, const nb::callable& report) {

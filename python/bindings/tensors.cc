@@ -163,6 +163,16 @@ void BindTensors(nb::module_& module) {
           },
           "slot"_a)
       .def("read", [](Self self) { return MadeWithoutGil([&] { return self.Read(); }); })
+      .def(
+          "part",
+          [](Self self, const std::vector<std::vector<std::pair<int64_t, int64_t>>>& given) {
+            std::vector<std::vector<Span>> spans(given.size());
+            for (size_t d = 0; d < given.size(); ++d) {
+              for (const auto& [start, end] : given[d]) spans[d].push_back({start, end});
+            }
+            return self.Part(spans);
+          },
+          "spans"_a)
       .def("unshared", &GlobalTensor::Unshared, WithoutGil())
       .def(
           "placed_like",

@@ -6,6 +6,7 @@ from partita._core import VERSION, StrategyError
 from partita._files import load, save
 from partita._layout import Layout
 from partita._plan import Plan
+from partita._profile import profile
 from partita._tensor import Parameter, Tensor
 from partita.common.initializer import set_seed
 from partita.context import (
@@ -73,6 +74,7 @@ __all__ = [
     "load_param_into_net",
     "nn",
     "ops",
+    "profile",
     "reset_auto_parallel_context",
     "save",
     "save_checkpoint",

@@ -18,6 +18,10 @@ Result = TypeVar("Result", bound="Arithmetic[Any]")  # It is Tensor, which deriv
 _Binary = Callable[[Any, Any], Any]
 
 
+def _are_bools(*values: object) -> bool:
+    return all(getattr(value, "dtype", type(value)) == np.dtype(bool) for value in values)
+
+
 def _binary(
     label: str, make: Callable[[Any, Any], Node] | None = None, on_bools: str = ""
 ) -> _Binary:
@@ -28,7 +32,7 @@ def _binary(
         kinds = (Operand, np.ndarray, np.generic, int, float, list, tuple)
         if not (isinstance(x, kinds) and isinstance(y, kinds)):
             return NotImplemented
-        if on_bools and all(getattr(v, "dtype", type(v)) == np.dtype(bool) for v in (x, y)):
+        if on_bools and _are_bools(x, y):
             return run_unpinned(f"Logical{on_bools}", node_of(on_bools, x, y))[0]
         return run_unpinned(label, make(x, y) if make else node_of(label, x, y))[0]
 
@@ -36,17 +40,25 @@ def _binary(
 
 
 _add, _sub, _mul = _binary("Add", on_bools="Or"), _binary("Sub"), _binary("Mul", on_bools="And")
-_divide, _floor_divide = _binary("RealDiv", nodes.true_divide), _binary("FloorDiv")
-_remainder, _power, _matmul = _binary("FloorMod"), _binary("Pow"), _binary("MatMul")
+_divide = _binary("RealDiv", nodes.true_divide)
+_floor_divide = _binary("FloorDiv", partial(nodes.on_numbers, "FloorDiv"))
+_remainder = _binary("FloorMod", partial(nodes.on_numbers, "FloorMod"))
+_power = _binary("Pow", partial(nodes.on_numbers, "Pow"))
+_product = _binary("MatMul", partial(nodes.on_numbers, "MatMul", bools_as=np.int64))
 _and, _or = _binary("BitwiseAnd", on_bools="And"), _binary("BitwiseOr", on_bools="Or")
 _xor = _binary("BitwiseXor", on_bools="Xor")
-_shift_left = _binary("LeftShift", partial(node_of, "BitShift", direction="LEFT"))
-_shift_right = _binary("RightShift", partial(node_of, "BitShift", direction="RIGHT"))
+_shift_left = _binary("LeftShift", partial(nodes.on_numbers, "BitShift", direction="LEFT"))
+_shift_right = _binary("RightShift", partial(nodes.on_numbers, "BitShift", direction="RIGHT"))
 _equal = _binary("Equal", partial(nodes.comparison, "Equal"))
 _less = _binary("Less", partial(nodes.comparison, "Less"))
 _less_equal = _binary("LessEqual", partial(nodes.comparison, "LessOrEqual"))
 _greater = _binary("Greater", partial(nodes.comparison, "Greater"))
 _greater_equal = _binary("GreaterEqual", partial(nodes.comparison, "GreaterOrEqual"))
+
+
+def _matmul(x: Any, y: Any) -> Any:
+    product = _product(x, y)
+    return product.astype(bool) if _are_bools(x, y) else product
 
 
 def _spread(values: tuple[Any, ...]) -> Any:
@@ -167,7 +179,7 @@ class Arithmetic(Operand, Generic[Result]):
         return self._apply("Identity", node_of("Identity", self))
 
     def __abs__(self) -> Result:
-        return self._apply("Abs", node_of("Abs", self))
+        return +self if _are_bools(self) else self._apply("Abs", node_of("Abs", self))
 
     def __invert__(self) -> Result:
         label, op = ("LogicalNot", "Not") if self.dtype.kind == "b" else ("Invert", "BitwiseNot")
@@ -229,11 +241,11 @@ class Arithmetic(Operand, Generic[Result]):
 
     def argmax(self, axis: int | None = None) -> Result:
         x = self.flatten() if axis is None else self
-        return self._apply("Argmax", node_of("ArgMax", x, axis=axis or 0, keepdims=0))
+        return self._apply("Argmax", nodes.on_numbers("ArgMax", x, axis=axis or 0, keepdims=0))
 
     def argmin(self, axis: int | None = None) -> Result:
         x = self.flatten() if axis is None else self
-        return self._apply("Argmin", node_of("ArgMin", x, axis=axis or 0, keepdims=0))
+        return self._apply("Argmin", nodes.on_numbers("ArgMin", x, axis=axis or 0, keepdims=0))
 
     def cumsum(self, axis: int | None = None) -> Result:
         x = (self.flatten() if axis is None else self)._widened()

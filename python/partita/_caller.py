@@ -13,8 +13,12 @@ def _users_frame() -> tuple[FrameType, int]:
     return frame, depth
 
 
+def users_frame() -> FrameType:
+    return _users_frame()[0]
+
+
 def users_line() -> str:
-    frame, _ = _users_frame()
+    frame = users_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ Saved = Cell | Mapping[str, ArrayLike] | Iterable[Mapping[str, Any] | Parameter 
 
 _RANDOM_STATE = "random_state"  # Its text, as bytes.
 _SHOWN = 5
+_OTHER_FORMATS = {
+    ".onnx": "an ONNX", ".gguf": "a GGUF", ".h5": "an HDF5", ".npy": "a NumPy", ".npz": "a NumPy",
+    ".pt": "a PyTorch", ".pth": "a PyTorch", ".mindir": "a MindIR",
+}  # fmt: skip
 
 
 def _of_cell(cell: Cell) -> Iterator[tuple[str, ArrayLike]]:
@@ -99,7 +104,13 @@ def save_checkpoint(
     }
     if not tensors:
         raise ValueError("there is no tensor to save")
-    _core.save_checkpoint(os.fspath(ckpt_file_name), tensors, _settings.current.target.ranks)
+    path = os.fspath(ckpt_file_name)
+    if other := _OTHER_FORMATS.get(Path(path).suffix.lower()):
+        warn(
+            f"{path} will be a checkpoint's folder, not {other} file; for one plain file of "
+            'weights, end the name in ".safetensors"'
+        )
+    _core.save_checkpoint(path, tensors, _settings.current.target.ranks)
 
 
 def load_checkpoint(
@@ -110,8 +121,9 @@ def load_checkpoint(
     *,
     choice_func: Callable[[str], bool] | None = None,
 ) -> dict[str, Parameter]:
-    """Reads a checkpoint or a plain .safetensors file, each rank a share, and puts it into `net` if
-    that is given. In a sharded mode this is collective.
+    """Reads a checkpoint, a plain .safetensors file, or a Hugging Face folder or its index. Each
+    rank reads a share, and puts it into `net` if that is given. In a sharded mode this is
+    collective.
 
     Names that start with a `filter_prefix`, or that `choice_func` declines, are left out.
     """

@@ -1,6 +1,6 @@
 """Strategies as users write them. The planner checks them against their operators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Literal
 
@@ -44,6 +44,13 @@ class Pin:
     device_matrix: Shape
     alias_name: tuple[str, ...]
     origin: str  # The user's file and line.
+
+    def widened(self, place: int, ndim: int, before: int, after: int) -> "Pin":
+        """For an operator that gives its operand, of `ndim` dimensions, more of size 1."""
+        if place >= len(self.inputs) or len(self.inputs[place]) != ndim:
+            return self
+        cuts = (*[1] * before, *self.inputs[place], *[1] * after)
+        return replace(self, inputs=(*self.inputs[:place], cuts, *self.inputs[place + 1 :]))
 
     @staticmethod
     def of(inputs: tuple[Entry, ...], outputs: tuple[Entry, ...], origin: str) -> "Pin":

@@ -7,11 +7,12 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from partita import _core
+from partita import _core, _numpy_calls
 from partita._arithmetic import Arithmetic
 from partita._initializers import Initializer, initializer_of
 from partita._layout import Layout, layout_of_cuts
 from partita._revision import Revision
+from partita._tracing.home import ANYWHERE
 from partita._tracing.operand import Operand, Symbol, Variable
 from partita._tracing.trace import ACTIVE
 from partita._types import Array, Ints, block_of, dtype_of, type_of
@@ -50,7 +51,7 @@ class Tensor(Arithmetic["Tensor"]):
         shape: Ints | None = None,
         init: Initializer | None = None,
     ) -> None:
-        self._weak = False
+        self._weak, self._home = False, ANYWHERE
         if input_data is None and shape is not None and init is not None:
             self._data = init._make(type_of(shape, np.float32 if dtype is None else dtype))
         elif input_data is None or shape is not None or init is not None:
@@ -60,7 +61,7 @@ class Tensor(Arithmetic["Tensor"]):
                 dtype = np.float32
             if dtype is not None and dtype_of(dtype) != input_data.dtype:
                 input_data = input_data.astype(dtype)
-            self._data = input_data._snapshot()
+            self._data, self._home = input_data._snapshot(), input_data._home
         else:
             array = np.asarray(input_data, None if dtype is None else dtype_of(dtype))
             if dtype is None:
@@ -136,11 +137,22 @@ class Tensor(Arithmetic["Tensor"]):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a Tensor becomes an array only by a copy")
+        _numpy_calls.refuse_if_traced(self)
         return np.asarray(self.asnumpy(), dtype)
+
+    def __array_wrap__(
+        self, array: Array, context: tuple[Any, ...] | None = None, return_scalar: bool = False
+    ) -> Any:
+        """NumPy calls this with the result of a ufunc, such as np.exp."""
+        if context is not None and context[2] == 0:
+            _numpy_calls.warn_if_large(context[0].__name__, context[1])
+        return array[()] if return_scalar else array
 
     def __array_function__(
         self, function: Callable[..., Any], types: object, args: object, kwargs: dict[str, Any]
     ) -> Any:
+        _numpy_calls.refuse_if_traced(self, function.__name__)
+        _numpy_calls.warn_if_large(function.__name__, [self])
         return function(*_as_arrays(args), **{k: _as_arrays(v) for k, v in kwargs.items()})
 
     def __bool__(self) -> bool:
@@ -179,7 +191,7 @@ class Tensor(Arithmetic["Tensor"]):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        twin._data, twin._weak = self._snapshot(), self._weak
+        twin._data, twin._weak, twin._home = self._snapshot(), self._weak, self._home
         return twin
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -193,7 +205,7 @@ Operand._class_of_results = Tensor
 
 
 class Parameter(Tensor, Variable):
-    """A network's weight. Once a plan uses it, it lives only as that plan's shards.
+    """A network's weight. Once a plan uses it, it lives only as shards.
 
     Made from `initializer(...)`, `Tensor.from_function(...)` or `load(...)`, it is never whole.
     Without a name, it takes that of its attribute in a Cell.
@@ -236,10 +248,12 @@ class Parameter(Tensor, Variable):
                 f"a Parameter cannot be changed while {trace.name} is traced; use ops.assign, "
                 "or return the new value from construct and set it outside"
             )
-        value = Tensor(data, self.dtype)
+        value, cuts = Tensor(data, self.dtype), self._values().cuts()
         if value.shape != self.shape:
             raise ValueError(f"the Parameter has the shape {self.shape}, not {value.shape}")
         self._replace(value._values(), unshared=False)
+        if value._values().cuts() != cuts:  # The next plan puts it back, as if it had never moved.
+            self._home = self._home._replace(holder=None)
         return self
 
     def _snapshot(self) -> _core.GlobalTensor | Symbol:

@@ -1,8 +1,15 @@
 """The processes of a job. Ranks that are threads of one process count as one."""
 
+import operator
+import pickle
+from typing import TypeVar, cast
+
+from partita import _core
 from partita._context import ranks as _ranks
 
-__all__ = ["get_group_size", "get_rank", "init"]
+__all__ = ["barrier", "broadcast", "get_group_size", "get_rank", "init"]
+
+_Object = TypeVar("_Object")
 
 
 def init(backend_name: str | None = None) -> None:
@@ -12,9 +19,36 @@ def init(backend_name: str | None = None) -> None:
 
 def get_rank() -> int:
     """This process's number, from 0."""
+    _core.refuse_foreign_launcher()
     return _ranks.RANK
 
 
 def get_group_size() -> int:
     """The number of processes."""
+    _core.refuse_foreign_launcher()
     return max(_ranks.PROCESSES, 1)
+
+
+def barrier() -> None:
+    """Waits until every process has called it."""
+    _ranks.of_job().barrier()
+
+
+def broadcast(obj: _Object, root: int = 0) -> _Object:
+    """Returns, on every process, the `obj` that the process `root` gives. It may be anything that
+    can be pickled, such as a seed or a decision to stop. What the others give is ignored."""
+    root, processes = operator.index(root), get_group_size()
+    if not 0 <= root < processes:
+        raise ValueError(f"root is a process from 0 to {processes - 1}, not {root}")
+    if processes == 1:
+        return obj
+    payload = b""
+    if root == get_rank():
+        try:
+            payload = pickle.dumps((None, obj))
+        except Exception as error:  # The others are waiting, and must hear of it.
+            payload = pickle.dumps((f"{type(error).__name__}: {error}", None))
+    failure, value = pickle.loads(_ranks.of_job().share(payload, root))
+    if failure:
+        raise TypeError(f"process {root} cannot broadcast its object: {failure}")
+    return obj if root == get_rank() else cast(_Object, value)

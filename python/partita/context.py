@@ -29,7 +29,8 @@ class ParallelMode(enum.StrEnum):
 
 
 def set_context(**settings: object) -> None:
-    """Sets mode, device_target, enable_graph_kernel, graph_kernel_flags or julia_path."""
+    """Sets mode, device_target, enable_graph_kernel, graph_kernel_flags, julia_path or
+    fresh_draws."""
     values = _settings.checked(settings, _settings.GENERAL)
     if "julia_path" in values:
         _core.set_julia_program(values["julia_path"] or "")
@@ -38,7 +39,8 @@ def set_context(**settings: object) -> None:
 
 def get_context(attr_key: str) -> Any:
     _settings.check_key(attr_key, _settings.GENERAL)
-    return _settings.current.values[attr_key]
+    value = _settings.current.values[attr_key]
+    return bool(value) if attr_key == "fresh_draws" else value
 
 
 def set_auto_parallel_context(**settings: object) -> None:

@@ -1,5 +1,6 @@
 """A network with the loop that runs it."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
@@ -14,6 +15,12 @@ __all__ = ["Model"]
 
 def _column(data: Any) -> Any:
     return data if isinstance(data, Tensor) or not hasattr(data, "__array__") else np.asarray(data)
+
+
+def _is_spent_by_use(dataset: Iterable[Any]) -> bool:
+    """An iterator whose class has an __iter__ of its own, in Python, may start anew there."""
+    start = type(dataset).__iter__ if isinstance(dataset, Iterator) else None
+    return start is not None and (not inspect.isfunction(start) or start is Iterator.__iter__)
 
 
 class Model:
@@ -50,7 +57,7 @@ class Model:
 
         if self._lacks_optimizer:
             raise ValueError("this Model has a loss but no optimizer to train with")
-        if epoch > 1 and isinstance(train_dataset, Iterator):
+        if epoch > 1 and _is_spent_by_use(train_dataset):
             raise TypeError(
                 "an iterator would be spent after the first epoch; pass a list, or an object whose "
                 "__iter__ starts anew"
@@ -68,7 +75,8 @@ class Model:
                     bar.set_postfix_str(f"loss {total / steps:.4g}", refresh=False)
                     bar.update()
             if not steps:
-                raise ValueError(f"train_dataset has no batches in epoch {number}")
+                advice = "; its __iter__ must start anew" if number > 1 else ""
+                raise ValueError(f"train_dataset has no batches in epoch {number}{advice}")
             means.append(total / steps)
         return means
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import automatic, calls, cluster, planning, variants
 from benchmarks.peers import compare
+from benchmarks.plans import compare as plans
 from benchmarks.training import compare as training
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
@@ -16,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "cluster": cluster.main,
     "variants": variants.main,
     "automatic": automatic.main,
+    "plans": plans.main,
     "planning": planning.main,
     "calls": calls.main,
 }

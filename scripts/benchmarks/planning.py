@@ -1,7 +1,10 @@
-"""The time and memory of `partita plan`, as a whole process, on deep transformers."""
+"""The time and memory of planning: of `partita plan`, as a whole process, on deep transformers, and
+of `Cell.compile` on graphs in which many operators share a value."""
 
+import json
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +23,13 @@ CASES = [
     (60, 1024, 1, "1TiB"),
     (60, 1024, 64, "1TiB"),
 ]
+# Each second size has ten times the operators and operands of the first.
+ENTANGLED = {
+    "dense net": (100, 325),
+    "DenseNet-201": (201,),
+    "recurrent net": (300, 3000),
+    "unrolled training": (300, 3000),
+}
 
 
 def measure(words: Words) -> tuple[float, float]:
@@ -44,5 +54,17 @@ def rows(folder: Path) -> Iterator[list[str]]:
         yield [*map(str, cells), f"{median(seconds):.2f}", f"{max(resident):.0f}", gap.strip()]
 
 
+def entangled_rows() -> Iterator[list[str]]:
+    for name, lengths in ENTANGLED.items():
+        for length in lengths:
+            words = [sys.executable, "-m", "benchmarks.entangled", name, str(length)]
+            runs = [json.loads(subprocess.check_output(words)) for _ in range(3)]
+            size, ranks, seconds, resident, gap = sorted(runs, key=lambda run: run[2])[1]
+            yield [name, *map(str, (length, size, ranks)), f"{seconds:.2f}", f"{resident:.0f}", gap]
+
+
 def main(folder: Path) -> None:
     print_table(["Operators", "Ranks", "Batch", "Limit", "Seconds", "MiB", "Plan"], rows(folder))
+    print()
+    header = ["Graph", "Layers or steps", "Operators and operands", "Ranks", "Seconds", "MiB", "Plan"]
+    print_table(header, entangled_rows())

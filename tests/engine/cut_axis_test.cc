@@ -43,7 +43,7 @@ TEST(CutAxis, IsNeverGathered) {
     strategy.insert(strategy.end(), other.begin(), other.end());
     const pb::Plan plan = PlanOf(graph, 8, {Pinned("x", {cut}), Pinned("y", strategy)});
     EXPECT_THAT(plan.warnings(), testing::IsEmpty());
-    EXPECT_LE(BytesMoved(plan), elements_moved * 4);
+    EXPECT_LE(BytesTransferred(plan), elements_moved * 4);
     EXPECT_LT(plan.peak_memory_bytes(), PlanOf(graph, 1).peak_memory_bytes() / 3);
     ExpectAsUnsharded(graph, plan);
   }

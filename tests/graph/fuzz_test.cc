@@ -97,7 +97,7 @@ TEST(Fuzz, Models) {
   weights.set_raw_data(std::string(BytesOf(Arange({9}).view())));
   Fuzz("model.onnx", model.SerializeAsString(), read);
   Fuzz("tensor.pb", weights.SerializeAsString(),
-       [](const std::string& path) { ReadWhole(ImportTensorFile(path)); });
+       [](const std::string& path) { ReadWhole(ImportTensorFile(path).second); });
 }
 
 TEST(Fuzz, OperatorsWithExtremeShapesAndAttributes) {

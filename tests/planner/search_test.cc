@@ -6,7 +6,7 @@
 #include "engine/evaluate.h"
 #include "planner/lower/lower.h"
 #include "planner/prepare/passes.h"
-#include "planner/search/elimination.h"
+#include "planner/search/messages.h"
 #include "planner/show/text.h"
 #include "planner/strategy/strategy_file.h"
 #include "tests/support/harness.h"
@@ -165,6 +165,7 @@ TEST(Search, GivesRightAndRepeatablePlansThatTheirSavedStrategiesReproduce) {
     pb::Plan expected = planner.plan();
     expected.set_mode("semi_auto_parallel");
     expected.clear_optimality_gap();
+    expected.clear_some_cuts_untried();
     for (pb::Op& op : *expected.mutable_ops()) op.set_pinned(true);
     pb::Plan again = PlanOf(graph, options);
     *again.mutable_warnings() = expected.warnings();
@@ -172,14 +173,16 @@ TEST(Search, GivesRightAndRepeatablePlansThatTheirSavedStrategiesReproduce) {
   }
 }
 
-TEST(Elimination, BoundsWhatIsTooWideAndSolvesWhatIsNot) {
+TEST(Minimum, IsExactByEliminationAndBoundedByMessages) {
   const std::vector<int> sizes = {3, 2, 4, 1, 3, 3};
   int gaps = 0;
   for (int seed = 0; seed < 50; ++seed) {
     Dice dice(seed);
+    std::vector<Scope> scopes;
     std::vector<CostTable> tables;
     for (size_t a = 0; a < sizes.size(); ++a) {
       for (size_t b = a + 1; b < sizes.size(); ++b) {
+        scopes.push_back({a, b});
         tables.push_back({{a, b}, std::vector<double>(sizes[a] * sizes[b])});
         for (double& cost : tables.back().costs) cost = static_cast<double>(dice.Roll(0, 99));
       }
@@ -195,12 +198,22 @@ TEST(Elimination, BoundsWhatIsTooWideAndSolvesWhatIsNot) {
       least = std::min(least,
                        cost({code % 3, code / 3 % 2, code / 6 % 4, 0, code / 24 % 3, code / 72}));
     }
-    const Minimum exact = Eliminate(sizes, tables, 216);
-    EXPECT_EQ(exact.bound, least);
+    const Minimum exact = Eliminate(sizes, tables, ScheduleOf(sizes, scopes, 216), Choice(6));
+    EXPECT_EQ(exact.cost, least);
     EXPECT_EQ(cost(exact.assignment), least);
-    const double bound = Eliminate(sizes, tables, 12).bound;
-    EXPECT_LE(bound, least);
-    gaps += bound < least ? 1 : 0;
+
+    MessagePassing messages(sizes, scopes);
+    const double bound = messages.Raise(tables, 50, kNoCost);
+    EXPECT_LE(bound, least + 1e-9);
+    EXPECT_GT(bound, 0.6 * least);
+    gaps += bound < least - 1e-6 ? 1 : 0;
+
+    const Schedule narrow = ScheduleOf(sizes, scopes, 12);
+    EXPECT_FALSE(narrow.given.empty());
+    const Minimum guessed = Eliminate(sizes, tables, narrow, messages.Guess(tables));
+    EXPECT_EQ(guessed.cost, cost(guessed.assignment));
+    EXPECT_LE(guessed.cost, cost(messages.Guess(tables)));
+    EXPECT_EQ(Eliminate(sizes, tables, narrow, exact.assignment).cost, least);
   }
   EXPECT_GT(gaps, 0);
 }

@@ -98,9 +98,9 @@ TEST(OutStrategy, TurnsAnAllReduceIntoAReduceScatter) {
                   {Pinned("y", {{1, 4}, {4, 1}}, out), Pinned("z", {{1, 4}, {4, 1}, {1}}, out)});
   };
   EXPECT_THAT(TransferKinds(plan({})), ElementsAre("all_reduce", "all_reduce"));
-  EXPECT_EQ(BytesMoved(plan({})), 2 * 2 * 3 * 8 * 6 * 4);
+  EXPECT_EQ(BytesTransferred(plan({})), 2 * 2 * 3 * 8 * 6 * 4);
   EXPECT_THAT(TransferKinds(plan({{4, 1}})), ElementsAre("reduce_scatter", "reduce_scatter"));
-  EXPECT_EQ(BytesMoved(plan({{4, 1}})), 2 * 3 * 8 * 6 * 4);
+  EXPECT_EQ(BytesTransferred(plan({{4, 1}})), 2 * 3 * 8 * 6 * 4);
   ExpectAsUnsharded(graph, plan({{4, 1}}));
 }
 

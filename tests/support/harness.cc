@@ -84,7 +84,7 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs, int threads) {
   });
   // Before they overwrite an input, the ranks also tell each other that nothing has failed.
   if (std::ranges::count(plan.tensors(), pb::Tensor::overwrite, &pb::Tensor::storage) == 0) {
-    EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()), BytesMoved(plan));
+    EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()), BytesTransferred(plan));
   }
   // Where shards have halos, no one rank need have the largest of each.
   const bool halos =
@@ -123,12 +123,6 @@ Tensor Arange(const Shape& shape, float first) {
 
 Tensor Ones(const Shape& shape, DType dtype) {
   return Tensor::Of({dtype, shape}, Floats(NumElements(shape), 1));
-}
-
-int64_t BytesMoved(const pb::Plan& plan) {
-  int64_t bytes = 0;
-  for (const pb::Transfer& transfer : plan.transfers()) bytes += transfer.bytes();
-  return bytes;
 }
 
 std::vector<std::string> TransferKinds(const pb::Plan& plan) {

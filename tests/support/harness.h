@@ -12,6 +12,7 @@
 #include "engine/store/sharded_tensor.h"
 #include "graph/graph.h"
 #include "planner/planner.h"
+#include "proto/codec.h"
 
 namespace partita {
 
@@ -51,7 +52,6 @@ Tensor FloatTensor(const Shape& shape, const Floats& values);
 Tensor Arange(const Shape& shape, float first = 0);
 Tensor Ones(const Shape& shape, DType dtype = DType::kFloat32);
 
-int64_t BytesMoved(const pb::Plan& plan);
 std::vector<std::string> TransferKinds(const pb::Plan& plan);
 
 // The message of the InputError that `action` throws.

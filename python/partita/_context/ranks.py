@@ -19,6 +19,11 @@ class Target:
 
     ranks: _core.Ranks
     options: tuple[tuple[str, str], ...] = (("parallel_mode", "stand_alone"),)  # Keys and texts.
+    fresh_draws: bool = False
+
+    @property
+    def searches(self) -> bool:
+        return dict(self.options)["parallel_mode"] == "auto_parallel"
 
     @property
     def follows_pins(self) -> bool:
@@ -38,10 +43,17 @@ def on_threads(count: int) -> _core.Ranks:
 def of_job() -> _core.Ranks:
     """Collective, the first time."""
     if PROCESSES <= 1:
+        _core.refuse_foreign_launcher()
         return on_threads(1)
     ranks = _core.join_job()
+    _mark_as_rank()
     atexit.register(_leave_job)
     return ranks
+
+
+def _mark_as_rank() -> None:
+    """A process that this one starts then knows that it is no rank, and runs by itself."""
+    os.environ[_core.RANK_PROCESS_VARIABLE] = str(os.getpid())
 
 
 def _flush() -> None:
@@ -73,5 +85,7 @@ def _end_job_on_uncaught_exceptions() -> None:
     sys.excepthook = die
 
 
+if PROCESSES and _core.mpi_is_running():
+    _mark_as_rank()
 if PROCESSES > 1:
     _end_job_on_uncaught_exceptions()

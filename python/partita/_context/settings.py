@@ -108,6 +108,7 @@ GENERAL = {
     "enable_graph_kernel": _PLANNING["enable_graph_kernel"],
     "graph_kernel_flags": _PLANNING["graph_kernel_flags"],
     "julia_path": Setting(None, _program),
+    "fresh_draws": _one_of(None, False, True),  # None is False, with a warning where it matters.
 }
 PARALLEL = {
     "parallel_mode": _PLANNING["parallel_mode"],
@@ -154,7 +155,7 @@ class Settings:
             for key in _PLANNING
             if (value := values[key]) not in (None, "")
         ]
-        return _ranks.target(ranks, tuple(texts))
+        return _ranks.target(ranks, tuple(texts), bool(values["fresh_draws"]))
 
 
 current = Settings(defaults(GENERAL) | defaults(PARALLEL))
@@ -163,6 +164,8 @@ current = Settings(defaults(GENERAL) | defaults(PARALLEL))
 def update(values: dict[str, Any]) -> None:
     global current
     changed = Settings(current.values | values)
+    if changed.sharded:
+        _core.refuse_foreign_launcher()
     # Joined early, so that a process that ends before its first plan is missed, not awaited.
     if changed.uses_job:
         _ranks.of_job()

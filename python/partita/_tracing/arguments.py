@@ -56,11 +56,15 @@ def _attribute(name: str, value: Any) -> Attribute:
     return values if np.iterable(value) else values[0]
 
 
-def seed_or_next(seed: int | None) -> int:
+def seed_or_next(seed: int | None, draws: bool = True) -> int:
     if seed is not None:
         return seed
     trace = ACTIVE.get()
-    return FRESH_SEED if trace and trace.draws_anew else next_number()
+    if trace and trace.draws_anew:
+        return FRESH_SEED
+    if trace and draws:
+        trace.repeats_draws = True
+    return next_number()
 
 
 def node_of(

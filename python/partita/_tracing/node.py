@@ -8,6 +8,7 @@ import numpy as np
 from partita._pin import Pin
 from partita._tracing import eager
 from partita._tracing.operand import Operand, tensor_from, tensor_from_array
+from partita._tracing.parts import small_part
 from partita._tracing.programs import Args, Programs, Subject
 from partita._tracing.trace import ACTIVE, Attributes, Trace
 from partita._types import ONNX_NUMBERS, Array, DType
@@ -50,14 +51,30 @@ def run_now(
 
     def describe() -> Subject:
         # Only a pin is a reason to change a Parameter's layout for the sake of one operator.
-        return Subject(name, lambda t, args, _: add(t, args), moves_parameters=pin is not None)
+        moves = pin is not None
+        return Subject(name, lambda t, args, _: add(t, args), moves_parameters=moves, may_loop=False)
 
     tensors = tuple([tensor_from_array(x) if isinstance(x, np.ndarray) else x for x in operands])
     return programs.call(describe, eager.target_for(tensors), tensors, {}, (static, pin))
 
 
+def _reading_little(node: Node, in_graph: bool) -> Node:
+    """The same node or, for a small part of a tensor that has not been read, one that reads only
+    that part. The tensor then stays unread, and its layout open."""
+    tensor = node.operands[0]
+    if not isinstance(tensor, Operand) or (in_graph and tensor._is_parameter):
+        return node
+    found = small_part(tensor, node.op, node.operands[1:], node.attributes)
+    if found is None:
+        return node
+    part, shape = found
+    return Node("Reshape", [tensor_from(part)], {"shape": shape, "allowzero": 1}, (None,), False)
+
+
 def run_node(node: Node, name: str, pin: Pin | None, trace: Trace | None) -> tuple[Any, ...]:
     """Returns the node's results, which are Tensors."""
+    if pin is None and node.op in ("Slice", "Gather"):
+        node = _reading_little(node, in_graph=trace is not None)
     if trace is not None:
         return _add(node, trace, name, pin)
 

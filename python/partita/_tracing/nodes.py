@@ -1,5 +1,7 @@
 """The nodes that both an operator and a method of Tensor make. `partita.ops` describes them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -56,8 +58,16 @@ def gather(x: Given, indices: Given, axis: int = 0) -> Node:
     return node_of("Gather", x, indices, own_dtype=[1], axis=one_axis(axis))
 
 
+def on_numbers(op: str, *given: Given, bools_as: DTypeLike = np.int8, **attributes: Any) -> Node:
+    """For an operator that takes no bools. As in NumPy, they count as 0 and 1."""
+    node = node_of(op, *given, **attributes)
+    if node.dtypes[0] != np.dtype(bool):
+        return node
+    return node._replace(dtypes=(dtype_of(bools_as),) * len(given))
+
+
 def comparison(op: str, x: Given, y: Given) -> Node:
-    return node_of(op, *wide_enough(x, y))
+    return (node_of if op == "Equal" else on_numbers)(op, *wide_enough(x, y))
 
 
 def reduction(op: str, x: Given, axis: Ints | None, keep_dims: bool) -> Node:

@@ -9,6 +9,7 @@ import numpy as np
 from partita import _core
 from partita._context.ranks import Target
 from partita._revision import Revision, Validity
+from partita._tracing.home import ANYWHERE, Home
 from partita._types import DTYPES, Array, DType, Shape, dtype_of
 
 
@@ -42,18 +43,21 @@ class Symbol(NamedTuple):
 
 
 class Operand:
-    __slots__ = ("__weakref__", "_data", "_weak")
+    __slots__ = ("__weakref__", "_data", "_home", "_weak")
     _is_parameter = False
     # Tracing lies below Tensor, whose methods are traced. So Tensor registers itself here.
     _class_of_results: ClassVar[type["Operand"]]
 
     _data: _core.GlobalTensor | Symbol
     _weak: bool  # It stands for a Python float, and takes the precision of what it meets.
+    _home: Home
 
     @classmethod
-    def _of(cls, data: _core.GlobalTensor | Symbol, weak: bool = False) -> Self:
+    def _of(
+        cls, data: _core.GlobalTensor | Symbol, weak: bool = False, home: Home = ANYWHERE
+    ) -> Self:
         tensor = object.__new__(cls)
-        tensor._data, tensor._weak = data, weak
+        tensor._data, tensor._weak, tensor._home = data, weak, home
         return tensor
 
     def _values(self) -> _core.GlobalTensor:
@@ -109,8 +113,10 @@ class Variable(Operand):
         return self._holder is not None and self._holder.valid and self._holder.target is target
 
 
-def tensor_from(data: _core.GlobalTensor | Symbol, weak: bool = False) -> Operand:
-    return Operand._class_of_results._of(data, weak)
+def tensor_from(
+    data: _core.GlobalTensor | Symbol, weak: bool = False, home: Home = ANYWHERE
+) -> Operand:
+    return Operand._class_of_results._of(data, weak, home)
 
 
 def tensor_from_array(array: Array) -> Operand:

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from partita import _core
+from partita import _core, _profile
 from partita._caller import warn
+from partita._context import settings as _settings
 from partita._context.ranks import Target
 from partita._seeds import next_number
+from partita._tracing.layouts import Layouts
 from partita._tracing.nest import Skeleton, put_together, take_apart
 from partita._tracing.operand import Operand, Variable, tensor_from
 from partita._tracing.trace import ACTIVE, Trace
@@ -31,12 +33,15 @@ class Subject:
     argument_names: Sequence[str] = ()
     paths: Mapping[int, str] = field(default_factory=dict)
     moves_parameters: bool = True
+    may_loop: bool = True  # A result that comes back as an argument is the state of a loop.
 
 
 class Compiled:
-    """One plan, with what it takes to call it."""
+    """One graph, with its plans and what it takes to call them."""
 
-    def __init__(self, subject: Subject, target: Target, args: Args, kwargs: Kwargs) -> None:
+    def __init__(
+        self, subject: Subject, target: Target, args: Args, kwargs: Kwargs, function: object
+    ) -> None:
         trace = Trace(subject.name, target, subject.paths, subject.moves_parameters)
         arguments: list[Operand] = []
 
@@ -68,9 +73,11 @@ class Compiled:
             trace.draft.add_output(value, trace.captured_as[key])
             self._updated.append((places[key], parameter))
         self._key_place = trace.key_place
-        inputs = [tensor._values() for tensor in arguments + trace.captured]
-        self.program = _core.Program(trace.draft, inputs, dict(target.options))
+        looping = function if subject.may_loop else None
+        tensors = arguments + trace.captured
+        self.layouts = Layouts(trace.draft, target, tensors, len(arguments), looping)
         self.is_large = self.program.peak_memory_bytes > _SMALL_BYTES
+        self.repeats_draws = trace.repeats_draws and self.program.draws()
         self.validity = trace.validity
         self.decided = tuple(trace.decided.items())
         self.weak_results = [result._weak for result in results]
@@ -80,28 +87,27 @@ class Compiled:
         for warning in self.program.warnings():
             warn(warning)
 
+    @property
+    def program(self) -> _core.Program:
+        return self.layouts.current.program
+
     def deciding(self, arguments: list[Operand]) -> tuple[tuple[int, bytes], ...]:
         """What `decided` would be for this call."""
         tensors = arguments + self._captured
         return tuple([(at, tensors[at]._values().read().tobytes()) for at, _ in self.decided])
 
-    def inputs(self, arguments: list[Operand]) -> tuple[list[_core.GlobalTensor], bool]:
+    def inputs(self, arguments: list[Operand], runs: bool) -> tuple[list[_core.GlobalTensor], bool]:
         """The program's inputs, and whether some had to be put in their shards first."""
-        tensors = arguments + self._captured
-        inputs = [tensor._values() for tensor in tensors]
-        misplaced = self.program.misplaced(inputs)
-        for index in misplaced:
-            tensor = tensors[index]
-            tensor._data = inputs[index] = self.program.place(index, inputs[index])
-            if isinstance(tensor, Variable):
-                tensor._unshared = False  # Ranks that are threads share the repeats of a shard.
+        tensors, moves = arguments + self._captured, self.layouts.moves
+        inputs = self.layouts.inputs(tensors, runs)
+        moved = self.layouts.moves != moves
         for argument in arguments if self._updated else ():
             argument._snapshot()  # It may be a Parameter that is updated too.
-        if misplaced and self._moves_parameters:
+        if moved and self._moves_parameters:
             for tensor in tensors:
                 if isinstance(tensor, Variable) and not tensor._is_held_for(self.validity.target):
                     tensor._holder = self.validity
-        return inputs, bool(misplaced)
+        return inputs, moved
 
     def run(self, inputs: list[_core.GlobalTensor]) -> Any:
         if self._key_place is not None:
@@ -110,11 +116,14 @@ class Compiled:
             if not parameter._unshared:
                 inputs[place] = inputs[place].unshared()
                 parameter._replace(inputs[place], unshared=True)
-        outputs = self.program.run(inputs)
+        variant = self.layouts.current
+        _profile.count_run(variant.program)
+        outputs = variant.program.run(inputs)
         results = len(self.weak_results)
         for (_, parameter), data in zip(self._updated, outputs[results:], strict=True):
             parameter._replace(data, unshared=True)
-        return put_together(self.result, map(tensor_from, outputs, self.weak_results))
+        tensors = map(tensor_from, outputs, self.weak_results, variant.result_homes)
+        return put_together(self.result, tensors)
 
 
 class _Recent:
@@ -161,6 +170,8 @@ class Programs:
         # All processes must load and drop the latter together, so nothing local may push them out.
         self._recent = (_Recent(loaded), _Recent(loaded))
         self._loaded = loaded
+        self._identity = object()  # Results refer to this, and so keep no plan alive.
+        self._warned_of_draws = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Programs, (self._loaded,)
@@ -172,8 +183,10 @@ class Programs:
         args: Args,
         kwargs: Kwargs,
         static: Hashable = None,
+        runs: bool = False,
     ) -> tuple[Compiled, list[_core.GlobalTensor]]:
         ranks = target.ranks
+        _profile.follow(ranks)
         recent = self._recent[ranks.spans_processes]
         tensors: list[Operand] = []
         positional = take_apart(args, tensors, lift_floats=True)
@@ -187,12 +200,24 @@ class Programs:
                 f"an argument of {describe().name} can be neither traced nor compared: {error}"
             ) from None
         if compiled is None:
-            compiled = Compiled(describe(), target, args, kwargs)
+            subject = describe()
+            compiled = Compiled(subject, target, args, kwargs, self._identity)
+            if compiled.repeats_draws:
+                self._warn_of_draws(subject.name)
         recent.add(key, compiled)
-        inputs, moved = compiled.inputs(tensors)
+        inputs, moved = compiled.inputs(tensors, runs)
         if moved:
             recent.add((call, _signatures(tensors, ranks)), compiled)
         return compiled, inputs
+
+    def _warn_of_draws(self, name: str) -> None:
+        if self._warned_of_draws or _settings.current.values["fresh_draws"] is not None:
+            return
+        self._warned_of_draws = True
+        warn(
+            f"{name} draws the same random numbers in every call; set_context(fresh_draws=True) "
+            "gives it new ones, and fresh_draws=False keeps them without this warning"
+        )
 
     def call(
         self,
@@ -202,7 +227,7 @@ class Programs:
         kwargs: Kwargs,
         static: Hashable = None,
     ) -> Any:
-        compiled, inputs = self.prepare(describe, target, args, kwargs, static)
+        compiled, inputs = self.prepare(describe, target, args, kwargs, static, runs=True)
         result = compiled.run(inputs)
         if compiled.is_large:
             self._recent[target.ranks.spans_processes].note_run(compiled)

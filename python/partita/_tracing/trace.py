@@ -6,6 +6,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from partita import _core
+from partita._caller import users_line
 from partita._context.ranks import Target
 from partita._pin import Pin
 from partita._revision import Revision, Validity
@@ -38,7 +39,8 @@ class Trace:
         self.decided: dict[int, bytes] = {}
         self.arguments: set[int] = set()  # The ids of the tensors that were passed.
         self.differentiating = False
-        self.draws_anew = False  # In training, and for a gradient.
+        self.draws_anew = target.fresh_draws  # Always in training, and for a gradient.
+        self.repeats_draws = False  # An operator without a seed draws the same in each run.
         self.key_place: int | None = None  # Which input takes the seed that is new in each run.
         # For each Parameter that has been assigned to, by its id: it, and its latest value.
         self.updates: dict[int, tuple[Variable, int]] = {}
@@ -112,6 +114,7 @@ class Trace:
     def add_node(
         self, op: str, name: str, operands: Sequence[int], attributes: Attributes, pin: Pin | None
     ) -> list[Symbol]:
+        self.draft.set_source(users_line())
         values = self.draft.add_node(op, name, operands, attributes)
         if attributes.get("seed") == FRESH_SEED:
             self.draw_anew(self.draft.mark() - 1)

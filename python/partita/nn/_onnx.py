@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from partita import _core
+from partita._caller import users_line
 from partita._files import PathLike
 from partita._tensor import Parameter, Tensor
 from partita._tracing.trace import ACTIVE
@@ -19,7 +20,8 @@ def _absolute(path: PathLike) -> str:
 class OnnxModel(Cell):
     """Each rank reads its part of the weights from the file, which must stay as it is.
 
-    `weights` has them as Parameters, by name. Until one is trained or set, plans take it as a
+    `input_names` and `output_names` are in the order of its arguments and results. `weights` has
+    the weights as Parameters, by name. Until one is trained or set, plans take it as a
     constant, which they can fold and pack.
     """
 
@@ -28,9 +30,10 @@ class OnnxModel(Cell):
     def __init__(self, path: str, strategy: str, allow_custom: list[str]) -> None:
         super().__init__()
         self._path, self._strategy, self._allow_custom = path, strategy, allow_custom
-        self._stamp = _core.file_stamp(path)
-        required, self._optional, weights, values = _core.model_inputs(path)
-        self.input_names = tuple(required)
+        stamp = _core.file_stamp(path)
+        required, self._optional, outputs, weights, values, files = _core.model_outline(path)
+        self._stamps = {file: _core.file_stamp(file) for file in files} | {path: stamp}
+        self.input_names, self.output_names = tuple(required), tuple(outputs)
         self.weights: dict[str, Parameter] = {}
         for (name, trained), value in zip(weights, values, strict=True):
             self.weights[name] = Parameter(Tensor._of(value), name, requires_grad=trained)
@@ -54,7 +57,8 @@ class OnnxModel(Cell):
                 f"{self._cell_name()} takes the inputs {list(self.input_names)}, but got "
                 f"{len(args)} by position and {list(kwargs)} by name"
             )
-        _core.check_unchanged(self._path, self._stamp)
+        for file, stamp in self._stamps.items():
+            _core.check_unchanged(file, stamp)
         tensors = {name: x if isinstance(x, Tensor) else Tensor(x) for name, x in inputs.items()}
         operands = {
             name: trace.value_of(x.astype("float32") if x._weak else x)
@@ -67,6 +71,7 @@ class OnnxModel(Cell):
             else:
                 weights[name] = trace.value_of(weight)
         first_node = trace.draft.mark()
+        trace.draft.set_source(users_line())
         values = trace.draft.add_model(
             self._path,
             trace.scope,
@@ -78,6 +83,8 @@ class OnnxModel(Cell):
         )
         if trace.draws_anew:
             trace.draw_anew(first_node)
+        elif trace.draft.draws(first_node):
+            trace.repeats_draws = True
         outputs = tuple(Tensor._of(trace.symbol(value)) for value in values)
         return outputs[0] if len(outputs) == 1 else outputs
 

@@ -191,10 +191,9 @@ class PReLU(Operator):
     all."""
 
     def __call__(self, x: ArrayLike, weight: ArrayLike) -> Tensor:
-        x = as_tensor(x)
-        return self._result_of(
-            node_of("PRelu", x, as_tensor(weight).reshape(-1, *[1] * (x.ndim - 2)))
-        )
+        x, weight = as_tensor(x), as_tensor(weight)
+        node = node_of("PRelu", x, weight.reshape(-1, *[1] * (x.ndim - 2)))
+        return self._result_widened(node, 1, weight)
 
 
 def prelu(x: ArrayLike, weight: ArrayLike) -> Tensor:

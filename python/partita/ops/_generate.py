@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from partita._tensor import Tensor
 from partita._tracing.arguments import node_of, seed_or_next
 from partita._types import Ints, ints_of
+from partita.ops._lookalikes import sizes_apart, warn_if_probability, warns_by_position
 from partita.ops._operator import Operator, apply, as_tensor, with_settings
 
 __all__ = [
@@ -90,6 +91,7 @@ class UniformReal(Operator):
         )
 
 
+@warns_by_position(sizes_apart("rand", "low", "high", "seed"))
 def rand(
     shape: Ints,
     low: float = 0.0,
@@ -121,6 +123,7 @@ class StandardNormal(Operator):
         )
 
 
+@warns_by_position(sizes_apart("randn", "mean", "stddev", "seed"))
 def randn(
     shape: Ints,
     mean: float = 0.0,
@@ -176,6 +179,7 @@ class Bernoulli(Operator):
     dtype: DTypeLike | None = None
 
     def __call__(self, p: ArrayLike) -> Tensor:
+        warn_if_probability(self.seed)
         return self._result_of(
             node_of("Bernoulli", p, seed=seed_or_next(self.seed), dtype=self.dtype)
         )
@@ -208,6 +212,6 @@ class Dropout(Operator):
 
 def dropout(x: ArrayLike, p: float = 0.5, training: bool = True, seed: int | None = None) -> Tensor:
     """Zeroes each element with the probability p, and scales the others by 1 / (1 - p)."""
-    seed = seed_or_next(seed)
+    seed = seed_or_next(seed, draws=training)
     node = node_of("Dropout", x, ratio=p, training_mode=training, seed=seed, num_outputs=1)
     return apply("Dropout", node)

@@ -5,6 +5,13 @@ from numpy.typing import ArrayLike
 from partita._tensor import Tensor
 from partita._tracing.arguments import node_of
 from partita._types import Ints
+from partita.ops._lookalikes import (
+    is_training,
+    made_with_warning,
+    second_axis,
+    statistics_first,
+    warns_by_position,
+)
 from partita.ops._operator import Operator, with_settings
 
 __all__ = [
@@ -60,6 +67,7 @@ def hardmax(x: ArrayLike, axis: int = -1) -> Tensor:
     return Hardmax(axis)(x)
 
 
+@made_with_warning(is_training)
 @with_settings
 class BatchNorm(Operator):
     """Normalises each channel, which is dimension 1, by the given statistics."""
@@ -74,6 +82,7 @@ class BatchNorm(Operator):
         )
 
 
+@warns_by_position(statistics_first)
 def batch_norm(
     x: ArrayLike,
     scale: ArrayLike,
@@ -83,7 +92,7 @@ def batch_norm(
     epsilon: float = 1e-5,
 ) -> Tensor:
     """Normalises each channel, which is dimension 1, by the given statistics."""
-    return BatchNorm(epsilon)(x, scale, bias, mean, variance)
+    return BatchNorm(epsilon=epsilon)(x, scale, bias, mean, variance)
 
 
 @with_settings
@@ -130,6 +139,7 @@ def instance_norm(x: ArrayLike, scale: ArrayLike, bias: ArrayLike, epsilon: floa
     return InstanceNorm(epsilon)(x, scale, bias)
 
 
+@made_with_warning(second_axis)
 @with_settings
 class LayerNorm(Operator):
     """Gives the dimensions from `axis` on a mean of 0 and a variance of 1, and then scales by
@@ -161,7 +171,7 @@ def layer_norm(
 ) -> Tensor:
     """Gives the dimensions from `axis` on a mean of 0 and a variance of 1, and then scales by
     `gamma` and shifts by `beta`."""
-    return LayerNorm(axis, epsilon)(x, gamma, beta)
+    return LayerNorm(axis, epsilon=epsilon)(x, gamma, beta)
 
 
 @with_settings

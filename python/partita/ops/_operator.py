@@ -72,6 +72,15 @@ class Operator(Primitive):
         trace, owner = ACTIVE.get(), self if self._stands_for is None else self._stands_for
         return run_node(node, owner._name_in(trace), owner._pin, trace)
 
+    def _result_widened(self, node: Node, place: int, given: Tensor, before: int = 0) -> Tensor:
+        """The node's operand at `place` is `given` with more dimensions, so many of them in front.
+        A pin may be written for either."""
+        trace, owner = ACTIVE.get(), self if self._stands_for is None else self._stands_for
+        after = node.operands[place].ndim - given.ndim - before
+        pin = owner._pin and owner._pin.widened(place, given.ndim, before, after)
+        result: Tensor = run_node(node, owner._name_in(trace), pin, trace)[0]
+        return result
+
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
         return f"{type(self).__name__}({settings})"

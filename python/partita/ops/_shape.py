@@ -104,9 +104,10 @@ class Tile(Operator):
 
     def __call__(self, x: ArrayLike, multiples: Ints) -> Tensor:
         x, repeats = as_tensor(x), ints_of(multiples)
-        if len(repeats) > x.ndim:
-            x = x.reshape((1,) * (len(repeats) - x.ndim) + x.shape)
-        return self._result_of(node_of("Tile", x, repeats=(1,) * (x.ndim - len(repeats)) + repeats))
+        more = max(len(repeats) - x.ndim, 0)
+        wide = x.reshape((1,) * more + x.shape) if more else x
+        node = node_of("Tile", wide, repeats=(1,) * (x.ndim - len(repeats)) + repeats)
+        return self._result_widened(node, 0, x, before=more)
 
 
 def tile(x: ArrayLike, multiples: Ints) -> Tensor:

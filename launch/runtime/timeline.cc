@@ -1,0 +1,184 @@
+#include "launch/runtime/timeline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+
+#include "collectives/control.h"
+#include "planner/show/text.h"
+#include "proto/codec.h"
+#include "proto/json.h"
+
+namespace partita {
+namespace {
+
+constexpr int64_t kMostTracedSteps = 500'000;
+
+// "MatMul+Add+Relu" or "all_reduce"; nothing for a step that has nothing to run.
+std::string KindOfStep(const pb::Plan& plan, int index) {
+  const pb::Step& step = plan.steps(index);
+  const auto [first, last] = StepsRunWith(plan, index);
+  if (index != last || step.kind() == pb::Step::view || step.kind() == pb::Step::slice) return "";
+  if (step.kind() == pb::Step::transfer)
+    return pb::Transfer::Kind_Name(plan.transfers(step.index()).kind());
+  if (step.kind() == pb::Step::copy) return "copy";
+  std::vector<std::string> types;
+  for (int s = first; s <= last; ++s) {
+    if (plan.steps(s).kind() == pb::Step::kernel)
+      types.push_back(plan.ops(plan.steps(s).index()).type());
+  }
+  return fmt::format("{}", fmt::join(types, "+"));
+}
+
+std::string SourceOfStep(const pb::Plan& plan, const pb::Step& step) {
+  const bool moves = step.kind() == pb::Step::transfer;
+  const int op = moves ? plan.transfers(step.index()).op() : step.index();
+  return op >= 0 && (moves || step.kind() == pb::Step::kernel) ? plan.ops(op).source() : "";
+}
+
+pb::Trace::Event& AddEvent(pb::Trace& trace, const std::string& name, const char* phase, int rank) {
+  pb::Trace::Event& event = *trace.add_traceevents();
+  event.set_name(name);
+  event.set_ph(phase);
+  event.set_pid(rank + 1);  // Perfetto keeps 0 for the kernel.
+  event.set_tid(rank + 1);
+  return event;
+}
+
+}  // namespace
+
+std::shared_ptr<const StepLabels> LabelsOf(const pb::Plan& plan) {
+  auto labels = std::make_shared<StepLabels>();
+  for (int s = 0; s < plan.steps_size(); ++s) {
+    const pb::Step& step = plan.steps(s);
+    labels->push_back(
+        {step.kind(), KindOfStep(plan, s), Describe(plan, step), SourceOfStep(plan, step)});
+  }
+  return labels;
+}
+
+TimedRun RunTimed(Executor& executor, std::span<const ShardedTensor> inputs) {
+  TimedRun run;
+  const int64_t received = executor.bytes_received();
+  const size_t marks = executor.plan().steps_size() + 1;
+  run.marks.reserve(marks);
+  run.marks.push_back(std::chrono::steady_clock::now());
+  run.outputs = executor.Run(inputs, [&](int step) {
+    run.marks.push_back(executor.Works(step) ? std::chrono::steady_clock::now() : run.marks.back());
+  });
+  run.marks.resize(marks, run.marks.back());  // A peer's failure ends a run early.
+  run.bytes_received = executor.bytes_received() - received;
+  return run;
+}
+
+Timeline::Timeline(Communicator& comm) : comm_(comm) {
+  own_.set_host(HostName());
+  Barrier(comm);
+  origin_ = std::chrono::steady_clock::now();
+}
+
+int64_t Timeline::RoomFor(const StepLabels& labels) const {
+  const int64_t room =
+      ((kMostTracedSteps / comm_.size()) - own_.marks_size()) / (std::ssize(labels) + 1);
+  return std::max<int64_t>(room, traced_.empty() ? 1 : 0);
+}
+
+void Timeline::Sum(const Labels& labels, const TimedRun& run) {
+  const auto [first, added] = first_total_.try_emplace(labels, own_.totals_size());
+  if (added) {
+    summed_.push_back(labels);
+    own_.mutable_totals()->Resize(own_.totals_size() + static_cast<int>(labels->size()), 0);
+  }
+  double* totals = own_.mutable_totals()->mutable_data() + first->second;
+  for (size_t s = 0; s < labels->size(); ++s)
+    totals[s] += Communicator::Seconds(run.marks[s + 1] - run.marks[s]).count();
+  AddReceived(run.bytes_received);
+}
+
+void Timeline::Trace(const Labels& labels, const TimedRun& run, int number) {
+  if (RoomFor(*labels) == 0) return;
+  traced_.emplace_back(labels, number > 0 ? number : traced_.size() + 1);
+  for (const auto mark : run.marks) own_.add_marks(Communicator::Seconds(mark - origin_).count());
+}
+
+void Timeline::Gather() {
+  for (const std::string& bytes : GatherToRoot(comm_, own_.SerializeAsString()))
+    ranks_.emplace_back().ParseFromString(bytes);
+}
+
+int64_t Timeline::BytesReceived() const {
+  int64_t bytes = 0;
+  for (const pb::RankTimes& rank : ranks_) bytes += rank.bytes_received();
+  return bytes;
+}
+
+std::string Timeline::Summary(int runs) const {
+  constexpr size_t kShown = 8;
+  struct Share {
+    double seconds = 0;
+    int steps = 0;
+    std::string kind;
+  };
+  std::map<std::string, Share> kinds;
+  double total = 0;
+  for (const Labels& labels : summed_) {
+    int place = first_total_.at(labels);
+    for (const StepLabel& label : *labels) {
+      double seconds = 0;
+      for (const pb::RankTimes& rank : ranks_) {
+        if (place < rank.totals_size()) seconds += rank.totals(place) / runs / comm_.size();
+      }
+      ++place;
+      if (label.kind.empty()) continue;
+      const std::string kind =
+          label.kind + (label.category == pb::Step::transfer ? ", with its wait for peers" : "");
+      kinds[kind] = {kinds[kind].seconds + seconds, kinds[kind].steps + 1, kind};
+      total += seconds;
+    }
+  }
+  if (total == 0) return "";
+  std::vector<Share> shares;
+  for (const auto& [kind, share] : kinds) shares.push_back(share);
+  std::ranges::stable_sort(shares, std::greater(), &Share::seconds);
+  for (; shares.size() > kShown; shares.pop_back()) {
+    Share& rest = shares[shares.size() - 2];
+    rest = {rest.seconds + shares.back().seconds, rest.steps + shares.back().steps, "others"};
+  }
+  std::vector<std::vector<std::string>> rows;
+  for (const Share& share : shares) {
+    rows.push_back({"", fmt::format("{:3.0f}%", 100 * share.seconds / total),
+                    FormatSeconds(share.seconds), Counted(share.steps, "step"), share.kind});
+  }
+  return FormatTable(rows);
+}
+
+std::string Timeline::TraceJson() const {
+  pb::Trace trace;
+  for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
+    (*AddEvent(trace, "process_name", "M", rank).mutable_args())["name"] =
+        fmt::format("rank {} on {}", rank, ranks_[rank].host());
+    if (ranks_[rank].marks_size() != own_.marks_size()) continue;  // One of its runs has failed.
+    const double* mark = ranks_[rank].marks().data();
+    for (const auto& [labels, number] : traced_) {
+      for (const StepLabel& label : *labels) {
+        // In whole nanoseconds, or rounding would let a step overlap the next.
+        const double start = std::floor(*mark++ * 1e9);
+        if (label.kind.empty()) continue;
+        pb::Trace::Event& event = AddEvent(trace, label.kind, "X", rank);
+        event.set_cat(pb::Step::Kind_Name(label.category));
+        event.set_ts(start / 1e3);
+        event.set_dur(std::max(std::floor(*mark * 1e9) - start - 1, 0.0) / 1e3);
+        (*event.mutable_args())["step"] = label.description;
+        (*event.mutable_args())["run"] = std::to_string(number);
+        if (!label.source.empty()) (*event.mutable_args())["line"] = label.source;
+      }
+      ++mark;
+    }
+  }
+  return ToCompactJson(trace) + '\n';
+}
+
+}  // namespace partita

@@ -1,0 +1,1 @@
+"""Programs that are not transformers: the automatic plan beside an expert's."""

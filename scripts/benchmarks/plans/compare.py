@@ -1,0 +1,56 @@
+"""Bytes on 2, 6 and 16 ranks, which are threads, and times on 2, which are processes."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+import partita as pt
+
+from benchmarks.command import PARTITA, call, print_table
+from benchmarks.plans.programs import PROGRAMS, Cut, Expert, start
+
+ROUNDS = 5
+# The expert tries slabs, pencils and blocks on a grid, and takes those that move least.
+GRIDS: dict[int, list[Cut]] = {2: [(2,)], 6: [(6,), (3, 2)], 16: [(16,), (4, 4), (4, 2, 2)]}
+DIMS_OF_GRID = {"2-D stencil": 2, "3-D stencil": 3, "U-Net": 2}
+
+
+def bytes_of_a_step(name: str, ranks: int, expert: Expert) -> int:
+    step = start(name, ranks, expert)
+    with pt.profile() as profile:
+        step()
+    return profile.bytes_received
+
+
+def _traffic(name: str, ranks: int) -> str:
+    grids = [grid for grid in GRIDS[ranks] if len(grid) <= DIMS_OF_GRID.get(name, 1)]
+    expert = min(bytes_of_a_step(name, ranks, Expert(True, grid)) for grid in grids)
+    automatic = bytes_of_a_step(name, ranks, Expert(False))
+    return f"{automatic / 1e3:,.0f} / {expert / 1e3:,.0f}"
+
+
+def _rows(folder: Path) -> Iterator[list[str]]:
+    """Each round has its own calibration, since the machine's speed drifts."""
+    machine, rounds = folder / "machine.json", []
+    job = [sys.executable, "-m", "benchmarks.plans.job", machine]
+    for _ in range(ROUNDS):
+        call(["calibrate", "-n", 2, "--output", machine])
+        rounds.append(json.loads(subprocess.check_output([PARTITA, "launch", "-n", "2", "--", *job])))
+    for name in PROGRAMS:
+        figures = [each[name] for each in rounds]
+        yield [
+            name,
+            *(_traffic(name, ranks) for ranks in GRIDS),
+            f"{median(f['automatic'] for f in figures) * 1e3:.3g}",
+            f"{median(f['ratio'] for f in figures):.2f}",
+            f"{median(f['predicted'] / f['automatic'] for f in figures):.2f}",
+        ]
+
+
+def main(folder: Path) -> None:
+    header = ["Program", *(f"kB on {ranks}, automatic / expert" for ranks in GRIDS)]
+    header += ["Automatic, ms", "Automatic / expert", "Predicted / measured"]
+    print_table(header, _rows(folder))
