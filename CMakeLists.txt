@@ -124,6 +124,7 @@ partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
 embed_files(engine/custom/bridge.h.in engine/custom/bridge.h engine/custom/bridge.jl)
 partita_library(launch PUBLIC partita_planner partita_engine PRIVATE ZLIB::ZLIB)
 
+target_compile_options(partita_planner PRIVATE -fopenmp-simd)
 # Highway compiles the kernels for AVX-512, AVX2 and plain x86, or for NEON.
 target_compile_definitions(partita_engine PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

@@ -6,6 +6,8 @@
 namespace partita {
 namespace {
 
+constexpr double kBytesToStartARow = 2;
+
 // Counted in slices across one dimension.
 struct Shortfall {
   double slices = 0;  // That the busiest rank receives or sends.
@@ -23,7 +25,8 @@ Shortfall ShortfallAlong(int64_t size, const Cut& from, const Cut& to, const Rea
     return static_cast<double>(needed.size() - std::max<int64_t>(both, 0));
   };
   const int64_t samples = std::min(pieces, kMostSamples);
-  const double position = -reach.first / reach.stride / static_cast<double>(reach.size);
+  const double position = (static_cast<double>(reach.within.start) - reach.first) / reach.stride /
+                          static_cast<double>(reach.size);
   const auto count = static_cast<double>(pieces);
   double most = lacking(static_cast<int64_t>(std::clamp(position * count, 0.0, count - 1)));
   double total = 0;
@@ -53,7 +56,10 @@ std::optional<Effort> EffortOfHalos(const TensorType& type, const Hop& hop) {
     if (from.axes.empty() || from == to) continue;
     if (!to.halo || (!to.axes.empty() && from.axes != to.axes)) return std::nullopt;
     const Shortfall shortfall = ShortfallAlong(type.shape[d], from, to, *to.halo);
-    effort.bytes_received += shortfall.slices * bytes / static_cast<double>(needed[d]);
+    // A slice across an inner dimension is many short rows, each of which takes a moment to start.
+    const auto rows = static_cast<double>(NumElements({needed.begin(), needed.begin() + d}));
+    effort.bytes_received += shortfall.slices * ((bytes / static_cast<double>(needed[d])) +
+                                                 ((rows - 1) * kBytesToStartARow));
     effort.peers += shortfall.peers;
   }
   return effort;

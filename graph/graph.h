@@ -53,6 +53,13 @@ struct Update {
   bool spread = false;  // Ranks that would repeat it are to share it instead.
 };
 
+// How long ago one of a node's inputs was last read.
+enum class Reread : uint8_t {
+  kNo,
+  kSoon,    // So little has been touched since that it is still cached, if it fits.
+  kAtOnce,  // By the same fusion, for the same tile.
+};
+
 struct Bprop;
 
 struct Node {
@@ -77,6 +84,7 @@ struct Node {
 
   std::string source;   // The line of the user's program that called it, if there is one.
   bool copies = false;  // It is a view, but its input or its output has to be copied.
+  std::vector<Reread> rereads;  // Empty, or for each input.
   // Wider reaches than the rule's, which take in those of the inputs' other readers. One exchange
   // of halos then serves them all.
   ReachMap shared_reaches;

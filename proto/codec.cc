@@ -69,6 +69,8 @@ void Encode(const TensorType& type, const Layout& layout, pb::Tensor& tensor) {
     halo.set_first(cut.halo->first);
     halo.set_last(cut.halo->last);
     halo.set_copied(cut.halo->copied);
+    halo.set_start(cut.halo->within.start);
+    if (cut.halo->within.end != INT64_MAX) halo.set_end(cut.halo->within.end);
   }
   Encode(layout.partial, *message.mutable_partial());
   message.set_reduction(static_cast<pb::Layout::Reduction>(layout.reduction));
@@ -119,8 +121,9 @@ Layout LayoutOf(const pb::Tensor& tensor) {
     layout.dims.push_back({AxesOf(cut.axes()), cut.unit()});
     const pb::Reach& halo = cut.halo();
     if (!cut.has_halo()) continue;
+    const Span within = {halo.start(), halo.has_end() ? halo.end() : INT64_MAX};
     layout.dims.back().halo =
-        Reach{halo.size(), halo.stride(), halo.first(), halo.last(), halo.copied()};
+        Reach{halo.size(), halo.stride(), halo.first(), halo.last(), halo.copied(), within};
   }
   return layout;
 }

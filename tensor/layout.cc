@@ -13,7 +13,8 @@ void ApplyReach(const Reach& reach, int64_t size, int64_t& offset, int64_t& coun
   const double from = reach.stride * static_cast<double>(offset);
   const double to = reach.stride * static_cast<double>(offset + count - 1);
   const auto within = [&](double at) {
-    return static_cast<int64_t>(std::clamp(std::floor(at), 0.0, static_cast<double>(size)));
+    return static_cast<int64_t>(std::clamp(std::floor(at), static_cast<double>(reach.within.start),
+                                           static_cast<double>(std::min(reach.within.end, size))));
   };
   offset = within(std::min(from, to) + reach.first);
   count =
@@ -98,7 +99,7 @@ Shape LargestShard(const Shape& shape, const Layout& layout) {
     const Cut& cut = layout.dims[d];
     const int64_t size = cut.halo ? cut.halo->size : shape[d];
     largest[d] = size - PieceStart(size, cut, CountOf(cut.axes) - 1);
-    if (cut.halo) largest[d] = std::min(Extent(*cut.halo, largest[d]), shape[d]);
+    if (cut.halo) largest[d] = std::min({Extent(*cut.halo, largest[d]), shape[d], cut.halo->within.size()});
   }
   return largest;
 }

@@ -13,6 +13,15 @@
 
 namespace partita {
 
+// The elements of a dimension from `start` up to, but not including, `end`.
+struct Span {
+  int64_t start = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - start; }
+  auto operator<=>(const Span&) const = default;
+};
+
 // Which elements of a dimension a loop of `size` positions reads: position p those from
 // floor(stride * p + first) to floor(stride * p + last), as far as they exist.
 struct Reach {
@@ -23,6 +32,7 @@ struct Reach {
   // The kernel only copies the elements into its output, as Concat does. A transfer can then
   // deliver them there, and need not assemble them first.
   bool copied = false;
+  Span within = {0, INT64_MAX};  // It reads no element outside these.
 
   auto operator<=>(const Reach&) const = default;
 };
@@ -47,14 +57,6 @@ Cut MakeCut(int64_t size, const Axes& axes, int64_t unit = 1);
 
 // The first element of a piece; piece CountOf(cut.axes) starts at `size`.
 int64_t PieceStart(int64_t size, const Cut& cut, int64_t piece);
-
-// The elements of a dimension from `start` up to, but not including, `end`.
-struct Span {
-  int64_t start = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - start; }
-};
 
 // What a piece holds of a dimension of `size`, with its halo.
 Span SpanOf(int64_t size, const Cut& cut, int64_t piece);

@@ -11,12 +11,15 @@ Kernel MakeConcat(const KernelSpec& spec) {
   const Operand& output = spec.outputs[0];
   // Of each input, the part that falls into this shard of the output.
   std::vector<std::pair<Window, Window>> copies;
-  int64_t start = 0;
-  for (const Operand& input : spec.inputs) {
+  const Shape starts = IntsAttribute(spec.attributes, "starts", Shape(spec.inputs.size()));
+  const Shape sizes = IntsAttribute(spec.attributes, "sizes", Shape());
+  Box stretch = WholeBox(output.whole.shape);  // What one input fills of the output.
+  for (size_t i = 0; i < spec.inputs.size(); stretch.offset[axis] += stretch.shape[axis], ++i) {
+    const Operand& input = spec.inputs[i];
+    stretch.shape[axis] = sizes.empty() ? input.whole.shape[axis] : sizes[i];
     Box placed = input.box;
-    placed.offset[axis] += start;
-    start += input.whole.shape[axis];
-    const Box shared = Intersect(placed, output.box);
+    placed.offset[axis] += stretch.offset[axis] - starts[i];
+    const Box shared = Intersect(Intersect(placed, stretch), output.box);
     copies.emplace_back(Crop(input.window(), Relative(shared, placed)),
                         Crop(output.window(), Relative(shared, output.box)));
   }

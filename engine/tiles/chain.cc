@@ -98,8 +98,18 @@ class ChainKernel {
     Walk(data, running.totals);
     if (!running.last) return;
     auto* results = reinterpret_cast<float*>(data[rows_.back().use]);
-    sum_->results.ForEachElement([&](const RowWalk::Offsets& at) {
-      results[at[0]] = static_cast<float>(*totals++ / sum_->divisor);
+    const int64_t length = sum_->results.length();
+    const int64_t step = sum_->results.step(0);
+    const double divisor = sum_->divisor;
+    sum_->results.ForEach([&](const RowWalk::Offsets& at) {
+      const double* from = std::exchange(totals, totals + length);
+      float* to = results + at[0];
+      if (step == 1 && divisor == 1) {
+#pragma omp simd
+        for (int64_t i = 0; i < length; ++i) to[i] = static_cast<float>(from[i]);
+      } else {
+        for (int64_t i = 0; i < length; ++i) to[i * step] = static_cast<float>(from[i] / divisor);
+      }
     });
   }
 

@@ -3,6 +3,36 @@
 #include <algorithm>
 
 namespace partita {
+namespace {
+
+// A vector holds half as many wide elements, and only float32 has vector code for functions.
+double OpsPerElement(const OpDef& op, DType dtype) {
+  constexpr double kCheapestFunction = 10;
+  constexpr double kSlownessOfLibm = 8;
+  if (SizeOf(dtype) <= 4) return op.ops_per_element;
+  const bool function = op.tiling == Tiling::kPointwise && op.ops_per_element >= kCheapestFunction;
+  return op.ops_per_element * (function ? kSlownessOfLibm : 2);
+}
+
+// A kernel goes through `shape` in rows: the longest run of last dimensions along which each of the
+// `others` either has all the elements or is broadcast.
+double Rows(const Shape& shape, const Types& others) {
+  std::optional<uint64_t> pattern;
+  size_t d = shape.size();
+  for (; d > 0; --d) {
+    if (shape[d - 1] == 1) continue;
+    uint64_t has = 0;
+    for (const TensorType& other : others) {
+      const size_t from_end = shape.size() - d;
+      has = (2 * has) + (from_end < other.shape.size() && other.shape.rbegin()[from_end] > 1);
+    }
+    if (pattern.value_or(has) != has) break;
+    pattern = has;
+  }
+  return static_cast<double>(NumElements({shape.begin(), shape.begin() + d}));
+}
+
+}  // namespace
 
 const OpDef* FindOp(std::string_view name) {
   const std::span<const OpDef> ops = AllOps();
@@ -32,8 +62,17 @@ Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,
   for (const Types* operands : {&inputs, &outputs}) {
     for (const TensorType& type : *operands) {
       const auto elements = static_cast<double>(NumElements(type.shape));
-      work.vector_ops = std::max(work.vector_ops, op.ops_per_element * elements);
+      work.vector_ops = std::max(work.vector_ops, OpsPerElement(op, type.dtype) * elements);
     }
+  }
+  // Starting a row costs as much as so many additions, which shows where rows are short.
+  constexpr double kOpsToStartARow = 250;
+  if (op.tiling == Tiling::kPointwise) {
+    work.vector_ops += kOpsToStartARow * Rows(outputs[0].shape, inputs);
+  } else if (op.tiling == Tiling::kRows) {
+    TensorType kept = inputs[0];
+    for (const int64_t axis : IntsAttribute(attributes, "axes", Shape())) kept.shape[axis] = 1;
+    work.vector_ops += 2 * kOpsToStartARow * Rows(inputs[0].shape, {kept});
   }
   if (op.work != nullptr) op.work(inputs, outputs, attributes, work);
   return work;

@@ -27,6 +27,8 @@ struct Work {
   double matrix_flops = 0;         // Arithmetic inside matrix products.
   double vector_ops = 0;           // Other arithmetic, counted as so many additions.
   double packed_bytes = 0;         // Rearranged before a matrix product.
+  double lookups = 0;              // Jumps to places that depend on data,
+  double table_bytes = 0;          // and the size of what they jump about in.
   std::vector<double> bytes_read;  // Of each input. Outputs are written once.
 };
 
@@ -87,7 +89,7 @@ struct OpDef {
   int64_t oldest_opset = 1;
 
   // Corrects the default estimate, which is that each input is read once, and that each element of
-  // the largest operand takes `ops_per_element`.
+  // the largest operand takes `ops_per_element` in float32.
   void (*work)(const Types& inputs, const Types& outputs, const Attributes& attributes,
                Work& work) = nullptr;
   double ops_per_element = 1;

@@ -50,9 +50,23 @@ double Resampling::Coordinate(double position) const {
   return centring + ((position + 0.5) / scale_) - 0.5;
 }
 
+// Enlarging by a power of two with the nearest element, as U-Nets do, needs no halo.
+bool Resampling::Repeats() const {
+  constexpr double kMostRepeats = 64;
+  if (!nearest() || scale_ < 1 || scale_ > kMostRepeats || std::exp2(std::ilogb(scale_)) != scale_)
+    return false;
+  const auto times = static_cast<int64_t>(scale_);
+  if (count_ != size_ * times || Coordinate(scale_) - Coordinate(0) != 1 ||
+      transformation_ == "tf_crop_and_resize" || transformation_ == "align_corners") {
+    return false;
+  }
+  return Nearest(Coordinate(0)) == 0 && Nearest(Coordinate(scale_ - 1)) == 0;
+}
+
 // The margin covers rounding, and taps past an end, which take the element at that end.
 Reach Resampling::reach() const {
   if (count_ == 0) return {};
+  if (Repeats()) return {count_, 1 / scale_};
   const double margin = Radius() + 1;
   const double first = Coordinate(0);
   return {count_, Coordinate(1) - first, first - margin, first + margin};

@@ -26,6 +26,7 @@ class Resampling {
   std::vector<Tap> TapsOf(int64_t position) const;
 
  private:
+  bool Repeats() const;
   double Coordinate(double position) const;
   int64_t Nearest(double coordinate) const;
   double Weight(double distance) const;

@@ -60,7 +60,7 @@ Terms ExpandBias(const Call& call) {
 // The kernel copies each window into a column, and multiplies by the weights as a matrix.
 void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*attributes*/,
               Work& work) {
-  constexpr double kOpsPerCopy = 2;
+  constexpr double kOpsPerCopy = 24;
   const Shape& w = inputs[1].shape;
   const Shape& y = outputs[0].shape;
   const auto positions = static_cast<double>(y[0] * NumElements({y.begin() + 2, y.end()}));
@@ -69,7 +69,7 @@ void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*att
   work.matrix_flops = (inputs[0].dtype == DType::kFloat32 ? 2 : 12) * positions *
                       static_cast<double>(NumElements(w));
   work.vector_ops = taps > 1 ? kOpsPerCopy * columns : 0;
-  work.packed_bytes = (columns * static_cast<double>(SizeOf(inputs[0].dtype))) +
+  work.packed_bytes = (taps > 1 ? 0 : work.bytes_read[0]) +
                       (static_cast<double>(y[0]) * work.bytes_read[1]);
 }
 

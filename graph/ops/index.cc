@@ -224,10 +224,20 @@ Terms ExpandOneHot(const Call& call) {
 }
 
 // Only the chosen elements of the table are read.
-void GatherWork(const Types& /*inputs*/, const Types& outputs, const Attributes& /*attributes*/,
+void GatherWork(const Types& inputs, const Types& outputs, const Attributes& /*attributes*/,
                 Work& work) {
   work.vector_ops = static_cast<double>(NumElements(outputs[0].shape));
+  work.lookups = static_cast<double>(NumElements(inputs[1].shape));
+  work.table_bytes = work.bytes_read[0];
   work.bytes_read[0] = std::min(work.bytes_read[0], static_cast<double>(outputs[0].bytes()));
+}
+
+// The table is filled with zeros, and then each slice is added to its place.
+void SumAtWork(const Types& inputs, const Types& outputs, const Attributes& /*attributes*/,
+               Work& work) {
+  work.lookups = static_cast<double>(NumElements(inputs[1].shape));
+  work.table_bytes = static_cast<double>(outputs[0].bytes());
+  work.bytes_read[0] *= 2;
 }
 
 int64_t AxisLimit(const Types& inputs, const Attributes& attributes) {
@@ -284,6 +294,7 @@ std::vector<OpDef> IndexOps() {
        .attributes = {"axis", "size"},
        .infer = InferSumAt,
        .gradient = SumAtGradient,
+       .work = SumAtWork,
        .index_limit = [](const Types& /*inputs*/,
                          const Attributes& attributes) { return IntAttribute(attributes, "size"); },
        .example = {{F32({6, 4, 5}), I64({6, 4})}, {{"size", 7}}}},

@@ -142,7 +142,7 @@ std::vector<OpDef> ResizeOps() {
            .attributes = FilterAnd({"axis", "scale", "count", "region"}),
            .infer = InferResample,
            .gradient = ResampleGradient,
-           .ops_per_element = 16,
+           .ops_per_element = 60,
            .example = {{F32({6, 20})},
                        {{"axis", 1}, {"scale", 0.5}, {"count", 10}, {"mode", "cubic"}}}},
           {.name = "Resize",

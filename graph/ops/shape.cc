@@ -226,11 +226,13 @@ std::optional<Window> SliceView(const Window& input, const Shape& output,
   return window;
 }
 
+// Of each input it may take only a stretch of the axis: the planner sets "starts" and "sizes" when
+// it merges slices into it.
 Signature InferConcat(const Types& inputs, Attributes& attributes) {
   TensorType output = {CommonDType(inputs), inputs[0].shape};
   const size_t axis = NormalizeAxis(IntAttribute(attributes, "axis"), output.shape.size());
   attributes["axis"] = static_cast<int64_t>(axis);
-  output.shape[axis] = 0;
+  Shape sizes;
   for (const TensorType& input : inputs) {
     Shape expected = output.shape;
     if (axis < input.shape.size()) expected[axis] = input.shape[axis];
@@ -238,15 +240,19 @@ Signature InferConcat(const Types& inputs, Attributes& attributes) {
       throw InputError("shapes {} and {} do not join along axis {}", ToString(inputs[0].shape),
                        ToString(input.shape), axis);
     }
-    output.shape[axis] += input.shape[axis];
+    sizes.push_back(input.shape[axis]);
   }
+  const Shape starts = IntsAttribute(attributes, "starts", Shape(inputs.size()));
+  sizes = IntsAttribute(attributes, "sizes", sizes);
+  output.shape[axis] = std::reduce(sizes.begin(), sizes.end());
   Signature signature = AlongAxes(output, {}, Factor::Kind::kParallel);
   signature.rule.inputs.assign(inputs.size(), signature.rule.outputs[0]);
-  double shift = 0;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    signature.rule.SetReach(i, axis, inputs[i].shape[axis],
-                            {output.shape[axis], 1, shift, shift, /*copied=*/true});
-    shift -= static_cast<double>(inputs[i].shape[axis]);
+  int64_t position = 0;
+  for (size_t i = 0; i < inputs.size(); position += sizes[i++]) {
+    const auto shift = static_cast<double>(starts[i] - position);
+    Reach reach = {output.shape[axis], 1, shift, shift, /*copied=*/true};
+    if (sizes[i] < inputs[i].shape[axis]) reach.within = {starts[i], starts[i] + sizes[i]};
+    signature.rule.SetReach(i, axis, inputs[i].shape[axis], reach);
   }
   return signature;
 }

@@ -1,7 +1,9 @@
 #include "graph/passes/access.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 namespace partita {
@@ -11,6 +13,70 @@ bool ViewsAnyStrides(const Node& node, const Shape& input, const Shape& output) 
   Window gapped = {input, Shape(input.size())};
   for (size_t d = 0; d < input.size(); ++d) gapped.strides[d] = static_cast<int64_t>(d) + 2;
   return node.op->view(gapped, output, node.attributes).has_value();
+}
+
+void MergeSlicesIntoConcats(Graph& graph) {
+  // A gradient's nodes follow their forward nodes, which must therefore stay.
+  const auto is_free = [](const Node& node) { return !node.differentiated && !node.lead; };
+  std::vector<const Node*> slices(graph.values.size());
+  for (Node& node : graph.nodes) {
+    if (node.op->name == "Slice" && is_free(node) && !node.pin) slices[node.outputs[0]] = &node;
+    if (node.op->name != "Concat" || !is_free(node)) continue;
+    const int64_t axis = IntAttribute(node.attributes, "axis");
+    Shape starts;
+    Shape sizes;
+    bool merged = false;
+    for (ValueId& input : node.inputs) {
+      starts.push_back(0);
+      sizes.push_back(graph.type(input).shape[axis]);
+      const Node* slice = slices[input];
+      if (slice == nullptr || IntsAttribute(slice->attributes, "axes") != Shape{axis} ||
+          IntsAttribute(slice->attributes, "steps") != Shape{1} ||
+          graph.values[slice->inputs[0]].constant) {
+        continue;
+      }
+      starts.back() = IntsAttribute(slice->attributes, "starts")[0];
+      input = slice->inputs[0];
+      merged = true;
+    }
+    if (!merged) continue;
+    node.attributes["starts"] = starts;
+    node.attributes["sizes"] = sizes;
+    node.rule = node.op->infer(graph.types(node.inputs), node.attributes).rule;
+  }
+}
+
+void MarkRereads(Graph& graph, int ranks, double cache_bytes) {
+  struct Read {
+    int fusion = 0;
+    double when = -std::numeric_limits<double>::infinity();
+  };
+  // A view of most of a value counts as that value.
+  std::vector<ValueId> viewed(graph.values.size());
+  std::iota(viewed.begin(), viewed.end(), 0);
+  std::vector<Read> last(viewed.size());
+  const auto bytes = [&](ValueId id) { return static_cast<double>(graph.type(id).bytes()); };
+  double touched = 0;  // By one rank so far, if weights are whole and all else is cut.
+  for (Node& node : graph.nodes) {
+    if (node.op->view != nullptr) {
+      if (2 * bytes(node.outputs[0]) > bytes(node.inputs[0]))
+        viewed[node.outputs[0]] = viewed[node.inputs[0]];
+      continue;
+    }
+    const Work work =
+        WorkOf(*node.op, graph.types(node.inputs), graph.types(node.outputs), node.attributes);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Value& value = graph.values[viewed[node.inputs[i]]];
+      Read& read = last[viewed[node.inputs[i]]];
+      const bool all = work.bytes_read[i] == bytes(node.inputs[i]);
+      node.rereads.push_back(Reread::kNo);
+      if (all && touched - read.when <= cache_bytes) node.rereads[i] = Reread::kSoon;
+      if (all && node.fusion != 0 && read.fusion == node.fusion) node.rereads[i] = Reread::kAtOnce;
+      if (value.loaded() && node.rereads[i] != Reread::kAtOnce) touched += work.bytes_read[i];
+      read = {node.fusion, touched};
+    }
+    for (const ValueId id : node.outputs) touched += graph.values[id].fused ? 0 : bytes(id) / ranks;
+  }
 }
 
 void MarkViews(Graph& graph) {

@@ -1,9 +1,14 @@
-// Notes how a graph's nodes reach their operands in memory, for the search to price.
+// How a graph's nodes reach their operands in memory: with few copies, and at a known price.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace partita {
+
+// Lets each Concat read the tensors from which its inputs are sliced along its axis. A shift, such
+// as concat(u[-1:], u[:-1]), then copies u once, with no halos for the slices in between. Slices
+// that nothing reads any more are left for Simplify.
+void MergeSlicesIntoConcats(Graph& graph);
 
 // Sets Value::strided and Node::copies.
 void MarkViews(Graph& graph);
@@ -11,6 +16,9 @@ void MarkViews(Graph& graph);
 // Sets Node::shared_reaches. The five slices of a stencil, such as u[:-2] and u[2:], each want
 // their own halo of u. Instead, one halo is fetched that has them all, and each takes its part.
 void ShareHalos(Graph& graph);
+
+// Sets Node::rereads. `cache_bytes` is the machine's.
+void MarkRereads(Graph& graph, int ranks, double cache_bytes);
 
 // Whether this view can be taken of an input with any strides.
 bool ViewsAnyStrides(const Node& node, const Shape& input, const Shape& output);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "graph/define/composition.h"
+#include "graph/passes/access.h"
 #include "tensor/error.h"
 
 namespace partita {
@@ -156,6 +157,8 @@ void Simplify(Graph& graph, const Evaluator& evaluator) {
   }
   graph.nodes = std::move(kept);
   for (GraphOutput& output : graph.outputs) output.value = replacement[output.value];
+  MergeSlicesIntoConcats(graph);
+  RemoveUnused(graph);
 }
 
 }  // namespace partita

@@ -20,7 +20,7 @@
 namespace partita {
 namespace {
 
-constexpr int kRounds = 9;
+constexpr int kRounds = 15;
 
 // The slowest rank's time, on every rank.
 double TimeTogether(Communicator& comm, const std::function<void()>& action) {
@@ -37,14 +37,17 @@ double Median(std::vector<double> times) {
   return times[times.size() / 2];
 }
 
-// `length` operators in a row. With a `weight` shape, each has an input of its own besides.
-Graph Chain(const char* op, int length, const Shape& shape, const Shape& weight = {}) {
+// `length` operators in a row. With a `weight` shape, each has an input besides, which is its own
+// unless they `share` one.
+Graph Chain(const char* op, int length, const Shape& shape, const Shape& weight = {},
+            bool share = false) {
   Graph graph;
   ValueId value = graph.AddInput("x", {DType::kFloat32, shape});
   for (int i = 0; i < length; ++i) {
     const std::string name = std::to_string(i);
     std::vector<ValueId> inputs = {value};
-    if (!weight.empty()) inputs.push_back(graph.AddInput("w" + name, {DType::kFloat32, weight}));
+    if (!weight.empty() && (i == 0 || !share)) graph.AddInput("w" + name, {DType::kFloat32, weight});
+    if (!weight.empty()) inputs.push_back(graph.inputs.back().value);
     value = graph.Apply(op, name, inputs);
   }
   graph.AddOutput("y", value);
@@ -57,7 +60,8 @@ struct Probe {
   std::vector<double> times;
 };
 
-// The chains of products read 64 MiB of weights, which is more than a core's share of any cache.
+// The memory's rate comes from 64 MiB of weights, which is more than a core's share of any cache.
+// Packing is measured on a weight that stays cached, or the time to fetch it would hide that.
 std::vector<Probe> Probes() {
   const Shape cached = {256, 512};
   const Shape weight = {1024, 1024};
@@ -65,7 +69,7 @@ std::vector<Probe> Probes() {
           {&Machine::cache_bytes_per_second, Chain("Relu", 128, cached)},
           {&Machine::vector_ops_per_second, Chain("Erf", 64, cached)},
           {&Machine::memory_bytes_per_second, Chain("MatMul", 16, {1, 1024}, weight)},
-          {&Machine::packing_bytes_per_second, Chain("MatMul", 16, {16, 1024}, weight)},
+          {&Machine::packing_bytes_per_second, Chain("MatMul", 128, {16, 256}, {256, 256}, true)},
           {&Machine::matrix_flops_per_second, Chain("MatMul", 4, {512, 1024}, weight)}};
 }
 

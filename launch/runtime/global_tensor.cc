@@ -121,7 +121,7 @@ uint64_t GlobalTensor::digest() const {
 }
 
 bool GlobalTensor::LiesAs(const SharedRanks& ranks, const Layout& layout) const {
-  if (ranks->size() == 1) return !unread() && !this->ranks();
+  if (ranks->size() == 1) return !unread() && !this->ranks() && !HasHalo(layout);
   return this->ranks() == ranks && shards()[0].layout == layout;
 }
 

@@ -38,7 +38,7 @@ int MembersOnHost(const Axes& group, int ranks_per_host) {
 }
 
 Shards WholeOperands(const Graph& graph, const Node& node) {
-  Shards whole = {graph.types(node.inputs), graph.types(node.outputs), {}, node.copies};
+  Shards whole = {graph.types(node.inputs), graph.types(node.outputs), {}, node.copies, node.rereads};
   for (const auto* values : {&node.inputs, &node.outputs}) {
     for (const ValueId value : *values) whole.places.push_back(WhereaboutsOf(graph.values[value]));
   }
@@ -115,8 +115,11 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
                    (packed ? 0 : work.packed_bytes / machine.packing_bytes_per_second);
   for (size_t i = 0; i < shards.places.size(); ++i) {
     const size_t inputs = shards.inputs.size();
+    const Reread reread = i < shards.rereads.size() ? shards.rereads[i] : Reread::kNo;
+    if (reread == Reread::kAtOnce) continue;
+    const bool recent = reread == Reread::kSoon && shards.places[i] != Whereabouts::kFused;
     const double access = AccessSeconds(
-        machine, shards.places[i],
+        machine, recent ? Whereabouts::kComputed : shards.places[i],
         i < inputs ? work.bytes_read[i] : static_cast<double>(shards.outputs[i - inputs].bytes()));
     // Packed weights are fetched while the product runs, so the shorter time is mostly hidden.
     if (packed && i == 1) {
@@ -125,6 +128,11 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
       seconds += access;
     }
   }
+  // Each jump into a table that no cache holds waits for memory, as long as this many bytes take.
+  // But many jumps meet lines that earlier ones have fetched.
+  constexpr double kBytesOfAMiss = 1024;
+  const double uncached = std::max(work.table_bytes - machine.cache_bytes, 0.0);
+  seconds += std::min(work.lookups * kBytesOfAMiss, 3 * uncached) / machine.memory_bytes_per_second;
   return seconds + multiplying;
 }
 

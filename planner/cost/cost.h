@@ -25,7 +25,8 @@ struct Shards {
   Types inputs;
   Types outputs;
   std::vector<Whereabouts> places;  // Of the inputs, and then the outputs.
-  bool copies = false;              // See Node::copies.
+  bool copies = false;              // As in Node.
+  std::vector<Reread> rereads;      // Likewise.
 };
 
 Shards LargestShards(const Graph& graph, const Node& node, const Placement& placement);

@@ -130,7 +130,13 @@ class Lowering {
     int input = Obtain(node.inputs[i], fetched, plan_.ops_size(), into);
     if (fetched != placement.inputs[i])
       input = builder_.AddSlice(input, {Pattern::kSlice, fetched, placement.inputs[i]});
-    return node.op->foreign ? builder_.MakeDense(input) : input;
+    // A pointwise kernel would gather a strided operand again for each row that it is broadcast to.
+    constexpr int64_t kManyRows = 16;
+    const bool repeated = node.op->tiling == Tiling::kPointwise &&
+                          kManyRows * NumElements(graph_.type(node.inputs[i]).shape) <=
+                              NumElements(graph_.type(node.outputs[0]).shape);
+    const bool dense = node.op->foreign || (repeated && graph_.values[node.inputs[i]].strided);
+    return dense ? builder_.MakeDense(input) : input;
   }
 
   void AddNode(const Node& node, const Placement& placement) {

@@ -23,6 +23,9 @@ constexpr auto kPasses = std::to_array<Pass>({
     [](Preparation& work) { ArrangeUpdates(work.graph, work.options.parallel_optimizer); },
     [](Preparation& work) { MarkFusion(work.graph, work.options.fusion, work.warnings); },
     [](Preparation& work) { MarkViews(work.graph); },
+    [](Preparation& work) {
+      MarkRereads(work.graph, work.options.cutting_ranks(), work.options.machine.cache_bytes);
+    },
     [](Preparation& work) { ShareHalos(work.graph); },
 });
 

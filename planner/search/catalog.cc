@@ -74,6 +74,7 @@ std::string Catalog::Likeness(size_t node) const {
     }
   }
   if (of.copies) text += " copies";
+  for (const Reread reread : of.rereads) text += std::to_string(static_cast<int>(reread));
   for (const auto* values : {&of.inputs, &of.outputs}) {
     for (const ValueId id : *values) {
       const Value& value = graph_.values[id];

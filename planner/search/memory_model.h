@@ -16,6 +16,8 @@ class MemoryModel {
  public:
   explicit MemoryModel(const Problem& problem);
 
+  // Takes over the weights of another mesh's model.
+  void WeighAs(const MemoryModel& other) { weights_ = other.weights_; }
   // Moves half of the weight to the steps at which `choice` holds most.
   void Emphasise(const Choice& choice);
   // The same from a lowered plan, which knows its transfer buffers and what its fusions hold.

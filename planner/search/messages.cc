@@ -1,7 +1,6 @@
 #include "planner/search/messages.h"
 
 #include <algorithm>
-#include <limits>
 #include <span>
 
 namespace partita {
@@ -33,9 +32,10 @@ MessagePassing::MessagePassing(const std::vector<int>& sizes, const std::vector<
   messages_.resize(end);
 }
 
-std::vector<double> MessagePassing::OwnCosts(const std::vector<CostTable>& tables,
-                                             size_t variable) const {
-  std::vector<double> costs(sizes_[variable]);
+std::vector<double>& MessagePassing::OwnCosts(const std::vector<CostTable>& tables,
+                                              size_t variable) {
+  std::vector<double>& costs = belief_;
+  costs.assign(sizes_[variable], 0);
   for (const size_t t : own_[variable]) {
     for (size_t x = 0; x < costs.size(); ++x) costs[x] += tables[t].costs[x];
   }
@@ -45,7 +45,7 @@ std::vector<double> MessagePassing::OwnCosts(const std::vector<CostTable>& table
 // Sends a variable's messages to the later ones, or to the earlier ones. Returns what that took off
 // the costs, which over a whole sweep sums to the bound.
 double MessagePassing::Send(const std::vector<CostTable>& tables, size_t variable, bool forwards) {
-  std::vector<double> belief = OwnCosts(tables, variable);
+  std::vector<double>& belief = OwnCosts(tables, variable);
   const size_t values = belief.size();
   size_t later = 0;
   for (const Side& side : sides_[variable]) {
@@ -65,9 +65,14 @@ double MessagePassing::Send(const std::vector<CostTable>& tables, size_t variabl
     const double* costs = tables[side.table].costs.data();
     const size_t own_step = forwards ? others : 1;
     const size_t other_step = forwards ? 1 : values;
-    std::ranges::fill(message, std::numeric_limits<double>::infinity());
+    // No cost is negative, so the best offer alone rules out many of the others.
+    const size_t best = std::ranges::min_element(offered_) - offered_.begin();
+    for (size_t y = 0; y < others; ++y)
+      message[y] = offered_[best] + costs[(best * own_step) + (y * other_step)];
+    const double highest = std::ranges::max(message);
     for (size_t x = 0; x < values; ++x, costs += own_step) {
       const double offer = offered_[x];
+      if (offer >= highest) continue;
       for (size_t y = 0; y < others; ++y)
         message[y] = std::min(message[y], offer + costs[y * other_step]);
     }
@@ -89,10 +94,10 @@ double MessagePassing::Raise(const std::vector<CostTable>& tables, int most_swee
   return bound;
 }
 
-std::vector<int> MessagePassing::Guess(const std::vector<CostTable>& tables) const {
+std::vector<int> MessagePassing::Guess(const std::vector<CostTable>& tables) {
   std::vector<int> assignment(sizes_.size());
   for (size_t v = 0; v < sizes_.size(); ++v) {
-    std::vector<double> costs = OwnCosts(tables, v);
+    std::vector<double>& costs = OwnCosts(tables, v);
     for (const Side& side : sides_[v]) {
       const double* row = side.other > v
                               ? &messages_[side.incoming]

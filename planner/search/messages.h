@@ -13,7 +13,7 @@ namespace partita {
 
 class MessagePassing {
  public:
-  // No scope has more than two variables.
+  // No scope has more than two variables, and no cost is negative.
   MessagePassing(const std::vector<int>& sizes, const std::vector<Scope>& scopes);
 
   // Sweeps until the bound stops rising, or reaches `enough`, and returns it: no assignment costs
@@ -21,7 +21,7 @@ class MessagePassing {
   double Raise(const std::vector<CostTable>& tables, int most_sweeps, double enough);
 
   // Gives each variable in turn its best value, given those before it and the others' messages.
-  std::vector<int> Guess(const std::vector<CostTable>& tables) const;
+  std::vector<int> Guess(const std::vector<CostTable>& tables);
 
  private:
   // A table of two variables, as one of them sees it.
@@ -32,14 +32,16 @@ class MessagePassing {
     size_t outgoing;
   };
 
-  std::vector<double> OwnCosts(const std::vector<CostTable>& tables, size_t variable) const;
+  std::vector<double>& OwnCosts(const std::vector<CostTable>& tables, size_t variable);
   double Send(const std::vector<CostTable>& tables, size_t variable, bool forwards);
 
   const std::vector<int>& sizes_;
   std::vector<std::vector<size_t>> own_;  // For each variable, the tables that have only it.
   std::vector<std::vector<Side>> sides_;
   std::vector<double> messages_;
-  std::vector<double> offered_;  // Working memory.
+  // Working memory.
+  std::vector<double> belief_;
+  std::vector<double> offered_;
 };
 
 }  // namespace partita

@@ -19,6 +19,9 @@ constexpr double kWorkForANode = 1 << 13;  // and what for each node besides.
 constexpr double kFullTableEntries = 1 << 20;
 // Message passing only approaches its limit, so it stops at a gap that no user could measure.
 constexpr double kCloseEnough = 1 - 1e-5;
+// It also stops after so many rounds that narrow the gap by less than this fraction of the cost.
+constexpr int kIdleRounds = 2;
+constexpr double kLeastProgress = 1e-3;
 
 // For each use of a flow and each of its candidates, its share of the price of the layout it wants.
 using Shares = std::vector<std::vector<double>>;
@@ -48,45 +51,28 @@ std::optional<Schedule> ExactSchedule(const std::vector<int>& sizes,
   return schedule;
 }
 
-// Changes one node at a time while that lowers the true cost.
-Choice Polished(const Problem& problem, const Prices& prices, const Choice& choice) {
-  constexpr int kSweeps = 4;
-  Tally tally(problem, prices);
-  for (size_t node = 0; node < problem.size(); ++node) tally.Set(node, choice[node]);
-  bool improved = true;
-  for (int sweep = 0; sweep < kSweeps && std::exchange(improved, false); ++sweep) {
-    for (size_t node = 0; node < problem.size(); ++node) {
-      if (problem.candidates(node) == 1) continue;
-      int best = tally.choice()[node];
-      tally.Set(node, Tally::kUndecided);
-      double least = tally.CostOf(node, best);
-      for (int c = 0; c < problem.candidates(node); ++c) {
-        const double cost = tally.CostOf(node, c);
-        if (Proves(cost, least)) continue;
-        best = c;
-        least = cost;
-        improved = true;
-      }
-      tally.Set(node, best);
-    }
-  }
-  return tally.choice();
-}
-
 }  // namespace
 
 class Minimiser::Rounds {
  public:
   Rounds(const Minimiser& of, const Prices& prices, double to_beat)
       : of_(of), problem_(of.problem_), prices_(prices), to_beat_(to_beat) {
+    for (const Scope& scope : of.scopes_) {
+      const size_t rows = of.sizes_[scope[0]];
+      const size_t columns = scope.size() == 1 ? 1 : of.sizes_[scope[1]];
+      tables_.push_back({scope, std::vector<double>(rows * columns)});
+    }
     for (const Flow& flow : problem_.flows()) shares_.push_back(EqualShares(flow));
     if (!of.schedule_.given.empty()) messages_.emplace(of.sizes_, of.scopes_);
   }
 
   Solution Run() && {
-    for (int round = 0; round < kRounds; ++round) {
-      const Choice choice = Solve(SharedTables());
+    for (int round = 0, idle = 0; round < kRounds && idle < kIdleRounds; ++round) {
+      const double gap = best_.cost - best_.bound;
+      const Choice choice = Solve();
       if (Proves(best_.bound, Enough())) return std::move(best_);
+      const bool stalls = gap - (best_.cost - best_.bound) < kLeastProgress * best_.cost;
+      idle = stalls && messages_ ? idle + 1 : 0;
       // Whole steps find the shares at once if there are such; shorter ones end an oscillation.
       MoveShares(choice, round < 2 ? 1 : 2.0 / (round + 1));
     }
@@ -98,65 +84,52 @@ class Minimiser::Rounds {
   double Enough() const { return std::min(best_.cost, to_beat_) * (messages_ ? kCloseEnough : 1); }
 
   // Leaves out the flows that are `skipped`.
-  std::vector<CostTable> SharedTables(const std::vector<bool>& skipped = {}) const {
-    std::vector<CostTable> tables;
-    for (const Scope& scope : of_.scopes_) {
-      const size_t rows = of_.sizes_[scope[0]];
-      const size_t columns = scope.size() == 1 ? 1 : of_.sizes_[scope[1]];
-      tables.push_back({scope, std::vector<double>(rows * columns)});
-    }
+  void FillTables(const std::vector<bool>& skipped = {}) {
+    for (CostTable& table : tables_) std::ranges::fill(table.costs, 0);
     for (size_t n = 0; n < problem_.size(); ++n) {
-      for (int c = 0; c < of_.sizes_[n]; ++c) tables[n].costs[c] = problem_.NodeCost(n, c, prices_);
+      for (int c = 0; c < of_.sizes_[n]; ++c) tables_[n].costs[c] = problem_.NodeCost(n, c, prices_);
     }
     for (size_t f = 0; f < shares_.size(); ++f) {
       if (!skipped.empty() && skipped[f]) continue;
-      for (size_t u = 0; u < shares_[f].size(); ++u) AddUse(f, u, tables[of_.table_of_[f][u]]);
+      for (size_t u = 0; u < shares_[f].size(); ++u) AddUse(f, u);
     }
-    return tables;
   }
 
-  void AddUse(size_t f, size_t u, CostTable& table) const {
-    const Flow& flow = problem_.flows()[f];
-    const End& use = flow.uses[u];
-    const End& source = flow.source ? *flow.source : use;
-    const auto step_of = [&](size_t node) -> size_t {
-      if (node == table.scope.back()) return 1;
-      return node == table.scope.front() ? of_.sizes_[table.scope.back()] : 0;
-    };
-    const size_t use_step = step_of(use.node);
-    const size_t source_step = step_of(source.node);
-    for (size_t c = 0; c < use.layouts->size(); ++c) {
-      const double share = shares_[f][u][c];
-      const auto price = [&](size_t s) {
-        return share * problem_.LayoutCost(f, (*source.layouts)[s], (*use.layouts)[c], prices_);
-      };
-      if (source.node == use.node) {
-        table.costs[c] += price(c);
-        continue;
-      }
-      for (size_t s = 0; s < source.layouts->size() && share > 0; ++s)
-        table.costs[(c * use_step) + (s * source_step)] += price(s);
+  void AddUse(size_t f, size_t u) {
+    const Edge& edge = of_.edges_[f][u];
+    const double per_byte = prices_.bytes.empty() ? 0 : prices_.bytes[f];
+    const size_t sources = edge.conversions->size() / shares_[f][u].size();
+    const Conversion* conversion = edge.conversions->data();
+    double* row = tables_[edge.table].costs.data();
+    for (const double share : shares_[f][u]) {
+      for (size_t s = 0; s < sources; ++s, ++conversion)
+        row[s * edge.source_step] += share * (conversion->seconds + (per_byte * conversion->bytes));
+      row += edge.use_step;
     }
   }
 
   // Returns the choice that is best for the tables, which the true cost may improve on.
-  Choice Solve(const std::vector<CostTable>& tables) {
+  Choice Solve() {
+    FillTables();
     Choice guess(problem_.size());
     if (messages_) {
       const double enough = to_beat_ > 0 ? Enough() : kNoCost;
-      best_.bound = std::max(best_.bound, messages_->Raise(tables, kSweepsInARound, enough));
-      guess = messages_->Guess(tables);
+      best_.bound = std::max(best_.bound, messages_->Raise(tables_, kSweepsInARound, enough));
+      guess = messages_->Guess(tables_);
     }
-    Minimum minimum = Eliminate(of_.sizes_, tables, of_.schedule_, std::move(guess));
+    Minimum minimum = Eliminate(of_.sizes_, tables_, of_.schedule_, guess);
     if (!messages_) best_.bound = std::max(best_.bound, minimum.cost);
     Offer(minimum.assignment);
     return std::move(minimum.assignment);
   }
 
   void Offer(Choice choice) {
-    if (!Proves(best_.bound, problem_.Cost(choice, prices_)))
+    double cost = problem_.Cost(choice, prices_);
+    if (!Proves(best_.bound, cost)) {
       choice = Polished(problem_, prices_, choice);
-    if (const double cost = problem_.Cost(choice, prices_); cost < best_.cost) {
+      cost = problem_.Cost(choice, prices_);
+    }
+    if (cost < best_.cost) {
       best_.choice = std::move(choice);
       best_.cost = cost;
     }
@@ -193,11 +166,11 @@ class Minimiser::Rounds {
     if (all_entries == 0 || all_entries > kFullTableEntries) return;
     const std::optional<Schedule> schedule = ExactSchedule(of_.sizes_, scopes);
     if (!schedule) return;
-    std::vector<CostTable> tables = SharedTables(full);
+    FillTables(full);
     for (size_t f = 0; f < full.size(); ++f) {
-      if (full[f]) tables.push_back(FullTable(f));
+      if (full[f]) tables_.push_back(FullTable(f));
     }
-    const Minimum minimum = Eliminate(of_.sizes_, tables, *schedule, Choice(problem_.size()));
+    const Minimum minimum = Eliminate(of_.sizes_, tables_, *schedule, Choice(problem_.size()));
     best_.bound = std::max(best_.bound, minimum.cost);
     Offer(minimum.assignment);
   }
@@ -223,6 +196,7 @@ class Minimiser::Rounds {
   const Problem& problem_;
   const Prices& prices_;
   double to_beat_;
+  std::vector<CostTable> tables_;
   std::vector<Shares> shares_;  // For each flow.
   std::optional<MessagePassing> messages_;
   Solution best_;
@@ -234,21 +208,38 @@ Minimiser::Minimiser(const Problem& problem) : problem_(problem) {
     scopes_.push_back({node});
   }
   std::map<std::pair<size_t, size_t>, size_t> pairs;
-  for (const Flow& flow : problem.flows()) {
-    std::vector<size_t>& tables = table_of_.emplace_back();
+  for (size_t f = 0; f < problem.flows().size(); ++f) {
+    const Flow& flow = problem.flows()[f];
+    std::vector<Edge>& edges = edges_.emplace_back();
     for (const End& use : flow.uses) {
       const size_t source = flow.source ? flow.source->node : use.node;
+      Edge& edge = edges.emplace_back(Edge{.conversions = &ConversionsOf(f, use)});
       if (source == use.node || sizes_[source] == 1 || sizes_[use.node] == 1) {
-        tables.push_back(sizes_[source] == 1 ? use.node : source);
+        edge.table = sizes_[source] == 1 ? use.node : source;
         continue;
       }
       const auto [entry, added] = pairs.try_emplace(std::minmax(source, use.node), scopes_.size());
       if (added) scopes_.push_back({entry->first.first, entry->first.second});
-      tables.push_back(entry->second);
+      edge.table = entry->second;
+      if (source < use.node) edge.source_step = sizes_[use.node];
+      if (source > use.node) edge.use_step = sizes_[source];
     }
   }
   std::optional<Schedule> exact = ExactSchedule(sizes_, scopes_);
   schedule_ = exact ? *std::move(exact) : ScheduleOf(sizes_, scopes_, 2 * kWorkForANode);
+}
+
+const std::vector<Conversion>& Minimiser::ConversionsOf(size_t flow, const End& use) {
+  const std::optional<End>& source = problem_.flows()[flow].source;
+  const bool own = !source || source->node == use.node;
+  const auto [entry, added] = conversions_.try_emplace(
+      {problem_.flows()[flow].table, source ? source->layouts : nullptr, use.layouts, own});
+  for (size_t c = 0; added && c < use.layouts->size(); ++c) {
+    const LayoutIds from = own ? LayoutIds{source ? (*source->layouts)[c] : 0} : *source->layouts;
+    for (const int layout : from)
+      entry->second.push_back(problem_.ConversionOf(flow, layout, (*use.layouts)[c]));
+  }
+  return entry->second;
 }
 
 Solution Minimiser::Minimise(const Prices& prices, double to_beat) const {

@@ -13,6 +13,9 @@
 #pragma once
 
 #include <limits>
+#include <map>
+#include <optional>
+#include <tuple>
 
 #include "planner/search/elimination.h"
 #include "planner/search/problem.h"
@@ -41,10 +44,25 @@ class Minimiser {
  private:
   class Rounds;
 
+  // One use of a flow, and where its prices go in a table.
+  struct Edge {
+    // For each candidate of the use's node and, if another node is the source, each of that one's.
+    const std::vector<Conversion>* conversions = nullptr;
+    size_t table = 0;
+    size_t use_step = 1;
+    size_t source_step = 1;
+  };
+
+  const std::vector<Conversion>& ConversionsOf(size_t flow, const End& use);
+
   const Problem& problem_;
   std::vector<int> sizes_;
   std::vector<Scope> scopes_;                 // A table for each node, and then those for pairs.
-  std::vector<std::vector<size_t>> table_of_;  // For each flow and use.
+  std::vector<std::vector<Edge>> edges_;  // For each flow and use.
+  // Edges between nodes that are alike share these.
+  std::map<std::tuple<LayoutTable*, const LayoutIds*, const LayoutIds*, bool>,
+           std::vector<Conversion>>
+      conversions_;
   Schedule schedule_;
 };
 

@@ -95,13 +95,18 @@ double Problem::NodeCost(size_t node, int candidate, const Prices& prices) const
   return cost;
 }
 
-double Problem::LayoutCost(size_t flow, int from, int to, const Prices& prices) const {
+Conversion Problem::ConversionOf(size_t flow, int from, int to) const {
   LayoutTable& table = *flows_[flow].table;
-  const double seconds = flows_[flow].source ? table.Seconds(from, to) : table.load_seconds(to);
-  if (prices.bytes.empty() || (flows_[flow].source && seconds == 0)) return seconds;
+  if (!flows_[flow].source) return {table.load_seconds(to), table.bytes(to)};
+  const double seconds = table.Seconds(from, to);
+  if (seconds == 0) return {};
   // A fused value that is moved must first be held whole.
-  const double bytes = table.bytes(to) + (table.fused() ? table.bytes(from) : 0);
-  return seconds + (prices.bytes[flow] * bytes);
+  return {seconds, table.bytes(to) + (table.fused() ? table.bytes(from) : 0)};
+}
+
+double Problem::LayoutCost(size_t flow, int from, int to, const Prices& prices) const {
+  const Conversion conversion = ConversionOf(flow, from, to);
+  return conversion.seconds + (prices.bytes.empty() ? 0 : prices.bytes[flow] * conversion.bytes);
 }
 
 double Problem::FlowCost(size_t flow, const Choice& choice, const Prices& prices) const {

@@ -45,6 +45,12 @@ struct Prices {
   std::vector<double> bytes;
 };
 
+// What it takes to provide a value in one more layout.
+struct Conversion {
+  double seconds = 0;
+  double bytes = 0;
+};
+
 class Problem {
  public:
   Problem(Catalog& catalog, const Axes& mesh);
@@ -67,6 +73,7 @@ class Problem {
 
   double NodeCost(size_t node, int candidate, const Prices& prices) const;
   // Of providing one layout of a flow, from the source's layout `from`.
+  Conversion ConversionOf(size_t flow, int from, int to) const;
   double LayoutCost(size_t flow, int from, int to, const Prices& prices) const;
   double FlowCost(size_t flow, const Choice& choice, const Prices& prices) const;
   double Cost(const Choice& choice, const Prices& prices = {}) const;

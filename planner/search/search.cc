@@ -1,14 +1,11 @@
 #include "planner/search/search.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
-#include <optional>
 #include <set>
 #include <utility>
 
 #include "planner/lower/lower.h"
-#include "planner/search/memory_model.h"
 #include "planner/search/propagate.h"
 
 namespace partita {
@@ -18,13 +15,6 @@ bool HasPins(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.pin.has_value(); }) ||
          std::ranges::any_of(graph.inputs,
                              [](const GraphInput& in) { return in.layout.has_value(); });
-}
-
-std::vector<size_t> InOrderOf(const std::vector<Solution>& solutions, double Solution::* key) {
-  std::vector<size_t> order(solutions.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](size_t mesh) { return solutions[mesh].*key; });
-  return order;
 }
 
 // Prices under which a node can take only one candidate.
@@ -46,15 +36,19 @@ Search::Search(const Graph& graph, const SearchOptions& options)
     minimisers_.emplace_back(problems_.emplace_back(catalog_, mesh));
   FindFastest();
   limited_ = !Fits(best_);
-  if (!limited_) return;
-  for (const size_t mesh : InOrderOf(solutions_, &Solution::cost)) {
-    if (!Fits(best_) || !Proves(solutions_[mesh].bound, best_.seconds)) FitInMemory(mesh);
-  }
+  if (limited_) FitInMemory();
 }
 
 double Search::gap() const {
   const double bound = std::ranges::min(solutions_, {}, &Solution::bound).bound;
   return Proves(bound, best_.seconds) ? 0 : (best_.seconds / bound) - 1;
+}
+
+std::vector<size_t> Search::MeshesBy(double Solution::* key) const {
+  std::vector<size_t> order(solutions_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t mesh) { return solutions_[mesh].*key; });
+  return order;
 }
 
 // Propagation takes only its bound from the minimum.
@@ -95,68 +89,11 @@ bool Search::Offer(size_t mesh, const Choice& choice, const Prices& prices) {
 void Search::FindFastest() {
   for (size_t mesh = 0; mesh < problems_.size(); ++mesh) solutions_.push_back(Choose(mesh, {}, 0));
   const auto fastest = [&] { return std::ranges::min(solutions_, {}, &Solution::cost).cost; };
-  for (const size_t mesh : InOrderOf(solutions_, &Solution::bound)) {
+  for (const size_t mesh : MeshesBy(&Solution::bound)) {
     if (!Proves(solutions_[mesh].bound, fastest())) solutions_[mesh] = Choose(mesh, {}, fastest());
   }
-  const size_t mesh = InOrderOf(solutions_, &Solution::cost).front();
+  const size_t mesh = MeshesBy(&Solution::cost).front();
   Offer(mesh, solutions_[mesh].choice, {});
-}
-
-// Raises a price on bytes until the cheapest choice fits, and then bisects it. The rising prices do
-// not depend on the limit, so the least memory that a failed search reports can be had as a limit.
-void Search::FitInMemory(size_t mesh) {
-  constexpr int kRaises = 12;
-  constexpr int kCorrections = 12;
-  constexpr int kBisections = 8;
-  constexpr double kRaise = 4;
-  const Problem& problem = problems_[mesh];
-  const auto limit = static_cast<double>(options_.memory_limit);
-  Solution& fastest = solutions_[mesh];
-  if (Offer(mesh, fastest.choice, {})) return;
-
-  MemoryModel memory(problem);
-  Choice last = fastest.choice;
-  std::optional<bool> last_fits = false;
-  const auto fits_at = [&](double price, bool measure_anyway) {
-    const Prices prices = memory.Steering(price);
-    Choice choice = Choose(mesh, prices, 0).choice;
-    if (choice != last) last_fits.reset();
-    last = std::move(choice);
-    if (!last_fits && (measure_anyway || memory.LeastPeak(last) <= limit)) {
-      last_fits = Offer(mesh, last, prices);
-    }
-    return last_fits.value_or(false);
-  };
-  // At the first price, all the memory is worth a thousandth of the time.
-  double high = 1e-3 * fastest.cost / std::max(memory.LeastPeak(last), 1.0);
-  bool fits = false;
-  for (int raise = 1; raise <= kRaises && !fits; ++raise) {
-    memory.Emphasise(last);
-    high *= kRaise;
-    fits = fits_at(high, raise == kRaises);
-  }
-  for (int round = 0; round < kCorrections && !fits; ++round) {
-    memory.Emphasise(Lower(graph_, problem.Placements(last), options_.ranks, options_.machine));
-    fits = fits_at(high, /*measure_anyway=*/true);
-  }
-  Choice smallest = last;
-  double low = high / kRaise;
-  for (int i = 0; i < kBisections && fits; ++i) {
-    const double middle = std::sqrt(low * high);
-    if (fits_at(middle, false)) {
-      high = middle;
-      smallest = last;
-    } else {
-      low = middle;
-    }
-  }
-  for (const Choice* start : {&smallest, &fastest.choice})
-    Descend(mesh, *start, memory.Steering(high));
-  // A plan that fits pays at most price * limit for its bytes, so the rest bounds its time.
-  for (const double price : {high, high / 2}) {
-    const double priced = minimisers_[mesh].Minimise(memory.Certain(price), 0).bound;
-    fastest.bound = std::max(fastest.bound, priced - (price * limit));
-  }
 }
 
 // Prices miss transfer buffers, work in place and plans that no price makes cheapest. So a graph

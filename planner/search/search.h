@@ -42,13 +42,16 @@ class Search {
   std::vector<Found> Alternatives(size_t node) const;
 
  private:
+  class Fitting;
+
+  std::vector<size_t> MeshesBy(double Solution::* key) const;
   Solution Choose(size_t mesh, const Prices& prices, double to_beat) const;
   Found Measure(size_t mesh, const Choice& choice) const;
   bool Fits(const Found& found) const { return found.peak_bytes <= options_.memory_limit; }
   bool Offer(size_t mesh, const Choice& choice, const Prices& prices);
   bool Better(const Found& a, const Found& b) const;
   void FindFastest();
-  void FitInMemory(size_t mesh);
+  void FitInMemory();
   void Descend(size_t mesh, Choice choice, const Prices& prices);
 
   const Graph& graph_;

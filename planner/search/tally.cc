@@ -1,5 +1,9 @@
 #include "planner/search/tally.h"
 
+#include <utility>
+
+#include "planner/search/minimise.h"
+
 namespace partita {
 
 Tally::Tally(const Problem& problem, const Prices& prices)
@@ -45,6 +49,30 @@ double Tally::CostOf(size_t node, int candidate) {
   }
   Set(node, kUndecided);
   return cost;
+}
+
+Choice Polished(const Problem& problem, const Prices& prices, const Choice& choice) {
+  constexpr int kSweeps = 4;
+  Tally tally(problem, prices);
+  for (size_t node = 0; node < problem.size(); ++node) tally.Set(node, choice[node]);
+  bool improved = true;
+  for (int sweep = 0; sweep < kSweeps && std::exchange(improved, false); ++sweep) {
+    for (size_t node = 0; node < problem.size(); ++node) {
+      if (problem.candidates(node) == 1) continue;
+      int best = tally.choice()[node];
+      tally.Set(node, Tally::kUndecided);
+      double least = tally.CostOf(node, best);
+      for (int c = 0; c < problem.candidates(node); ++c) {
+        const double cost = tally.CostOf(node, c);
+        if (Proves(cost, least)) continue;
+        best = c;
+        least = cost;
+        improved = true;
+      }
+      tally.Set(node, best);
+    }
+  }
+  return tally.choice();
 }
 
 }  // namespace partita

@@ -31,4 +31,7 @@ class Tally {
   std::vector<std::vector<int>> users_;  // For each flow and target.
 };
 
+// Changes one node at a time while that lowers the cost.
+Choice Polished(const Problem& problem, const Prices& prices, const Choice& choice);
+
 }  // namespace partita

@@ -13,9 +13,10 @@ from benchmarks.command import PARTITA, call, print_table
 from benchmarks.plans.programs import PROGRAMS, Cut, Expert, start
 
 ROUNDS = 5
-# The expert tries slabs, pencils and blocks on a grid, and takes those that move least.
+# The expert tries slabs, pencils and blocks on a grid, and takes those that move least. But the
+# 2-D stencil's shifts each have an exchange of their own, which blocks would double: it gets slabs.
 GRIDS: dict[int, list[Cut]] = {2: [(2,)], 6: [(6,), (3, 2)], 16: [(16,), (4, 4), (4, 2, 2)]}
-DIMS_OF_GRID = {"2-D stencil": 2, "3-D stencil": 3, "U-Net": 2}
+DIMS_OF_GRID = {"3-D stencil": 3, "U-Net": 2}
 
 
 def bytes_of_a_step(name: str, ranks: int, expert: Expert) -> int:
