@@ -12,13 +12,6 @@
 
 namespace partita {
 
-// How an input or a constant gets into its shards, which has a price.
-enum class Loading : uint8_t {
-  kOnce,      // Like a weight: it is read once, for many runs.
-  kForARun,   // It is read or made for what may be a single run.
-  kBorrowed,  // Each process has all of it. A shard that is not one stretch of that is copied.
-};
-
 struct Value {
   std::string name;
   TensorType type;
@@ -27,7 +20,8 @@ struct Value {
   bool fused = false;     // Only the fusion that computes it reads it.
   bool can_wait = false;  // It is an intermediate that only the updates of weights need.
   bool strided = false;   // It is a view whose elements do not follow each other in memory.
-  Loading loading = Loading::kOnce;
+  // It is an input that is read, made or moved for what may be a single run, unlike a weight.
+  bool for_one_run = false;
 
   bool loaded() const { return input || constant; }  // No node computes it.
 };

@@ -93,12 +93,14 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
                             const Tolerance& tolerance) {
   const pb::Plan& plan = sharded.plan();
   std::string first;
+  bool skipped = false;
   sharded.Begin(inputs);
   for (int s = 0, ran = 0; s < plan.steps_size(); ++s) {
     while (ran <= StepsRunWith(plan, s).second) sharded.RunStep(ran++);
     const pb::Step& step = plan.steps(s);
     if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::view) continue;
     for (const int t : step.outputs()) {
+      skipped = skipped || IsFused(plan, t);
       if (IsFused(plan, t)) continue;
       std::optional<ShardedTensor> expected;
       if (reference != nullptr && first.empty()) expected = reference->AdvanceTo(plan.tensors(t));
@@ -108,7 +110,7 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
       first =
           fmt::format("; the first operator that differs is {} ({}){}", Describe(plan, step),
                       ToString(difference),
-                      step.fusion() == 0 ? "" : "; --no-fusion also checks those fused with it");
+                      skipped ? "; --no-fusion also checks the values inside fusions" : "");
     }
   }
   sharded.End();

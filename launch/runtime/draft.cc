@@ -43,8 +43,7 @@ void Draft::SetExample(size_t input, const GlobalTensor& example, bool movable) 
   const bool fixed = example.ranks() == ranks_ && !movable;
   of.layout = fixed ? std::optional(example.layout()) : std::nullopt;
   of.kept = weight || movable || example.unread();
-  const Loading other = of.kept ? Loading::kForARun : Loading::kBorrowed;
-  graph_.values[of.value].loading = weight ? Loading::kOnce : other;
+  graph_.values[of.value].for_one_run = of.kept && !weight;
 }
 
 void Draft::FeedBack(size_t output, size_t input) {
@@ -56,7 +55,7 @@ void Draft::FeedBack(size_t output, size_t input) {
   graph_.outputs[output].feeds = input;
   state.layout.reset();
   state.kept = true;
-  graph_.values[state.value].loading = Loading::kOnce;  // The output's way there is priced instead.
+  graph_.values[state.value].for_one_run = false;  // The output's way there is priced instead.
 }
 
 void Draft::ClearFeeds() {

@@ -195,15 +195,13 @@ double LoadSeconds(const Machine& machine, const Value& value, const Layout& lay
   const auto bytes = static_cast<double>(NumElements(shard) * SizeOf(value.type.dtype));
   if (bytes == 0) return 0;
   const double stretch = StretchBytes(value.type, shard);
-  if (value.loading == Loading::kBorrowed) return stretch < bytes ? CopySeconds(machine, bytes) : 0;
   const double repeats = static_cast<double>(ranks) / CountOf(CutAxes(layout));
   double seconds = 0;
   if (repeats > 1) {
     seconds = (bytes * (1 - (1 / repeats)) / machine.within_host.bytes_per_second) +
               CopySeconds(machine, bytes / repeats);
   }
-  if (value.loading == Loading::kForARun) seconds *= kShareOfFetching;
-  if (value.loading == Loading::kOnce) seconds /= kRunsOfAWeight;
+  seconds *= value.for_one_run ? kShareOfFetching : 1 / kRunsOfAWeight;
   const double gaps = std::min(((bytes / stretch) - 1) * kWorstGapBytes,
                                static_cast<double>(value.type.bytes()) - bytes);
   return seconds + (gaps / machine.memory_bytes_per_second / kRunsOfAWeight);

@@ -71,7 +71,7 @@ class OnnxModel(Cell):
             else:
                 weights[name] = trace.value_of(weight)
         first_node = trace.draft.mark()
-        trace.draft.set_source(users_line())
+        trace.draft.set_source(users_line() if trace.scope else "")  # Alone, it has no lines.
         values = trace.draft.add_model(
             self._path,
             trace.scope,
