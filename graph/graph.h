@@ -20,6 +20,7 @@ struct Value {
   bool fused = false;     // Only the fusion that computes it reads it.
   bool can_wait = false;  // It is an intermediate that only the updates of weights need.
   bool strided = false;   // It is a view whose elements do not follow each other in memory.
+  bool views_loaded = false;  // It is a view of an input or a constant.
   // It is an input that is read, made or moved for what may be a single run, unlike a weight.
   bool for_one_run = false;
 

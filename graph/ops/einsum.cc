@@ -73,11 +73,13 @@ Labelled Simplified(Labelled x, const std::string& needed) {
 
 // All labels but the last of each side's own are batch dimensions, so that each can be cut.
 Labelled Contracted(Labelled a, Labelled b, const std::string& needed) {
-  const auto shared = [&](const Labelled& other) {
-    return needed + Only(other.labels, [&](char label) { return other.Size(label) != 1; });
+  // A label that the other side broadcasts is summed over at once.
+  const auto shared = [&](const Labelled& own, const Labelled& other) {
+    return needed +
+           Only(other.labels, [&](char label) { return other.Size(label) != 1 || own.Size(label) == 1; });
   };
-  a = Simplified(a, shared(b));
-  b = Simplified(b, shared(a));
+  a = Simplified(a, shared(a, b));
+  b = Simplified(b, shared(b, a));
   const std::string depth =
       Only(a.labels, [&](char label) { return !IsIn(needed, label) && b.Has(label); });
   a = Simplified(a, needed + depth);

@@ -7,6 +7,34 @@
 #include <tuple>
 
 namespace partita {
+namespace {
+
+// A gradient's nodes follow their forward nodes, which must therefore stay.
+bool IsFree(const Node& node) { return !node.differentiated && !node.lead; }
+
+bool IsFreeConcat(const Node& node) { return node.op->name == "Concat" && IsFree(node); }
+
+// For each value, the Slice that makes it, if only Concats along the sliced axis read it. A Slice
+// with other readers stays in the plan, where a saved strategy would pin it and so keep it apart.
+std::vector<const Node*> SlicesForConcats(const Graph& graph) {
+  std::vector<const Node*> slices(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) {
+      if (slices[input] == nullptr) continue;
+      const Shape axes = IntsAttribute(slices[input]->attributes, "axes");
+      if (!IsFreeConcat(node) || axes != Shape{IntAttribute(node.attributes, "axis")})
+        slices[input] = nullptr;
+    }
+    if (node.op->name == "Slice" && IsFree(node) && !node.pin &&
+        IntsAttribute(node.attributes, "steps") == Shape{1} && !graph.values[node.inputs[0]].constant) {
+      slices[node.outputs[0]] = &node;
+    }
+  }
+  for (const GraphOutput& output : graph.outputs) slices[output.value] = nullptr;
+  return slices;
+}
+
+}  // namespace
 
 // No two dimensions of this window are adjacent: what can be viewed here can be viewed anywhere.
 bool ViewsAnyStrides(const Node& node, const Shape& input, const Shape& output) {
@@ -16,12 +44,9 @@ bool ViewsAnyStrides(const Node& node, const Shape& input, const Shape& output) 
 }
 
 void MergeSlicesIntoConcats(Graph& graph) {
-  // A gradient's nodes follow their forward nodes, which must therefore stay.
-  const auto is_free = [](const Node& node) { return !node.differentiated && !node.lead; };
-  std::vector<const Node*> slices(graph.values.size());
+  const std::vector<const Node*> slices = SlicesForConcats(graph);
   for (Node& node : graph.nodes) {
-    if (node.op->name == "Slice" && is_free(node) && !node.pin) slices[node.outputs[0]] = &node;
-    if (node.op->name != "Concat" || !is_free(node)) continue;
+    if (!IsFreeConcat(node)) continue;
     const int64_t axis = IntAttribute(node.attributes, "axis");
     Shape starts;
     Shape sizes;
@@ -30,11 +55,7 @@ void MergeSlicesIntoConcats(Graph& graph) {
       starts.push_back(0);
       sizes.push_back(graph.type(input).shape[axis]);
       const Node* slice = slices[input];
-      if (slice == nullptr || IntsAttribute(slice->attributes, "axes") != Shape{axis} ||
-          IntsAttribute(slice->attributes, "steps") != Shape{1} ||
-          graph.values[slice->inputs[0]].constant) {
-        continue;
-      }
+      if (slice == nullptr) continue;
       starts.back() = IntsAttribute(slice->attributes, "starts")[0];
       input = slice->inputs[0];
       merged = true;
@@ -94,6 +115,7 @@ void MarkViews(Graph& graph) {
     node.copies = input.strided && !ViewsAnyStrides(node, from, to);
     output.strided = (input.strided && !node.copies) ||
                      !IsDense(node.op->view(DenseWindow(from), to, node.attributes).value());
+    output.views_loaded = !node.copies && (input.loaded() || input.views_loaded);
     owns[node.outputs[0]] = (node.copies || owns[node.inputs[0]]) && !output.strided &&
                             NumElements(from) == NumElements(to);
     if (delivered[node.outputs[0]] && !owns[node.outputs[0]]) node.copies = true;

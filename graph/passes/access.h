@@ -10,7 +10,7 @@ namespace partita {
 // that nothing reads any more are left for Simplify.
 void MergeSlicesIntoConcats(Graph& graph);
 
-// Sets Value::strided and Node::copies.
+// Sets Value::strided, Value::views_loaded and Node::copies.
 void MarkViews(Graph& graph);
 
 // Sets Node::shared_reaches. The five slices of a stencil, such as u[:-2] and u[2:], each want

@@ -123,10 +123,13 @@ class ModelRun {
 
   void PlanUnsharded(Graph graph, const pb::Plan& sharded) {
     // Without fusion, so that a fault in a fused kernel shows too.
-    unsharded_ =
-        MakePlan(std::move(graph), {.mode = Mode::kStandAlone, .fuses = false}, EvaluateNode);
+    unsharded_ = MakePlan(graph, {.mode = Mode::kStandAlone, .fuses = false}, EvaluateNode);
     const int64_t room = MemoryOfHost().available -
                          (runtime_.cluster().ranks_per_host * sharded.peak_memory_bytes());
+    if (unsharded_.peak_memory_bytes() <= room) return;
+    notes_ += fmt::format("partita: warning: --check fuses its reference, which would otherwise take {}\n",
+                          FormatBytes(unsharded_.peak_memory_bytes()));
+    unsharded_ = MakePlan(std::move(graph), {.mode = Mode::kStandAlone}, EvaluateNode);
     if (unsharded_.peak_memory_bytes() <= room) return;
     throw InputError(
         "--check runs the model unsharded, which takes {}, but host {} has {} to "

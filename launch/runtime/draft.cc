@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/passes/gradient.h"
+#include "graph/define/composition.h"
 #include "tensor/error.h"
 
 namespace partita {
@@ -13,6 +14,14 @@ namespace {
 
 bool LacksSeed(const Node& node) {
   return node.op->Knows("seed") && FloatAttribute(node.attributes, "seed", 0) < 0;
+}
+
+// An operator that takes a seed may still draw nothing, as a Dropout outside training does.
+bool NodeDraws(const Graph& graph, const Node& node) {
+  if (node.op->draws) return true;
+  if (!node.op->Knows("seed") || node.op->expand == nullptr) return false;
+  const Graph body = Expand(graph, node);
+  return std::ranges::any_of(body.nodes, [&](const Node& part) { return NodeDraws(body, part); });
 }
 
 }  // namespace
@@ -153,8 +162,10 @@ void Draft::DrawFrom(ValueId key, size_t first) {
   }
 }
 
-bool Draft::Draws(size_t first) const {
-  return std::ranges::any_of(std::span(graph_.nodes).subspan(first), LacksSeed);
+bool Draft::Draws(size_t first, bool only_unseeded) const {
+  return std::ranges::any_of(std::span(graph_.nodes).subspan(first), [&](const Node& node) {
+    return (!only_unseeded || LacksSeed(node)) && NodeDraws(graph_, node);
+  });
 }
 
 std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,

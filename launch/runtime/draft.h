@@ -65,7 +65,8 @@ class Draft {
   // A negative seed means that the user gave none. From node `first` on, such nodes now draw from
   // the int64 scalar `key` and their order in the graph, so a new key gives new numbers.
   void DrawFrom(ValueId key, size_t first);
-  bool Draws(size_t first) const;  // Whether there are such nodes.
+  // Whether a node from `first` on draws random numbers.
+  bool Draws(size_t first, bool only_unseeded) const;
 
   // Adds the nodes of `model`, with `prefix` before their names, and returns its outputs.
   // `operands` has a value for each of its inputs, by name, and may replace its constants too.

@@ -69,6 +69,7 @@ double StretchBytes(const TensorType& type, const Shape& shard) {
 
 Whereabouts WhereaboutsOf(const Value& value) {
   if (value.loaded()) return value.constant ? Whereabouts::kConstant : Whereabouts::kInput;
+  if (value.views_loaded) return Whereabouts::kInput;
   return value.fused ? Whereabouts::kFused : Whereabouts::kComputed;
 }
 

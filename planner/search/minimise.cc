@@ -232,9 +232,12 @@ Minimiser::Minimiser(const Problem& problem) : problem_(problem) {
 const std::vector<Conversion>& Minimiser::ConversionsOf(size_t flow, const End& use) {
   const std::optional<End>& source = problem_.flows()[flow].source;
   const bool own = !source || source->node == use.node;
-  const auto [entry, added] = conversions_.try_emplace(
-      {problem_.flows()[flow].table, source ? source->layouts : nullptr, use.layouts, own});
-  for (size_t c = 0; added && c < use.layouts->size(); ++c) {
+  const LayoutIds none;
+  const auto key =
+      std::tie(problem_.flows()[flow].table, source ? *source->layouts : none, *use.layouts, own);
+  if (const auto known = conversions_.find(key); known != conversions_.end()) return known->second;
+  const auto entry = conversions_.try_emplace(key).first;
+  for (size_t c = 0; c < use.layouts->size(); ++c) {
     const LayoutIds from = own ? LayoutIds{source ? (*source->layouts)[c] : 0} : *source->layouts;
     for (const int layout : from)
       entry->second.push_back(problem_.ConversionOf(flow, layout, (*use.layouts)[c]));

@@ -12,6 +12,7 @@
 // nodes that entangle the graph; elimination then chooses the others to suit those.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <map>
 #include <optional>
@@ -59,9 +60,8 @@ class Minimiser {
   std::vector<int> sizes_;
   std::vector<Scope> scopes_;                 // A table for each node, and then those for pairs.
   std::vector<std::vector<Edge>> edges_;  // For each flow and use.
-  // Edges between nodes that are alike share these.
-  std::map<std::tuple<LayoutTable*, const LayoutIds*, const LayoutIds*, bool>,
-           std::vector<Conversion>>
+  // Edges between the same layouts share these.
+  std::map<std::tuple<LayoutTable*, LayoutIds, LayoutIds, bool>, std::vector<Conversion>, std::less<>>
       conversions_;
   Schedule schedule_;
 };

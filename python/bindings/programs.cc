@@ -115,7 +115,7 @@ void BindDraft(nb::module_& module) {
       .def("recompute", &Draft::Recompute, "first"_a)
       .def("add_seed", &Draft::AddSeed, "output"_a)
       .def("make_bprop", &Draft::MakeBprop, "first"_a, "seeds"_a, "gradients"_a)
-      .def("draws", &Draft::Draws, "first"_a)
+      .def("draws", &Draft::Draws, "first"_a, "only_unseeded"_a)
       .def("draw_from", &Draft::DrawFrom, "key"_a, "first"_a)
       .def(
           "pin_last",
@@ -178,11 +178,6 @@ void BindPrograms(nb::module_& module) {
       .def("given_inputs", &Program::GivenInputs)
       .def("pinned_inputs", &Program::PinnedInputs)
       .def("pinned_outputs", &Program::PinnedOutputs)
-      .def("draws",
-           [](Self self) {
-             return std::ranges::any_of(self.plan().ops(),
-                                        [](const pb::Op& op) { return FindOp(op.type())->draws; });
-           })
       .def("copy_draft", [](Self self) { return self.draft(); })
       .def_prop_ro("predicted_seconds", [](Self self) { return self.plan().predicted_seconds(); })
       .def_prop_ro("bytes_moved", [](Self self) { return BytesTransferred(self.plan()); })

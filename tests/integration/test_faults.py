@@ -1,6 +1,5 @@
 """A job in which something goes wrong ends soon, says why once, and leaves nothing behind."""
 
-import contextlib
 import os
 import re
 import signal
@@ -11,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from job import BLOCK, ONCE_STARTED, PARTITA, PRELUDE
+from job import BLOCK, ONCE_STARTED, PARTITA, PRELUDE, is_running, wait_for
 
 TIMEOUT = 2
 TRAINING = """
@@ -27,19 +26,6 @@ PATIENT_FIRST_HOST = """
     import os
     os.environ["PARTITA_TIMEOUT"] = "600" if rank < 2 else os.environ["PARTITA_TIMEOUT"]
 """
-
-
-def is_running(pid):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
-    return False
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def shared_memory_of(pids):

@@ -125,3 +125,19 @@ def test_paths_stay_text(job):
     job.call("run", folder / ":", "-n", 2, *words)
     np.testing.assert_allclose(np.load(job.folder / ":/y.npy"), X @ W, atol=1e-5)
     assert (folder / "logs/rank-1.log").exists()
+
+
+def test_more_outputs_than_a_process_may_have_open_files(job):
+    outputs = ", ".join(f"float y{i}" for i in range(1100))
+    nodes = "y0 = Neg(x) " + " ".join(f"y{i + 1} = Add(y{i}, x)" for i in range(1099))
+    under = ["sh", "-c", 'ulimit -n 1024 && exec "$@"', "sh"]
+    result = job.run(f"(float x) => ({outputs}) {{ {nodes} }}", 2, {"x": np.float32(1)}, under=under)
+    assert result.outputs == {f"y{i}": i - 1 for i in range(1100)}
+
+
+def test_a_dimension_that_is_a_formula_follows_from_its_names(job):
+    model = """(float[past,2] cache, float[n,2] x, float["past + 2*n"] mask) => (float[] y) {
+        y = Relu(mask) }"""
+    options = ["--random-inputs", "--dim", "past=5"]
+    assert job.run(model, 2, {"x": X[:3, :2]}, options=options).outputs["y"].shape == (11,)
+    assert "--dim n=N" in job.refusal("plan", "model.onnx", "-n", 2, "--dim", "past=5")

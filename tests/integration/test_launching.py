@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from arrays import distinct
-from job import BLOCK, mpirun
+from job import BLOCK, mpirun, parse
 
 
 def test_under_the_users_mpirun(job):
@@ -87,3 +87,42 @@ def test_logs(job):
     assert merged == sorted(merged, key=lambda line: line.split()[0])
     assert {line.split()[2] for line in merged} == {str(rank) for rank in range(16)}
     assert job.call("logs", "logs", "--rank", 5).stdout == log
+
+
+def test_a_hostfile_as_windows_saves_it_with_any_comments(job):
+    text = "// ours\nlocalhost slots=8 user_name=nobody /* all\nof them */\n"
+    (job.folder / "hosts").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    words = ["--hostfile", "hosts", "--mpi-arg=--mca", "--mpi-arg=plm_rsh_agent", "--mpi-arg=false"]
+    assert "on 8 ranks" in job.call("run", *BLOCK, *words).stdout
+
+
+def test_logs_on_a_full_disk_give_one_warning_and_the_run_goes_on(job):
+    (job.folder / "logs").mkdir()
+    for rank in range(8):
+        (job.folder / f"logs/rank-{rank}.log").symlink_to("/dev/full")
+    done = job.call("run", *BLOCK, "-n", 8, "--check", "--log-dir", "logs")
+    assert "check passed" in done.stdout
+    assert re.fullmatch(r"partita: warning: .*No space left.*incomplete\n", done.stderr)
+
+
+def test_control_characters_in_a_name_reach_no_log_terminal_or_file_name(job):
+    model = parse("(float[4] x) => (float[4] y) { y = Relu(x) }")
+    name = "a\nb\x1b[2J"
+    model.graph.node[0].name = model.graph.node[0].output[0] = model.graph.output[0].name = name
+    result = job.run(model, 2, {"x": distinct(4)}, options=["--log-dir", "logs"])
+    log = (job.folder / "logs/rank-0.log").read_text()
+    assert list(result.outputs) == ["a_b_[2J"] and "\x1b" not in log + result.stdout
+    assert r"a\nb\x1b[2J" in log and all(" rank 0 " in line for line in log.splitlines())
+
+
+def test_the_reference_of_a_check_is_fused_only_if_memory_demands_it(job):
+    words = job.arguments("""(float[16384,1] a, float[1,16384] b) => (float[] y) <int64[1] axes = {1}> {
+        p = Mul(a, b)  y = ReduceSum(p, axes) }""")
+    (job.folder / "meminfo").write_text("MemTotal: 500000 kB\nMemAvailable: 500000 kB\n")
+    script = 'mount --bind meminfo /proc/meminfo && exec "$@"'
+    small = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    if subprocess.run([*small, "true"], cwd=job.folder, capture_output=True).returncode != 0:
+        pytest.skip("this user may not make a mount namespace")
+    done = job.call("run", *words, "-n", 2, "--random-inputs", "--check", under=small)
+    assert "check passed" in done.stdout
+    assert "--check fuses its reference, which would otherwise take 1 GiB" in done.stderr

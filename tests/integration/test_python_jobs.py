@@ -48,6 +48,48 @@ def test_each_process_can_pass_its_own_rows(job):
     )
 
 
+def test_all_processes_move_a_tensor_at_the_same_call_and_get_the_same_profile(job):
+    job.python(
+        """
+        on_ranks(3, "auto_parallel")
+        table = np.random.default_rng(0).standard_normal((30_000, 48), np.float32)
+        x = pt.Tensor(table).cumsum(0)
+        step = pt.jit(lambda x, c: ops.one_hot((x @ c.T).argmin(1), 16, 1.0, 0.0).T @ x)
+        seen = []
+        for _ in range(4):
+            with pt.profile(trace="run.json") as profile:
+                step(x, table[:16])
+            seen.append((x.layout.pieces, profile.bytes_received))
+        assert [pieces for pieces, _ in seen] == [(1, 3), (1, 3), (3, 1), (3, 1)]
+        assert seen[-1][1] < seen[0][1] / 100
+        own = seen, str(profile)
+        assert communication.broadcast(own) == own
+        """,
+        3,
+    )
+    assert len({event["pid"] for event in job.read_json("run.json")["traceEvents"]}) == 3
+
+
+def test_broadcast_and_barrier(job):
+    job.python(
+        """
+        import os, time
+        assert communication.broadcast({"seed": rank + 7}) == {"seed": 7}
+        large = communication.broadcast(np.arange(2**20) if rank == 2 else None, root=2)
+        np.testing.assert_array_equal(large, np.arange(2**20))
+        for obj, root, kind in [(lambda: 0, 1, TypeError), (0, 3, ValueError)]:
+            with np.testing.assert_raises(kind):
+                communication.broadcast(obj, root)
+        if rank == 1:
+            time.sleep(0.3)
+            open("late", "w").close()
+        communication.barrier()
+        assert os.path.exists("late")
+        """,
+        3,
+    )
+
+
 def test_a_weight_is_never_whole_in_any_process(job):
     np.lib.format.open_memmap(job.folder / "w.npy", "w+", np.float32, (8192, 8192))[:] = 0.5
     job.python(
@@ -125,6 +167,7 @@ FAULTS = {
         "must depend on the slices alone",
     ),
     "one prints": ("y = Mlp()(X)\nif rank == 0: print(y)", "out of step: rank 0 reads a tensor"),
+    "roots": ("communication.broadcast(0, rank)", "out of step: rank 0 .*broadcast from rank 0"),
     "one exits": (
         "if rank == 2: sys.exit()\nMlp()(X)",
         "rank 2 has come to the end of its program",

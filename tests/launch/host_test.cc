@@ -1,5 +1,8 @@
 #include "launch/host/host.h"
 
+#include <sched.h>
+#include <unistd.h>
+
 #include "collectives/threads.h"
 #include "launch/host/affinity.h"
 #include "launch/host/hostfile.h"
@@ -24,6 +27,30 @@ TEST(HostMemory, IsTheLeastThatTheKernelAndEachCgroupLeave) {
   EXPECT_THAT(MemoryOfHost(root.path()), FieldsAre(5000, 4000));
   root.Write("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "3000\n");
   EXPECT_THAT(MemoryOfHost(root.path()), FieldsAre(3000, 3000));
+}
+
+TEST(UsableCores, AreWithinTheQuotaOfEachCgroup) {
+  const Scratch root;
+  root.Write("proc/self/cgroup", "0::/job/step\n");
+  root.Write("sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+  EXPECT_EQ(UsableCores(root.path()), PhysicalCores());
+  root.Write("sys/fs/cgroup/job/cpu.max", "150000 100000\n");
+  EXPECT_EQ(UsableCores(root.path()), 1);
+
+  root.Write("proc/self/cgroup", "3:cpu,cpuacct:/old\n");
+  root.Write("sys/fs/cgroup/cpu/old/cpu.cfs_period_us", "100000\n");
+  root.Write("sys/fs/cgroup/cpu/old/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(UsableCores(root.path()), PhysicalCores());
+  root.Write("sys/fs/cgroup/cpu/old/cpu.cfs_quota_us", "20000\n");
+  EXPECT_EQ(UsableCores(root.path()), 1);
+}
+
+// No host has CPUs of these numbers, so no job that runs meanwhile is disturbed.
+TEST(Binding, GivesACpuToOneRankOnly) {
+  const int first = 4 * (CPU_SETSIZE + getpid());
+  EXPECT_TRUE(ClaimCpus({first, first + 1}));
+  EXPECT_FALSE(ClaimCpus({first + 2, first + 1}));
+  EXPECT_TRUE(ClaimCpus({first + 2}));
 }
 
 // Two nodes whose four cores each are numbered in turn, with a second hardware thread 8 on.
@@ -55,12 +82,23 @@ TEST(Hostfile, CountsSlotsAsOpenMpiDoes) {
   EXPECT_THAT(ErrorOf([&] { ReadHostfile(scratch.Write("h", "a slots=x")); }), HasSubstr("slots"));
 }
 
+TEST(Hostfile, IsReadAsPeopleWriteAndSaveIt) {
+  const Scratch scratch;
+  for (const char* text :
+       {"\xEF\xBB\xBF" "a slots=2\r\nb slots=3\r\n", "// ours\na slots=2 // small\nb slots = 3",
+        "/* two\nlines */\na slots=2 user_name=me\nme@b slots=3\n", "a cpu=2\nc\nb count=3\n^c"}) {
+    EXPECT_THAT(ReadHostfile(scratch.Write("h", text)),
+                ElementsAre(FieldsAre("a", 2), FieldsAre("b", 3)))
+        << text;
+  }
+}
+
 TEST(Hostfile, IsRefusedWhereMpirunWouldRefuseIt) {
   const Scratch scratch;
   const auto error = [&](const char* text) {
     return ErrorOf([&] { ReadHostfile(scratch.Write("h", text)); });
   };
-  EXPECT_THAT(error("a slots=2\r\n"), HasSubstr("Windows line ends"));
+  EXPECT_THAT(error("a /* slots=2"), HasSubstr("never ends"));
   EXPECT_THAT(error("a slot=2"), HasSubstr("\"slot\" is unknown"));
   EXPECT_THAT(error("a slots=2\na slots=3"), HasSubstr("twice"));
 }

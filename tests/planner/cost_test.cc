@@ -45,6 +45,21 @@ TEST(TransferPrice, IsItsLatencyItsMessagesAndItsBytes) {
   EXPECT_DOUBLE_EQ(SecondsToMove(rows, whole, 2), 10000 + (1000 + 1280) + (200 + 256));
 }
 
+TEST(LoadPrice, IsOnlyForRepeatsAndForShortStretches) {
+  const Machine machine;
+  Value value = {"x", {DType::kFloat32, {4096, 64}}};
+  const auto seconds = [&](const Layout& layout) { return LoadSeconds(machine, value, layout, 4); };
+  const Layout rows = {{MakeCut(4096, {{4, 1}}), {}}};
+  const Layout columns = {{{}, MakeCut(64, {{4, 1}})}};
+  const double of_a_weight = seconds(WholeLayout(2));
+  value.for_one_run = true;
+  EXPECT_EQ(seconds(rows), 0);
+  EXPECT_GT(seconds(columns), 0);
+  EXPECT_GT(of_a_weight, 0);
+  EXPECT_GT(seconds(WholeLayout(2)), 100 * of_a_weight);
+  EXPECT_LT(seconds(WholeLayout(2)), RouteSeconds(machine, value, rows, WholeLayout(2)));
+}
+
 TEST(Plan, SaysWhetherAReductionWorksByHosts) {
   const Graph graph = Parse("(float[8,8] x, float[8,8] w) => (y) { y = MatMul(x, w) }");
   const auto by_hosts = [&](const Machine& machine) {

@@ -1,6 +1,8 @@
 // Redistribution and memory, as they show in a plan.
+#include "planner/lower/arena.h"
 #include "planner/redistribution.h"
 #include "tests/support/harness.h"
+#include "tests/support/random_program.h"
 
 namespace partita {
 namespace {
@@ -67,6 +69,30 @@ TEST(Arena, HoldsOnlyWhatIsAliveTogether) {
       bytes);
   EXPECT_EQ(arena("a = MatMul(x, x) b = MatMul(a, x) c = Add(b, a) y = MatMul(c, x)", 2),
             2 * bytes);
+}
+
+TEST(Arena, GivesEachBlockTheLowestPlaceThatIsFreeForItsLife) {
+  struct Block {
+    int64_t offset, bytes;
+    int first, last;
+  };
+  for (int seed = 0; seed < SeedCount(40); ++seed) {
+    Dice dice(seed);
+    const auto steps = static_cast<int>(dice.Roll(1, 40));
+    Arena arena(steps);
+    std::vector<Block> placed;
+    for (int count = 0; count < 50; ++count) {
+      Block block = {0, dice.Roll(1, 9), static_cast<int>(dice.Roll(0, steps - 1)), 0};
+      block.last = static_cast<int>(dice.Roll(block.first, steps - 1));
+      const auto collides = [&](const Block& other) {
+        return other.first <= block.last && block.first <= other.last &&
+               other.offset < block.offset + block.bytes && block.offset < other.offset + other.bytes;
+      };
+      while (std::ranges::any_of(placed, collides)) ++block.offset;
+      ASSERT_EQ(arena.Place(block.bytes, block.first, block.last), block.offset) << "seed " << seed;
+      placed.push_back(block);
+    }
+  }
 }
 
 TEST(Arena, NeverWritesOverWhatAViewStillReads) {

@@ -8,6 +8,7 @@
 #include "planner/prepare/passes.h"
 #include "planner/search/messages.h"
 #include "planner/show/text.h"
+#include "planner/strategy/resolve.h"
 #include "planner/strategy/strategy_file.h"
 #include "tests/support/harness.h"
 #include "tests/support/random_program.h"
@@ -96,6 +97,56 @@ TEST(Search, EqualsExhaustiveEnumerationWithAndWithoutPins) {
   }
   EXPECT_GT(enumerated, seeds / 2);
   EXPECT_GT(with_transfers, seeds / 4);
+}
+
+// Pins about half of the nodes, each to one of its candidates on one of the meshes.
+std::vector<StrategyEntry> PinsFromCandidates(Dice& dice, const Graph& graph, int ranks) {
+  const Candidates candidates(graph, ranks, /*ranks_per_host=*/0);
+  const Axes mesh = dice.Pick(candidates.meshes());
+  Strategy uncut;
+  for (const Axis& axis : mesh) {
+    uncut.device_matrix.push_back(axis.size);
+    uncut.alias_name.push_back(std::to_string(axis.stride));
+  }
+  std::vector<StrategyEntry> pins;
+  for (size_t n = 0; n < graph.nodes.size(); ++n) {
+    if (dice.OneIn(2)) continue;
+    std::vector<DimStrategy> factors;
+    for (const FactorCut& cut : dice.Pick(candidates.On(mesh, n))) {
+      DimStrategy& factor = factors.emplace_back();
+      for (const Axis& axis : mesh) {
+        const auto spans = [&](const Axis& merged) {
+          return axis.stride >= merged.stride && axis.stride < merged.stride * merged.size;
+        };
+        if (std::ranges::any_of(cut.axes, spans)) factor.axes.push_back(std::to_string(axis.stride));
+      }
+    }
+    pins.push_back({graph.nodes[n].name, uncut});
+    pins.back().strategy.inputs = StrategiesOf(graph.nodes[n].rule.inputs, factors);
+  }
+  return pins;
+}
+
+// This plans whole programs, so it also covers the passes that treat pinned nodes differently.
+TEST(Search, IsNeverPredictedSlowerThanUnderRandomPinsFromItsCandidates) {
+  int slower = 0;
+  const int seeds = SeedCount(300);
+  for (int seed = 0; seed < seeds; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Dice dice(seed);
+    const Graph graph = RandomGraph(dice, static_cast<int>(dice.Roll(1, 12)), 16);
+    PlanOptions options = {.ranks = dice.Pick<int>({2, 3, 4, 6, 8, 16})};
+    if (dice.OneIn(2)) options.machine = RandomMachine(dice);
+    options.machine.ranks_per_host = 0;
+    const pb::Plan automatic = PlanOf(graph, options);
+    options.strategies = PinsFromCandidates(dice, graph, options.ranks);
+    const pb::Plan pinned = PlanOf(graph, options);
+    // A pin gives its neighbours further candidates, which can spare a view a few nanoseconds.
+    EXPECT_LE(automatic.predicted_seconds(), pinned.predicted_seconds() + 1e-8)
+        << PlanTable(automatic) << PlanTable(pinned);
+    slower += pinned.predicted_seconds() > 1.01 * automatic.predicted_seconds() ? 1 : 0;
+  }
+  EXPECT_GT(slower, seeds / 2);
 }
 
 TEST(Search, StaysUnderALimitAndItsBoundHolds) {

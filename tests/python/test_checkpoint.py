@@ -191,3 +191,29 @@ def test_a_cell_may_have_several_optimizers(tmp_path):
     pt.load_checkpoint(tmp_path / "both", second, strict_load=True)
     assert [int(each.global_step) for each in second.optimizers] == [0, 1]
     expect(second.optimizers[1].moment1[0], UP / 10)
+
+
+def test_a_hugging_face_folder_or_its_index_loads(tmp_path):
+    parts = {"up": "model-00001-of-00002.safetensors", "down": "model-00002-of-00002.safetensors"}
+    safetensors.numpy.save_file({"up": -UP}, tmp_path / parts["up"])
+    safetensors.numpy.save_file({"down": DOWN}, tmp_path / parts["down"])
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(json.dumps({"metadata": {"total_size": 816}, "weight_map": parts}))
+    (tmp_path / "small").mkdir()
+    safetensors.numpy.save_file({"up": -UP, "down": DOWN}, tmp_path / "small/model.safetensors")
+    on_ranks(3)
+    for path in tmp_path, index, tmp_path / "small":
+        net = Mlp()
+        pt.load_checkpoint(path, net)
+        expect(net(X), np.maximum(X @ -UP, 0) @ DOWN)
+    (tmp_path / parts["down"]).unlink()
+    with pytest.raises(ValueError, match=parts["down"]):
+        pt.load_checkpoint(tmp_path)
+
+
+@pytest.mark.parametrize("load", [pt.load_checkpoint, pt.load, pt.load_onnx])
+def test_a_git_lfs_pointer_is_called_that(tmp_path, load):
+    path = tmp_path / ("model.onnx" if load is pt.load_onnx else "model.safetensors")
+    path.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n")
+    with pytest.raises(ValueError, match=r"Git LFS pointer.*git lfs pull"):
+        load(path)

@@ -1,10 +1,12 @@
 """Runs the built command in a folder of its own."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +54,19 @@ def mpirun(ranks):
 def parse(text, opset=18):
     header = f'<ir_version: 8, opset_import: ["" : {opset}, "partita" : 1]> graph '
     return onnx.parser.parse_model(header + text)
+
+
+def is_running(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    return False
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 @dataclass

@@ -108,7 +108,18 @@ class GraphMaker {
   // Operators that read an element's neighbours along an axis, which is not empty.
   ValueId AmongNeighbours(ValueId x, const Shape& shape, int64_t axis) {
     const int64_t size = shape[axis];
-    switch (dice_.Roll(0, 3)) {
+    switch (dice_.Roll(0, 4)) {
+      case 4: {
+        std::vector<ValueId> parts;
+        for (int64_t count = dice_.Roll(2, 3); count > 0; --count) {
+          const int64_t start = dice_.Roll(0, size - 1);
+          parts.push_back(Apply("Slice", {x},
+                                {{"axes", Shape{axis}},
+                                 {"starts", Shape{start}},
+                                 {"ends", Shape{dice_.Roll(start, size)}}}));
+        }
+        return Apply("Concat", parts, {{"axis", axis}});
+      }
       case 0:
         return Apply(
             "CumSum", {x},

@@ -73,11 +73,11 @@ class Compiled:
             trace.draft.add_output(value, trace.captured_as[key])
             self._updated.append((places[key], parameter))
         self._key_place = trace.key_place
+        self.repeats_draws = trace.repeats_draws and trace.draft.draws(0, only_unseeded=False)
         looping = function if subject.may_loop else None
         tensors = arguments + trace.captured
         self.layouts = Layouts(trace.draft, target, tensors, len(arguments), looping)
         self.is_large = self.program.peak_memory_bytes > _SMALL_BYTES
-        self.repeats_draws = trace.repeats_draws and self.program.draws()
         self.validity = trace.validity
         self.decided = tuple(trace.decided.items())
         self.weak_results = [result._weak for result in results]

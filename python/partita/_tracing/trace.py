@@ -102,7 +102,7 @@ class Trace:
 
     def draw_anew(self, first_node: int) -> None:
         """Gives each run its own random numbers, in the nodes from that one on that lack a seed."""
-        if not self.draft.draws(first_node):
+        if not self.draft.draws(first_node, only_unseeded=True):
             return
         if self.key_place is None:
             self.key_place = len(self._inputs)

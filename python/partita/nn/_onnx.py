@@ -83,7 +83,7 @@ class OnnxModel(Cell):
         )
         if trace.draws_anew:
             trace.draw_anew(first_node)
-        elif trace.draft.draws(first_node):
+        elif trace.draft.draws(first_node, only_unseeded=True):
             trace.repeats_draws = True
         outputs = tuple(Tensor._of(trace.symbol(value)) for value in values)
         return outputs[0] if len(outputs) == 1 else outputs

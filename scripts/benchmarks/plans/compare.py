@@ -26,9 +26,13 @@ def bytes_of_a_step(name: str, ranks: int, expert: Expert) -> int:
     return profile.bytes_received
 
 
-def _traffic(name: str, ranks: int) -> str:
+def least_bytes_of_expert(name: str, ranks: int) -> int:
     grids = [grid for grid in GRIDS[ranks] if len(grid) <= DIMS_OF_GRID.get(name, 1)]
-    expert = min(bytes_of_a_step(name, ranks, Expert(True, grid)) for grid in grids)
+    return min(bytes_of_a_step(name, ranks, Expert(True, grid)) for grid in grids)
+
+
+def _traffic(name: str, ranks: int) -> str:
+    expert = least_bytes_of_expert(name, ranks)
     automatic = bytes_of_a_step(name, ranks, Expert(False))
     return f"{automatic / 1e3:,.0f} / {expert / 1e3:,.0f}"
 
