@@ -21,6 +21,15 @@ void CopyElements(const std::byte* from, int64_t from_stride, std::byte* to, int
   for (int64_t i = 0; i < count; ++i) target[i * to_stride] = source[i * from_stride];
 }
 
+// For more than 2 KiB, glibc may use `rep movsb`. On AMD's Zen that is three times slower
+// if the target is a few bytes ahead of the source within their pages, as in a shifted row.
+void CopyBytes(const std::byte* from, std::byte* to, int64_t bytes) {
+  const uintptr_t ahead = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % 4096;
+  const int64_t piece = ahead > 0 && ahead < 64 ? 2048 : bytes;
+  for (int64_t done = 0; done < bytes; done += piece)
+    std::memcpy(to + done, from + done, std::min(piece, bytes - done));
+}
+
 }  // namespace
 
 Window DenseWindow(const Shape& shape) {
@@ -64,7 +73,7 @@ View Crop(const View& view, const Box& box) {
 void CopyRow(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
              int64_t count, int64_t element_size) {
   if (from_stride == 1 && to_stride == 1) {
-    std::memcpy(to, from, count * element_size);
+    CopyBytes(from, to, count * element_size);
   } else if (element_size == 1) {
     CopyElements<uint8_t>(from, from_stride, to, to_stride, count);
   } else if (element_size == 2) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <type_traits>
 
 #include "engine/kernels/kernel.h"
@@ -56,21 +57,29 @@ struct Reducer {
     }
   }
 
+  // Combines the upper half of the first 2 * Half ways into the lower, and so on down to one.
+  template <int64_t Half>
+  HWY_INLINE static Total Fold(std::span<Total> ways) {
+#pragma omp simd
+    for (int64_t w = 0; w < Half; ++w) ways[w] = Combine<R, Total>(ways[w], ways[w + Half]);
+    if constexpr (Half > 1) return Fold<Half / 2>(ways);
+    return ways[0];
+  }
+
   HWY_NOINLINE static Total ReduceRow(const T* x, int64_t count) {
     constexpr int64_t kWays = 16;
+    const int64_t whole = count / kWays * kWays;
     Total total = Neutral<R, Total>();
-    std::array<Total, kWays> ways{};
-    ways.fill(total);
-    int64_t i = 0;
-    for (; i + kWays <= count; i += kWays) {
+    for (int64_t i = whole; i < count; ++i) total = Combine<R, Total>(total, x[i]);
+    if (whole == 0) return total;
+    std::array<Total, kWays> ways;  // NOLINT(*-member-init): the first elements fill it.
+#pragma omp simd
+    for (int64_t w = 0; w < kWays; ++w) ways[w] = x[w];
+    for (int64_t i = kWays; i < whole; i += kWays) {
 #pragma omp simd
       for (int64_t w = 0; w < kWays; ++w) ways[w] = Combine<R, Total>(ways[w], x[i + w]);
     }
-    for (; i < count; ++i) total = Combine<R, Total>(total, x[i]);
-    for (int64_t half = kWays / 2; half > 0; half /= 2) {
-      for (int64_t w = 0; w < half; ++w) ways[w] = Combine<R, Total>(ways[w], ways[w + half]);
-    }
-    return Combine<R, Total>(total, ways[0]);
+    return Combine<R, Total>(total, Fold<kWays / 2>(ways));
   }
 
   // Where the reduced elements are consecutive: one output at a time.
@@ -80,9 +89,14 @@ struct Reducer {
     auto* totals = reinterpret_cast<Total*>(running.totals);
     loops.kept.ForEachElement([&](const RowWalk::Offsets& at) {
       Total total = running.first ? Neutral<R, Total>() : totals[at[1]];
-      loops.reduced.ForEach([&](const RowWalk::Offsets& row) {
+      const auto add = [&](const RowWalk::Offsets& row) {
         total = Combine<R, Total>(total, ReduceRow(x + at[0] + row[0], loops.reduced.length()));
-      });
+      };
+      if (loops.reduced.loops().empty()) {
+        add({});  // Setting up a walk would take longer than a short row does.
+      } else {
+        loops.reduced.ForEach(add);
+      }
       if (running.last) {
         reinterpret_cast<T*>(output)[at[1]] = Finish(total, loops);
       } else {

@@ -9,6 +9,8 @@ namespace {
 double OpsPerElement(const OpDef& op, DType dtype) {
   constexpr double kCheapestFunction = 10;
   constexpr double kSlownessOfLibm = 8;
+  constexpr double kOpsForABool = 16;  // It is narrowed or widened to the other operands' lanes.
+  if (dtype == DType::kBool) return std::max(op.ops_per_element, kOpsForABool);
   if (SizeOf(dtype) <= 4) return op.ops_per_element;
   const bool function = op.tiling == Tiling::kPointwise && op.ops_per_element >= kCheapestFunction;
   return op.ops_per_element * (function ? kSlownessOfLibm : 2);
@@ -72,7 +74,9 @@ Work WorkOf(const OpDef& op, const Types& inputs, const Types& outputs,
   } else if (op.tiling == Tiling::kRows) {
     TensorType kept = inputs[0];
     for (const int64_t axis : IntsAttribute(attributes, "axes", Shape())) kept.shape[axis] = 1;
-    work.vector_ops += 2 * kOpsToStartARow * Rows(inputs[0].shape, {kept});
+    // A row that is reduced to one number also has its vector's lanes combined.
+    const bool along_rows = !kept.shape.empty() && kept.shape.back() != inputs[0].shape.back();
+    work.vector_ops += (along_rows ? 6 : 1) * kOpsToStartARow * Rows(inputs[0].shape, {kept});
   }
   if (op.work != nullptr) op.work(inputs, outputs, attributes, work);
   return work;

@@ -44,7 +44,9 @@ void MatMulWork(const Types& inputs, const Types& outputs, const Attributes& /*a
                 Work& work) {
   const int64_t k = inputs[0].shape.back();
   const double slowness = inputs[0].dtype == DType::kFloat32 ? 1 : 6;
-  work.vector_ops = 0;
+  constexpr double kOpsToStartARow = 250;  // In Eigen, where it shows if rows are short.
+  const double rows = static_cast<double>(NumElements(inputs[0].shape)) / std::max(static_cast<double>(k), 1.0);
+  work.vector_ops = slowness == 1 ? 0 : kOpsToStartARow * rows;
   work.matrix_flops =
       2 * slowness * static_cast<double>(NumElements(outputs[0].shape)) * static_cast<double>(k);
   if (NumElements(inputs[0].shape) > k && NumElements(inputs[1].shape) > k) {

@@ -60,7 +60,7 @@ struct Probe {
   std::vector<double> times;
 };
 
-// The memory's rate comes from 64 MiB of weights, which is more than a core's share of any cache.
+// The memory's rate comes from 128 MiB of weights, which is more than a core's share of any cache.
 // Packing is measured on a weight that stays cached, or the time to fetch it would hide that.
 std::vector<Probe> Probes() {
   const Shape cached = {256, 512};
@@ -68,7 +68,7 @@ std::vector<Probe> Probes() {
   return {{&Machine::kernel_seconds, Chain("Relu", 256, {8})},
           {&Machine::cache_bytes_per_second, Chain("Relu", 128, cached)},
           {&Machine::vector_ops_per_second, Chain("Erf", 64, cached)},
-          {&Machine::memory_bytes_per_second, Chain("MatMul", 16, {1, 1024}, weight)},
+          {&Machine::memory_bytes_per_second, Chain("MatMul", 32, {1, 1024}, weight)},
           {&Machine::packing_bytes_per_second, Chain("MatMul", 128, {16, 256}, {256, 256}, true)},
           {&Machine::matrix_flops_per_second, Chain("MatMul", 4, {512, 1024}, weight)}};
 }

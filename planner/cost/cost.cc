@@ -131,9 +131,9 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
   }
   // Each jump into a table that no cache holds waits for memory, as long as this many bytes take.
   // But many jumps meet lines that earlier ones have fetched.
-  constexpr double kBytesOfAMiss = 1024;
+  constexpr double kBytesOfAMiss = 2048;
   const double uncached = std::max(work.table_bytes - machine.cache_bytes, 0.0);
-  seconds += std::min(work.lookups * kBytesOfAMiss, 3 * uncached) / machine.memory_bytes_per_second;
+  seconds += std::min(work.lookups * kBytesOfAMiss, 5 * uncached) / machine.memory_bytes_per_second;
   return seconds + multiplying;
 }
 

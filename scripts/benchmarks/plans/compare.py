@@ -37,13 +37,20 @@ def _traffic(name: str, ranks: int) -> str:
     return f"{automatic / 1e3:,.0f} / {expert / 1e3:,.0f}"
 
 
+def _round(name: str, machine: Path) -> dict[str, float]:
+    """Each job has a calibration just before it, since the machine's speed drifts."""
+    call(["calibrate", "-n", 2, "--output", machine])
+    job = [sys.executable, "-m", "benchmarks.plans.job", name, machine]
+    figures: dict[str, float] = json.loads(
+        subprocess.check_output([PARTITA, "launch", "-n", "2", "--", *job])
+    )
+    return figures
+
+
 def _rows(folder: Path) -> Iterator[list[str]]:
-    """Each round has its own calibration, since the machine's speed drifts."""
-    machine, rounds = folder / "machine.json", []
-    job = [sys.executable, "-m", "benchmarks.plans.job", machine]
-    for _ in range(ROUNDS):
-        call(["calibrate", "-n", 2, "--output", machine])
-        rounds.append(json.loads(subprocess.check_output([PARTITA, "launch", "-n", "2", "--", *job])))
+    rounds = [
+        {name: _round(name, folder / "machine.json") for name in PROGRAMS} for _ in range(ROUNDS)
+    ]
     for name in PROGRAMS:
         figures = [each[name] for each in rounds]
         yield [

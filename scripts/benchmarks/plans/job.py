@@ -1,4 +1,4 @@
-"""The job of compare.py, on 2 ranks: prints each program's seconds, and the prediction."""
+"""The job of compare.py, on 2 ranks: prints one program's seconds, and the prediction."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from statistics import median
 import partita as pt
 from partita import communication
 
-from benchmarks.plans.programs import PROGRAMS, Expert, Step, start
+from benchmarks.plans.programs import Expert, Step, start
 
 TURNS = 15
 
@@ -36,6 +36,6 @@ def _measure(name: str, machine_file: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    figures = {name: _measure(name, sys.argv[1]) for name in sys.argv[2:] or PROGRAMS}
+    figures = _measure(*sys.argv[1:])
     if communication.get_rank() == 0:
         print(json.dumps(figures))

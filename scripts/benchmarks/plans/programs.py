@@ -98,7 +98,7 @@ def k_means(expert: Expert, rows: int = 200_000) -> Step:
     return _loop(body, _random(16, 64), fixed=(_random(rows, 64),))
 
 
-def conjugate_gradients(expert: Expert, size: int = 4096) -> Step:
+def conjugate_gradients(expert: Expert, size: int = 6144) -> Step:
     """On a dense matrix. Each rank has some of its rows, and of each vector."""
 
     def block(at: tuple[slice, ...]) -> Any:
