@@ -23,7 +23,7 @@ def test_the_readme_shows_the_plan_of_its_example(capsys):
     code, plan = re.findall(
         r"```(?:python|text)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
     )
-    exec(code, {})
+    exec(compile(code, "net.py", "exec"), {})
     assert capsys.readouterr().out.startswith(plan)
 
 
