@@ -84,6 +84,8 @@ std::map<std::string, std::string> MpiDefaults(const LaunchRequest& request, boo
     // which takes 200 ms.
     variables["OMPI_MCA_plm_rsh_agent"] = "false";
     variables["OMPI_MCA_pml"] = "ob1";
+    // Version 5 would ask the kernel for routes to the host itself, and warn if it finds none.
+    variables["OMPI_MCA_reachable"] = "weighted";
   }
   return variables;
 }

@@ -40,7 +40,8 @@ class Hosts:
             *("ip", "netns", "exec", self.names[0], "unshare", "--uts"),
             *("sh", "-c", 'hostname "$0" && exec "$@"', self.names[0]),
             # The hosts have fewer cores between them than they have slots.
-            *("env", f"OMPI_MCA_plm_rsh_agent={agent}", "OMPI_MCA_mpi_yield_when_idle=1"),
+            *("env", "OMPI_MCA_mpi_yield_when_idle=1"),
+            *(f"OMPI_MCA_plm_rsh_agent={agent}", f"PRTE_MCA_plm_ssh_agent={agent}"),  # 4.1 and 5.
         ]
 
     def cap(self, rate: str) -> None:
