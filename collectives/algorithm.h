@@ -34,8 +34,8 @@ struct Hop {
 // What a hop asks of its busiest rank.
 struct Effort {
   double bytes_received = 0;  // Or sent, if that is more.
-  double bytes_handled = 0;  // Those that the rank itself copies or adds.
-  double peers = 0;          // It exchanges a message with each, in each round. 0 if nothing moves.
+  double bytes_handled = 0;   // Those that the rank itself copies or adds.
+  double peers = 0;  // It exchanges a message with each, in each round. 0 if nothing moves.
   double rounds = 1;
 };
 

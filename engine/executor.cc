@@ -29,24 +29,20 @@ Executor::Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& opt
       comm_(comm),
       shards_(ShardsOf(plan_, comm.rank())),
       log_(options.logger, plan_, shards_, comm.rank()),
-      arena_(Allocate(plan_.arena_bytes())),
-      buffers_(shards_.size()),
+      arena_(options.arena ? options.arena : std::make_shared<SharedArena>()),
       memory_bytes_(plan_.arena_bytes()) {
   if (plan_.ranks() != comm.size()) {
     throw InputError("the plan is for {} ranks, but there are {}", plan_.ranks(), comm.size());
   }
   log_.Layouts();
+  if (arena_->bytes < plan_.arena_bytes())
+    *arena_ = {Allocate(plan_.arena_bytes()), plan_.arena_bytes()};
+  buffers_ = options.weights->Load(plan_, shards_);
   for (int t = 0; t < plan_.tensors_size(); ++t) {
     const pb::Tensor& tensor = plan_.tensors(t);
     const Shard& shard = shards_[t];
-    if (tensor.storage() == pb::Tensor::arena) {
-      buffers_[t] = Buffer(arena_, arena_.get() + tensor.arena_offset());
-    } else if (tensor.storage() == pb::Tensor::constant) {
-      buffers_[t] = options.constants->Load(tensor, shard);
-    } else if (tensor.storage() == pb::Tensor::output ||
-               tensor.storage() == pb::Tensor::overwrite) {
+    if (tensor.storage() == pb::Tensor::output || tensor.storage() == pb::Tensor::overwrite)
       results_.push_back(t);
-    }
     if (IsResident(tensor)) memory_bytes_ += shard.bytes();
   }
   for (int s = 0; s < plan_.steps_size(); ++s) {
@@ -89,14 +85,22 @@ std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs,
   Begin(inputs);
   for (int step = 0; step < plan_.steps_size(); ++step) {
     comm_.Poll();
-    if (step == first_overwrite_) {
-      comm_.defer_interrupt(true);
-      if (!AllEqual(comm_, failure_ ? 1 : 0) || failure_) break;
-    }
+    if (step == first_overwrite_ && !AllCanOverwrite()) break;
     RunStep(step);
     if (after_step) after_step(step);
   }
   return End();
+}
+
+// No rank has failed so far, and none will in the step that first overwrites an input.
+bool Executor::AllCanOverwrite() {
+  const pb::Step& step = plan_.steps(first_overwrite_);
+  if (step.kind() == pb::Step::kernel && FindOp(plan_.ops(step.index()).type())->patches) {
+    SetArguments(first_overwrite_);
+    RunKernel(first_overwrite_, {.only_checks = true});
+  }
+  comm_.defer_interrupt(true);
+  return AllEqual(comm_, failure_ ? 1 : 0) && !failure_;
 }
 
 void Executor::Begin(std::span<const ShardedTensor> inputs) {
@@ -111,7 +115,9 @@ void Executor::Begin(std::span<const ShardedTensor> inputs) {
                        ToString(inputs[i].type), ToString(inputs[i].layout), ToString(shard.type),
                        ToString(shard.layout));
     }
-    buffers_[port.tensor()] = inputs[i].buffer;
+    buffers_[port.tensor()] = inputs[i].packing == shard.packing
+                                  ? inputs[i].buffer
+                                  : Repacked(inputs[i], shard.packing).buffer;
   }
   for (const int t : results_) {
     if (plan_.tensors(t).storage() == pb::Tensor::overwrite) {
@@ -123,24 +129,35 @@ void Executor::Begin(std::span<const ShardedTensor> inputs) {
   failure_ = nullptr;
 }
 
+std::byte* Executor::MemoryOf(int base) const {
+  const pb::Tensor& tensor = plan_.tensors(base);
+  return tensor.storage() == pb::Tensor::arena ? arena_->memory.get() + tensor.arena_offset()
+                                               : buffers_[base].get();
+}
+
 View Executor::ViewOf(int tensor) const {
   const Shard& shard = shards_[tensor];
-  return {shard.type.dtype, buffers_[shard.base].get(), shard.window};
+  return {shard.type.dtype, MemoryOf(shard.base), shard.window};
 }
 
 ShardedTensor Executor::CopyOf(int tensor) const {
   const Shard& shard = shards_[tensor];
+  if (!shard.packing.empty())
+    return Repacked({shard.type, shard.layout, shard.box, buffers_[shard.base], shard.packing}, "");
   return {shard.type, shard.layout, shard.box, DenseCopy(ViewOf(tensor)).buffer()};
+}
+
+void Executor::SetArguments(int step) {
+  arguments_.clear();
+  for (const int t : kernels_[step].operands) {
+    const Shard& shard = shards_[t];
+    arguments_.push_back(MemoryOf(shard.base) + (shard.window.offset * SizeOf(shard.type.dtype)));
+  }
 }
 
 void Executor::RunStep(int step) {
   if (kernels_[step].kernel) {
-    arguments_.clear();
-    for (const int t : kernels_[step].operands) {
-      const Shard& shard = shards_[t];
-      arguments_.push_back(buffers_[shard.base].get() +
-                           (shard.window.offset * SizeOf(shard.type.dtype)));
-    }
+    SetArguments(step);
     if (plan_.steps(step).kind() == pb::Step::transfer) {
       RunTransfer(step);
     } else {
@@ -154,15 +171,17 @@ void Executor::LogValues(int step) const {
   const auto [first, last] = StepsRunWith(plan_, step);
   for (int s = first; s <= last && step == last; ++s) {
     const int output = plan_.steps(s).outputs(0);
-    if (!IsFused(plan_, output)) log_.Values(plan_.steps(s), output, ViewOf(output));
+    if (!IsFused(plan_, output))
+      log_.Values(plan_.steps(s), output,
+                  shards_[output].packing.empty() ? ViewOf(output) : CopyOf(output).view());
   }
 }
 
-void Executor::RunKernel(int step) {
+void Executor::RunKernel(int step, const KernelContext& context) {
   const pb::Step& current = plan_.steps(step);
   std::exception_ptr failure;
   try {
-    kernels_[step].kernel(arguments_, {});
+    kernels_[step].kernel(arguments_, context);
     return;
   } catch (const Interrupted&) {
     throw;
@@ -173,10 +192,11 @@ void Executor::RunKernel(int step) {
         fmt::format("{}{}: {}", Describe(plan_, current), LastSteps(plan_, step), error.what())));
   }
   if (!failure_) failure_ = failure;
+  if (context.only_checks) return;
   // Zeros are unlikely to raise a second error, on a peer, that would hide this one.
   for (int s = StepsRunWith(plan_, step).first; s <= step; ++s) {
     for (const int t : plan_.steps(s).outputs()) {
-      if (buffers_[t]) std::memset(buffers_[t].get(), 0, shards_[t].bytes());
+      if (std::byte* memory = MemoryOf(t)) std::memset(memory, 0, shards_[t].bytes());
     }
   }
 }

@@ -14,17 +14,25 @@
 #include "engine/kernels/kernel.h"
 #include "engine/step_kernel.h"
 #include "engine/step_log.h"
-#include "engine/store/constant_cache.h"
 #include "engine/store/sharded_tensor.h"
+#include "engine/store/weight_store.h"
 #include "proto/plan.pb.h"
 #include "proto/shard.h"
 
 namespace partita {
 
+// The memory of intermediates. Executors that never run at the same time can share one, which is
+// as large as the largest of them has needed.
+struct SharedArena {
+  Buffer memory;
+  int64_t bytes = -1;
+};
+
 struct ExecutorOptions {
   int threads = 1;
   std::shared_ptr<spdlog::logger> logger;
-  std::shared_ptr<ConstantCache> constants = std::make_shared<ConstantCache>();
+  std::shared_ptr<WeightStore> weights = std::make_shared<WeightStore>();
+  std::shared_ptr<SharedArena> arena;  // Null for one of its own.
   std::shared_ptr<const Callbacks> callbacks;
 };
 
@@ -64,16 +72,19 @@ class Executor {
  private:
   StepKernel Prepare(int step, const ExecutorOptions& options) const;
   View ViewOf(int tensor) const;
+  std::byte* MemoryOf(int base) const;
+  void SetArguments(int step);
   void LogValues(int step) const;
-  void RunKernel(int step);
+  void RunKernel(int step, const KernelContext& context = {});
+  bool AllCanOverwrite();
   void RunTransfer(int step);
 
   pb::Plan plan_;
   Communicator& comm_;
   std::vector<Shard> shards_;
   StepLog log_;
-  Buffer arena_;
-  std::vector<Buffer> buffers_;  // For each tensor but the aliases.
+  std::shared_ptr<SharedArena> arena_;
+  std::vector<Buffer> buffers_;  // For each tensor but the aliases and the intermediates.
   // For each step. A view and a slice have none, and a fusion has one at its last step.
   std::vector<StepKernel> kernels_;
   std::vector<int> results_;  // The tensors whose memory goes to the caller.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "engine/kernels/packing.h"
 #include "engine/tiles/tiled_kernel.h"
 #include "proto/codec.h"
 
@@ -13,7 +14,7 @@ KernelSpec SpecOf(const pb::Plan& plan, const std::vector<Shard>& shards, const 
   KernelSpec spec = {.op = op.type(), .attributes = AttributesOf(op)};
   const auto operand = [&](int tensor) {
     const Shard& shard = shards[tensor];
-    if (shard.packed) return PackedOperand(shard.type, shard.box);
+    if (!shard.packing.empty()) return PackedOperand(shard.packing, shard.type, shard.box);
     return Operand{shard.type, shard.box, shard.window.strides};
   };
   for (const int input : step.inputs()) spec.inputs.push_back(operand(input));

@@ -1,5 +1,5 @@
-// Weights as Hugging Face's libraries save them: a folder with one safetensors file, or with several
-// and an index that says which has each tensor.
+// Weights as Hugging Face's libraries save them: a folder with one safetensors file, or with
+// several and an index that says which has each tensor.
 #pragma once
 
 #include <filesystem>

@@ -17,12 +17,16 @@ struct Value {
   TensorType type;
   std::optional<Source> constant;
   bool input = false;
-  bool fused = false;     // Only the fusion that computes it reads it.
-  bool can_wait = false;  // It is an intermediate that only the updates of weights need.
-  bool strided = false;   // It is a view whose elements do not follow each other in memory.
+  bool fused = false;         // Only the fusion that computes it reads it.
+  bool can_wait = false;      // It is an intermediate that only the updates of weights need.
+  bool strided = false;       // It is a view whose elements do not follow each other in memory.
   bool views_loaded = false;  // It is a view of an input or a constant.
   // It is an input that is read, made or moved for what may be a single run, unlike a weight.
   bool for_one_run = false;
+  // It is an input that stays the same for many runs, as a Parameter does outside training, or a
+  // view of one. Like a constant, it can be packed.
+  bool steady = false;
+  std::optional<Layout> held;  // For a constant: how the ranks have it already, for other plans.
 
   bool loaded() const { return input || constant; }  // No node computes it.
 };
@@ -77,8 +81,10 @@ struct Node {
   std::optional<Lead> lead;
   std::optional<Update> update;
 
-  std::string source;   // The line of the user's program that called it, if there is one.
-  bool copies = false;  // It is a view, but its input or its output has to be copied.
+  // Strategies speak of only so many of its inputs. A rewrite has added the others.
+  size_t named_inputs = kAnyNumber;
+  std::string source;           // The line of the user's program that called it, if there is one.
+  bool copies = false;          // It is a view, but its input or its output has to be copied.
   std::vector<Reread> rereads;  // Empty, or for each input.
   // Wider reaches than the rule's, which take in those of the inputs' other readers. One exchange
   // of halos then serves them all.

@@ -7,6 +7,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -31,6 +32,8 @@ struct MemoryLimit {
   std::string setting = "--memory-limit";  // What the user would change to raise it.
 };
 
+class Precedents;
+
 struct PlanOptions {
   int ranks = 1;
   Mode mode = Mode::kAutoParallel;
@@ -43,6 +46,7 @@ struct PlanOptions {
   FusionOptions fusion;
   bool parallel_optimizer = false;    // Ranks that repeat a weight share its update and its state.
   std::vector<std::string> warnings;  // About the options themselves. The plan repeats them.
+  std::shared_ptr<const Precedents> precedents;  // Null for a plan that stands alone.
 
   // The ranks over which operators are cut. In stand_alone, each computes everything.
   int cutting_ranks() const { return mode == Mode::kStandAlone ? 1 : ranks; }

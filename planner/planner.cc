@@ -1,6 +1,7 @@
 #include "planner/planner.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "graph/passes/gradient.h"
@@ -21,19 +22,36 @@ struct Planner::Attempt {
     Prepare(work);
     graph = std::move(work.graph);
     record = std::move(work.record);
-    machine = WithDrift(options.machine, graph, options.ranks);
+    const std::vector<double> kernels = UncutSeconds(options.machine, graph);
+    machine = WithDrift(options.machine, kernels, options.ranks);
     if (options.mode == Mode::kAutoParallel) {
-      search = std::make_unique<Search>(
-          graph, SearchOptions{options.ranks, machine, options.memory_limit.bytes,
-                               options.search_mode == SearchMode::kShardingPropagation});
-    }
-    placements = search ? search->best().placements : PlaceByBatch(graph, options.cutting_ranks());
-    plan = Lower(graph, placements, options.ranks, machine);
-    if (search) {
-      plan.set_optimality_gap(search->gap());
-      plan.set_some_cuts_untried(search->some_untried());
+      PlaceAutomatically(options, std::reduce(kernels.begin(), kernels.end()));
+    } else {
+      placements = PlaceByBatch(graph, options.cutting_ranks());
+      plan = Lower(graph, placements, options.ranks, machine);
     }
     plan.mutable_warnings()->Add(work.warnings.begin(), work.warnings.end());
+  }
+
+  // As an earlier plan for a similar shape if that fits, and else by a search.
+  void PlaceAutomatically(const PlanOptions& options, double work) {
+    const std::optional<uint64_t> outline = options.precedents ? OutlineOf(graph) : std::nullopt;
+    if (const Precedent* like = outline ? options.precedents->Like(*outline, work) : nullptr) {
+      placements = PlaceLike(graph, *like);
+      plan = Lower(graph, placements, options.ranks, machine);
+      plan.set_follows_precedent(true);
+      if (plan.peak_memory_bytes() <= options.memory_limit.bytes) return;
+    }
+    if (options.precedents) options.precedents->MarkHeld(graph);
+    search = std::make_unique<Search>(
+        graph, SearchOptions{options.ranks, machine, options.memory_limit.bytes,
+                             options.search_mode == SearchMode::kShardingPropagation});
+    placements = search->best().placements;
+    plan = Lower(graph, placements, options.ranks, machine);
+    plan.set_optimality_gap(search->gap());
+    plan.set_some_cuts_untried(search->some_untried());
+    if (outline && !search->limited())
+      precedent = std::make_shared<Precedent>(PrecedentOf(*outline, work, graph, placements));
   }
 
   // Less is better: of those that fit the faster, and of the others the smaller.
@@ -47,6 +65,7 @@ struct Planner::Attempt {
   std::unique_ptr<Search> search;
   std::vector<Placement> placements;
   pb::Plan plan;
+  std::shared_ptr<const Precedent> precedent;
 };
 
 Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
@@ -67,7 +86,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
     if (recomputing->Rank(limit) < best_->Rank(limit)) best_ = std::move(recomputing);
   }
   options_.machine = best_->machine;
-  MarkPacked(best_->plan);
+  MarkPacked(best_->graph, best_->plan);
   const std::string mode(Name(options_.mode));
   best_->plan.set_mode(mode);
   if (ignores) {
@@ -80,6 +99,10 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
 Planner::~Planner() = default;
 
 const pb::Plan& Planner::plan() const { return best_->plan; }
+
+std::shared_ptr<const Precedent> Planner::precedent() const { return best_->precedent; }
+
+pb::Plan Planner::TakePlan() && { return std::move(best_->plan); }
 
 void Planner::CheckMemory() {
   const MemoryLimit& limit = options_.memory_limit;
@@ -106,7 +129,7 @@ std::string Planner::Explain(const std::string& name) const {
 }
 
 pb::Plan MakePlan(Graph graph, const PlanOptions& options, const Evaluator& evaluator) {
-  return Planner(std::move(graph), options, evaluator).plan();
+  return Planner(std::move(graph), options, evaluator).TakePlan();
 }
 
 }  // namespace partita

@@ -11,6 +11,7 @@
 #include "graph/graph.h"
 #include "graph/passes/simplify.h"
 #include "planner/options.h"
+#include "planner/precedents.h"
 #include "planner/strategy/record.h"
 #include "proto/plan.pb.h"
 
@@ -28,6 +29,9 @@ class Planner {
   ~Planner();
 
   const pb::Plan& plan() const;
+  pb::Plan TakePlan() &&;
+  // What later plans can follow, if there are precedents and this one has searched. Else null.
+  std::shared_ptr<const Precedent> precedent() const;
   const PlanOptions& options() const { return options_; }
 
   // Strategies that pin every operator as it is in this plan.

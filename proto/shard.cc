@@ -11,7 +11,7 @@ std::vector<Shard> ShardsOf(const pb::Plan& plan, int rank) {
     Shard& shard = shards.emplace_back(Shard{TypeOf(plan.tensors(t)), LayoutOf(plan.tensors(t))});
     shard.box = BoxOf(shard.type.shape, shard.layout, rank);
     shard.base = BaseOf(plan, t);
-    shard.packed = plan.tensors(t).packed();
+    shard.packing = plan.tensors(t).packing();
     shard.window = DenseWindow(shard.box.shape);
   }
   for (const pb::Step& step : plan.steps()) {

@@ -15,7 +15,7 @@ struct Shard {
   Box box;
   int base = 0;  // The tensor whose memory it is in.
   Window window;
-  bool packed = false;  // It lies in panels.
+  std::string packing;  // Empty, or as in graph/define/packings.h.
 
   int64_t bytes() const { return NumElements(box.shape) * SizeOf(type.dtype); }
 };

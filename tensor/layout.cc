@@ -99,13 +99,18 @@ Shape LargestShard(const Shape& shape, const Layout& layout) {
     const Cut& cut = layout.dims[d];
     const int64_t size = cut.halo ? cut.halo->size : shape[d];
     largest[d] = size - PieceStart(size, cut, CountOf(cut.axes) - 1);
-    if (cut.halo) largest[d] = std::min({Extent(*cut.halo, largest[d]), shape[d], cut.halo->within.size()});
+    if (cut.halo)
+      largest[d] = std::min({Extent(*cut.halo, largest[d]), shape[d], cut.halo->within.size()});
   }
   return largest;
 }
 
 int64_t LargestShardBytes(const TensorType& type, const Layout& layout) {
   return NumElements(LargestShard(type.shape, layout)) * SizeOf(type.dtype);
+}
+
+bool IsFiner(const TensorType& type, const Layout& layout, const Layout& other) {
+  return 4 * LargestShardBytes(type, layout) <= 3 * LargestShardBytes(type, other);
 }
 
 std::string FormatPieces(const Shape& pieces) {

@@ -84,6 +84,8 @@ Box BoxOf(const Shape& shape, const Layout& layout, int rank);
 // With a halo, this is a bound.
 Shape LargestShard(const Shape& shape, const Layout& layout);
 int64_t LargestShardBytes(const TensorType& type, const Layout& layout);
+// Whether the largest shard is at most three quarters of what it is in the `other` layout.
+bool IsFiner(const TensorType& type, const Layout& layout, const Layout& other);
 
 std::string FormatPieces(const Shape& pieces);  // "(1,8)"
 std::string ToString(const Layout& layout);     // "(1,8)", or "(2,1) partial sum of 4"

@@ -24,7 +24,8 @@ void CopyElements(const std::byte* from, int64_t from_stride, std::byte* to, int
 // For more than 2 KiB, glibc may use `rep movsb`. On AMD's Zen that is three times slower
 // if the target is a few bytes ahead of the source within their pages, as in a shifted row.
 void CopyBytes(const std::byte* from, std::byte* to, int64_t bytes) {
-  const uintptr_t ahead = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % 4096;
+  const uintptr_t ahead =
+      (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % 4096;
   const int64_t piece = ahead > 0 && ahead < 64 ? 2048 : bytes;
   for (int64_t done = 0; done < bytes; done += piece)
     std::memcpy(to + done, from + done, std::min(piece, bytes - done));

@@ -17,7 +17,8 @@ std::set<std::string> MappedSegments() {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     for (const char* start : {"/dev/shm/vader_segment.", "/dev/shm/sm_segment."}) {
-      if (const size_t at = line.find(start); at != std::string::npos) paths.insert(line.substr(at));
+      if (const size_t at = line.find(start); at != std::string::npos)
+        paths.insert(line.substr(at));
     }
   }
   return paths;

@@ -2,10 +2,12 @@
 // windows, which are copied into columns a tile at a time. All positions are global, so padding and
 // halos need no case of their own.
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/scratch.h"
 #include "engine/kernels/simd/panel_conv.h"
 #include "graph/define/sliding.h"
 #include "tensor/reduction.h"
@@ -193,7 +195,24 @@ Kernel MakeByColumns(const KernelSpec& spec) {
   return ConvKernel(spec, spec.inputs[1], spec.outputs[0]);
 }
 
+Kernel MakeConv(const KernelSpec& spec);
+
+// Weights of 16-bit floats stand for their float32 values, which exist only during the call.
+Kernel MakeConvOfHalves(KernelSpec spec) {
+  const Operand halves = spec.inputs[1];
+  Operand& floats = spec.inputs[1];
+  floats.whole.dtype = DType::kFloat32;
+  floats.strides = DenseWindow(halves.box.shape).strides;
+  return [widen = MakeKernel({"Cast", {}, {halves}, {floats}}), conv = MakeConv(spec),
+          count = NumElements(halves.box.shape)](Pointers data, const KernelContext& context) {
+    const ScratchSpace weights(count * int64_t{sizeof(float)});
+    widen(std::array{data[1], weights.data()}, context);
+    conv(std::array{data[0], weights.data(), data[2]}, context);
+  };
+}
+
 Kernel MakeConv(const KernelSpec& spec) {
+  if (IsHalf(spec.inputs[1].whole.dtype)) return MakeConvOfHalves(spec);
   Kernel in_panels = MakePanelConvKernel(spec);
   return in_panels ? in_panels : MakeByColumns(spec);
 }

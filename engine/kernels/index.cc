@@ -145,11 +145,12 @@ Kernel Scattering(const KernelSpec& spec, const std::array<Window, 3>& windows,
                        {windows[0].strides, windows[1].strides, windows[2].strides});
   const DType dtype = spec.outputs[0].whole.dtype;
   return [=, combine = CombinerOf(spec), size = SizeOf(dtype), from = spec.inputs[0].window(),
-          to = spec.outputs[0].window()](Pointers data, const KernelContext& /*context*/) {
-    Copy({dtype, data[0], from}, {dtype, data[3], to});
+          to = spec.outputs[0].window()](Pointers data, const KernelContext& context) {
+    if (data[0] != data[3] && !context.only_checks)
+      Copy({dtype, data[0], from}, {dtype, data[3], to});
     chosen.ForEachElement([&](const RowWalk::Offsets& at) {
       const std::optional<int64_t> place = locate(data[1], windows[1].offset + at[1]);
-      if (!place) return;
+      if (!place || context.only_checks) return;
       slice.ForEach([&](const RowWalk::Offsets& row) {
         const std::byte* update = data[2] + ((windows[2].offset + at[2] + row[1]) * size);
         std::byte* target = data[3] + ((windows[0].offset + at[0] + *place + row[0]) * size);

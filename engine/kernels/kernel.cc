@@ -14,8 +14,9 @@ const KernelTable& AllKernels() {
   static const KernelTable kRows = [] {
     KernelTable rows = {{"Custom", MakeCustomKernel}};
     for (const auto family :
-         {ElementwiseKernels, ReduceKernels, NormalizeKernels, MatMulKernels, ShapeKernels,
-          IndexKernels, GenerateKernels, OrderKernels, ConvKernels, PoolKernels, ResizeKernels}) {
+         {ElementwiseKernels, ReduceKernels, NormalizeKernels, MatMulKernels, NarrowKernels,
+          AttentionKernels, ShapeKernels, IndexKernels, GenerateKernels, OrderKernels, ConvKernels,
+          PoolKernels, ResizeKernels}) {
       for (const KernelRow& row : family()) rows.push_back(row);
     }
     std::ranges::sort(rows, {}, &KernelRow::op);

@@ -21,15 +21,10 @@ struct Operand {
   TensorType whole;
   Box box;
   Shape strides;
-  bool packed = false;  // It lies in panels; see simd/panel_gemm.h.
+  bool packed = false;  // It lies as its operator asks; see packing.h.
 
   Window window() const { return {box.shape, strides}; }
 };
-
-// A matrix in panels. Its strides tell only where a panel begins.
-inline Operand PackedOperand(const TensorType& whole, const Box& box) {
-  return {whole, box, {0, box.shape[0]}, true};
-}
 
 // The first element of each input, and then of each output.
 using Pointers = std::span<std::byte* const>;
@@ -45,6 +40,8 @@ inline constexpr int64_t kBytesOfTotal = 8;
 // What a kernel learns only when it is called, besides where its operands are.
 struct KernelContext {
   RunningTotals running;
+  // Throw what the call would throw, but write nothing. See OpDef::patches.
+  bool only_checks = false;
 };
 
 struct KernelSpec;
@@ -82,6 +79,8 @@ KernelTable ElementwiseKernels();
 KernelTable ReduceKernels();
 KernelTable NormalizeKernels();
 KernelTable MatMulKernels();
+KernelTable NarrowKernels();
+KernelTable AttentionKernels();
 KernelTable ShapeKernels();
 KernelTable IndexKernels();
 KernelTable GenerateKernels();

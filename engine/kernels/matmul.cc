@@ -1,12 +1,19 @@
-// MatMul as a loop of matrix products over the batch dimensions.
+// The matrix products, each as a loop over its batch dimensions.
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <optional>
 #include <utility>
 
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/packing.h"
+#include "engine/kernels/scratch.h"
+#include "engine/kernels/simd/block_gemm.h"
+#include "engine/kernels/simd/integer_gemm.h"
 #include "engine/kernels/simd/panel_gemm.h"
+#include "engine/kernels/simd/strips.h"
+#include "graph/define/packings.h"
 #include "tensor/row_walk.h"
 #include "tensor/tensor.h"
 
@@ -58,51 +65,175 @@ class MatrixReader {
   std::optional<GemmOperand> direct_;
 };
 
-Kernel MakeMatMul(const KernelSpec& spec) {
-  const DType dtype = spec.outputs[0].whole.dtype;
-  const int64_t element = SizeOf(dtype);
-  Matrices a = Split(spec.inputs[0], 0);
-  const Matrices b = Split(spec.inputs[1], 1);
-  if (a.matrix.shape[1] == 0) {
-    const int64_t bytes = NumElements(spec.outputs[0].box.shape) * element;
-    return [=](Pointers data, const KernelContext& /*context*/) { std::memset(data[2], 0, bytes); };
-  }
-  const size_t dims = std::max(a.batch.shape.size(), b.batch.shape.size());
-  Shape batch = spec.outputs[0].box.shape;
-  batch.resize(dims);
-  const Shape a_strides = BroadcastStrides(a.batch.shape, a.batch.strides, dims);
-  const Shape b_strides = BroadcastStrides(b.batch.shape, b.batch.strides, dims);
-  // Matrices that lie end to end and meet the same b make one taller product.
-  int64_t& rows = a.matrix.shape[0];
-  int64_t& row_stride = a.matrix.strides[0];
-  for (size_t d = dims; d-- > 0;) {
-    if (b_strides[d] != 0) break;
-    if (rows == 1) row_stride = a_strides[d];
-    if (batch[d] != 1 && a_strides[d] != rows * row_stride) break;
-    rows *= std::exchange(batch[d], 1);
-  }
-  const GemmSize size = {rows, a.matrix.shape[1], b.matrix.shape[1]};
-  const RowWalk walk(batch, {a_strides, b_strides, DenseWindow(batch).strides});
-  const bool packed = spec.inputs[1].packed;
-  return [=, left = MatrixReader(dtype, a.matrix, /*may_transpose=*/!packed),
-          right = MatrixReader(dtype, b.matrix)](Pointers data, const KernelContext& /*context*/) {
-    Buffer dense_left;
-    Buffer dense_right;
-    walk.ForEachElement([&](const RowWalk::Offsets& at) {
-      const GemmOperand first = left.Read(data[0] + (at[0] * element), dense_left);
-      std::byte* product = data[2] + (at[2] * size.m * size.n * element);
-      if (packed) {
-        PanelGemm(size, reinterpret_cast<const float*>(first.data), first.leading,
-                  {reinterpret_cast<const float*>(data[1])}, reinterpret_cast<float*>(product));
+// The products of a call. Matrices of a that lie end to end and meet the same b make one.
+class Products {
+ public:
+  Products(const KernelSpec& spec, const Operand& second, bool may_transpose)
+      : Products(spec, Split(spec.inputs[0], 0), Split(second, 1), may_transpose) {}
+
+  const GemmSize& size() const { return size_; }
+  const Window& second() const { return second_; }
+
+  // Calls `multiply(a, b, c)` for each. With no depth, the results are zeros.
+  template <typename Multiply>
+  void ForEach(Pointers data, Multiply multiply) const {
+    Buffer dense;
+    walk_.ForEachElement([&](const RowWalk::Offsets& at) {
+      const int64_t bytes = size_.m * size_.n * sizes_[2];
+      std::byte* c = data.back() + (at[2] * bytes);
+      if (size_.k == 0) {
+        std::memset(c, 0, bytes);
       } else {
-        Gemm(dtype, size, first, right.Read(data[1] + (at[1] * element), dense_right), product);
+        multiply(first_.Read(data[0] + (at[0] * sizes_[0]), dense), data[1] + (at[1] * sizes_[1]),
+                 c);
       }
+    });
+  }
+
+ private:
+  Products(const KernelSpec& spec, Matrices a, const Matrices& b, bool may_transpose)
+      : walk_(Batches(spec.outputs[0].box.shape, a, b)),
+        size_{a.matrix.shape[0], a.matrix.shape[1], b.matrix.shape[1]},
+        first_(spec.inputs[0].whole.dtype, a.matrix, may_transpose),
+        second_(b.matrix),
+        sizes_{SizeOf(spec.inputs[0].whole.dtype), SizeOf(spec.inputs[1].whole.dtype),
+               SizeOf(spec.outputs[0].whole.dtype)} {}
+
+  // Makes the matrix of `a` as tall as it can be, and returns the loops that are left.
+  static RowWalk Batches(Shape batch, Matrices& a, const Matrices& b) {
+    const size_t dims = std::max(a.batch.shape.size(), b.batch.shape.size());
+    batch.resize(dims);
+    const Shape a_strides = BroadcastStrides(a.batch.shape, a.batch.strides, dims);
+    const Shape b_strides = BroadcastStrides(b.batch.shape, b.batch.strides, dims);
+    int64_t& rows = a.matrix.shape[0];
+    int64_t& row_stride = a.matrix.strides[0];
+    for (size_t d = dims; d-- > 0;) {
+      if (b_strides[d] != 0) break;
+      if (rows == 1) row_stride = a_strides[d];
+      if (batch[d] != 1 && a_strides[d] != rows * row_stride) break;
+      rows *= std::exchange(batch[d], 1);
+    }
+    return {batch, {a_strides, b_strides, DenseWindow(batch).strides}};
+  }
+
+  RowWalk walk_;
+  GemmSize size_;
+  MatrixReader first_;
+  Window second_;
+  std::array<int64_t, 3> sizes_;  // Of the elements of a, b and c.
+};
+
+const float* FloatsOf(const GemmOperand& a) { return reinterpret_cast<const float*>(a.data); }
+
+// A matrix of 16-bit floats may stand for its float32 values.
+Kernel MakeMatMul(const KernelSpec& spec) {
+  const Operand& weights = spec.inputs[1];
+  const DType dtype = weights.whole.dtype;
+  if (weights.packed || IsHalf(dtype)) {
+    return [=, products = Products(spec, weights, false)](Pointers data,
+                                                          const KernelContext& /*context*/) {
+      const PackedInput panels(kPanels, weights, data[1]);
+      products.ForEach(data, [&](const GemmOperand& a, std::byte* /*b*/, std::byte* c) {
+        PackedGemm(products.size(), FloatsOf(a), a.leading, dtype, panels.data(),
+                   reinterpret_cast<float*>(c));
+      });
+    };
+  }
+  const Products products(spec, weights, /*may_transpose=*/true);
+  return [=, right = MatrixReader(dtype, products.second())](Pointers data,
+                                                             const KernelContext& /*context*/) {
+    Buffer dense;
+    products.ForEach(data, [&](const GemmOperand& a, std::byte* b, std::byte* c) {
+      Gemm(dtype, products.size(), a, right.Read(b, dense), c);
+    });
+  };
+}
+
+// Floats times bytes: the bytes are a format whose one block is the whole column.
+void MultiplyByBytes(const GemmSize& size, GemmOperand a, const std::byte* strips,
+                     const Quantization& columns, int32_t raised, std::byte* c) {
+  constexpr int kEndless = 62;
+  const int64_t depth = RoundUp(size.k, kStripDepthUnit);
+  const ScratchSpace padded(depth > size.k ? size.m * depth * int64_t{sizeof(float)} : 0);
+  if (depth > size.k) {
+    std::fill_n(padded.floats(), size.m * depth, 0.0F);
+    for (int64_t i = 0; i < size.m; ++i)
+      std::copy_n(FloatsOf(a) + (i * a.leading), size.k, padded.floats() + (i * depth));
+    a = {padded.data(), depth};
+  }
+  std::vector<float> zeros;
+  for (const int32_t zero : columns.zeros) zeros.push_back(static_cast<float>(zero + raised));
+  const BlockScales scales = {.scales = reinterpret_cast<const std::byte*>(columns.scales.data()),
+                              .count = 1,
+                              .shift = kEndless,
+                              .zeros = reinterpret_cast<const std::byte*>(zeros.data())};
+  BlockGemm({size.m, depth, size.n}, FloatsOf(a), a.leading,
+            {FindBlockFormat("UINT8"), depth % 32 == 0 ? 32 : 16, strips, scales},
+            reinterpret_cast<float*>(c), /*rounds=*/false);
+}
+
+Kernel MakeQuantizedMatMul(const KernelSpec& spec) {
+  return [spec, products = Products(spec, spec.inputs[1], false)](
+             Pointers data, const KernelContext& /*context*/) {
+    const GemmSize& size = products.size();
+    const DType left = spec.inputs[0].whole.dtype;
+    const DType right = spec.inputs[1].whole.dtype;
+    const int32_t raised = right == DType::kInt8 ? 128 : 0;
+    const Quantization rows = ReadQuantization(spec, data, 0, size.m);
+    const Quantization columns = ReadQuantization(spec, data, 1, size.n);
+    products.ForEach(data, [&](const GemmOperand& a, std::byte* b, std::byte* c) {
+      std::optional<PackedInput> copy;
+      if (!spec.inputs[1].packed) copy.emplace(kByteStrips, View{right, b, products.second()});
+      const std::byte* strips = copy ? copy->data() : b;
+      if (IsFloat(left)) {
+        MultiplyByBytes(size, a, strips, columns, raised, c);
+        return;
+      }
+      IntegerGemm(
+          size, {a.data, a.leading, left == DType::kInt8, rows.zeros.data(), rows.scales_or_null()},
+          {.strips = strips,
+           .raised = raised,
+           .zeros = columns.zeros.data(),
+           .scales = columns.scales_or_null()},
+          c);
+    });
+  };
+}
+
+Kernel MakeBlockMatMul(const KernelSpec& spec) {
+  const BlockFormat* format = FindBlockFormat(TextAttribute(spec.attributes, "format"));
+  const Operand& weights = spec.inputs[1];
+  const int64_t block = format->WeightsIn(weights.box.shape[2]);
+  const Shape decoded = {weights.box.shape[1] * block, weights.box.shape[0] * format->columns};
+  const Products products(spec, {weights.whole, WholeBox(decoded), {0, 0}}, false);
+  const bool rounds = IntAttribute(spec.attributes, "rounds") != 0;
+  return [=](Pointers data, const KernelContext& /*context*/) {
+    const PackedInput strips(format->name, spec.inputs[1], data[1]);
+    std::vector<PackedInput> others;
+    for (size_t i = 2; i < spec.inputs.size(); ++i)
+      others.emplace_back(kScaleStrips, spec.inputs[i], data[i]);
+    BlockMatrix b = {format, block, strips.data()};
+    if (!others.empty()) {
+      b.scales = {others[0].data(), IsHalf(spec.inputs[2].whole.dtype), spec.inputs[1].box.shape[1],
+                  std::countr_zero(static_cast<uint64_t>(block))};
+    }
+    if (others.size() > 1) {
+      b.scales.zeros = others[1].data();
+      b.scales.zero_bytes = IsFloat(spec.inputs[3].whole.dtype) ? 0 : spec.inputs[3].box.shape[1];
+      b.scales.skipped = spec.inputs[1].box.offset[1];
+    }
+    products.ForEach(data, [&](const GemmOperand& a, std::byte* /*b*/, std::byte* c) {
+      BlockGemm(products.size(), FloatsOf(a), a.leading, b, reinterpret_cast<float*>(c), rounds);
     });
   };
 }
 
 }  // namespace
 
-KernelTable MatMulKernels() { return {{"MatMul", MakeMatMul}}; }
+KernelTable MatMulKernels() {
+  return {{"MatMul", MakeMatMul},
+          {"QuantizedMatMul", MakeQuantizedMatMul},
+          {"BlockMatMul", MakeBlockMatMul}};
+}
 
 }  // namespace partita

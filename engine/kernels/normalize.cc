@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/simd/pointwise.h"
 #include "tensor/row_walk.h"
 #include "tensor/view.h"
 
@@ -47,6 +48,10 @@ namespace partita {
 
 HWY_EXPORT(SoftmaxRow);
 
+void SoftmaxOfRow(const float* x, float* y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(SoftmaxRow)(x, y, count);
+}
+
 namespace {
 
 Kernel MakeSoftmax(const KernelSpec& spec) {
@@ -60,8 +65,7 @@ Kernel MakeSoftmax(const KernelSpec& spec) {
       const std::byte* x = data[0] + (at[0] * ptrdiff_t{sizeof(float)});
       std::byte* y = data[1] + (at[1] * ptrdiff_t{sizeof(float)});
       if (step != 1) CopyRow(std::exchange(x, y), step, y, 1, count, sizeof(float));
-      HWY_DYNAMIC_DISPATCH(SoftmaxRow)
-      (reinterpret_cast<const float*>(x), reinterpret_cast<float*>(y), count);
+      SoftmaxOfRow(reinterpret_cast<const float*>(x), reinterpret_cast<float*>(y), count);
     });
   };
 }

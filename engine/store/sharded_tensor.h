@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "collectives/communicator.h"
 #include "tensor/layout.h"
@@ -15,7 +16,9 @@ struct ShardedTensor {
   TensorType type;
   Layout layout;
   Box box;
-  Buffer buffer;  // The box, dense.
+  Buffer buffer;  // The box.
+  std::string
+      packing;  // Empty if that is dense, as all functions here want it. See weight_store.h.
 
   View view() const { return {type.dtype, buffer.get(), DenseWindow(box.shape)}; }
 };

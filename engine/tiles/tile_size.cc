@@ -31,7 +31,8 @@ class TileCutter {
       for (size_t l = 0; l < size_.size() && !convolves; ++l) {
         const Shape& shape = member.spec.outputs[0].box.shape;
         const bool last = member.uses.back().dims[l] + 1 == std::ssize(shape) && !shape.empty();
-        if (last && shape.back() == size_[l] && member.op->tiling != Tiling::kRows &&
+        const bool packed = member.is_product() && member.spec.inputs[1].packed;
+        if (last && (packed || shape.back() == size_[l]) && member.op->tiling != Tiling::kRows &&
             (member.is_product() || l + 1 == size_.size())) {
           steps_[l] = kWidestPanel;
         }
@@ -54,9 +55,12 @@ class TileCutter {
   }
 
   void FitProducts() {
-    // A product that packs as it goes does so again for each tile, and gains from larger ones.
+    // A product that packs or widens as it goes does so again for each tile, and gains from larger
+    // ones.
     const auto packs = [](const Member& member) {
-      return member.is_product() && !member.spec.inputs[1].packed;
+      if (!member.is_product()) return false;
+      const Operand& weights = member.spec.inputs[1];
+      return !weights.packed || weights.whole.dtype != DType::kFloat32;
     };
     const int64_t usual =
         std::ranges::any_of(nest_.members, packs) ? 2 * kProductTile : kProductTile;

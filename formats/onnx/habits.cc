@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "formats/onnx/int4.h"
 #include "tensor/dtype.h"
 #include "tensor/error.h"
 
@@ -79,6 +80,7 @@ void KeepInitializers(onnx::GraphProto& graph, Names wanted) {
 
 // Returns the names that the graph reads from the graphs around it.
 Names RegulariseGraph(onnx::GraphProto& graph) {
+  KeepInt4AsBytes(graph);
   std::vector<Names> reads;
   Names all;
   for (onnx::NodeProto& node : *graph.mutable_node()) {

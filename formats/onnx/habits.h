@@ -11,6 +11,7 @@ namespace partita {
 // - An attribute without a type gets that of its value, and a tool's own ("__name") is dropped.
 // - Of initializers with one name the last counts. One that nothing reads, and whose type Partita
 //   lacks, is dropped.
+// - 4-bit integers are kept as bytes; see int4.h.
 // Throws InputError for nodes that depend on each other.
 void Regularise(onnx::GraphProto& graph);
 

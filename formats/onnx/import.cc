@@ -44,7 +44,7 @@ void NoteDataInputs(const onnx::GraphProto& graph, std::map<std::string, bool>& 
   for (const onnx::NodeProto& node : graph.node()) {
     for (const onnx::AttributeProto& attribute : node.attribute())
       NoteDataInputs(attribute.g(), trained);
-    const OpDef* op = FindOp(node.op_type());
+    const OpDef* op = OperatorOf(node);
     for (int i = 0; op != nullptr && i < node.input_size(); ++i) {
       if (!SettingAt(*op, i).empty()) continue;
       bool& all = trained.try_emplace(node.input(i), true).first->second;
@@ -98,7 +98,8 @@ class Importer {
   void AddBody(const onnx::GraphProto& source) {
     const auto add = [&](const std::string& name, const auto& import) {
       if (scope_.empty() && shapes_.inputs.contains(name)) return;
-      About("initializer", name, [&] { Define(name, graph_.AddConstant(scope_ + name, import())); });
+      About("initializer", name,
+            [&] { Define(name, graph_.AddConstant(scope_ + name, import())); });
     };
     for (const onnx::TensorProto& tensor : source.initializer())
       add(tensor.name(), [&] { return ImportTensor(tensor, folder_); });
@@ -155,7 +156,7 @@ class Importer {
   }
 
   std::vector<ValueId> AddOperator(const onnx::NodeProto& node, const std::string& name) {
-    const OpDef& op = *FindOp(node.op_type());
+    const OpDef& op = *OperatorOf(node);
     std::vector<ValueId> inputs;
     Attributes attributes;
     About(op.name, name, [&] {
@@ -264,12 +265,19 @@ void NoteExternalFiles(const onnx::GraphProto& graph, std::set<std::string>& loc
 
 }  // namespace
 
-Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator,
+struct ParsedModel {
+  onnx::ModelProto model;
+  std::filesystem::path folder;
+};
+
+std::shared_ptr<const ParsedModel> ParseOnnx(const std::string& path) {
+  return std::make_shared<ParsedModel>(
+      ParsedModel{ReadModel(path), std::filesystem::absolute(path).parent_path()});
+}
+
+Graph ImportOnnx(const ParsedModel& parsed, const InputShapes& shapes, const Evaluator& evaluator,
                  const std::vector<std::string>& allow_custom) {
-  const onnx::ModelProto model = ReadModel(path);
-  return Importer(model, shapes, std::filesystem::absolute(path).parent_path(), evaluator,
-                  allow_custom)
-      .Import();
+  return Importer(parsed.model, shapes, parsed.folder, evaluator, allow_custom).Import();
 }
 
 ModelOutline OutlineOf(const std::string& path) {
@@ -286,7 +294,8 @@ ModelOutline OutlineOf(const std::string& path) {
     if (!dtype || !IsFloat(*dtype) || tensor.dims().empty() || !trained.contains(tensor.name()))
       continue;
     About("initializer", tensor.name(), [&] {
-      names.weights.push_back({tensor.name(), ImportTensor(tensor, folder), trained[tensor.name()]});
+      names.weights.push_back(
+          {tensor.name(), ImportTensor(tensor, folder), trained[tensor.name()]});
     });
   }
   for (const onnx::ValueInfoProto& input : model.graph().input()) {

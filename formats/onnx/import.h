@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,10 +24,19 @@ struct InputShapes {
   std::function<Tensor(const std::string& name, const TensorType& type)> value_of;
 };
 
-// Imports a file that ReadModelFile reads. No weight is read. Throws InputError.
-// Custom operators may name code under the folders `allow_custom`, and nowhere else.
-Graph ImportOnnx(const std::string& path, const InputShapes& shapes, const Evaluator& evaluator,
+// A file that ReadModelFile reads, without its weights. It serves for inputs of any shape.
+struct ParsedModel;
+std::shared_ptr<const ParsedModel> ParseOnnx(const std::string& path);
+
+// No weight is read. Throws InputError. Custom operators may name code under the folders
+// `allow_custom`, and nowhere else.
+Graph ImportOnnx(const ParsedModel& parsed, const InputShapes& shapes, const Evaluator& evaluator,
                  const std::vector<std::string>& allow_custom = {});
+inline Graph ImportOnnx(const std::string& path, const InputShapes& shapes,
+                        const Evaluator& evaluator,
+                        const std::vector<std::string>& allow_custom = {}) {
+  return ImportOnnx(*ParseOnnx(path), shapes, evaluator, allow_custom);
+}
 
 // An initializer of floats, other than a scalar, that some node takes as data.
 struct ModelWeight {

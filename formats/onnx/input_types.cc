@@ -169,11 +169,13 @@ InputTypes InputTypesOf(const onnx::GraphProto& graph, const InputShapes& shapes
   InputTypes result;
   CheckNames(graph, shapes);
   Bindings bindings;
-  for (const auto& [name, size] : shapes.dims) bindings.emplace(name, Binding{size, std::string(kByFlag)});
+  for (const auto& [name, size] : shapes.dims)
+    bindings.emplace(name, Binding{size, std::string(kByFlag)});
   for (const onnx::ValueInfoProto& input : graph.input()) {
     const auto given = shapes.inputs.find(input.name());
     if (given != shapes.inputs.end())
-      AboutInput(input, [&] { Bind(input, given->second, shapes.converts, bindings, result.clash); });
+      AboutInput(input,
+                 [&] { Bind(input, given->second, shapes.converts, bindings, result.clash); });
   }
   const std::set<std::string> initialized = InitializedNames(graph);
   auto& types = result.types;

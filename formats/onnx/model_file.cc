@@ -16,7 +16,8 @@ bool HasAnyExtension(const std::string& path, std::initializer_list<const char*>
   return std::ranges::any_of(extensions, [&](const char* one) { return HasExtension(path, one); });
 }
 
-// Fields that are newer than libonnx are skipped. Outside functions, none changes a model's results.
+// Fields that are newer than libonnx are skipped. Outside functions, none changes a model's
+// results.
 onnx::ModelProto ReadProtobufText(const std::string& path, bool json) {
   const std::string text = ReadText(path);
   onnx::ModelProto model;

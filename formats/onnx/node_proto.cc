@@ -51,6 +51,17 @@ bool IsStandard(const onnx::NodeProto& node, std::string_view op_type) {
   return node.op_type() == op_type && DomainOf(node.domain()).empty();
 }
 
+const OpDef* OperatorOf(const onnx::NodeProto& node) {
+  const std::string_view domain = DomainOf(node.domain());
+  const OpDef* op = FindOp(node.op_type());
+  if (op != nullptr && op->domain == domain) return op;
+  // ONNX Runtime's quantiser may write these two in its own domain, with the standard meaning.
+  if (domain == "com.microsoft" &&
+      (node.op_type() == "QuantizeLinear" || node.op_type() == "DequantizeLinear"))
+    return op;
+  return domain.empty() ? nullptr : FindOp(fmt::format("{}.{}", domain, node.op_type()));
+}
+
 int64_t OpsetOf(const onnx::ModelProto& model) {
   const auto highest = [](const auto& opsets) {
     int64_t version = 0;
@@ -69,13 +80,11 @@ int64_t OpsetOf(const onnx::ModelProto& model) {
 void CheckOperators(const onnx::GraphProto& graph) {
   std::set<std::string> unknown;
   for (const onnx::NodeProto& node : graph.node()) {
-    const OpDef* op = FindOp(node.op_type());
     const std::string_view domain = DomainOf(node.domain());
-    if (IsStandard(node, "Constant") || IsStandard(node, "If") ||
-        (op != nullptr && op->domain == domain))
+    if (IsStandard(node, "Constant") || IsStandard(node, "If") || OperatorOf(node) != nullptr)
       continue;
     unknown.insert(fmt::format("{}{}{}{}", domain, domain.empty() ? "" : ".", node.op_type(),
-                               Remark(node, op)));
+                               Remark(node, FindOp(node.op_type()))));
   }
   if (unknown.empty()) return;
   throw InputError(

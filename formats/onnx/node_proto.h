@@ -12,6 +12,8 @@
 namespace partita {
 
 bool IsStandard(const onnx::NodeProto& node, std::string_view op_type);
+// Null if Partita does not have it.
+const OpDef* OperatorOf(const onnx::NodeProto& node);
 // The highest version of the standard domain that the model imports, or else that a function does.
 int64_t OpsetOf(const onnx::ModelProto& model);
 

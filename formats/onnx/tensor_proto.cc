@@ -120,7 +120,8 @@ Source ImportSparseTensor(const onnx::SparseTensorProto& sparse,
   if (count == 0) return InMemory(dense);
   // Each value has one index into all the elements, or one for each dimension.
   const Tensor indices = ReadWhole(ImportTensor(sparse.indices(), folder));
-  const Shape sizes = indices.type().shape.size() == 1 ? Shape{NumElements(type.shape)} : type.shape;
+  const Shape sizes =
+      indices.type().shape.size() == 1 ? Shape{NumElements(type.shape)} : type.shape;
   const Shape all = indices.ToVector<int64_t>();
   if (std::ssize(all) != count * std::ssize(sizes))
     throw InputError("its indices {} do not fit its {} values", ToString(indices.type()), count);

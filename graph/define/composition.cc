@@ -81,13 +81,28 @@ bool IsNeededWhole(const Graph& body, ValueId value, size_t dim) {
   return false;
 }
 
-}  // namespace
-
-Graph Expand(const Graph& graph, const Node& node) {
-  Graph body;
+Terms AddInputsOf(const Graph& graph, const Node& node, Graph& body) {
   Terms inputs;
   for (const ValueId input : node.inputs)
     inputs.emplace_back(body, body.AddInput("", graph.type(input)));
+  return inputs;
+}
+
+}  // namespace
+
+std::optional<Graph> ExpandByShortcut(const Graph& graph, const Node& node) {
+  if (node.op->shortcut == nullptr) return std::nullopt;
+  Graph body;
+  const Terms outputs =
+      node.op->shortcut(CallOf(body, AddInputsOf(graph, node, body), node.attributes));
+  if (outputs.size() != node.outputs.size()) return std::nullopt;
+  Finish(body, outputs);
+  return body;
+}
+
+Graph Expand(const Graph& graph, const Node& node) {
+  Graph body;
+  const Terms inputs = AddInputsOf(graph, node, body);
   Terms outputs = IsWidened(*node.op, graph.types(node.inputs))
                       ? ExpandWidened(*node.op, inputs, node.attributes)
                       : node.op->expand(CallOf(body, inputs, node.attributes));

@@ -74,6 +74,9 @@ struct OpDef {
   Signature (*infer)(const Types& inputs, Attributes& attributes) = nullptr;
   // Adds the operator's parts to the call's body, and returns the outputs.
   Terms (*expand)(const Call& call) = nullptr;
+  // Faster parts for some calls, and else none. They serve unless a gradient or a strategy needs
+  // those of `expand`.
+  Terms (*shortcut)(const Call& call) = nullptr;
   // For an operator with both `infer` and `expand`: whether the kernel serves this call.
   bool (*has_kernel)(const Types& inputs, const Attributes& attributes) = nullptr;
   // The output's window on the input's memory, for a whole tensor or a shard. It may decline
@@ -96,8 +99,14 @@ struct OpDef {
   // The output may take the place of an input of its size, position for position.
   bool in_place = false;
   Tiling tiling = Tiling::kNone;
-  // Its kernel wants input 1 packed at load time, if that is a constant float32 matrix.
-  bool packs_weights = false;
+  // The form of packings.h in which its kernel wants this shard of a weight, or none.
+  std::string_view (*packing)(size_t input, const Types& shards,
+                              const Attributes& attributes) = nullptr;
+  // Its output is input 0 with some elements changed, so it can work in that input's memory. Its
+  // kernel can be asked beforehand whether it would fail.
+  bool patches = false;
+  // Where its parts round to a 16-bit float, that is what it is for.
+  bool rounds_on_purpose = false;
   // How many outputs it has decides their values, so one that is left out still counts.
   bool counts_outputs = false;
   // The output is the input.

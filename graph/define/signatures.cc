@@ -22,6 +22,17 @@ OpDef Own(OpDef op) {
   return op;
 }
 
+OpDef TakingHalf(OpDef op) {
+  op.takes_half = true;
+  return op;
+}
+
+OpDef WithInputs(OpDef op, size_t least, size_t most) {
+  op.min_inputs = least;
+  op.max_inputs = most;
+  return op;
+}
+
 OpDef WithGradient(OpDef op, decltype(OpDef::gradient) gradient) {
   op.gradient = gradient;
   return op;

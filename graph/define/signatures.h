@@ -14,12 +14,21 @@ inline TensorType F32(Shape shape) { return {DType::kFloat32, std::move(shape)};
 
 inline TensorType I64(Shape shape) { return {DType::kInt64, std::move(shape)}; }
 
+inline TensorType U8(Shape shape) { return {DType::kUInt8, std::move(shape)}; }
+
+inline TensorType I8(Shape shape) { return {DType::kInt8, std::move(shape)}; }
+
+inline TensorType I32(Shape shape) { return {DType::kInt32, std::move(shape)}; }
+
 // An operator that is only its parts, and takes as many inputs as its example has, or up to
 // `optional` fewer.
 OpDef Composed(std::string_view name, decltype(OpDef::expand) expand, Example example,
                std::vector<std::string_view> attributes = {}, size_t optional = 0);
 // The same operator in the domain "partita".
 OpDef Own(OpDef op);
+OpDef TakingHalf(OpDef op);
+// The same operator with so many inputs, of which any after the first `least` may be left out.
+OpDef WithInputs(OpDef op, size_t least, size_t most);
 
 OpDef WithGradient(OpDef op, decltype(OpDef::gradient) gradient);
 // The gradient of an operator that is constant wherever it is continuous.

@@ -94,6 +94,9 @@ struct Call {
 
   bool Has(size_t input) const { return input < inputs.size() && inputs[input]; }
   const Term& operator[](size_t input) const;
+  std::optional<Term> Maybe(size_t input) const {
+    return Has(input) ? inputs[input] : std::nullopt;
+  }
   Terms All() const;
 
   int64_t Int(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const {

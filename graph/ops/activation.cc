@@ -156,7 +156,7 @@ std::vector<OpDef> ActivationOps() {
   OpDef cast_like =
       Composed("CastLike", [](const Call& call) { return Terms{call[0].Cast(call[1].dtype())}; },
                {{F32({6, 5}), I64({})}}, {"saturate", "round_mode"});
-  cast_like.takes_half = true;
+  cast_like.takes_half = cast_like.rounds_on_purpose = true;
   cast_like.value_inputs = 1;
   OpDef selu = Composed("Selu", ExpandSelu, one, {"alpha", "gamma"});
   selu.oldest_opset = 6;

@@ -1,4 +1,6 @@
 // Attention and rotary position embeddings, whose parts can be cut by batch, heads or positions.
+#include "graph/ops/attention.h"
+
 #include <cmath>
 #include <limits>
 
@@ -12,20 +14,11 @@ constexpr double kNever = -std::numeric_limits<double>::infinity();
 
 enum AttentionInput : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kValidKeys };
 
-// [batch, positions, heads * size] becomes [batch, heads, positions, size].
 Term ByHeads(const Term& x, const Call& call, std::string_view attribute) {
-  if (x.dims() == 4) return x;
-  if (x.dims() != 3) throw InputError("it takes 3 or 4 dimensions, not {}", ToString(x.shape()));
-  const int64_t heads = call.Int(attribute);
-  if (heads < 1 || x.Size(2) % heads != 0)
-    throw InputError("{} does not make {} heads", ToString(x.shape()), heads);
-  return x.Reshape({x.Size(0), x.Size(1), heads, x.Size(2) / heads}).Transpose({0, 2, 1, 3});
+  return x.dims() == 4 ? x : SplitHeads(x, x.dims() == 3 ? call.Int(attribute) : 1);
 }
 
-Term AsGiven(const Term& x, const Term& given) {
-  if (given.dims() == 4) return x;
-  return x.Transpose({0, 2, 1, 3}).Reshape({x.Size(0), x.Size(2), x.Size(1) * x.Size(3)});
-}
+Term AsGiven(const Term& x, const Term& given) { return given.dims() == 4 ? x : JoinHeads(x); }
 
 // Several heads of x may share one of `shared`, which is not copied for them.
 Term ProductByHeads(const Term& x, const Term& shared) {
@@ -101,6 +94,82 @@ Terms ExpandAttention(const Call& call) {
   return {AsGiven(y, call[kQuery]), key, value, stages[stage]};
 }
 
+// A cache with its filled length, and no mask besides.
+Terms AttendToFilled(const Call& call) {
+  if (!call.Has(kValidKeys) || call.Has(kMask) || call.Has(kPastKey) ||
+      call.attributes.contains("softmax_precision"))
+    return {};
+  const Term query = ByHeads(call[kQuery], call, "q_num_heads").Widened();
+  const Term key = ByHeads(call[kKey], call, "kv_num_heads");
+  const Term value = ByHeads(call[kValue], call, "kv_num_heads");
+  if (query.dtype() != DType::kFloat32 || SizeOf(value.dtype()) > 4 ||
+      NumElements(key.shape()) == 0 || key.Size(0) != query.Size(0) ||
+      value.Size(0) != key.Size(0) || value.Size(1) != key.Size(1) ||
+      query.Size(1) % key.Size(1) != 0) {
+    return {};
+  }
+  const Term valid = call[kValidKeys].Before(1);
+  const Term positions =
+      Iota(call.body, query.Size(2)) + (valid - static_cast<double>(query.Size(2)));
+  const int64_t left = std::min(call.Int("left_window_size", -1), kMaxElements);
+  const int64_t right =
+      call.Flag("is_causal") ? 0 : std::min(call.Int("right_window_size", -1), kMaxElements);
+  const Term y = AttendWithin(
+      query, key, value, left < 0 ? valid.Like(0) : positions - static_cast<double>(left),
+      right < 0 ? valid : Min(valid, positions + static_cast<double>(right + 1)),
+      call.Float("scale", 1 / std::sqrt(static_cast<double>(query.Size(3)))),
+      call.Float("softcap", 0));
+  return {AsGiven(y.Cast(call[kQuery].dtype()), call[kQuery])};
+}
+
+// The inputs are the queries, keys and values by heads, and for each query its first key and the
+// one after its last. The factors are the batch, the heads of the keys, and the queries' positions.
+Signature InferFilledAttention(const Types& inputs, Attributes& attributes) {
+  FloatAttribute(attributes, "scale");
+  const Shape& q = inputs[0].shape;
+  const Shape& k = inputs[1].shape;
+  const Shape& v = inputs[2].shape;
+  const auto is_cache = [](const TensorType& x) {
+    return x.shape.size() == 4 && IsFloat(x.dtype) && SizeOf(x.dtype) <= 4;
+  };
+  if (q.size() != 4 || inputs[0] != F32(q) || !is_cache(inputs[1]) || !is_cache(inputs[2]) ||
+      k[0] != q[0] || k[1] < 1 || q[1] % k[1] != 0 || k[3] != q[3] || k[3] < 1 ||
+      v != Shape{k[0], k[1], k[2], v[3]} || inputs[3] != I64({q[0], q[2]}) ||
+      inputs[4] != inputs[3]) {
+    throw InputError("queries {}, keys {}, values {} and bounds {} do not fit each other",
+                     ToString(inputs[0]), ToString(inputs[1]), ToString(inputs[2]),
+                     ToString(inputs[4]));
+  }
+  Signature signature = {{F32({q[0], q[1], q[2], v[3]})}};
+  ShardingRule& rule = signature.rule;
+  const size_t batch = rule.AddFactor(q[0]);
+  const size_t heads = rule.AddFactor(k[1]);
+  const size_t queries = rule.AddFactor(q[2]);
+  const size_t depth = rule.AddFactor(q[3], Factor::Kind::kWhole);
+  const size_t keys = rule.AddFactor(k[2], Factor::Kind::kWhole);
+  const size_t width = rule.AddFactor(v[3], Factor::Kind::kWhole);
+  rule.inputs = {{batch, heads, queries, depth},
+                 {batch, heads, keys, depth},
+                 {batch, heads, keys, width},
+                 {batch, queries},
+                 {batch, queries}};
+  rule.outputs = {{batch, heads, queries, width}};
+  return signature;
+}
+
+// The plan is made for a cache that is half full.
+void FilledAttentionWork(const Types& inputs, const Types& outputs,
+                         const Attributes& /*attributes*/, Work& work) {
+  constexpr double kOpsOfSoftmax = 30;
+  const Shape& q = inputs[0].shape;
+  const double scores =
+      static_cast<double>(q[0] * q[1] * q[2]) * static_cast<double>(inputs[1].shape[2]) / 2;
+  work.matrix_flops = 2 * scores * static_cast<double>(q[3] + outputs[0].shape[3]);
+  work.vector_ops = kOpsOfSoftmax * scores;
+  work.bytes_read[1] /= 2;
+  work.bytes_read[2] /= 2;
+}
+
 Terms ExpandRotaryEmbedding(const Call& call) {
   const Term x = ByHeads(call[0], call, "num_heads");
   const int64_t size =
@@ -129,6 +198,25 @@ Terms ExpandRotaryEmbedding(const Call& call) {
 
 }  // namespace
 
+Term SplitHeads(const Term& x, int64_t heads) {
+  if (x.dims() != 3) throw InputError("it takes 3 or 4 dimensions, not {}", ToString(x.shape()));
+  if (heads < 1 || x.Size(2) % heads != 0)
+    throw InputError("{} does not make {} heads", ToString(x.shape()), heads);
+  return x.Reshape({x.Size(0), x.Size(1), heads, x.Size(2) / heads}).Transpose({0, 2, 1, 3});
+}
+
+Term JoinHeads(const Term& x) {
+  return x.Transpose({0, 2, 1, 3}).Reshape({x.Size(0), x.Size(2), x.Size(1) * x.Size(3)});
+}
+
+Term AttendWithin(const Term& query, const Term& key, const Term& value, const Term& starts,
+                  const Term& ends, double scale, double softcap) {
+  const Shape each = {query.Size(0), query.Size(2)};
+  return Apply("FilledAttention",
+               {query.Widened(), key, value, starts.Expand(each), ends.Expand(each)},
+               {{"scale", scale}, {"softcap", softcap}});
+}
+
 std::vector<OpDef> AttentionOps() {
   OpDef attention = Composed(
       "Attention", ExpandAttention,
@@ -137,11 +225,25 @@ std::vector<OpDef> AttentionOps() {
       {"is_causal", "kv_num_heads", "q_num_heads", "qk_matmul_output_mode", "scale", "softcap",
        "softmax_precision", "left_window_size", "right_window_size", "num_outputs"});
   attention.max_inputs = kValidKeys + 1;
+  attention.shortcut = AttendToFilled;
   OpDef rotary = Composed("RotaryEmbedding", ExpandRotaryEmbedding,
                           {{F32({2, 3, 5, 8}), F32({2, 5, 4}), F32({2, 5, 4})}},
                           {"interleaved", "num_heads", "rotary_embedding_dim"});
   rotary.max_inputs = 4;
-  return {attention, rotary};
+  return {attention,
+          rotary,
+          {.name = "FilledAttention",
+           .domain = "partita",
+           .min_inputs = 5,
+           .max_inputs = 5,
+           .attributes = {"scale", "softcap"},
+           .infer = InferFilledAttention,
+           .work = FilledAttentionWork,
+           .tiling = Tiling::kAlone,
+           .takes_half = true,
+           .example = {
+               {F32({2, 6, 5, 4}), F32({2, 3, 7, 4}), F32({2, 3, 7, 8}), I64({2, 5}), I64({2, 5})},
+               {{"scale", 0.5}}}}};
 }
 
 }  // namespace partita

@@ -69,8 +69,8 @@ void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*att
   work.matrix_flops = (inputs[0].dtype == DType::kFloat32 ? 2 : 12) * positions *
                       static_cast<double>(NumElements(w));
   work.vector_ops = taps > 1 ? kOpsPerCopy * columns : 0;
-  work.packed_bytes = (taps > 1 ? 0 : work.bytes_read[0]) +
-                      (static_cast<double>(y[0]) * work.bytes_read[1]);
+  work.packed_bytes =
+      (taps > 1 ? 0 : work.bytes_read[0]) + (static_cast<double>(y[0]) * work.bytes_read[1]);
 }
 
 // From a convolution's input x and the gradient by its output, the gradient by its weights. It has

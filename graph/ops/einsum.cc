@@ -75,8 +75,9 @@ Labelled Simplified(Labelled x, const std::string& needed) {
 Labelled Contracted(Labelled a, Labelled b, const std::string& needed) {
   // A label that the other side broadcasts is summed over at once.
   const auto shared = [&](const Labelled& own, const Labelled& other) {
-    return needed +
-           Only(other.labels, [&](char label) { return other.Size(label) != 1 || own.Size(label) == 1; });
+    return needed + Only(other.labels, [&](char label) {
+             return other.Size(label) != 1 || own.Size(label) == 1;
+           });
   };
   a = Simplified(a, shared(a, b));
   b = Simplified(b, shared(b, a));

@@ -7,10 +7,28 @@ namespace partita {
 std::span<const OpDef> AllOps() {
   static const std::vector<OpDef> kOps = [] {
     std::vector<OpDef> ops;
-    for (const auto family :
-         {ElementwiseOps, ActivationOps, ReduceOps, OrderOps, NormalizeOps, LossOps, MatMulOps,
-          EinsumOps, AttentionOps, ShapeOps, RearrangeOps, GenerateOps, IndexOps, ConvOps, PoolOps,
-          ResizeOps, QuantizeOps, CustomOps}) {
+    for (const auto family : {ElementwiseOps,
+                              ActivationOps,
+                              ReduceOps,
+                              OrderOps,
+                              NormalizeOps,
+                              LossOps,
+                              MatMulOps,
+                              EinsumOps,
+                              AttentionOps,
+                              ShapeOps,
+                              RearrangeOps,
+                              GenerateOps,
+                              IndexOps,
+                              ConvOps,
+                              PoolOps,
+                              ResizeOps,
+                              QuantizeOps,
+                              NarrowOps,
+                              MicrosoftOps,
+                              MicrosoftAttentionOps,
+                              MicrosoftQuantizeOps,
+                              CustomOps}) {
       for (OpDef& op : family()) ops.push_back(std::move(op));
     }
     std::ranges::sort(ops, {}, &OpDef::name);

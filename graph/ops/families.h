@@ -24,6 +24,10 @@ std::vector<OpDef> ConvOps();
 std::vector<OpDef> PoolOps();
 std::vector<OpDef> ResizeOps();
 std::vector<OpDef> QuantizeOps();
+std::vector<OpDef> NarrowOps();
+std::vector<OpDef> MicrosoftOps();
+std::vector<OpDef> MicrosoftAttentionOps();
+std::vector<OpDef> MicrosoftQuantizeOps();
 std::vector<OpDef> CustomOps();
 
 }  // namespace partita

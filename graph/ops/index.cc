@@ -266,6 +266,7 @@ OpDef Indexing(std::string_view name, decltype(OpDef::infer) infer,
 
 OpDef WithParts(OpDef scatter, decltype(OpDef::expand) expand) {
   scatter.expand = expand;
+  scatter.patches = true;
   scatter.has_kernel = ScatterHasKernel;
   return scatter;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/define/packings.h"
 #include "graph/ops/families.h"
 #include "tensor/error.h"
 
@@ -45,13 +46,24 @@ void MatMulWork(const Types& inputs, const Types& outputs, const Attributes& /*a
   const int64_t k = inputs[0].shape.back();
   const double slowness = inputs[0].dtype == DType::kFloat32 ? 1 : 6;
   constexpr double kOpsToStartARow = 250;  // In Eigen, where it shows if rows are short.
-  const double rows = static_cast<double>(NumElements(inputs[0].shape)) / std::max(static_cast<double>(k), 1.0);
+  const double rows =
+      static_cast<double>(NumElements(inputs[0].shape)) / std::max(static_cast<double>(k), 1.0);
   work.vector_ops = slowness == 1 ? 0 : kOpsToStartARow * rows;
   work.matrix_flops =
       2 * slowness * static_cast<double>(NumElements(outputs[0].shape)) * static_cast<double>(k);
   if (NumElements(inputs[0].shape) > k && NumElements(inputs[1].shape) > k) {
     work.packed_bytes = work.bytes_read[0] + work.bytes_read[1];
   }
+}
+
+std::string_view MatMulPacking(size_t input, const Types& shards,
+                               const Attributes& /*attributes*/) {
+  constexpr int64_t kFewestColumns = 16;  // Fewer would leave most of each vector empty.
+  const TensorType& b = shards[1];
+  const bool suits =
+      input == 1 && b.shape.size() == 2 &&
+      (IsHalf(b.dtype) || (b.dtype == DType::kFloat32 && b.shape[1] >= kFewestColumns));
+  return suits ? kPanels : "";
 }
 
 Term Scale(const Call& call, const std::string& name, const Term& x) {
@@ -124,7 +136,7 @@ std::vector<OpDef> MatMulOps() {
            .gradient = MatMulGradient,
            .work = MatMulWork,
            .tiling = Tiling::kProduct,
-           .packs_weights = true,
+           .packing = MatMulPacking,
            .example = {{F32({6, 5}), F32({5, 4})}}},
           {.name = "Gemm",
            .min_inputs = 2,

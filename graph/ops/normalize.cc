@@ -234,11 +234,6 @@ Terms ExpandLrn(const Call& call) {
   return {x / Binary("Pow", base, call.Float("beta", 0.75))};
 }
 
-OpDef TakingHalf(OpDef op) {
-  op.takes_half = true;
-  return op;
-}
-
 }  // namespace
 
 std::vector<OpDef> NormalizeOps() {

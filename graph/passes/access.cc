@@ -26,7 +26,8 @@ std::vector<const Node*> SlicesForConcats(const Graph& graph) {
         slices[input] = nullptr;
     }
     if (node.op->name == "Slice" && IsFree(node) && !node.pin &&
-        IntsAttribute(node.attributes, "steps") == Shape{1} && !graph.values[node.inputs[0]].constant) {
+        IntsAttribute(node.attributes, "steps") == Shape{1} &&
+        !graph.values[node.inputs[0]].constant) {
       slices[node.outputs[0]] = &node;
     }
   }
@@ -41,6 +42,12 @@ bool ViewsAnyStrides(const Node& node, const Shape& input, const Shape& output) 
   Window gapped = {input, Shape(input.size())};
   for (size_t d = 0; d < input.size(); ++d) gapped.strides[d] = static_cast<int64_t>(d) + 2;
   return node.op->view(gapped, output, node.attributes).has_value();
+}
+
+bool IsTransposition(const Node& node, const Shape& input, const Shape& output) {
+  return input.size() == 2 && input[1] > 1 && output == Shape{input[1], input[0]} &&
+         node.op->view(DenseWindow(input), output, node.attributes).value().strides ==
+             Shape{1, input[1]};
 }
 
 void MergeSlicesIntoConcats(Graph& graph) {
@@ -100,6 +107,15 @@ void MarkRereads(Graph& graph, int ranks, double cache_bytes) {
   }
 }
 
+void ForgetChangingWeights(Graph& graph) {
+  const bool trains = std::ranges::any_of(graph.nodes, &Node::differentiated);
+  for (Value& value : graph.values) value.steady = value.steady && !trains;
+  for (const GraphOutput& output : graph.outputs) {
+    if (const std::optional<size_t> input = output.laid_out_as())
+      graph.values[graph.inputs[*input].value].steady = false;
+  }
+}
+
 void MarkViews(Graph& graph) {
   std::vector<bool> delivered(graph.values.size());
   for (const GraphOutput& output : graph.outputs) delivered[output.value] = true;
@@ -116,6 +132,7 @@ void MarkViews(Graph& graph) {
     output.strided = (input.strided && !node.copies) ||
                      !IsDense(node.op->view(DenseWindow(from), to, node.attributes).value());
     output.views_loaded = !node.copies && (input.loaded() || input.views_loaded);
+    output.steady = input.steady && input.input && IsTransposition(node, from, to);
     owns[node.outputs[0]] = (node.copies || owns[node.inputs[0]]) && !output.strided &&
                             NumElements(from) == NumElements(to);
     if (delivered[node.outputs[0]] && !owns[node.outputs[0]]) node.copies = true;

@@ -10,7 +10,11 @@ namespace partita {
 // that nothing reads any more are left for Simplify.
 void MergeSlicesIntoConcats(Graph& graph);
 
-// Sets Value::strided, Value::views_loaded and Node::copies.
+// Clears Value::steady for the inputs that the graph overwrites, and for all if it has gradients:
+// those read a weight both ways round.
+void ForgetChangingWeights(Graph& graph);
+
+// Sets Value::strided, Value::views_loaded and Node::copies, and passes Value::steady on.
 void MarkViews(Graph& graph);
 
 // Sets Node::shared_reaches. The five slices of a stencil, such as u[:-2] and u[2:], each want
@@ -19,6 +23,9 @@ void ShareHalos(Graph& graph);
 
 // Sets Node::rereads. `cache_bytes` is the machine's.
 void MarkRereads(Graph& graph, int ranks, double cache_bytes);
+
+// Whether this view turns a matrix.
+bool IsTransposition(const Node& node, const Shape& input, const Shape& output);
 
 // Whether this view can be taken of an input with any strides.
 bool ViewsAnyStrides(const Node& node, const Shape& input, const Shape& output);

@@ -1,9 +1,12 @@
 #include "graph/passes/updates.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -119,14 +122,45 @@ void MarkWhatCanWait(Graph& graph, const Weights& weights) {
   }
 }
 
+// For each value, the first one that is known to be the same integers (value numbering).
+std::vector<ValueId> FirstOfEqualIntegers(const Graph& graph) {
+  std::vector<ValueId> firsts(graph.values.size());
+  std::iota(firsts.begin(), firsts.end(), 0);
+  std::map<std::string, ValueId> known;
+  const auto note = [&](ValueId id, const std::string& how) {
+    firsts[id] = known.try_emplace(ToString(graph.type(id)) + how, id).first->second;
+  };
+  for (ValueId id = 0; id < firsts.size(); ++id) {
+    const std::optional<Source>& constant = graph.values[id].constant;
+    if (constant && constant->buffer && IsInteger(constant->dtype))
+      note(id, " is " + std::string(BytesOf(ReadWhole(*constant).view())));
+  }
+  for (const Node& node : graph.nodes) {
+    if (node.op->foreign || !IsInteger(graph.type(node.outputs[0]).dtype)) continue;
+    std::string how = fmt::format(" by {} {}", node.op->name, ToString(node.attributes));
+    for (const ValueId input : node.inputs) how += fmt::format(" {}", firsts[input]);
+    note(node.outputs[0], how);
+  }
+  return firsts;
+}
+
 }  // namespace
 
 std::vector<bool> FallibleNodes(const Graph& graph) {
   std::vector<bool> made(graph.values.size());
   std::vector<bool> fallible;
+  const std::vector<ValueId> firsts = FirstOfEqualIntegers(graph);
+  std::set<std::string> checked;
   for (const Node& node : graph.nodes) {
     const bool led = node.lead && made[node.lead->leader];
-    fallible.push_back(node.op->foreign || (node.op->index_limit != nullptr && !led));
+    // The caches of all layers are written at one position, which only the first can find wrong.
+    const bool checks =
+        node.op->index_limit != nullptr && !led &&
+        checked
+            .insert(fmt::format("{} {} {} {}", node.op->name, ToString(node.attributes),
+                                ToString(graph.type(node.inputs[0]).shape), firsts[node.inputs[1]]))
+            .second;
+    fallible.push_back(node.op->foreign || checks);
     made[node.outputs[0]] = true;
   }
   return fallible;

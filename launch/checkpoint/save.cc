@@ -112,7 +112,7 @@ pb::Checkpoint WritePieces(const fs::path& path, const NamedTensors& tensors,
       file.Write(BytesOf(values));
     };
     if (tensor.ranks() == ranks) {
-      write(tensor.shards()[slot].view());
+      write(tensor.shard(slot).view());
     } else {
       ForEachSlab(box.shape, kSlabBytes / SizeOf(tensor.type().dtype), [&](Box slab) {
         for (size_t d = 0; d < slab.offset.size(); ++d) slab.offset[d] += box.offset[d];

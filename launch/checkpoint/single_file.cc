@@ -41,7 +41,7 @@ void SaveBehind(const std::string& header, const std::vector<GlobalTensor>& tens
         continue;
       }
       Together(comm, [&] {
-        GatherSlabs(comm, tensor.shards()[0], [&](const Box& /*slab*/, const Tensor& values) {
+        GatherSlabs(comm, tensor.shard(0), [&](const Box& /*slab*/, const Tensor& values) {
           file->Write(BytesOf(values.view()));
         });
       });

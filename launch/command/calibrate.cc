@@ -46,7 +46,8 @@ Graph Chain(const char* op, int length, const Shape& shape, const Shape& weight 
   for (int i = 0; i < length; ++i) {
     const std::string name = std::to_string(i);
     std::vector<ValueId> inputs = {value};
-    if (!weight.empty() && (i == 0 || !share)) graph.AddInput("w" + name, {DType::kFloat32, weight});
+    if (!weight.empty() && (i == 0 || !share))
+      graph.AddInput("w" + name, {DType::kFloat32, weight});
     if (!weight.empty()) inputs.push_back(graph.inputs.back().value);
     value = graph.Apply(op, name, inputs);
   }

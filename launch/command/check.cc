@@ -107,10 +107,9 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
       const Difference difference =
           Compare(comm, sharded.CopyOf(t), expected ? &*expected : nullptr, tolerance);
       if (difference.beyond == 0) continue;
-      first =
-          fmt::format("; the first operator that differs is {} ({}){}", Describe(plan, step),
-                      ToString(difference),
-                      skipped ? "; --no-fusion also checks the values inside fusions" : "");
+      first = fmt::format("; the first operator that differs is {} ({}){}", Describe(plan, step),
+                          ToString(difference),
+                          skipped ? "; --no-fusion also checks the values inside fusions" : "");
     }
   }
   sharded.End();

@@ -127,8 +127,9 @@ class ModelRun {
     const int64_t room = MemoryOfHost().available -
                          (runtime_.cluster().ranks_per_host * sharded.peak_memory_bytes());
     if (unsharded_.peak_memory_bytes() <= room) return;
-    notes_ += fmt::format("partita: warning: --check fuses its reference, which would otherwise take {}\n",
-                          FormatBytes(unsharded_.peak_memory_bytes()));
+    notes_ += fmt::format(
+        "partita: warning: --check fuses its reference, which would otherwise take {}\n",
+        FormatBytes(unsharded_.peak_memory_bytes()));
     unsharded_ = MakePlan(std::move(graph), {.mode = Mode::kStandAlone}, EvaluateNode);
     if (unsharded_.peak_memory_bytes() <= room) return;
     throw InputError(

@@ -32,8 +32,8 @@ std::pair<int, int> PlaceOfCpu(int cpu, const std::filesystem::path& root) {
   return place;
 }
 
-// A socket in Linux's abstract namespace has a name that only one process can hold, and that is free
-// again when the process ends, however it ends. It never listens or sends.
+// A socket in Linux's abstract namespace has a name that only one process can hold, and that is
+// free again when the process ends, however it ends. It never listens or sends.
 int HoldName(const std::string& name) {
   sockaddr_un address = {.sun_family = AF_UNIX};
   const size_t length = name.copy(&address.sun_path[1], sizeof(address.sun_path) - 1);

@@ -14,8 +14,8 @@ struct LauncherRank {
 // Nothing for a process that a rank has started, although that inherits the launcher's variables.
 std::optional<LauncherRank> StartedByLauncher();
 
-// Throws InputError if this is one of several tasks of a launcher that Open MPI cannot join, such as
-// MPICH's. Each would be a job of one rank.
+// Throws InputError if this is one of several tasks of a launcher that Open MPI cannot join, such
+// as MPICH's. Each would be a job of one rank.
 void RefuseForeignLauncher();
 
 // The variable in which a rank that has started MPI leaves its process id.

@@ -17,8 +17,8 @@ namespace {
 
 constexpr std::string_view kRule =
     "--------------------------------------------------------------------------";
-// What the first line of a notice says, after the name of the program, which is "mpirun" in Open MPI
-// 4 and "prterun" in 5.
+// What the first line of a notice says, after the name of the program, which is "mpirun" in Open
+// MPI 4 and "prterun" in 5.
 constexpr std::array<std::string_view, 5> kNotices = {
     "Primary job  terminated normally", " noticed that process rank", " detected that one or more",
     "MPI_ABORT was invoked", "An MPI communication peer process has unexpectedly"};

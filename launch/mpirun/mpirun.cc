@@ -59,7 +59,8 @@ bool UserNamesHosts(const LaunchRequest& request) {
                    "prte_default_dash_host"});
 }
 
-// A path at which mpirun finds the clean hostfile. The copy is in memory, and ends with this process.
+// A path at which mpirun finds the clean hostfile. The copy is in memory, and ends with this
+// process.
 std::string HostfileForMpirun(const std::string& path) {
   const std::string text = CleanHostfile(path);
   const int copy = memfd_create("hostfile", MFD_CLOEXEC);

@@ -4,8 +4,8 @@
 #include <span>
 #include <utility>
 
-#include "graph/passes/gradient.h"
 #include "graph/define/composition.h"
+#include "graph/passes/gradient.h"
 #include "tensor/error.h"
 
 namespace partita {
@@ -53,6 +53,7 @@ void Draft::SetExample(size_t input, const GlobalTensor& example, bool movable) 
   of.layout = fixed ? std::optional(example.layout()) : std::nullopt;
   of.kept = weight || movable || example.unread();
   graph_.values[of.value].for_one_run = of.kept && !weight;
+  graph_.values[of.value].steady = weight && family_;
 }
 
 void Draft::FeedBack(size_t output, size_t input) {

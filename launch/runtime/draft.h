@@ -8,6 +8,7 @@
 
 #include "engine/kernels/kernel.h"
 #include "graph/graph.h"
+#include "launch/runtime/family.h"
 #include "launch/runtime/global_tensor.h"
 #include "planner/strategy/strategy.h"
 
@@ -22,7 +23,9 @@ enum class Role : uint8_t {
 // Names are made unique by a number at their end, so that a pin matches one node.
 class Draft {
  public:
-  Draft(std::string name, SharedRanks ranks) : name_(std::move(name)), ranks_(std::move(ranks)) {}
+  // Only a graph that has a `family` keeps its Parameters packed.
+  Draft(std::string name, SharedRanks ranks, std::shared_ptr<Family> family = nullptr)
+      : name_(std::move(name)), ranks_(std::move(ranks)), family_(std::move(family)) {}
 
   // The nodes that are added from now on come from this line of the user's program.
   void SetSource(std::string line) { source_ = std::move(line); }
@@ -76,6 +79,7 @@ class Draft {
 
   const std::string& name() const { return name_; }
   const SharedRanks& ranks() const { return ranks_; }
+  Family* family() const { return family_.get(); }
   const Graph& graph() const { return graph_; }
   const std::vector<StrategyEntry>& strategies() const { return strategies_; }
   const Callbacks& callbacks() const { return callbacks_; }
@@ -91,6 +95,7 @@ class Draft {
   std::string name_;
   std::string source_;
   SharedRanks ranks_;
+  std::shared_ptr<Family> family_;
   Graph graph_;
   std::vector<StrategyEntry> strategies_;
   Callbacks callbacks_;

@@ -8,6 +8,7 @@
 
 #include "collectives/algorithm.h"
 #include "collectives/control.h"
+#include "engine/store/weight_store.h"
 #include "formats/tensor_file.h"
 #include "tensor/error.h"
 #include "tensor/file.h"
@@ -108,6 +109,17 @@ std::vector<GlobalTensor> GlobalTensor::FromSources(const std::vector<Source>& s
   return tensors;
 }
 
+ShardedTensor GlobalTensor::shard(size_t slot) const {
+  const std::scoped_lock lock(state_->repacking);
+  return Repacked(state_->shards.at(slot), "");
+}
+
+std::vector<ShardedTensor> GlobalTensor::shards() const {
+  std::vector<ShardedTensor> dense;
+  for (size_t slot = 0; slot < state_->shards.size(); ++slot) dense.push_back(shard(slot));
+  return dense;
+}
+
 // A tensor that is sharded over threads is hashed shard by shard. That is enough, since processes
 // that run the same program shard it alike.
 uint64_t GlobalTensor::digest() const {
@@ -122,7 +134,7 @@ uint64_t GlobalTensor::digest() const {
 
 bool GlobalTensor::LiesAs(const SharedRanks& ranks, const Layout& layout) const {
   if (ranks->size() == 1) return !unread() && !this->ranks() && !HasHalo(layout);
-  return this->ranks() == ranks && shards()[0].layout == layout;
+  return this->ranks() == ranks && state_->shards[0].layout == layout;
 }
 
 void GlobalTensor::AgreeTo(const std::string& does) const {
@@ -138,9 +150,10 @@ void GlobalTensor::ReadHere(const Box& box, const View& into) const {
     return;
   }
   for (const int holder : GroupOf(CutAxes(layout()), 0)) {
-    const ShardedTensor& shard = shards()[holder];
-    const Box part = Intersect(box, shard.box);
-    Copy(Crop(shard.view(), Relative(part, shard.box)), Crop(into, Relative(part, box)));
+    const Box part = Intersect(box, this->box(holder));
+    if (!part.empty())
+      Copy(Crop(shard(holder).view(), Relative(part, this->box(holder))),
+           Crop(into, Relative(part, box)));
   }
 }
 
@@ -160,7 +173,7 @@ std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const 
   if (spans_processes()) {
     AgreeTo("reshards a tensor");
     ranks->Each([&](const Runtime& runtime, size_t slot) {
-      result[slot] = Reshard(runtime.comm(), shards()[0], layout);
+      result[slot] = Reshard(runtime.comm(), shard(0), layout);
     });
     return result;
   }
@@ -171,10 +184,11 @@ std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const 
     const auto [piece, added] = pieces.try_emplace(IndexOf(cut, rank));
     if (added && !unread() && !this->ranks() && (borrow || cut.empty())) {
       const Box box = BoxOf(type().shape, layout, rank);
-      const View part = Crop(shards()[0].view(), box);
-      piece->second = {type(), layout, box,
-                       IsDense(part.window) ? Buffer(shards()[0].buffer, part.data())
-                                            : DenseCopy(part).buffer()};
+      const ShardedTensor whole = shard(0);
+      const View part = Crop(whole.view(), box);
+      piece->second = {
+          type(), layout, box,
+          IsDense(part.window) ? Buffer(whole.buffer, part.data()) : DenseCopy(part).buffer()};
     } else if (added) {
       piece->second = LoadShard(type(), layout, rank,
                                 [&](const Box& box, const View& into) { ReadHere(box, into); });
@@ -184,9 +198,19 @@ std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const 
   return result;
 }
 
-std::vector<ShardedTensor> GlobalTensor::Lend(const SharedRanks& ranks,
-                                              const Layout& layout) const {
-  return Shards(ranks, layout, /*borrow=*/true);
+std::vector<ShardedTensor> GlobalTensor::Lend(const SharedRanks& ranks, const Layout& layout,
+                                              const std::string& packing) const {
+  if (!LiesAs(ranks, layout)) return Shards(ranks, layout, /*borrow=*/true);
+  const std::scoped_lock lock(state_->repacking);
+  std::map<Buffer, Buffer> repacked;  // Ranks that share a shard go on doing so.
+  for (ShardedTensor& shard : state_->shards) {
+    if (shard.packing == packing) continue;
+    Buffer& buffer = repacked[shard.buffer];
+    if (!buffer || shard.box.empty()) buffer = Repacked(shard, packing).buffer;
+    shard.buffer = buffer;
+    shard.packing = packing;
+  }
+  return state_->shards;
 }
 
 GlobalTensor GlobalTensor::Place(const SharedRanks& ranks, const Layout& layout,
@@ -261,7 +285,7 @@ Tensor GlobalTensor::Read(const Box& box) const {
   }
   AgreeTo("reads a tensor");
   ranks()->Each([&](const Runtime& runtime, size_t /*slot*/) {
-    Collect(runtime.comm(), shards()[0], [&](int /*rank*/) { return box; }, values.view());
+    Collect(runtime.comm(), shard(0), [&](int /*rank*/) { return box; }, values.view());
   });
   return values;
 }
@@ -274,7 +298,8 @@ std::string SignatureOf(const GlobalTensor& tensor, const LocalRanks& ranks) {
   std::string text = ToString(tensor.type());
   if (tensor.unread()) return text + " unread";
   if (tensor.ranks().get() != &ranks) return text;
-  for (const Cut& cut : tensor.shards()[0].layout.dims) {
+  const Layout layout = tensor.layout();
+  for (const Cut& cut : layout.dims) {
     text += fmt::format(" {}", cut.unit);
     for (const Axis& axis : cut.axes) text += fmt::format("/{}:{}", axis.size, axis.stride);
   }

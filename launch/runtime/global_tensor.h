@@ -32,18 +32,25 @@ class GlobalTensor {
   static std::vector<GlobalTensor> FromSources(const std::vector<Source>& sources);
 
   const TensorType& type() const { return state_->type; }
-  bool unread() const { return state_->shards.empty(); }
+  bool unread() const { return state_->feed != nullptr; }
   const SharedRanks& ranks() const { return state_->ranks; }  // Null unless it is sharded.
   bool spans_processes() const { return ranks() && ranks()->spans_processes(); }
-  const std::vector<ShardedTensor>& shards() const { return state_->shards; }
-  Layout layout() const { return unread() ? WholeLayout(type().shape.size()) : shards()[0].layout; }
+  // Dense. Those of a packed tensor are copies, and it stays packed.
+  std::vector<ShardedTensor> shards() const;
+  ShardedTensor shard(size_t slot) const;
+  const Box& box(size_t slot) const { return state_->shards.at(slot).box; }
+  Layout layout() const {
+    return unread() ? WholeLayout(type().shape.size()) : state_->shards[0].layout;
+  }
   // Equal on processes that have the same tensor.
   uint64_t digest() const;
 
   bool LiesAs(const SharedRanks& ranks, const Layout& layout) const;
 
   // Collective. A shard for each local rank, for one run: it may be a part of this tensor's memory.
-  std::vector<ShardedTensor> Lend(const SharedRanks& ranks, const Layout& layout) const;
+  // If the tensor lies so already, it takes that `packing` (see weight_store.h) and keeps it.
+  std::vector<ShardedTensor> Lend(const SharedRanks& ranks, const Layout& layout,
+                                  const std::string& packing) const;
   // Collective. The same value in shards of its own. `name` is for messages.
   GlobalTensor Place(const SharedRanks& ranks, const Layout& layout, const std::string& name) const;
   // Of a tensor that has not been read: the one that has, along each dimension, these spans one
@@ -65,6 +72,7 @@ class GlobalTensor {
     Feed feed;
     SharedRanks ranks;
     std::vector<ShardedTensor> shards;
+    std::mutex repacking;            // Guards the shards' buffers and packings.
     std::optional<uint64_t> digest;  // A whole tensor's is computed when it is first asked for.
     std::once_flag digested;
   };

@@ -108,7 +108,9 @@ std::string LocalRanks::Share(std::string bytes, int root) {
 std::shared_ptr<LocalRanks::Timelines> LocalRanks::StartTimelines() {
   Agree("starts a profile");
   auto timelines = std::make_shared<Timelines>(count());
-  Each([&](const Runtime& runtime, size_t slot) { (*timelines)[slot] = std::make_unique<Timeline>(runtime.comm()); });
+  Each([&](const Runtime& runtime, size_t slot) {
+    (*timelines)[slot] = std::make_unique<Timeline>(runtime.comm());
+  });
   Alone([&] {
     std::erase_if(timelines_, [](const auto& old) { return old.expired(); });
     timelines_.push_back(timelines);

@@ -52,7 +52,7 @@ class LocalRanks {
 
   // A timeline for each local rank. Runs are added to them for as long as their owner keeps them.
   using Timelines = std::vector<std::unique_ptr<Timeline>>;
-  std::shared_ptr<Timelines> StartTimelines();  // Collective.
+  std::shared_ptr<Timelines> StartTimelines();            // Collective.
   std::vector<Timeline*> TimelinesOf(size_t slot) const;  // Only within Each.
   // Adds to the timelines what each rank receives outside a plan.
   void CountReceived(const std::function<int64_t(int rank)>& bytes);

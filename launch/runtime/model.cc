@@ -1,7 +1,6 @@
 #include "launch/runtime/model.h"
 
 #include "engine/evaluate.h"
-#include "formats/onnx/import.h"
 #include "planner/strategy/strategy_file.h"
 #include "tensor/error.h"
 
@@ -17,7 +16,8 @@ Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& 
       model.decided.emplace(name, inputs.at(name).read(type.dtype));
     return model.decided.at(name);
   };
-  model.graph = ImportOnnx(file.path, shapes, EvaluateNode, file.allow_custom);
+  model.graph = ImportOnnx(*(file.parsed ? file.parsed : ParseOnnx(file.path)), shapes,
+                           EvaluateNode, file.allow_custom);
   if (!file.strategy_file.empty()) model.strategies = ReadStrategyFile(file.strategy_file);
   return model;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/onnx/import.h"
 #include "graph/graph.h"
 #include "planner/strategy/strategy.h"
 
@@ -17,6 +18,7 @@ struct ModelFile {
   std::vector<std::string> allow_custom;  // The folders from which the model may load code.
   std::map<std::string, int64_t> dims;    // Sizes for the symbolic dimensions that no input fixes.
   bool converts_inputs = false;           // Whether an input may have another dtype than declared.
+  std::shared_ptr<const ParsedModel> parsed;  // The file, if it has been read already.
 };
 
 struct GivenInput {

@@ -21,7 +21,8 @@ bool IsOperator(const pb::Step& step) {
 
 }  // namespace
 
-Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor> inputs)
+Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor> inputs,
+                 bool on_trial)
     : draft_(std::move(draft)),
       options_(std::move(options)),
       homes_(inputs.size()),
@@ -30,10 +31,14 @@ Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor>
   if (ranks.spans_processes()) digest_ = DigestOf(GraphClaims(draft_, options_));
   Agree("plans it", inputs);
   draft_.ReadSparingly(inputs);
+  Family* family = draft_.family();
+  if (family != nullptr) options_.precedents = family->precedents();
+  std::shared_ptr<const Precedent> cuts;
   const auto make_plan = [&] {
-    pb::Plan plan = MakePlan(draft_.graph(), Options(), EvaluateNode);
-    if (options_.fusion.dump) DumpPlan(draft_.name(), plan);
-    return plan;
+    Planner planner(draft_.graph(), Options(), EvaluateNode);
+    if (options_.fusion.dump && !on_trial) DumpPlan(draft_.name(), planner.plan());
+    cuts = planner.precedent();
+    return std::move(planner).TakePlan();
   };
   if (ranks.spans_processes()) {
     ranks.Each(
@@ -41,17 +46,21 @@ Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor>
   } else {
     plan_ = make_plan();
   }
+  if (family != nullptr && !on_trial) family->Note(plan_, cuts);
+  if (family != nullptr) moves_ = family->moves();
   const Graph& graph = draft_.graph();
   for (const Value& value : graph.values) {
-    if (!value.constant || value.constant->buffer || stamps_.contains(value.constant->path)) continue;
+    if (!value.constant || value.constant->buffer || stamps_.contains(value.constant->path))
+      continue;
     stamps_[value.constant->path] = InputFile(value.constant->path).stamp();
   }
   std::map<std::string, size_t> indices;
   for (const GraphInput& input : graph.inputs)
     indices.emplace(graph.values[input.value].name, indices.size());
   for (const pb::Port& port : plan_.inputs()) {
+    const pb::Tensor& tensor = plan_.tensors(port.tensor());
     const Port& added =
-        ports_.emplace_back(Port{indices.at(port.name()), LayoutOf(plan_.tensors(port.tensor()))});
+        ports_.emplace_back(Port{indices.at(port.name()), LayoutOf(tensor), tensor.packing()});
     const GraphInput& input = graph.inputs[added.input];
     if (input.kept || input.layout) homes_[added.input] = added.layout;
   }
@@ -62,6 +71,14 @@ PlanOptions Program::Options() const {
   PlanOptions options = ForCluster(options_, ranks.size(), ranks.cluster());
   options.strategies = draft_.strategies();
   return options;
+}
+
+bool Program::IsOutdated() {
+  const Family* family = draft_.family();
+  if (family == nullptr || family->moves() == moves_) return false;
+  if (family->precedents()->Outdates(plan_)) return true;
+  moves_ = family->moves();
+  return false;
 }
 
 // Checks that all processes have the same graph and inputs. Returns their digest, from which the
@@ -153,7 +170,7 @@ std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
     // Reading can fail, which placing tells all ranks.
     Shards lent = input.unread()
                       ? input.Place(ranks, port.layout, draft_.DescribeInput(port.input)).shards()
-                      : input.Lend(ranks, port.layout);
+                      : input.Lend(ranks, port.layout, port.packing);
     for (size_t slot = 0; slot < lent.size(); ++slot)
       operands[slot].push_back(std::move(lent[slot]));
   }
@@ -165,7 +182,9 @@ std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
         Together(runtime.comm(), [&] {
           for (const auto& [path, stamp] : stamps_) CheckUnchanged(path, stamp);
         });
-        executor = runtime.Load(plan_, std::make_shared<Callbacks>(draft_.callbacks()));
+        executor =
+            runtime.Load(plan_, std::make_shared<Callbacks>(draft_.callbacks()),
+                         draft_.family() != nullptr ? draft_.family()->ArenaOf(slot) : nullptr);
       }
       Together(runtime.comm(), [&] {
         Shards outputs = RunOn(slot, operands[slot]);

@@ -18,13 +18,18 @@ namespace partita {
 class Program {
  public:
   // Collective. `options` are the user's; the draft supplies the ranks and the strategies.
-  Program(Draft draft, PlanOptions options, std::span<const GlobalTensor> inputs);
+  // One `on_trial` may never run, and leaves no trace in its family.
+  Program(Draft draft, PlanOptions options, std::span<const GlobalTensor> inputs,
+          bool on_trial = false);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
   const pb::Plan& plan() const { return plan_; }
   const Draft& draft() const { return draft_; }
   PlanOptions Options() const;
+  // Whether a later plan of its family has cut the weights finer, so that this one would keep a
+  // second copy. The graph is then to be planned again.
+  bool IsOutdated();
 
   // The inputs that have one layout in the plan, kept or given, and lie otherwise.
   std::vector<size_t> Misplaced(std::span<const GlobalTensor> inputs) const;
@@ -49,6 +54,7 @@ class Program {
   struct Port {
     size_t input = 0;
     Layout layout;
+    std::string packing;
   };
 
   uint64_t Agree(const char* stage, std::span<const GlobalTensor> inputs) const;
@@ -58,11 +64,12 @@ class Program {
   Draft draft_;
   PlanOptions options_;
   uint64_t digest_ = 0;
+  int64_t moves_ = 0;  // Of its family's weights, that it is known to be good for.
   pb::Plan plan_;
   std::map<std::string, std::string> stamps_;  // Of the constants' files, which a load reads again.
   std::vector<Port> ports_;
-  std::vector<std::optional<Layout>> homes_;          // For each input, its one layout.
-  std::shared_ptr<const StepLabels> labels_;          // Made for the first profile.
+  std::vector<std::optional<Layout>> homes_;  // For each input, its one layout.
+  std::shared_ptr<const StepLabels> labels_;  // Made for the first profile.
   std::once_flag labelled_;
   std::vector<std::unique_ptr<Executor>> executors_;  // For each local rank.
 };

@@ -101,8 +101,8 @@ void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
   });
 }
 
-std::unique_ptr<Executor> Runtime::Load(pb::Plan plan,
-                                        std::shared_ptr<const Callbacks> callbacks) const {
+std::unique_ptr<Executor> Runtime::Load(pb::Plan plan, std::shared_ptr<const Callbacks> callbacks,
+                                        std::shared_ptr<SharedArena> arena) const {
   std::set<std::string> paths;
   for (const pb::Tensor& tensor : plan.tensors()) {
     if (!tensor.source().path().empty()) paths.insert(tensor.source().path());
@@ -115,6 +115,7 @@ std::unique_ptr<Executor> Runtime::Load(pb::Plan plan,
   CheckSameFiles({paths.begin(), paths.end()});
   ExecutorOptions options = options_;
   options.callbacks = std::move(callbacks);
+  options.arena = std::move(arena);
   std::unique_ptr<Executor> executor;
   Together(comm_, [&] { executor = std::make_unique<Executor>(std::move(plan), comm_, options); });
   return executor;

@@ -38,7 +38,8 @@ class Runtime {
 
   // Each rank reads its shards of the plan's constants, and loads the custom operators' code.
   std::unique_ptr<Executor> Load(pb::Plan plan,
-                                 std::shared_ptr<const Callbacks> callbacks = nullptr) const;
+                                 std::shared_ptr<const Callbacks> callbacks = nullptr,
+                                 std::shared_ptr<SharedArena> arena = nullptr) const;
 
   // If any rank's log has lost a line, rank 0 prints a warning, once for the job.
   void WarnOfLostLogs() const;

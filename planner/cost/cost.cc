@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "planner/cost/packing.h"
-
 namespace partita {
 namespace {
 
@@ -38,7 +36,8 @@ int MembersOnHost(const Axes& group, int ranks_per_host) {
 }
 
 Shards WholeOperands(const Graph& graph, const Node& node) {
-  Shards whole = {graph.types(node.inputs), graph.types(node.outputs), {}, node.copies, node.rereads};
+  Shards whole = {
+      graph.types(node.inputs), graph.types(node.outputs), {}, node.copies, node.rereads};
   for (const auto* values : {&node.inputs, &node.outputs}) {
     for (const ValueId value : *values) whole.places.push_back(WhereaboutsOf(graph.values[value]));
   }
@@ -68,8 +67,8 @@ double StretchBytes(const TensorType& type, const Shape& shard) {
 }  // namespace
 
 Whereabouts WhereaboutsOf(const Value& value) {
-  if (value.loaded()) return value.constant ? Whereabouts::kConstant : Whereabouts::kInput;
-  if (value.views_loaded) return Whereabouts::kInput;
+  if (value.constant || value.steady) return Whereabouts::kConstant;
+  if (value.input || value.views_loaded) return Whereabouts::kInput;
   return value.fused ? Whereabouts::kFused : Whereabouts::kComputed;
 }
 
@@ -84,13 +83,18 @@ Shards LargestShards(const Graph& graph, const Node& node, const Placement& plac
   return shards;
 }
 
-Machine WithDrift(Machine machine, const Graph& graph, int ranks) {
-  constexpr double kDrift = 0.04;
-  std::vector<double> kernels = {0};
+std::vector<double> UncutSeconds(const Machine& machine, const Graph& graph) {
+  std::vector<double> kernels;
   for (const Node& node : graph.nodes) {
     kernels.push_back(
         KernelSeconds(machine, *node.op, node.attributes, WholeOperands(graph, node)));
   }
+  return kernels;
+}
+
+Machine WithDrift(Machine machine, std::vector<double> kernels, int ranks) {
+  constexpr double kDrift = 0.04;
+  kernels.push_back(0);
   std::ranges::sort(kernels);
   std::vector<double> elapsed(kernels.size());
   std::partial_sum(kernels.begin(), kernels.end(), elapsed.begin());
@@ -109,8 +113,8 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
                           : 0);
   }
   const Work work = WorkOf(op, shards.inputs, shards.outputs, attributes);
-  const bool packed = op.packs_weights && shards.places[1] == Whereabouts::kConstant &&
-                      WantsPacked(op, shards.inputs[1]);
+  const bool packed = op.packing != nullptr && shards.places[1] == Whereabouts::kConstant &&
+                      !op.packing(1, shards.inputs, attributes).empty();
   double multiplying = work.matrix_flops / machine.matrix_flops_per_second;
   double seconds = machine.kernel_seconds + (work.vector_ops / machine.vector_ops_per_second) +
                    (packed ? 0 : work.packed_bytes / machine.packing_bytes_per_second);
@@ -181,7 +185,8 @@ double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
            (effort.bytes_received / link.bytes_per_second);
   };
   return (share * (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
-         (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) + densifying +
+         (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) +
+         densifying +
          (2 * effort.bytes_handled *
           SecondsPerByte(machine, static_cast<double>(LargestShardBytes(type, hop.to))));
 }

@@ -14,8 +14,8 @@ namespace partita {
 enum class Whereabouts : uint8_t {
   kComputed,  // Cached, if it is small.
   kInput,     // Of the graph. Neither this nor a constant is in a cache.
-  kConstant,
-  kFused,  // Never written to memory.
+  kConstant,  // Or a steady input.
+  kFused,     // Never written to memory.
 };
 
 Whereabouts WhereaboutsOf(const Value& value);
@@ -35,7 +35,10 @@ Shards LargestShards(const Graph& graph, const Node& node, const Placement& plac
 // adds that wait to the links' latency. It is taken as 4% of a rank's share of a typical kernel:
 // the median one, weighted by time. Without it, the search would add transfers for gains that
 // jitter takes back.
-Machine WithDrift(Machine machine, const Graph& graph, int ranks);
+Machine WithDrift(Machine machine, std::vector<double> kernels, int ranks);
+
+// The time of each node on one rank, which is what WithDrift takes.
+std::vector<double> UncutSeconds(const Machine& machine, const Graph& graph);
 
 double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
                      const Shards& shards);

@@ -1,5 +1,10 @@
 #include "planner/cost/packing.h"
 
+#include <ranges>
+
+#include "graph/define/packings.h"
+#include "graph/passes/access.h"
+#include "proto/codec.h"
 #include "proto/shard.h"
 
 namespace partita {
@@ -10,27 +15,49 @@ bool HasConsecutiveRows(const Window& window) {
   return window.shape.back() == 1 || window.strides.back() == 1;
 }
 
-}  // namespace
-
-bool WantsPacked(const OpDef& op, const TensorType& shard) {
-  constexpr int64_t kFewestColumns = 16;  // Fewer would leave most of each vector empty.
-  return op.packs_weights && shard.dtype == DType::kFloat32 && shard.shape.size() == 2 &&
-         shard.shape[1] >= kFewestColumns;
+// A Parameter can be read and set, so it takes only the form that can be undone.
+std::string_view WantedByKernel(const Graph& graph, const pb::Step& step, int input,
+                                const std::vector<Shard>& shards) {
+  const Node& node = graph.nodes[step.index()];
+  if (node.op->packing == nullptr) return "";
+  Types types;
+  for (const int t : step.inputs()) types.push_back({shards[t].type.dtype, shards[t].box.shape});
+  const std::string_view form = node.op->packing(input, types, node.attributes);
+  if (form != kPanels) return graph.values[node.inputs[input]].constant ? form : "";
+  return IsHalf(types[1].dtype) || HasConsecutiveRows(shards[step.inputs(0)].window) ? form : "";
 }
 
-void MarkPacked(pb::Plan& plan) {
+}  // namespace
+
+void MarkPacked(const Graph& graph, pb::Plan& plan) {
   const std::vector<Shard> largest = ShardsOf(plan, plan.ranks() - 1);
-  for (pb::Tensor& tensor : *plan.mutable_tensors())
-    tensor.set_packed(tensor.storage() == pb::Tensor::constant);
-  for (const pb::Step& step : plan.steps()) {
+  std::vector<std::optional<std::string_view>> wanted(plan.tensors_size());
+  for (const pb::Step& step : std::views::reverse(plan.steps())) {
     for (int i = 0; i < step.inputs_size(); ++i) {
-      const Shard& shard = largest[step.inputs(i)];
-      const bool wanted = i == 1 && step.kind() == pb::Step::kernel &&
-                          WantsPacked(*FindOp(plan.ops(step.index()).type()),
-                                      {shard.type.dtype, shard.box.shape}) &&
-                          HasConsecutiveRows(largest[step.inputs(0)].window);
-      if (!wanted) plan.mutable_tensors(step.inputs(i))->set_packed(false);
+      const int tensor = step.inputs(i);
+      std::string_view form;
+      if (step.kind() == pb::Step::kernel) {
+        form = WantedByKernel(graph, step, i, largest);
+      } else if (step.kind() == pb::Step::view && wanted[step.outputs(0)] == kPanels &&
+                 IsTransposition(graph.nodes[step.index()], largest[tensor].type.shape,
+                                 largest[step.outputs(0)].type.shape)) {
+        form = kTurnedPanels;
+      }
+      if (!form.empty() && plan.tensors(tensor).storage() == pb::Tensor::input &&
+          !graph.values[graph.nodes[step.index()].inputs[i]].steady) {
+        form = "";
+      }
+      wanted[tensor] = wanted[tensor].value_or(form) == form ? form : "";
     }
+  }
+  for (int t = 0; t < plan.tensors_size(); ++t) {
+    pb::Tensor& tensor = *plan.mutable_tensors(t);
+    const bool loaded =
+        tensor.storage() == pb::Tensor::constant || tensor.storage() == pb::Tensor::input;
+    const bool turned =
+        tensor.storage() == pb::Tensor::alias && plan.tensors(tensor.base()).packed();
+    if (loaded || turned) tensor.set_packing(std::string(wanted[t].value_or("")));
+    tensor.set_packed(!tensor.packing().empty());
   }
 }
 

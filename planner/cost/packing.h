@@ -1,15 +1,13 @@
-// Which constants are packed when they are loaded, into the panels that matrix products read.
+// Which weights the ranks hold packed, in the forms that products read.
 #pragma once
 
-#include "graph/define/op.h"
+#include "graph/graph.h"
 #include "proto/plan.pb.h"
 
 namespace partita {
 
-// Whether `op` wants such a shard of a constant packed, as its input 1.
-bool WantsPacked(const OpDef& op, const TensorType& shard);
-
-// Sets `packed` on each constant that all its readers want so. The largest shards decide for all.
-void MarkPacked(pb::Plan& plan);
+// Packs each constant or steady input that all its readers want in one form. The largest shards
+// decide for all. The plan's ops are the graph's nodes.
+void MarkPacked(const Graph& graph, pb::Plan& plan);
 
 }  // namespace partita

@@ -179,7 +179,8 @@ class Lowering {
     seconds_ += op.predicted_seconds();
     Encode(node.attributes, op);
     for (const Shape& pieces : InputPieces(node.rule, PiecesOf(placement.sharding))) {
-      AppendList(pieces, *op.mutable_in_strategy());
+      if (std::cmp_less(op.in_strategy().values_size(), node.named_inputs))
+        AppendList(pieces, *op.mutable_in_strategy());
     }
     const Axes matrix = DeviceMatrixOf(placement.sharding, plan_.ranks());
     for (const Axis& axis : matrix) {
@@ -228,12 +229,14 @@ class Lowering {
   // An output is computed straight into its input's memory if nothing needs the input by then, and
   // nothing can fail any more. It is otherwise copied there at the end.
   void Overwrite(const std::vector<std::pair<int, int>>& overwrites) {
+    if (overwrites.empty()) return;
     const std::vector<Lifetime> lifetimes = LifetimesOf(plan_);
     const std::vector<bool> fallible = FallibleNodes(graph_);
     int safe = 0;
     for (int s = 0; s < plan_.steps_size(); ++s) {
-      if (plan_.steps(s).kind() == pb::Step::kernel && fallible[plan_.steps(s).index()])
-        safe = s + 1;
+      const pb::Step& step = plan_.steps(s);
+      if (step.kind() == pb::Step::kernel && fallible[step.index()])
+        safe = graph_.nodes[step.index()].op->patches ? s : s + 1;
     }
     for (const auto& [index, input] : overwrites) {
       pb::Port& port = *plan_.mutable_outputs(index);

@@ -21,8 +21,13 @@ struct Block {
   std::vector<int> tensors;
 };
 
-bool WorksInPlace(const pb::Plan& plan, const pb::Step& step) {
-  if (step.kind() == pb::Step::kernel) return FindOp(plan.ops(step.index()).type())->in_place;
+bool WorksInPlace(const pb::Plan& plan, const pb::Step& step, int base) {
+  if (step.kind() == pb::Step::kernel) {
+    const OpDef& op = *FindOp(plan.ops(step.index()).type());
+    const auto is_base = [&](int input) { return BaseOf(plan, input) == base; };
+    return op.in_place ||
+           (op.patches && std::none_of(step.inputs().begin() + 1, step.inputs().end(), is_base));
+  }
   return step.kind() == pb::Step::transfer &&
          plan.transfers(step.index()).kind() == pb::Transfer::all_reduce;
 }
@@ -112,7 +117,7 @@ bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, i
   int writer = first;
   while (writer <= last && plan.steps(writer).outputs(0) != output) ++writer;
   if (lifetimes[base].last != last || lifetimes[base].first >= first || writer > last ||
-      !WorksInPlace(plan, plan.steps(writer))) {
+      !WorksInPlace(plan, plan.steps(writer), base)) {
     return false;
   }
   const TensorType result = TypeOf(plan.tensors(output));

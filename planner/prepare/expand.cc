@@ -48,6 +48,23 @@ void GatherInputs(Preparation& work, Node& node, const Sharding& sharding) {
   }
 }
 
+// The parts of a node, by its shortcut unless the ordinary ones are needed: for a gradient, for a
+// cut that only they allow, or because a strategy names one.
+Graph PartsOf(const Preparation& work, const Node& node) {
+  Graph body = Expand(work.graph, node);
+  if (work.taping ||
+      (node.pin && CutsFactor(node.rule, node.pin->sharding, Factor::Kind::kReduced)))
+    return body;
+  std::optional<Graph> faster = ExpandByShortcut(work.graph, node);
+  if (!faster) return body;
+  const std::string prefix = work.record.UniqueName(work.graph, node) + '/';
+  const bool named = std::ranges::any_of(body.nodes, [&](const Node& part) {
+    return work.matcher.Names(prefix + part.name) &&
+           std::ranges::count(faster->nodes, part.name, &Node::name) == 0;
+  });
+  return named ? std::move(body) : *std::move(faster);
+}
+
 // What a node passes on to its parts.
 struct Inheritance {
   size_t entry;  // Only strategy entries before this one can still pin a part.
@@ -77,7 +94,7 @@ Taped AppendExpanded(Preparation& work, Node node, Inheritance inherited) {
   Taped taped = {node};
   if (spreads || IsComposition(graph, node)) {
     const Inheritance passed = {entry, inherited.may_spread && !spreads};
-    Graph body = Expand(graph, node);
+    Graph body = PartsOf(work, node);
     if (node.pin) PinParts(node, *node.pin, body);
     for (Node& part : Splice(graph, node, body, work.record.UniqueName(graph, node))) {
       work.record.NotePart(part);
@@ -96,7 +113,7 @@ Taped AppendExpanded(Preparation& work, Node node, Inheritance inherited) {
 }  // namespace
 
 void ExpandCompositions(Preparation& work) {
-  const bool taping = std::ranges::any_of(work.graph.nodes, IsGradientRequest);
+  work.taping = std::ranges::any_of(work.graph.nodes, IsGradientRequest);
   for (Node& node : std::exchange(work.graph.nodes, {})) {
     TapeEntry entry = {.first_node = work.graph.nodes.size()};
     if (IsGradientRequest(node)) {
@@ -104,7 +121,7 @@ void ExpandCompositions(Preparation& work) {
     } else {
       entry.taped = AppendExpanded(work, std::move(node), {work.options.strategies.size()});
     }
-    if (taping) work.tape.push_back(std::move(entry));
+    if (work.taping) work.tape.push_back(std::move(entry));
   }
 }
 

@@ -3,11 +3,13 @@
 #include <array>
 
 #include "graph/passes/access.h"
+#include "graph/passes/narrow.h"
 #include "graph/passes/updates.h"
 #include "planner/fusion/fusion.h"
 #include "planner/prepare/differentiate.h"
 #include "planner/prepare/expand.h"
 #include "planner/prepare/pin.h"
+#include "planner/prepare/split.h"
 
 namespace partita {
 namespace {
@@ -18,8 +20,14 @@ constexpr auto kPasses = std::to_array<Pass>({
     PinNodes,
     ExpandCompositions,
     AnswerGradientRequests,
-    [](Preparation& work) { work.matcher.CheckAllMatched(); },
+    [](Preparation& work) { ForgetChangingWeights(work.graph); },
+    [](Preparation& work) {
+      if (work.options.fusion.level > 0) SkipRoundTrips(work.graph);
+    },
+    [](Preparation& work) { NarrowProducts(work.graph); },
     [](Preparation& work) { Simplify(work.graph, work.evaluator); },
+    SplitFusedProducts,
+    [](Preparation& work) { work.matcher.CheckAllMatched(); },
     [](Preparation& work) { ArrangeUpdates(work.graph, work.options.parallel_optimizer); },
     [](Preparation& work) { MarkFusion(work.graph, work.options.fusion, work.warnings); },
     [](Preparation& work) { MarkViews(work.graph); },

@@ -28,7 +28,8 @@ struct Preparation {
 
   Matcher matcher{options.strategies};
   StrategyRecord record;
-  std::vector<TapeEntry> tape;  // Only a graph that asks for gradients has one.
+  bool taping = false;  // The graph asks for gradients.
+  std::vector<TapeEntry> tape;
   std::vector<std::string> warnings = options.warnings;
 };
 

@@ -36,6 +36,15 @@ int LayoutTable::Add(const Layout& layout) {
   return entry->second;
 }
 
+double LayoutTable::ReloadSeconds(int held, int to) const {
+  constexpr double kShareOfReading = 0.1;
+  constexpr double kProhibitive = 1;
+  if (held == to) return 0;
+  return IsFiner(value_.type, layout(to), layout(held))
+             ? kShareOfReading * bytes(to) / machine_.memory_bytes_per_second
+             : kProhibitive;
+}
+
 double LayoutTable::Price(int from, int to) {
   std::vector<double>& row = entries_[from].seconds;
   row.resize(entries_.size(), -1);
@@ -117,6 +126,21 @@ void Catalog::AddCandidate(size_t node, const Placement& placement, Menu& menu) 
   menu.shardings.push_back(placement.sharding);
 }
 
+// 12 heads can go over 16 ranks as whole heads, with 4 ranks idle, and then no Reshape moves them.
+std::optional<Sharding> Catalog::InWholeBlocks(size_t node, Sharding sharding) const {
+  bool differs = false;
+  for (size_t f = 0; f < sharding.size(); ++f) {
+    const int64_t blocks = classes_.Blocks(classes_.OfFactor(node, f));
+    const int pieces = CountOf(sharding[f].axes);
+    if (blocks >= pieces || 2 * blocks <= pieces ||
+        blocks == graph_.nodes[node].rule.factors[f].size)
+      continue;
+    sharding[f].blocks = blocks;
+    differs = true;
+  }
+  return differs ? std::optional(std::move(sharding)) : std::nullopt;
+}
+
 const Menu& Catalog::MenuOf(size_t node, const Axes& mesh) {
   const auto [entry, added] = menus_.try_emplace({first_alike_[node], mesh});
   Menu& menu = entry->second;
@@ -131,6 +155,10 @@ const Menu& Catalog::MenuOf(size_t node, const Axes& mesh) {
   }
   std::vector<Sharding> shardings =
       of.pin ? std::vector<Sharding>{of.pin->sharding} : candidates_.On(mesh, node);
+  for (size_t c = 0, count = of.pin ? 0 : shardings.size(); c < count; ++c) {
+    if (std::optional<Sharding> whole = InWholeBlocks(node, shardings[c]))
+      shardings.push_back(*std::move(whole));
+  }
   shardings.insert(shardings.end(), from_pins_[node].begin(), from_pins_[node].end());
   std::vector<Placement> taken;
   for (const Sharding& sharding : shardings) {

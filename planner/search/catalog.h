@@ -28,6 +28,10 @@ class LayoutTable {
   double bytes(int id) const { return entries_[id].bytes; }  // Of the largest shard.
   double load_seconds(int id) const { return entries_[id].load_seconds; }
 
+  // The price of loading a weight that the ranks hold in another layout. Finer shards replace the
+  // old ones, and need only be worth the change. Any others would be a second copy.
+  double ReloadSeconds(int held, int to) const;
+
   double Seconds(int from, int to) {
     const std::vector<double>& row = entries_[from].seconds;
     return to < std::ssize(row) && row[to] >= 0 ? row[to] : Price(from, to);
@@ -56,7 +60,7 @@ using LayoutIds = std::vector<int>;
 // A node's candidates.
 struct Menu {
   std::vector<Sharding> shardings;
-  std::vector<double> seconds;  // Of the kernel, and of delivering as an out_strategy says.
+  std::vector<double> seconds;    // Of the kernel, and of delivering as an out_strategy says.
   std::vector<LayoutIds> inputs;  // As they are fetched.
   std::vector<LayoutIds> computed;
   std::vector<LayoutIds> delivered;
@@ -79,6 +83,7 @@ class Catalog {
 
  private:
   std::string Likeness(size_t node) const;
+  std::optional<Sharding> InWholeBlocks(size_t node, Sharding sharding) const;
   void AddCandidate(size_t node, const Placement& placement, Menu& menu) const;
 
   const Graph& graph_;

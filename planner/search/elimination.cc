@@ -139,7 +139,8 @@ class Eliminator {
       sum = next;
     }
 #pragma omp simd
-    for (size_t y = 0; y < count; ++y) least[y] = base + sum[y] < least[y] ? base + sum[y] : least[y];
+    for (size_t y = 0; y < count; ++y)
+      least[y] = base + sum[y] < least[y] ? base + sum[y] : least[y];
   }
 
   // For each assignment of its neighbours, the least sum of a bucket over its variable's values.

@@ -14,7 +14,7 @@ namespace {
 // These bound the work, and are counts rather than times so that a plan never depends on luck.
 constexpr int kRounds = 10;
 constexpr int kSweepsInARound = 12;
-constexpr double kFreeWork = 1 << 23;  // What an exact elimination may take on any graph,
+constexpr double kFreeWork = 1 << 23;      // What an exact elimination may take on any graph,
 constexpr double kWorkForANode = 1 << 13;  // and what for each node besides.
 constexpr double kFullTableEntries = 1 << 20;
 // Message passing only approaches its limit, so it stops at a gap that no user could measure.
@@ -87,7 +87,8 @@ class Minimiser::Rounds {
   void FillTables(const std::vector<bool>& skipped = {}) {
     for (CostTable& table : tables_) std::ranges::fill(table.costs, 0);
     for (size_t n = 0; n < problem_.size(); ++n) {
-      for (int c = 0; c < of_.sizes_[n]; ++c) tables_[n].costs[c] = problem_.NodeCost(n, c, prices_);
+      for (int c = 0; c < of_.sizes_[n]; ++c)
+        tables_[n].costs[c] = problem_.NodeCost(n, c, prices_);
     }
     for (size_t f = 0; f < shares_.size(); ++f) {
       if (!skipped.empty() && skipped[f]) continue;

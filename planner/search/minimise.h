@@ -58,10 +58,11 @@ class Minimiser {
 
   const Problem& problem_;
   std::vector<int> sizes_;
-  std::vector<Scope> scopes_;                 // A table for each node, and then those for pairs.
+  std::vector<Scope> scopes_;             // A table for each node, and then those for pairs.
   std::vector<std::vector<Edge>> edges_;  // For each flow and use.
   // Edges between the same layouts share these.
-  std::map<std::tuple<LayoutTable*, LayoutIds, LayoutIds, bool>, std::vector<Conversion>, std::less<>>
+  std::map<std::tuple<LayoutTable*, LayoutIds, LayoutIds, bool>, std::vector<Conversion>,
+           std::less<>>
       conversions_;
   Schedule schedule_;
 };

@@ -44,6 +44,8 @@ Problem::Problem(Catalog& catalog, const Axes& mesh) : catalog_(catalog), mesh_(
 void Problem::AddFlow(ValueId value, Flow flow) {
   if (flow.uses.empty()) return;
   flow.table = &catalog_.TableOf(value);
+  if (const std::optional<Layout>& held = catalog_.graph().values[value].held)
+    flow.held = flow.table->Add(*held);
   if (flow.source) touches_[flow.source->node].push_back({flows_.size()});
   std::unordered_map<int, int> places;
   for (const End& use : flow.uses) {
@@ -97,7 +99,10 @@ double Problem::NodeCost(size_t node, int candidate, const Prices& prices) const
 
 Conversion Problem::ConversionOf(size_t flow, int from, int to) const {
   LayoutTable& table = *flows_[flow].table;
-  if (!flows_[flow].source) return {table.load_seconds(to), table.bytes(to)};
+  if (!flows_[flow].source) {
+    const std::optional<int> held = flows_[flow].held;
+    return {table.load_seconds(to) + (held ? table.ReloadSeconds(*held, to) : 0), table.bytes(to)};
+  }
   const double seconds = table.Seconds(from, to);
   if (seconds == 0) return {};
   // A fused value that is moved must first be held whole.

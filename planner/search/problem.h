@@ -26,6 +26,7 @@ struct End {
 struct Flow {
   LayoutTable* table = nullptr;
   std::optional<End> source;  // None if each layout is loaded.
+  std::optional<int> held;    // The layout in which other plans have loaded it.
   std::vector<End> uses;
   // The distinct layouts that the uses can want. A "target" is a place in this list.
   LayoutIds layouts;

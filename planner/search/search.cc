@@ -122,7 +122,8 @@ void Search::Descend(size_t mesh, Choice choice, const Prices& prices) {
         Choice alone = choice;
         alone[node] = c;
         attempt(alone);
-        if (sweep == 0) attempt(minimisers_[mesh].Minimise(Forcing(problem, {}, node, c), 0).choice);
+        if (sweep == 0)
+          attempt(minimisers_[mesh].Minimise(Forcing(problem, {}, node, c), 0).choice);
       }
     }
   }

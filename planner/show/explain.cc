@@ -23,6 +23,7 @@ std::string Reason(const Node& node, const Node& leader, const pb::Plan& plan, c
                    int64_t memory_limit) {
   if (node.pin) return "a strategy pins it";
   if (&leader != &node) return "it follows " + Describe(leader);
+  if (plan.follows_precedent()) return "the search chose that for a similar shape";
   if (search == nullptr) return fmt::format("that is what mode {} gives it", plan.mode());
   std::string reason = search->propagated()
                            ? "that keeps most of the layouts that spread from the pins"

@@ -23,7 +23,8 @@ struct Held {
 Whereabouts WhereaboutsIn(const pb::Plan& plan, int tensor) {
   const pb::Tensor::Storage storage = plan.tensors(tensor).storage();
   if (storage == pb::Tensor::input) return Whereabouts::kInput;
-  if (storage == pb::Tensor::constant) return Whereabouts::kConstant;
+  if (storage == pb::Tensor::constant || plan.tensors(tensor).packed())
+    return Whereabouts::kConstant;
   return IsFused(plan, tensor) ? Whereabouts::kFused : Whereabouts::kComputed;
 }
 

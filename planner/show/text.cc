@@ -88,11 +88,10 @@ std::string CausesOfTransfers(const pb::Plan& plan) {
   std::vector<Row> rows;
   for (const auto& [bytes, count, largest] : causes) {
     const pb::Op& op = plan.ops(largest->op());
-    rows.push_back({fmt::format(R"({} moves {}{} the {} of "{}" for {} "{}")", op.source(),
-                                FormatBytes(bytes),
-                                count == 1 ? ":" : fmt::format(" in {} transfers, such as", count),
-                                pb::Transfer::Kind_Name(largest->kind()), largest->tensor(),
-                                op.type(), op.name())});
+    rows.push_back({fmt::format(
+        R"({} moves {}{} the {} of "{}" for {} "{}")", op.source(), FormatBytes(bytes),
+        count == 1 ? ":" : fmt::format(" in {} transfers, such as", count),
+        pb::Transfer::Kind_Name(largest->kind()), largest->tensor(), op.type(), op.name())});
   }
   return FormatTable(rows);
 }
@@ -130,7 +129,9 @@ std::string PlanTable(const pb::Plan& plan) {
 
 std::string PlanSummary(const pb::Plan& plan) {
   std::string gap;
-  if (plan.mode() == "auto_parallel") {
+  if (plan.follows_precedent()) {
+    gap = ", cut as for a similar shape";
+  } else if (plan.mode() == "auto_parallel") {
     const bool all = !plan.some_cuts_untried();
     gap = all ? ", proven best" : ", the best";
     if (plan.optimality_gap() != 0) {
@@ -141,9 +142,9 @@ std::string PlanSummary(const pb::Plan& plan) {
   }
   return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n",
                      Counted(plan.ops_size(), "operator"), Counted(plan.ranks(), "rank"),
-                     plan.mode(), Counted(plan.transfers_size(), "transfer"), FormatBytes(BytesTransferred(plan)),
-                     FormatBytes(plan.peak_memory_bytes()), FormatSeconds(plan.predicted_seconds()),
-                     gap);
+                     plan.mode(), Counted(plan.transfers_size(), "transfer"),
+                     FormatBytes(BytesTransferred(plan)), FormatBytes(plan.peak_memory_bytes()),
+                     FormatSeconds(plan.predicted_seconds()), gap);
 }
 
 std::string PlanJson(pb::Plan plan) {

@@ -55,6 +55,12 @@ std::optional<size_t> Matcher::Match(const std::string& node_name, const std::st
   return first;
 }
 
+bool Matcher::Names(const std::string& name) const {
+  return literal_.contains(name) || std::ranges::any_of(globs_, [&](size_t entry) {
+           return fnmatch(entries_[entry].match.c_str(), name.c_str(), 0) == 0;
+         });
+}
+
 void Matcher::CheckAllMatched() const {
   for (size_t i = 0; i < entries_.size(); ++i) {
     if (matched_[i]) continue;

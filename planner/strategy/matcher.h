@@ -19,6 +19,9 @@ class Matcher {
   // The index of the first entry that is, or as a glob matches, either name.
   std::optional<size_t> Match(const std::string& node_name, const std::string& output_name);
 
+  // Whether an entry would match this name. That does not count as a match.
+  bool Names(const std::string& name) const;
+
   // Throws StrategyError, with near names, if an entry has matched no node so far.
   void CheckAllMatched() const;
 

@@ -42,11 +42,12 @@ Strategy StrategyOf(const Graph& graph, const FactorClasses& classes, size_t nod
     if (factors[f] != DimStrategy() && !of.rule.InInputs(f))
       strategy.outputs = StrategiesOf(of.rule.outputs, factors);
   }
+  if (strategy.inputs.size() > of.named_inputs) strategy.inputs.resize(of.named_inputs);
   // Units are written only where the planner would not find them by itself.
   Sharding open = placement.sharding;
   for (FactorCut& cut : open) cut.blocks = 0;
   if (Place(graph, classes, node, open).sharding == placement.sharding) return strategy;
-  for (size_t i = 0; i < of.inputs.size(); ++i) {
+  for (size_t i = 0; i < strategy.inputs.size(); ++i) {
     Shape& units =
         strategy.units.emplace_back(of.rule.LoopSizes(i, graph.type(of.inputs[i]).shape));
     for (size_t d = 0; d < units.size(); ++d) {

@@ -104,13 +104,14 @@ class Resolver {
     const std::string form = AsTyped(InPieces(uncut), strategy_);
     if (operands.size() != values.size()) {
       Fail("{} {} has {} entries, but the operator has {} data {}{}; give it the form {}", field,
-           AsTyped(operands, strategy_), operands.size(), values.size(), side, values.size() == 1 ? "" : "s",
-           form);
+           AsTyped(operands, strategy_), operands.size(), values.size(), side,
+           values.size() == 1 ? "" : "s", form);
     }
     for (size_t i = 0; i < values.size(); ++i) {
       if (operands[i].size() == uncut[i].size()) continue;
       Fail("{} {} has {} dimensions for {} {}, which is {}; give it the form {}", field,
-           AsTyped(operands, strategy_), operands[i].size(), side, i, ToString(graph_.type(values[i])), form);
+           AsTyped(operands, strategy_), operands[i].size(), side, i,
+           ToString(graph_.type(values[i])), form);
     }
   }
 
@@ -128,17 +129,19 @@ class Resolver {
         const TensorType& type = graph_.type(node_.inputs[i]);
         if (!f || rule_.factors[*f].always_one) {
           if (!IsCut(dim)) continue;
-          note(fmt::format("dimension {} of input {}, {}, which has size 1 and is broadcast or "
-                           "dropped; leave it whole",
-                           d, i, ToString(type)));
+          note(
+              fmt::format("dimension {} of input {}, {}, which has size 1 and is broadcast or "
+                          "dropped; leave it whole",
+                          d, i, ToString(type)));
         } else if (!IsCut(dim) && type.shape[d] == 1 && rule_.factors[*f].size == 1) {
           continue;
         } else if (const std::optional<size_t> first = said_by[*f]; !first) {
           factors[*f] = dim;
           said_by[*f] = i;
         } else if (factors[*f] != dim) {
-          note(fmt::format("the shared dimension {} in input {} but {} in input {}; make them equal",
-                           Ways(factors[*f]), *first, Ways(dim), i));
+          note(
+              fmt::format("the shared dimension {} in input {} but {} in input {}; make them equal",
+                          Ways(factors[*f]), *first, Ways(dim), i));
           if (!IsCut(factors[*f])) factors[*f] = dim;
         }
       }

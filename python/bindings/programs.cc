@@ -77,7 +77,12 @@ std::vector<ValueId> AddModel(Draft& draft, const std::string& path, const std::
     };
     inputs[name] = {draft.graph().type(operand), evaluate};
   }
-  Model model = LoadModel({path, strategy_file, allow_custom}, inputs);
+  Model model =
+      LoadModel({.path = path,
+                 .strategy_file = strategy_file,
+                 .allow_custom = allow_custom,
+                 .parsed = draft.family() != nullptr ? draft.family()->Parsed(path) : nullptr},
+                inputs);
   // A program may load several models, so a message says which file it is about.
   for (StrategyEntry& entry : model.strategies) entry.origin = strategy_file;
   operands.merge(weights);
@@ -89,8 +94,10 @@ void BindDraft(nb::module_& module) {
       .value("ARGUMENT", Role::kArgument)
       .value("CAPTURED", Role::kCaptured)
       .value("PARAMETER", Role::kParameter);
+  nb::class_<Family>(module, "Family").def(nb::init<>()).def_prop_ro("moves", &Family::moves);
   nb::class_<Draft>(module, "Draft")
-      .def(nb::init<std::string, SharedRanks>(), "name"_a, "ranks"_a)
+      .def(nb::init<std::string, SharedRanks, std::shared_ptr<Family>>(), "name"_a, "ranks"_a,
+           "family"_a.none())
       .def("add_input", &Draft::AddInput, "name"_a, "example"_a, "role"_a, "movable"_a)
       .def("set_example", &Draft::SetExample, "input"_a, "example"_a, "movable"_a)
       .def("feed_back", &Draft::FeedBack, "output"_a, "input"_a)
@@ -155,9 +162,8 @@ void BindOptions(nb::module_& module) {
 void MakeProgram(Program* self, const Draft& draft, Inputs inputs, const OptionTexts& texts,
                  bool on_trial) {
   PlanOptions options = ParsePlanOptions(texts, &Option::key);
-  if (on_trial) options.fusion.dump = false;  // It may never run.
   options.warnings.clear();  // Python has shown them when the options were set.
-  new (self) Program(draft, std::move(options), inputs);
+  new (self) Program(draft, std::move(options), inputs, on_trial);
 }
 
 }  // namespace
@@ -181,6 +187,7 @@ void BindPrograms(nb::module_& module) {
       .def("copy_draft", [](Self self) { return self.draft(); })
       .def_prop_ro("predicted_seconds", [](Self self) { return self.plan().predicted_seconds(); })
       .def_prop_ro("bytes_moved", [](Self self) { return BytesTransferred(self.plan()); })
+      .def("is_outdated", &Program::IsOutdated)
       .def("unload", &Program::Unload, WithoutGil())
       .def_prop_ro("peak_memory_bytes", [](Self self) { return self.plan().peak_memory_bytes(); })
       .def("warnings",

@@ -152,14 +152,14 @@ void BindTensors(nb::module_& module) {
       .def(
           "box",
           [](Self self, size_t slot) {
-            const Box& box = self.shards().at(slot).box;
+            const Box& box = self.box(slot);
             return std::pair(box.offset, box.shape);
           },
           "slot"_a)
       .def(
           "shard",
           [](Self self, size_t slot) {
-            return MadeWithoutGil([&] { return DenseCopy(self.shards().at(slot).view()); });
+            return MadeWithoutGil([&] { return DenseCopy(self.shard(slot).view()); });
           },
           "slot"_a)
       .def("read", [](Self self) { return MadeWithoutGil([&] { return self.Read(); }); })

@@ -7,12 +7,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import automatic, calls, cluster, planning, variants
+from benchmarks.narrow import formats, lengths, models
 from benchmarks.peers import compare
 from benchmarks.plans import compare as plans
 from benchmarks.training import compare as training
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "peers": compare.main,
+    "narrow": models.main,
+    "formats": formats.main,
+    "lengths": lengths.main,
     "training": training.main,
     "cluster": cluster.main,
     "variants": variants.main,

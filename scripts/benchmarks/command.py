@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,12 @@ Words = Sequence[str | int | Path]
 
 def call(words: Words) -> None:
     subprocess.run([PARTITA, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
+
+
+def launch(module: str, *arguments: object) -> Any:
+    """What a module of the benchmarks prints, as JSON, when it runs as a job of 2 ranks."""
+    job = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
+    return json.loads(subprocess.check_output([PARTITA, "launch", "-n", "2", "--", *job]))
 
 
 def read_json(path: Path) -> Any:
@@ -33,5 +40,5 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print("| " + " | ".join(row) + " |", flush=True)
 
 
-def fetch_minilm() -> str:
-    return subprocess.check_output([ROOT / "scripts/fetch-minilm"], text=True).strip()
+def fetch_minilm(variant: str = "model") -> str:
+    return subprocess.check_output([ROOT / "scripts/fetch-minilm", variant], text=True).strip()

@@ -66,5 +66,13 @@ def entangled_rows() -> Iterator[list[str]]:
 def main(folder: Path) -> None:
     print_table(["Operators", "Ranks", "Batch", "Limit", "Seconds", "MiB", "Plan"], rows(folder))
     print()
-    header = ["Graph", "Layers or steps", "Operators and operands", "Ranks", "Seconds", "MiB", "Plan"]
+    header = [
+        "Graph",
+        "Layers or steps",
+        "Operators and operands",
+        "Ranks",
+        "Seconds",
+        "MiB",
+        "Plan",
+    ]
     print_table(header, entangled_rows())

@@ -131,7 +131,9 @@ def test_more_outputs_than_a_process_may_have_open_files(job):
     outputs = ", ".join(f"float y{i}" for i in range(1100))
     nodes = "y0 = Neg(x) " + " ".join(f"y{i + 1} = Add(y{i}, x)" for i in range(1099))
     under = ["sh", "-c", 'ulimit -n 1024 && exec "$@"', "sh"]
-    result = job.run(f"(float x) => ({outputs}) {{ {nodes} }}", 2, {"x": np.float32(1)}, under=under)
+    result = job.run(
+        f"(float x) => ({outputs}) {{ {nodes} }}", 2, {"x": np.float32(1)}, under=under
+    )
     assert result.outputs == {f"y{i}": i - 1 for i in range(1100)}
 
 

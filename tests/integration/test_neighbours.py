@@ -13,7 +13,9 @@ import pytest
 from job import BLOCK, PARTITA, PRELUDE, is_running, wait_for
 
 CPUS = len(os.sched_getaffinity(0))
-SHOW_CPUS = "on_ranks(ranks)\nimport os\nMlp()(X)\nos.write(1, b'%d\\n' % len(os.sched_getaffinity(0)))"
+SHOW_CPUS = (
+    "on_ranks(ranks)\nimport os\nMlp()(X)\nos.write(1, b'%d\\n' % len(os.sched_getaffinity(0)))"
+)
 needs_two_cpus = pytest.mark.skipif(CPUS < 2, reason="there is no choice of CPUs")
 
 

@@ -8,6 +8,7 @@ import partita as pt
 import pytest
 import torch
 from job import ROOT
+from real_models.convert import CONVERSIONS, convert, distance
 from real_models.export import EXPORTERS, FAMILIES, export, load
 
 
@@ -49,3 +50,28 @@ def test_the_generation_example_plans_once_and_gives_the_tokens_of_transformers(
     finally:
         pt.reset_auto_parallel_context()
     assert traced == [1]
+
+
+NARROW = [
+    *(("bert", how) for how in CONVERSIONS),
+    *(("gpt2", how) for how in ("int8", "4-bit", "float16", "optimised")),
+    *(("resnet", how) for how in ("int8", "int8 QDQ", "int8 QLinear", "float16", "optimised")),
+]
+
+
+@pytest.mark.parametrize(("family", "how"), NARROW)
+def test_a_converted_model_is_as_near_to_float32_as_in_onnx_runtime(job, family, how):
+    source, inputs = export(family, "torchscript", job.folder, small=True)
+    model = convert(source, how, inputs)
+    exact, theirs = (onnxruntime.InferenceSession(m).run(None, inputs)[0] for m in (source, model))
+    allowed = (3 if how == "float16" else 1.5) * distance(theirs, exact) + 1e-5
+    limit = ["--memory-limit", int(job.plan(model, 1, inputs)["peak_memory_bytes"]) // 2]
+    saved = job.folder / "saved.json"
+    for ranks, options in (
+        (1, []),
+        (7, [*limit, "--save-strategy", saved]),
+        (7, ["--strategy", saved]),
+    ):
+        assert (
+            distance(job.run(model, ranks, inputs, options=options).outputs["y"], exact) <= allowed
+        )

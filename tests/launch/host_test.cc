@@ -85,7 +85,9 @@ TEST(Hostfile, CountsSlotsAsOpenMpiDoes) {
 TEST(Hostfile, IsReadAsPeopleWriteAndSaveIt) {
   const Scratch scratch;
   for (const char* text :
-       {"\xEF\xBB\xBF" "a slots=2\r\nb slots=3\r\n", "// ours\na slots=2 // small\nb slots = 3",
+       {"\xEF\xBB\xBF"
+        "a slots=2\r\nb slots=3\r\n",
+        "// ours\na slots=2 // small\nb slots = 3",
         "/* two\nlines */\na slots=2 user_name=me\nme@b slots=3\n", "a cpu=2\nc\nb count=3\n^c"}) {
     EXPECT_THAT(ReadHostfile(scratch.Write("h", text)),
                 ElementsAre(FieldsAre("a", 2), FieldsAre("b", 3)))

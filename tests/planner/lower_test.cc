@@ -86,7 +86,8 @@ TEST(Arena, GivesEachBlockTheLowestPlaceThatIsFreeForItsLife) {
       block.last = static_cast<int>(dice.Roll(block.first, steps - 1));
       const auto collides = [&](const Block& other) {
         return other.first <= block.last && block.first <= other.last &&
-               other.offset < block.offset + block.bytes && block.offset < other.offset + other.bytes;
+               other.offset < block.offset + block.bytes &&
+               block.offset < other.offset + other.bytes;
       };
       while (std::ranges::any_of(placed, collides)) ++block.offset;
       ASSERT_EQ(arena.Place(block.bytes, block.first, block.last), block.offset) << "seed " << seed;

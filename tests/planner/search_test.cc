@@ -118,7 +118,8 @@ std::vector<StrategyEntry> PinsFromCandidates(Dice& dice, const Graph& graph, in
         const auto spans = [&](const Axis& merged) {
           return axis.stride >= merged.stride && axis.stride < merged.stride * merged.size;
         };
-        if (std::ranges::any_of(cut.axes, spans)) factor.axes.push_back(std::to_string(axis.stride));
+        if (std::ranges::any_of(cut.axes, spans))
+          factor.axes.push_back(std::to_string(axis.stride));
       }
     }
     pins.push_back({graph.nodes[n].name, uncut});

@@ -138,7 +138,9 @@ def test_a_function_may_return_its_input(load):
 
 
 def test_a_cell_has_the_names_of_its_inputs_and_outputs(load):
-    net = load(parse("(float[2] b, float[2] a) => (float[] z, float[] y) { y = Neg(a) z = Abs(b) }"))
+    net = load(
+        parse("(float[2] b, float[2] a) => (float[] z, float[] y) { y = Neg(a) z = Abs(b) }")
+    )
     assert (net.input_names, net.output_names) == (("b", "a"), ("z", "y"))
 
 

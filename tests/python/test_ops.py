@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 
 import numpy as np
 import partita as pt
@@ -56,7 +57,15 @@ def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(
         getattr(ops, kind)(**settings)(*args)
     parts_of_others = {"Pool", "Resample", "SumAt", "ConvWeights"}
     old_names = {"Scatter", "Upsample"}
-    assert set(_core.operators()) - made - parts_of_others - old_names == {
+    # The operators of published models, which test_narrow.py and test_runtime_ops.py have.
+    of_models = {
+        name
+        for name in _core.operators()
+        if re.search(
+            r"microsoft|Simplified|Block|Int4|Unpack|Filled|QLinear|Quantized|ConvInt", name
+        )
+    }
+    assert set(_core.operators()) - made - parts_of_others - old_names - of_models == {
         "Custom",
         "Shape",
         "Size",

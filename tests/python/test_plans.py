@@ -9,7 +9,7 @@ import numpy as np
 import partita as pt
 import pytest
 from arrays import distinct
-from benchmarks.plans.compare import least_bytes_of_expert, bytes_of_a_step
+from benchmarks.plans.compare import bytes_of_a_step, least_bytes_of_expert
 from benchmarks.plans.programs import PROGRAMS, Expert, start
 from job import ROOT
 from networks import Of, expect, on_ranks

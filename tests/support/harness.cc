@@ -84,7 +84,8 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs, int threads) {
   });
   // Before they overwrite an input, the ranks also tell each other that nothing has failed.
   if (std::ranges::count(plan.tensors(), pb::Tensor::overwrite, &pb::Tensor::storage) == 0) {
-    EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()), BytesTransferred(plan));
+    EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()),
+              BytesTransferred(plan));
   }
   // Where shards have halos, no one rank need have the largest of each.
   const bool halos =

@@ -323,7 +323,10 @@ HWY_EXPORT(FindCast);
 
 std::span<const Pointwise> ArithmeticTable() { return HWY_DYNAMIC_DISPATCH(Arithmetic)(); }
 
-RowFunction CastRow(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(FindCast)(from, to); }
+RowFunction CastRow(DType from, DType to) {
+  const RowFunction written = VectorCastRow(from, to);
+  return written != nullptr ? written : HWY_DYNAMIC_DISPATCH(FindCast)(from, to);
+}
 
 const Pointwise* FindPointwise(std::string_view name) {
   for (const std::span<const Pointwise> table : {ArithmeticTable(), FunctionTable()}) {

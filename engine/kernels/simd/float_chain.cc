@@ -36,6 +36,13 @@ HWY_INLINE Vector Rectified(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, Spla
 HWY_INLINE Vector Negated(Vector x) { return hn::Neg(x); }
 HWY_INLINE Vector Size(Vector x) { return hn::Abs(x); }
 HWY_INLINE Vector Root(Vector x) { return hn::Sqrt(x); }
+HWY_INLINE Vector Nearest(Vector x) {
+#if HWY_TARGET == HWY_SCALAR
+  return Splat(std::nearbyint(hn::GetLane(x)));  // Highway's own loses the sign of a zero.
+#else
+  return hn::CopySign(hn::Round(x), x);
+#endif
+}
 HWY_INLINE Vector Square(Vector x) { return hn::Mul(x, x); }
 HWY_INLINE Vector Cube(Vector x) { return hn::Mul(hn::Mul(x, x), x); }
 
@@ -81,6 +88,7 @@ class Block {
       case ChainOp::kNeg: Unary<Negated>(); break;
       case ChainOp::kAbs: Unary<Size>(); break;
       case ChainOp::kSqrt: Unary<Root>(); break;
+      case ChainOp::kRound: Unary<Nearest>(); break;
       case ChainOp::kCall: Call(step); break;
       case ChainOp::kCallWith: CallWith(step); break;
     }  // clang-format on
@@ -227,11 +235,11 @@ std::optional<ChainStep> FindChainStep(std::string_view op, size_t inputs, bool 
   using enum ChainOp;
   // What runs in registers: as it is written, and with its inputs swapped.
   static const std::map<std::string_view, std::pair<ChainOp, std::optional<ChainOp>>> kOps = {
-      {"Add", {kAdd, kAdd}},     {"Sub", {kSub, kSubFrom}}, {"Mul", {kMul, kMul}},
-      {"Div", {kDiv, kDivInto}}, {"Max", {kMax, {}}},       {"Min", {kMin, {}}},
-      {"Pow", {kPow, {}}},       {"Relu", {kRelu, {}}},     {"Neg", {kNeg, {}}},
-      {"Abs", {kAbs, {}}},       {"Sqrt", {kSqrt, {}}},     {"ReduceSum", {kSum, {}}},
-      {"ReduceMean", {kSum, {}}}};
+      {"Add", {kAdd, kAdd}},      {"Sub", {kSub, kSubFrom}}, {"Mul", {kMul, kMul}},
+      {"Div", {kDiv, kDivInto}},  {"Max", {kMax, {}}},       {"Min", {kMin, {}}},
+      {"Pow", {kPow, {}}},        {"Relu", {kRelu, {}}},     {"Neg", {kNeg, {}}},
+      {"Abs", {kAbs, {}}},        {"Sqrt", {kSqrt, {}}},     {"ReduceSum", {kSum, {}}},
+      {"ReduceMean", {kSum, {}}}, {"Round", {kRound, {}}}};
   if (const auto found = kOps.find(op); found != kOps.end()) {
     const std::optional<ChainOp> chosen = swapped ? found->second.second : found->second.first;
     return chosen ? std::optional(ChainStep{*chosen}) : std::nullopt;

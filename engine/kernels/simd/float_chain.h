@@ -34,6 +34,7 @@ enum class ChainOp : uint8_t {
   kNeg,
   kAbs,
   kSqrt,
+  kRound,
   kCall,  // Calls the step's function on the running value.
 };
 

@@ -14,7 +14,7 @@
 #define HWY_TARGET_INCLUDE "engine/kernels/simd/panel_gemm.cc"
 #include <hwy/foreach_target.h>
 
-#include "engine/kernels/simd/vector_math-inl.h"
+#include "engine/kernels/simd/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
@@ -98,17 +98,17 @@ void MultiplyPatch(const Patch& patch) {
 
 // With so few rows, memory is the limit, and it delivers more in several streams than in one. This
 // multiplies by `Streams` whole panels at once.
-template <int64_t Rows, int64_t Streams>
-void MultiplyStreams(const GemmSize& size, const float* a, int64_t a_leading, const float* b,
+template <int64_t Rows, int64_t Streams, typename Weight>
+void MultiplyStreams(const GemmSize& size, const float* a, int64_t a_leading, const Weight* b,
                      float* c) {
-  constexpr int64_t kAhead = 512;
+  constexpr int64_t kAhead = 2048 / sizeof(Weight);
   constexpr int64_t kAll = Streams * kVectors;
   Vector sums[Rows][kAll] = {};
   for (int64_t p = 0; p < size.k; ++p, b += kWidth) {
 #pragma GCC unroll 16
     for (int64_t v = 0; v < kAll; ++v) {
-      const float* from = b + (v / kVectors * size.k * kWidth) + (v % kVectors * kLanes);
-      if (v % kVectors * kLanes % kLine == 0) __builtin_prefetch(from + kAhead);
+      const Weight* from = b + (v / kVectors * size.k * kWidth) + (v % kVectors * kLanes);
+      if (v % kVectors * kLanes * sizeof(Weight) % 64 == 0) __builtin_prefetch(from + kAhead);
       const Vector weights = Load(from);
 #pragma GCC unroll 3
       for (int64_t i = 0; i < Rows; ++i)
@@ -121,11 +121,12 @@ void MultiplyStreams(const GemmSize& size, const float* a, int64_t a_leading, co
 }
 
 // Returns how many columns it has computed.
-int64_t MultiplyFewRows(const GemmSize& size, const float* a, int64_t a_leading, const float* b,
+template <typename Weight>
+int64_t MultiplyFewRows(const GemmSize& size, const float* a, int64_t a_leading, const Weight* b,
                         float* c) {
   if (size.m > 3) return 0;
-  constexpr std::array kByRows = {MultiplyStreams<1, 4>, MultiplyStreams<2, 2>,
-                                  MultiplyStreams<3, 2>};
+  constexpr std::array kByRows = {MultiplyStreams<1, 4, Weight>, MultiplyStreams<2, 2, Weight>,
+                                  MultiplyStreams<3, 2, Weight>};
   const int64_t width = (size.m == 1 ? 4 : 2) * kWidth;
   int64_t j = 0;
   for (; j + width <= size.n; j += width)
@@ -222,7 +223,7 @@ void MultiplyPacked(const GemmSize& size, const Patch& block, const float* b, in
 
 void PackAndMultiply(const GemmSize& size, const Patch& block, bool transposed, const Panels& b,
                      int64_t first, int64_t end) {
-  const int64_t step = EvenPiece(size.k, kPackingDepth);
+  const int64_t step = EvenPiece(size.k / b.unit, kPackingDepth / b.unit) * b.unit;
   const ScratchSpace scratch(step * kWidth * int64_t{sizeof(float)});
   const ScratchSpace rows(transposed ? size.m * (step + kLine) * int64_t{sizeof(float)} : 0);
   for (int64_t p = 0; p < size.k; p += step) {
@@ -243,12 +244,12 @@ void PackAndMultiply(const GemmSize& size, const Patch& block, bool transposed, 
   }
 }
 
-void Multiply(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c,
-              bool transposed) {
+// The first `done` columns are left out.
+void MultiplyFrom(int64_t done, const GemmSize& size, const float* a, int64_t a_leading,
+                  const Panels& b, float* c, bool transposed) {
   const int64_t rows = EvenPiece(size.m, b.packed != nullptr ? kPackedRows : kPackingRows);
   // With few rows all of a stays cached, and the panels are read in the order of their memory.
   const int64_t columns = b.packed != nullptr && size.m <= 8 * kRows ? kWidth : kBlockColumns;
-  const int64_t done = b.packed != nullptr ? MultiplyFewRows(size, a, a_leading, b.packed, c) : 0;
   for (int64_t i = 0; i < size.m; i += rows) {
     const GemmSize part = {std::min(rows, size.m - i), size.k, size.n};
     const Patch block = {
@@ -260,6 +261,48 @@ void Multiply(const GemmSize& size, const float* a, int64_t a_leading, const Pan
         PackAndMultiply(part, block, transposed, b, j, std::min(j + columns, size.n));
       }
     }
+  }
+}
+
+void Multiply(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c,
+              bool transposed) {
+  const int64_t done = b.packed != nullptr ? MultiplyFewRows(size, a, a_leading, b.packed, c) : 0;
+  MultiplyFrom(done, size, a, a_leading, b, c, transposed);
+}
+
+// The lanes past a narrow last panel get the next row's weights, and their results are dropped.
+template <typename Half>
+Upcoming WidenPanel(const GemmSize& size, const Half* b, const Panel& panel) {
+  constexpr int64_t kAhead = 1024;
+  for (int64_t j = 0; j < panel.stride; j += kLanes) {
+    const int64_t column = panel.column + j;
+    const int64_t start = column / kWidth * kWidth;
+    const int64_t width = std::min(kWidth, size.n - start);
+    const Half* from = b + (start * size.k) + (panel.row * width) + (column - start);
+    float* to = panel.to + j;
+    for (int64_t p = 0; p < panel.depth; ++p, from += width, to += panel.stride) {
+      __builtin_prefetch(from + kAhead);
+      Store(Load(from), to);
+    }
+  }
+  const int64_t next = panel.column + panel.stride;
+  return {reinterpret_cast<const float*>(b + (next * size.k) + (panel.row * kWidth)), kWidth / 2};
+}
+
+template <typename Half>
+void MultiplyHalvesOf(const GemmSize& size, const float* a, int64_t a_leading, const Half* b,
+                      float* c) {
+  const auto widen = [&](const Panel& panel) { return WidenPanel(size, b, panel); };
+  MultiplyFrom(MultiplyFewRows(size, a, a_leading, b, c), size, a, a_leading, {nullptr, widen}, c,
+               false);
+}
+
+void MultiplyHalves(const GemmSize& size, const float* a, int64_t a_leading, DType dtype,
+                    const std::byte* b, float* c) {
+  if (dtype == DType::kFloat16) {
+    MultiplyHalvesOf(size, a, a_leading, reinterpret_cast<const Float16*>(b), c);
+  } else {
+    MultiplyHalvesOf(size, a, a_leading, reinterpret_cast<const BFloat16*>(b), c);
   }
 }
 
@@ -293,6 +336,7 @@ HWY_AFTER_NAMESPACE();
 namespace partita {
 
 HWY_EXPORT(Multiply);
+HWY_EXPORT(MultiplyHalves);
 HWY_EXPORT(PackRows);
 HWY_EXPORT(PackColumns);
 HWY_EXPORT(PanelWidth);
@@ -300,6 +344,15 @@ HWY_EXPORT(PanelWidth);
 void PanelGemm(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c,
                bool transposed) {
   HWY_DYNAMIC_DISPATCH(Multiply)(size, a, a_leading, b, c, transposed);
+}
+
+void PackedGemm(const GemmSize& size, const float* a, int64_t a_leading, DType dtype,
+                const std::byte* packed, float* c) {
+  if (IsHalf(dtype)) {
+    HWY_DYNAMIC_DISPATCH(MultiplyHalves)(size, a, a_leading, dtype, packed, c);
+  } else {
+    PanelGemm(size, a, a_leading, {reinterpret_cast<const float*>(packed)}, c);
+  }
 }
 
 Panels PanelsOf(const GemmOperand& b) {
@@ -319,8 +372,18 @@ void PackInto(const View& values, const Box& box, const Shape& shape, std::byte*
   for (int64_t j = box.offset[1] / full * full; j < box.offset[1] + box.shape[1]; j += full) {
     const Box panel = {{0, j}, {shape[0], std::min(full, shape[1] - j)}};
     const Box shared = Intersect(panel, box);
-    const View to = {DType::kFloat32, packed, {panel.shape, {panel.shape[1], 1}, j * shape[0]}};
+    const View to = {values.dtype, packed, {panel.shape, {panel.shape[1], 1}, j * shape[0]}};
     Copy(Crop(values, Relative(shared, box)), Crop(to, Relative(shared, panel)));
+  }
+}
+
+void UnpackInto(std::byte* packed, const View& values) {
+  const int64_t full = HWY_DYNAMIC_DISPATCH(PanelWidth)();
+  const Shape& shape = values.window.shape;
+  for (int64_t j = 0; j < shape[1]; j += full) {
+    const Box panel = {{0, j}, {shape[0], std::min(full, shape[1] - j)}};
+    Copy({values.dtype, packed, {panel.shape, {panel.shape[1], 1}, j * shape[0]}},
+         Crop(values, panel));
   }
 }
 

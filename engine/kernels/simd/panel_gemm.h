@@ -34,12 +34,17 @@ struct Upcoming {
 struct Panels {
   const float* packed = nullptr;
   std::function<Upcoming(const Panel&)> pack;
+  int64_t unit = 1;  // A panel's rows begin and end at multiples of this.
 };
 
 // c = a b, where c is dense and no size is 0. The rows of a are consecutive or, if it is
 // `transposed` and b is not packed, its columns.
 void PanelGemm(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c,
                bool transposed = false);
+
+// The same for a `packed` matrix of float32 or of 16-bit floats.
+void PackedGemm(const GemmSize& size, const float* a, int64_t a_leading, DType dtype,
+                const std::byte* packed, float* c);
 
 // The panels of a matrix that lies in memory.
 Panels PanelsOf(const GemmOperand& b);
@@ -49,5 +54,7 @@ inline constexpr int64_t kPackedSlackBytes = 64;
 
 // Copies the `box` of a matrix of `shape` to its place among the panels.
 void PackInto(const View& values, const Box& box, const Shape& shape, std::byte* packed);
+// The reverse, for the whole matrix.
+void UnpackInto(std::byte* packed, const View& values);
 
 }  // namespace partita

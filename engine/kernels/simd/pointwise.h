@@ -29,6 +29,9 @@ struct Pointwise {
 std::span<const Pointwise> ArithmeticTable();  // arithmetic.cc: +, <, & and their like.
 std::span<const Pointwise> FunctionTable();    // functions.cc: exp, sin and their like.
 RowFunction CastRow(DType from, DType to);
+RowFunction VectorCastRow(DType from, DType to);  // casts.cc: the few that it has, or null.
+
+void SoftmaxOfRow(const float* x, float* y, int64_t count);  // y may be x.
 
 // The row of either table, or null.
 const Pointwise* FindPointwise(std::string_view name);

@@ -52,7 +52,9 @@ def run_now(
     def describe() -> Subject:
         # Only a pin is a reason to change a Parameter's layout for the sake of one operator.
         moves = pin is not None
-        return Subject(name, lambda t, args, _: add(t, args), moves_parameters=moves, may_loop=False)
+        return Subject(
+            name, lambda t, args, _: add(t, args), moves_parameters=moves, may_loop=False
+        )
 
     tensors = tuple([tensor_from_array(x) if isinstance(x, np.ndarray) else x for x in operands])
     return programs.call(describe, eager.target_for(tensors), tensors, {}, (static, pin))

@@ -40,9 +40,15 @@ class Compiled:
     """One graph, with its plans and what it takes to call them."""
 
     def __init__(
-        self, subject: Subject, target: Target, args: Args, kwargs: Kwargs, function: object
+        self,
+        subject: Subject,
+        target: Target,
+        args: Args,
+        kwargs: Kwargs,
+        function: object,
+        family: _core.Family | None,
     ) -> None:
-        trace = Trace(subject.name, target, subject.paths, subject.moves_parameters)
+        trace = Trace(subject.name, target, subject.paths, subject.moves_parameters, family)
         arguments: list[Operand] = []
 
         def stand_in(name: str, value: object) -> object:
@@ -147,6 +153,13 @@ class _Recent:
             if len(self.plans) > _PLANS:
                 self.plans.popitem(last=False)
 
+    def drop_outdated(self) -> None:
+        """Frees the weights of the plans that hold them otherwise than a later plan does."""
+        for compiled in self.plans.values():
+            if compiled.validity.valid and compiled.program.is_outdated():
+                compiled.validity.valid = False
+                compiled.program.unload()
+
     def note_run(self, compiled: Compiled) -> None:
         others = [other for other in self._loaded if other is not compiled]
         self._loaded = []
@@ -172,6 +185,7 @@ class Programs:
         self._loaded = loaded
         self._identity = object()  # Results refer to this, and so keep no plan alive.
         self._warned_of_draws = False
+        self._families: dict[Target, _core.Family] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Programs, (self._loaded,)
@@ -201,7 +215,11 @@ class Programs:
             ) from None
         if compiled is None:
             subject = describe()
-            compiled = Compiled(subject, target, args, kwargs, self._identity)
+            family = self._families.setdefault(target, _core.Family()) if self._loaded else None
+            moves = family.moves if family else 0
+            compiled = Compiled(subject, target, args, kwargs, self._identity, family)
+            if family and family.moves != moves:
+                recent.drop_outdated()
             if compiled.repeats_draws:
                 self._warn_of_draws(subject.name)
         recent.add(key, compiled)

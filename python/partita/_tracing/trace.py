@@ -21,12 +21,17 @@ FRESH_SEED = -(2**62)  # As a node's seed, it means: draw other numbers in each 
 
 class Trace:
     def __init__(
-        self, name: str, target: Target, paths: Mapping[int, str], moves_parameters: bool
+        self,
+        name: str,
+        target: Target,
+        paths: Mapping[int, str],
+        moves_parameters: bool,
+        family: _core.Family | None,
     ) -> None:
         self.name = name
         self.recording = Recording(name)
         self.target = target
-        self.draft = _core.Draft(name, target.ranks)
+        self.draft = _core.Draft(name, target.ranks, family)
         self.validity = Validity(target)
         self.paths = paths  # Of the network's Cells, operators and tensors, by their ids.
         self.scope = ""  # The path of the Cell whose construct is running.

@@ -122,7 +122,12 @@ class Attention(Operator):
     kv_num_heads: int | None = None
 
     def __call__(
-        self, query: ArrayLike, key: ArrayLike, value: ArrayLike, mask: ArrayLike | None = None
+        self,
+        query: ArrayLike,
+        key: ArrayLike,
+        value: ArrayLike,
+        mask: ArrayLike | None = None,
+        filled: ArrayLike | None = None,
     ) -> Tensor:
         return self._result_of(
             node_of(
@@ -131,7 +136,10 @@ class Attention(Operator):
                 key,
                 value,
                 mask,
-                own_dtype=[3],
+                None,
+                None,
+                filled,
+                own_dtype=[3, 6],
                 is_causal=self.is_causal,
                 scale=self.scale,
                 softcap=self.softcap,
@@ -152,11 +160,15 @@ def attention(
     softcap: float | None = None,
     q_num_heads: int | None = None,
     kv_num_heads: int | None = None,
+    filled: ArrayLike | None = None,
 ) -> Tensor:
     """softmax(scale * query @ key.T + mask) @ value, of [batch, heads, length, size], or with
     the numbers of heads of [batch, length, heads * size]. A mask of bools says what may be
-    attended to. `scale` defaults to 1 / sqrt(size)."""
-    return Attention(is_causal, scale, softcap, q_num_heads, kv_num_heads)(query, key, value, mask)
+    attended to. `scale` defaults to 1 / sqrt(size). `filled` says for each of the batch how many
+    keys of a cache count, with the queries' own at their end."""
+    return Attention(is_causal, scale, softcap, q_num_heads, kv_num_heads)(
+        query, key, value, mask, filled
+    )
 
 
 @with_settings

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.command import Words, call, read_json, run_seconds
+from benchmarks.command import Words, call, launch, read_json, run_seconds
 from benchmarks.peers.workloads import Workload
 
 
@@ -19,13 +19,19 @@ class Ours:
             np.save(folder / f"{name}.npy", array)
             self._model += ["--input", f"{name}={folder / name}.npy"]
         self._pins: Words = ["--strategy", workload.strategy] if workload.strategy else []
+        np.savez(folder / "inputs.npz", allow_pickle=False, **workload.inputs)
+
+    def seconds_from_python(self, repeats: int) -> float:
+        return float(
+            launch("peers.python_job", self._model[0], self._folder / "inputs.npz", repeats)
+        )
 
     def unsharded_plan(self) -> Any:
         call(["plan", *self._model, "-n", 1, "--json", self._folder / "plan.json"])
         return read_json(self._folder / "plan.json")
 
-    def result(self) -> NDArray[Any]:
-        call(["run", *self._model, *self._pins, "-n", 2, "--output", self._folder / "result"])
+    def result(self, ranks: int = 2) -> NDArray[Any]:
+        call(["run", *self._model, *self._pins, "-n", ranks, "--output", self._folder / "result"])
         (file,) = (self._folder / "result").iterdir()
         result: NDArray[Any] = np.load(file)
         file.unlink()

@@ -33,9 +33,13 @@ def _normal(*shape: int, seed: int = 0) -> NDArray[np.float32]:
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def _tokens(batch: int, length: int) -> Arrays:
+def random_tokens(batch: int, length: int) -> Arrays:
     ids = np.random.default_rng(0).integers(0, 30000, (batch, length))
     return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+
+
+def random_images(batch: int) -> Arrays:
+    return {"pixel_values": _normal(batch, 3, 224, 224)}
 
 
 def _stack(rows: int, folder: Path) -> Workload:
@@ -59,15 +63,15 @@ def _reshard(size: int, folder: Path) -> Workload:
 
 
 def _minilm(_: Path) -> Workload:
-    inputs = _tokens(8, 128)
+    inputs = random_tokens(8, 128)
     inputs["token_type_ids"] = np.zeros_like(inputs["input_ids"])
     return Workload("minilm", Path(fetch_minilm()), inputs)
 
 
-def _published(family: str, inputs: Callable[[], Arrays], _: Path) -> Workload:
+def published(family: str, inputs: Arrays, exporter: str = "dynamo") -> Workload:
     from real_models.export import export  # It imports PyTorch, which the other peers do not need.
 
-    model, given = export(family, "dynamo", ROOT / "build/models/bench", False, inputs())
+    model, given = export(family, exporter, ROOT / "build/models/bench", False, inputs)
     return Workload(family, model, given)
 
 
@@ -78,11 +82,9 @@ WORKLOADS: dict[str, Callable[[Path], Workload]] = {
     "sum, 1024 x 1024": partial(_sum, 1024),
     "sum, 4096 x 4096": partial(_sum, 4096),
     "MiniLM, 8 x 128": _minilm,
-    "bert-base, 1 x 128": partial(_published, "bert", partial(_tokens, 1, 128)),
-    "gpt2, 1 x 32": partial(_published, "gpt2", partial(_tokens, 1, 32)),
-    "resnet-50, batch 8": partial(
-        _published, "resnet", lambda: {"pixel_values": _normal(8, 3, 224, 224)}
-    ),
+    "bert-base, 1 x 128": lambda _: published("bert", random_tokens(1, 128)),
+    "gpt2, 1 x 32": lambda _: published("gpt2", random_tokens(1, 32)),
+    "resnet-50, batch 8": lambda _: published("resnet", random_images(8)),
     "reshard, 4096 x 4096": partial(_reshard, 4096),
 }
 

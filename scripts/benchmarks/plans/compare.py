@@ -1,15 +1,12 @@
 """Bytes on 2, 6 and 16 ranks, which are threads, and times on 2, which are processes."""
 
-import json
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
 import partita as pt
 
-from benchmarks.command import PARTITA, call, print_table
+from benchmarks.command import call, launch, print_table
 from benchmarks.plans.programs import PROGRAMS, Cut, Expert, start
 
 ROUNDS = 5
@@ -40,10 +37,7 @@ def _traffic(name: str, ranks: int) -> str:
 def _round(name: str, machine: Path) -> dict[str, float]:
     """Each job has a calibration just before it, since the machine's speed drifts."""
     call(["calibrate", "-n", 2, "--output", machine])
-    job = [sys.executable, "-m", "benchmarks.plans.job", name, machine]
-    figures: dict[str, float] = json.loads(
-        subprocess.check_output([PARTITA, "launch", "-n", "2", "--", *job])
-    )
+    figures: dict[str, float] = launch("plans.job", name, machine)
     return figures
 
 

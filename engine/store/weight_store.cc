@@ -1,0 +1,79 @@
+#include "engine/store/weight_store.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "engine/kernels/packing.h"
+#include "engine/kernels/simd/panel_gemm.h"
+#include "graph/define/packings.h"
+#include "proto/codec.h"
+#include "tensor/file.h"
+
+namespace partita {
+namespace {
+
+Window Transposed(Window matrix) {
+  std::ranges::reverse(matrix.shape);
+  std::ranges::reverse(matrix.strides);
+  return matrix;
+}
+
+Buffer ReadAs(Source shard, std::string_view packing) {
+  if (packing.empty()) return ReadWhole(shard).buffer();
+  if (packing == kTurnedPanels) {
+    shard.window = Transposed(shard.window);
+    packing = kPanels;
+  }
+  const Shape& strides = shard.window.strides;
+  const bool by_columns =
+      (packing == kPanels || packing == kByteStrips) && std::abs(strides[1]) > std::abs(strides[0]);
+  return Pack(packing, shard.type(), FeedFrom(shard), by_columns);
+}
+
+Buffer ReadConstant(const pb::Tensor& constant, const Shard& shard) {
+  Source source = SourceOf(constant);
+  source.window = Crop(source.window, shard.box);
+  return ReadAs(source, shard.packing);
+}
+
+}  // namespace
+
+std::vector<Buffer> WeightStore::Load(const pb::Plan& plan, const std::vector<Shard>& shards) {
+  std::vector<Buffer> buffers(shards.size());
+  std::map<std::string, std::string> stamps;
+  const size_t before = shards_.size();
+  for (int t = 0; t < plan.tensors_size(); ++t) {
+    const pb::Tensor& tensor = plan.tensors(t);
+    if (tensor.storage() != pb::Tensor::constant) continue;
+    const std::string& path = tensor.source().path();
+    if (path.empty()) {
+      buffers[t] = ReadConstant(tensor, shards[t]);
+      continue;
+    }
+    if (!stamps.contains(path)) stamps[path] = InputFile(path).stamp();
+    const Box& box = shards[t].box;
+    std::weak_ptr<std::byte>& known =
+        shards_[stamps[path] + tensor.dtype() + ToString(box.offset) + ToString(box.shape) +
+                tensor.packing() + tensor.source().SerializeAsString()];
+    buffers[t] = known.lock();
+    if (!buffers[t]) known = buffers[t] = ReadConstant(tensor, shards[t]);
+  }
+  if (shards_.size() > before)
+    std::erase_if(shards_, [](const auto& entry) { return entry.second.expired(); });
+  return buffers;
+}
+
+ShardedTensor Repacked(const ShardedTensor& tensor, const std::string& packing) {
+  if (tensor.packing == packing) return tensor;
+  Tensor dense({tensor.type.dtype, tensor.box.shape}, tensor.buffer);
+  if (!tensor.packing.empty()) {
+    dense = Tensor(dense.type());
+    View view = dense.view();
+    if (tensor.packing == kTurnedPanels) view.window = Transposed(view.window);
+    UnpackInto(tensor.buffer.get(), view);
+  }
+  return {tensor.type, tensor.layout, tensor.box,
+          packing.empty() ? dense.buffer() : ReadAs(InMemory(dense), packing), packing};
+}
+
+}  // namespace partita

@@ -1,0 +1,15 @@
+// The names of the forms in which products want their weights. The planner chooses among them, and
+// engine/kernels/packing.h implements them. The name of a BlockFormat is one too.
+#pragma once
+
+#include <string_view>
+
+namespace partita {
+
+inline constexpr std::string_view kPanels = "panels";  // A matrix of floats, [depth, columns].
+inline constexpr std::string_view kTurnedPanels = "turned panels";  // The panels of its transpose.
+inline constexpr std::string_view kByteStrips = "byte strips";      // Likewise, of 8-bit integers.
+inline constexpr std::string_view kScaleStrips = "scale strips";    // [columns, blocks].
+inline constexpr std::string_view kByteFilters = "byte filters";  // A convolution's 8-bit weights.
+
+}  // namespace partita

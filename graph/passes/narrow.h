@@ -1,0 +1,17 @@
+// Lets operators read narrow values where those lie, and not copies that are widened in every run.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace partita {
+
+// A product whose weights are widened from 16-bit floats reads those instead. One whose operands
+// are dequantised from bytes, (Cast(q) - Cast(zero)) * scale, becomes an integer product. It keeps
+// its name, its factors and its pin. The nodes that are no longer read are left for Simplify.
+void NarrowProducts(Graph& graph);
+
+// An operator on 16-bit floats computes in float32 and rounds its result, and the next one widens
+// that again. This lets the next one read the float32 result. A Cast of the user's still rounds.
+void SkipRoundTrips(Graph& graph);
+
+}  // namespace partita

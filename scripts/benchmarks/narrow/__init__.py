@@ -1,0 +1,1 @@
+"""Models as they are published: with narrow weights, and for any length."""
