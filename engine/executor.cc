@@ -24,8 +24,9 @@ std::string LastSteps(const pb::Plan& plan, int current) {
 
 }  // namespace
 
-Executor::Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& options)
-    : plan_(std::move(plan)),
+Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& options)
+    : owner_(std::move(plan)),
+      plan_(*owner_),
       comm_(comm),
       shards_(ShardsOf(plan_, comm.rank())),
       log_(options.logger, plan_, shards_, comm.rank()),

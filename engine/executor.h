@@ -18,6 +18,7 @@
 #include "engine/store/weight_store.h"
 #include "proto/plan.pb.h"
 #include "proto/shard.h"
+#include "proto/shared_plan.h"
 
 namespace partita {
 
@@ -39,7 +40,9 @@ struct ExecutorOptions {
 class Executor {
  public:
   // Loads this rank's shards of the constants and prepares every step, without communicating.
-  Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& options = {});
+  Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& options = {});
+  Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& options = {})
+      : Executor(std::make_shared<const pb::Plan>(std::move(plan)), comm, options) {}
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
@@ -79,7 +82,8 @@ class Executor {
   bool AllCanOverwrite();
   void RunTransfer(int step);
 
-  pb::Plan plan_;
+  PlanPointer owner_;
+  const pb::Plan& plan_;
   Communicator& comm_;
   std::vector<Shard> shards_;
   StepLog log_;

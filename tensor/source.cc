@@ -34,21 +34,13 @@ void PutInFileOrder(Window& file, Window& memory) {
   }
 }
 
-int64_t SpannedElements(const Window& window) {
-  int64_t span = 1;
-  for (size_t d = 0; d < window.shape.size(); ++d) {
-    span += (window.shape[d] - 1) * window.strides[d];
-  }
-  return span;
-}
-
 // Reads a window that is in file order into consecutive memory.
 void ReadPacked(const InputFile& file, const Source& source, const Window& window,
                 std::byte* into) {
   const int64_t size = SizeOf(source.dtype);
   const int64_t start = source.position + (window.offset * size);
   const int64_t count = NumElements(window.shape);
-  const int64_t span = SpannedElements(window);
+  const int64_t span = ExtentOf(window);
   const RowWalk walk(window.shape, {window.strides});
   const int64_t run = walk.step(0) == 1 ? walk.length() : 1;
   if (run < count && (span - count) * size <= count / run * kSmallGapBytes) {
@@ -88,8 +80,8 @@ void ReadBox(const Source& source, const Box& box, const View& into) {
   const InputFile file(source.path);
   // A slab is sized so that it fits the staging memory even if its small gaps are read with it.
   const int64_t size = SizeOf(source.dtype);
-  const int64_t spread = std::clamp<int64_t>(SpannedElements(window) / NumElements(window.shape), 1,
-                                             kSmallGapBytes / size);
+  const int64_t spread =
+      std::clamp<int64_t>(ExtentOf(window) / NumElements(window.shape), 1, kSmallGapBytes / size);
   ForEachSlab(window.shape, kStagingBytes / size / spread, [&](const Box& slab) {
     const View part = Crop(target, slab);
     if (IsDense(part.window)) {

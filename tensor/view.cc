@@ -59,6 +59,15 @@ bool IsDense(const Window& window) {
   return true;
 }
 
+int64_t ExtentOf(const Window& window) {
+  int64_t extent = 1;
+  for (size_t d = 0; d < window.shape.size(); ++d) {
+    if (window.strides[d] < 0 || window.shape[d] == 0) return 0;
+    extent += (window.shape[d] - 1) * window.strides[d];
+  }
+  return extent;
+}
+
 Window Crop(const Window& window, const Box& box) {
   Window cropped{box.shape, window.strides, window.offset};
   if (box.empty()) return cropped;

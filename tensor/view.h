@@ -19,6 +19,8 @@ struct Window {
 
 Window DenseWindow(const Shape& shape);  // Row-major, without gaps.
 bool IsDense(const Window& window);
+// How many elements of memory it spans from its first one on; 0 if a stride is negative.
+int64_t ExtentOf(const Window& window);
 Window Crop(const Window& window, const Box& box);
 // The strides with which dimensions of `shape` and `strides` are broadcast to `dims` dimensions.
 Shape BroadcastStrides(const Shape& shape, const Shape& strides, size_t dims);

@@ -9,6 +9,7 @@
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/scratch.h"
 #include "engine/kernels/simd/panel_conv.h"
+#include "engine/kernels/simd/winograd.h"
 #include "graph/define/sliding.h"
 #include "tensor/reduction.h"
 #include "tensor/tensor.h"
@@ -213,6 +214,7 @@ Kernel MakeConvOfHalves(KernelSpec spec) {
 
 Kernel MakeConv(const KernelSpec& spec) {
   if (IsHalf(spec.inputs[1].whole.dtype)) return MakeConvOfHalves(spec);
+  if (Kernel fewer_products = MakeWinogradKernel(spec)) return fewer_products;
   Kernel in_panels = MakePanelConvKernel(spec);
   return in_panels ? in_panels : MakeByColumns(spec);
 }

@@ -173,7 +173,8 @@ void MultiplyByBytes(const GemmSize& size, GemmOperand a, const std::byte* strip
 }
 
 Kernel MakeQuantizedMatMul(const KernelSpec& spec) {
-  return [spec, products = Products(spec, spec.inputs[1], false)](
+  return [spec, products = Products(spec, spec.inputs[1], false),
+          ranges = std::make_shared<ByteRanges>(spec.inputs[1].packed)](
              Pointers data, const KernelContext& /*context*/) {
     const GemmSize& size = products.size();
     const DType left = spec.inputs[0].whole.dtype;
@@ -189,13 +190,18 @@ Kernel MakeQuantizedMatMul(const KernelSpec& spec) {
         MultiplyByBytes(size, a, strips, columns, raised, c);
         return;
       }
-      IntegerGemm(
-          size, {a.data, a.leading, left == DType::kInt8, rows.zeros.data(), rows.scales_or_null()},
-          {.strips = strips,
-           .raised = raised,
-           .zeros = columns.zeros.data(),
-           .scales = columns.scales_or_null()},
-          c);
+      const auto range = [&] {
+        return ranges->Of(
+            strips, RoundUp(size.n, StripColumns()) * RoundUp(size.k, kStripDepthUnit), false);
+      };
+      IntegerGemm(size,
+                  {a.data, a.leading, left == DType::kInt8 ? 0 : 128, rows.zeros.data(),
+                   rows.scales_or_null()},
+                  {.strips = strips,
+                   .raised = raised,
+                   .zeros = columns.zeros.data(),
+                   .scales = columns.scales_or_null()},
+                  range, c);
     });
   };
 }

@@ -71,6 +71,7 @@ class QuantizedConv {
     const Quantization columns = ReadQuantization(spec_, data, 0, size_.n);
     const Quantization rows = ReadQuantization(spec_, data, 1, groups_ * size_.m);
     const int32_t raised = x.whole.dtype == DType::kInt8 ? 128 : 0;
+    const bool is_signed = spec_.inputs[1].whole.dtype == DType::kInt8;
     const ScratchSpace scratch(4 * plane_ * DivideUp(channels_, 4));
     auto* image = reinterpret_cast<int32_t*>(scratch.data());
     const RowWalk walk(to_.shape, {from_.strides, to_.strides});
@@ -79,13 +80,15 @@ class QuantizedConv {
       const std::byte* channels =
           data[0] + (i / groups_ * x.strides[0]) + (i % groups_ * channels_ * x.strides[1]);
       Interleave(walk, reinterpret_cast<const uint8_t*>(channels), columns.zeros[0], raised, image);
-      IntegerGemm(
-          size_,
-          {filters.data() + (first * size_.k), size_.k, spec_.inputs[1].whole.dtype == DType::kInt8,
-           &rows.zeros[first], rows.scales.empty() ? nullptr : &rows.scales[first]},
-          {nullptr, image, starts_.data(), taps_.data(), raised, columns.zeros.data(),
-           columns.scales_or_null()},
-          data.back() + (i * size_.m * size_.n * int64_t{sizeof(float)}));
+      const auto range = [&] {
+        return ranges_->Of(filters.data() + (first * size_.k), size_.m * size_.k, is_signed);
+      };
+      IntegerGemm(size_,
+                  {filters.data() + (first * size_.k), size_.k, is_signed ? 0 : 128,
+                   &rows.zeros[first], rows.scales.empty() ? nullptr : &rows.scales[first]},
+                  {nullptr, image, starts_.data(), taps_.data(), raised, columns.zeros.data(),
+                   columns.scales_or_null()},
+                  range, data.back() + (i * size_.m * size_.n * int64_t{sizeof(float)}));
     }
   }
 
@@ -131,6 +134,7 @@ class QuantizedConv {
   std::vector<int32_t> starts_;
   std::vector<int32_t> taps_;
   GemmSize size_;
+  std::shared_ptr<ByteRanges> ranges_ = std::make_shared<ByteRanges>(spec_.inputs[1].packed);
 };
 
 // A kernel that calls `widen(bytes, count, output)` on its input, made dense.

@@ -100,6 +100,19 @@ std::vector<Sliding> SlidingsOf(const Shape& spatial, const Shape& windows,
   return slidings;
 }
 
+bool SuitsWinograd(const TensorType& weights, const Shape& output, const Attributes& attributes) {
+  constexpr int64_t kFewestChannels = 32;
+  constexpr int64_t kFewestPositions = 40;
+  const Shape& w = weights.shape;
+  const Shape ones = {1, 1};
+  return SizeOf(weights.dtype) <= 4 && IsFloat(weights.dtype) && Spatial(w) == Shape{3, 3} &&
+         std::min(w[0], w[1]) >= kFewestChannels &&
+         output[0] * output[2] * output[3] >= kFewestPositions && output[2] > 1 && output[3] > 4 &&
+         IntAttribute(attributes, "group", 1) == 1 &&
+         IntsAttribute(attributes, "strides", ones) == ones &&
+         IntsAttribute(attributes, "dilations", ones) == ones;
+}
+
 Sliding PoolSliding(const Attributes& attributes) {
   const auto positive = [&](std::string_view name) {
     return Checked(name, {IntAttribute(attributes, name, 1)}, 1, 1)[0];

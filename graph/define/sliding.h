@@ -33,6 +33,10 @@ inline Shape Spatial(const Shape& shape) { return {shape.begin() + 2, shape.end(
 std::vector<Sliding> SlidingsOf(const Shape& spatial, const Shape& windows,
                                 const Attributes& attributes, bool transposed = false);
 
+// Whether a Conv of such shards is faster by Winograd's algorithm, whose transforms must be shared
+// by enough channels, filters and positions.
+bool SuitsWinograd(const TensorType& weights, const Shape& output, const Attributes& attributes);
+
 // From the attributes of the operator Pool.
 Sliding PoolSliding(const Attributes& attributes);
 

@@ -60,7 +60,7 @@ Terms ExpandBias(const Call& call) {
 // The kernel copies each window into a column, and multiplies by the weights as a matrix.
 void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*attributes*/,
               Work& work) {
-  constexpr double kOpsPerCopy = 24;
+  constexpr double kOpsPerCopy = 12;
   const Shape& w = inputs[1].shape;
   const Shape& y = outputs[0].shape;
   const auto positions = static_cast<double>(y[0] * NumElements({y.begin() + 2, y.end()}));
@@ -71,6 +71,19 @@ void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*att
   work.vector_ops = taps > 1 ? kOpsPerCopy * columns : 0;
   work.packed_bytes =
       (taps > 1 ? 0 : work.bytes_read[0]) + (static_cast<double>(y[0]) * work.bytes_read[1]);
+}
+
+// Winograd's algorithm saves 5 of 9 products, and transforms the input, the output and the weights.
+void ForwardWork(const Types& inputs, const Types& outputs, const Attributes& attributes,
+                 Work& work) {
+  constexpr double kOpsToTransform = 50;
+  ConvWork(inputs, outputs, attributes, work);
+  if (!SuitsWinograd(inputs[1], outputs[0].shape, attributes)) return;
+  work.matrix_flops /= 2;
+  work.packed_bytes = 0;
+  work.vector_ops = kOpsToTransform * static_cast<double>(NumElements(inputs[0].shape) +
+                                                          NumElements(outputs[0].shape) +
+                                                          (NumElements(inputs[1].shape) / 4));
 }
 
 // From a convolution's input x and the gradient by its output, the gradient by its weights. It has
@@ -186,7 +199,7 @@ OpDef Conv(std::string_view name, std::vector<std::string_view> attributes) {
           .has_kernel = [](const Types& inputs,
                            const Attributes& /*attributes*/) { return inputs.size() == 2; },
           .gradient = ConvGradient<Transposed>,
-          .work = ConvWork,
+          .work = Transposed ? ConvWork : ForwardWork,
           .tiling = Tiling::kProduct,
           .example = {{F32({2, 4, 9, 7}), F32({4, 4, 3, 2})},
                       {{"pads", Shape{1, 0, 1, 1}}, {"strides", Shape{2, 1}}}}};

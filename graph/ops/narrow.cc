@@ -83,7 +83,7 @@ void QuantizedConvWork(const Types& inputs, const Types& outputs, const Attribut
                        Work& work) {
   FindOp("Conv")->work({F32(inputs[0].shape), inputs[1]}, outputs, attributes, work);
   work.matrix_flops /= 2;
-  work.vector_ops /= 4;
+  work.vector_ops /= 2;
 }
 
 const BlockFormat& FormatOf(const Attributes& attributes) {

@@ -80,6 +80,8 @@ bool Fold(Graph& graph, const Node& node, const Evaluator& evaluator) {
   return true;
 }
 
+}  // namespace
+
 void RemoveUnused(Graph& graph) {
   std::vector<bool> used(graph.values.size());
   for (const GraphOutput& output : graph.outputs) used[output.value] = true;
@@ -95,8 +97,6 @@ void RemoveUnused(Graph& graph) {
   std::ranges::reverse(kept);
   graph.nodes = std::move(kept);
 }
-
-}  // namespace
 
 std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
                                        const Evaluator& evaluator, const InputReader& read_input) {

@@ -21,6 +21,9 @@ std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
                                        const Evaluator& evaluator,
                                        const InputReader& read_input = nullptr);
 
+// Removes the nodes that no output needs, unless they are pinned.
+void RemoveUnused(Graph& graph);
+
 // Removes unused nodes and Identities, turns views of constants into constants without reading
 // them, and folds arithmetic on small constants. A pinned node always stays.
 void Simplify(Graph& graph, const Evaluator& evaluator);

@@ -266,9 +266,9 @@ Tensors Plan::Run(const Tensors& inputs) {
   return named;
 }
 
-std::string Plan::Table() const { return PlanTable(state_->program.value().plan()); }
+std::string Plan::Table() const { return PlanTable(*state_->program.value().plan()); }
 
-std::string Plan::Json() const { return PlanJson(state_->program.value().plan()); }
+std::string Plan::Json() const { return PlanJson(*state_->program.value().plan()); }
 
 struct Runtime::State {
   SharedRanks ranks;

@@ -88,7 +88,8 @@ void Measure(const Runtime& runtime, std::vector<Probe>& probes) {
   std::vector<std::unique_ptr<Executor>> executors;
   std::vector<std::vector<ShardedTensor>> inputs;
   for (const Probe& probe : probes) {
-    executors.push_back(runtime.Load(PlanWhole(probe, comm.size(), {})));
+    executors.push_back(
+        runtime.Load(std::make_shared<pb::Plan>(PlanWhole(probe, comm.size(), {}))));
     const pb::Plan& plan = executors.back()->plan();
     inputs.emplace_back();
     for (const pb::Port& port : plan.inputs()) {

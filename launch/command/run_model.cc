@@ -81,7 +81,8 @@ class ModelRun {
 
   void Run(std::ostream& out, std::ostream& warnings) {
     const bool root = comm_.rank() == 0;
-    const pb::Plan plan = runtime_.SharePlan([&] { return Plan(); });
+    plan_.SetSerialized(runtime_.SharePlan([&] { return Plan(); }));
+    const pb::Plan& plan = *plan_.Open();
     if (root) {
       for (const std::string& text : plan.warnings())
         warnings << "partita: warning: " << text << '\n';
@@ -149,7 +150,7 @@ class ModelRun {
     std::vector<std::string> paths = {request_.model.file.path};
     for (const auto& [name, path] : request_.model.inputs) paths.push_back(path);
     runtime_.CheckSameFiles(paths);
-    executor_ = runtime_.Load(plan);
+    executor_ = runtime_.Load(plan_.Open());
     Together(comm_, [&] {
       for (const pb::Port& port : plan.inputs()) {
         const DType dtype = TypeOf(plan.tensors(port.tensor())).dtype;
@@ -222,6 +223,7 @@ class ModelRun {
   Communicator& comm_;
   const RunRequest& request_;
   std::string notes_;
+  SharedPlan plan_;
   pb::Plan unsharded_;
   std::unique_ptr<Executor> executor_;
   std::map<std::string, Feed> feeds_;

@@ -6,6 +6,7 @@
 
 #include "graph/define/composition.h"
 #include "graph/passes/gradient.h"
+#include "graph/passes/simplify.h"
 #include "tensor/error.h"
 
 namespace partita {
@@ -175,11 +176,19 @@ std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
   // A second call of a model gets a scope of its own.
   const std::string unique = Unique(prefix + "/");
   const std::string scope = unique == "/" ? "" : unique + (unique.ends_with('/') ? "" : "/");
+  // What only decided a shape is no longer needed, but a strategy may name it.
+  if (strategies.empty()) RemoveUnused(model);
+  std::vector<bool> used(model.values.size());
+  for (const Node& node : model.nodes) {
+    for (const ValueId id : node.inputs) used[id] = true;
+    for (const ValueId id : node.outputs) used[id] = true;
+  }
+  for (const GraphOutput& output : model.outputs) used[output.value] = true;
   std::vector<ValueId> outer;
   for (Value& value : model.values) {
     const bool given = value.input || (value.constant && operands.contains(value.name));
     outer.push_back(given ? operands.at(value.name) : graph_.values.size());
-    if (given) continue;
+    if (given || !used[outer.size() - 1]) continue;
     uses_.try_emplace(value.name.insert(0, scope), 1);
     graph_.values.push_back(std::move(value));
   }
@@ -197,6 +206,16 @@ std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
   std::vector<ValueId> outputs;
   for (const GraphOutput& output : model.outputs) outputs.push_back(outer[output.value]);
   return outputs;
+}
+
+void Draft::KeepOnlyInputs() {
+  const Graph whole = std::exchange(graph_, {});
+  for (GraphInput input : whole.inputs) {
+    graph_.values.push_back(whole.values[input.value]);
+    input.value = graph_.values.size() - 1;
+    graph_.inputs.push_back(std::move(input));
+  }
+  uses_.clear();
 }
 
 std::string Draft::DescribeInput(size_t input) const {

@@ -77,6 +77,9 @@ class Draft {
                                 const std::map<std::string, ValueId>& operands,
                                 std::vector<StrategyEntry> strategies);
 
+  // Drops all of the graph but its inputs.
+  void KeepOnlyInputs();
+
   const std::string& name() const { return name_; }
   const SharedRanks& ranks() const { return ranks_; }
   Family* family() const { return family_.get(); }

@@ -1,5 +1,6 @@
 #include "launch/runtime/program.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -41,12 +42,14 @@ Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor>
     return std::move(planner).TakePlan();
   };
   if (ranks.spans_processes()) {
-    ranks.Each(
-        [&](const Runtime& runtime, size_t /*slot*/) { plan_ = runtime.SharePlan(make_plan); });
+    ranks.Each([&](const Runtime& runtime, size_t /*slot*/) {
+      plan_.SetSerialized(runtime.SharePlan(make_plan));
+    });
   } else {
-    plan_ = make_plan();
+    plan_.Set(make_plan());
   }
-  if (family != nullptr && !on_trial) family->Note(plan_, cuts);
+  const PlanPointer plan = plan_.Open();
+  if (family != nullptr && !on_trial) family->Note(*plan, cuts);
   if (family != nullptr) moves_ = family->moves();
   const Graph& graph = draft_.graph();
   for (const Value& value : graph.values) {
@@ -57,8 +60,8 @@ Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor>
   std::map<std::string, size_t> indices;
   for (const GraphInput& input : graph.inputs)
     indices.emplace(graph.values[input.value].name, indices.size());
-  for (const pb::Port& port : plan_.inputs()) {
-    const pb::Tensor& tensor = plan_.tensors(port.tensor());
+  for (const pb::Port& port : plan->inputs()) {
+    const pb::Tensor& tensor = plan->tensors(port.tensor());
     const Port& added =
         ports_.emplace_back(Port{indices.at(port.name()), LayoutOf(tensor), tensor.packing()});
     const GraphInput& input = graph.inputs[added.input];
@@ -76,9 +79,17 @@ PlanOptions Program::Options() const {
 bool Program::IsOutdated() {
   const Family* family = draft_.family();
   if (family == nullptr || family->moves() == moves_) return false;
-  if (family->precedents()->Outdates(plan_)) return true;
+  if (family->precedents()->Outdates(*plan())) return true;
   moves_ = family->moves();
   return false;
+}
+
+void Program::ForgetGraph() {
+  if (!plan()->follows_precedent() ||
+      std::ranges::any_of(homes_, &std::optional<Layout>::has_value))
+    return;
+  draft_.KeepOnlyInputs();
+  has_graph_ = false;
 }
 
 // Checks that all processes have the same graph and inputs. Returns their digest, from which the
@@ -121,26 +132,28 @@ std::vector<size_t> Program::GivenInputs() const {
 }
 
 std::vector<bool> Program::PinnedInputs() const {
-  std::vector<bool> pinned(plan_.tensors_size());
-  for (int s = plan_.steps_size(); s-- > 0;) {
-    const pb::Step& step = plan_.steps(s);
+  const PlanPointer plan = plan_.Open();
+  std::vector<bool> pinned(plan->tensors_size());
+  for (int s = plan->steps_size(); s-- > 0;) {
+    const pb::Step& step = plan->steps(s);
     for (const int input : step.inputs())
-      pinned[input] = IsOperator(step) ? plan_.ops(step.index()).pinned() : pinned[step.outputs(0)];
+      pinned[input] = IsOperator(step) ? plan->ops(step.index()).pinned() : pinned[step.outputs(0)];
   }
   std::vector<bool> inputs(homes_.size());
-  for (int p = 0; p < plan_.inputs_size(); ++p)
-    inputs[ports_[p].input] = pinned[plan_.inputs(p).tensor()];
+  for (int p = 0; p < plan->inputs_size(); ++p)
+    inputs[ports_[p].input] = pinned[plan->inputs(p).tensor()];
   return inputs;
 }
 
 std::vector<bool> Program::PinnedOutputs() const {
-  std::vector<bool> pinned(plan_.tensors_size());
-  for (const pb::Step& step : plan_.steps()) {
+  const PlanPointer plan = plan_.Open();
+  std::vector<bool> pinned(plan->tensors_size());
+  for (const pb::Step& step : plan->steps()) {
     for (const int output : step.outputs())
-      pinned[output] = IsOperator(step) ? plan_.ops(step.index()).pinned() : pinned[step.inputs(0)];
+      pinned[output] = IsOperator(step) ? plan->ops(step.index()).pinned() : pinned[step.inputs(0)];
   }
   std::vector<bool> outputs;
-  for (const pb::Port& port : plan_.outputs()) outputs.push_back(pinned[port.tensor()]);
+  for (const pb::Port& port : plan->outputs()) outputs.push_back(pinned[port.tensor()]);
   return outputs;
 }
 
@@ -151,7 +164,7 @@ GlobalTensor Program::Place(size_t input, const GlobalTensor& tensor) const {
 std::vector<ShardedTensor> Program::RunOn(size_t slot, std::span<const ShardedTensor> operands) {
   const std::vector<Timeline*> timelines = draft_.ranks()->TimelinesOf(slot);
   if (timelines.empty()) return executors_[slot]->Run(operands);
-  std::call_once(labelled_, [&] { labels_ = LabelsOf(plan_); });
+  std::call_once(labelled_, [&] { labels_ = LabelsOf(executors_[slot]->plan()); });
   TimedRun run = RunTimed(*executors_[slot], operands);
   for (Timeline* timeline : timelines) {
     timeline->Sum(labels_, run);
@@ -174,7 +187,8 @@ std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
     for (size_t slot = 0; slot < lent.size(); ++slot)
       operands[slot].push_back(std::move(lent[slot]));
   }
-  std::vector<Shards> results(plan_.outputs_size(), Shards(ranks->count()));
+  const PlanPointer plan = plan_.Open();
+  std::vector<Shards> results(plan->outputs_size(), Shards(ranks->count()));
   try {
     ranks->Each([&](const Runtime& runtime, size_t slot) {
       std::unique_ptr<Executor>& executor = executors_[slot];
@@ -183,7 +197,7 @@ std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
           for (const auto& [path, stamp] : stamps_) CheckUnchanged(path, stamp);
         });
         executor =
-            runtime.Load(plan_, std::make_shared<Callbacks>(draft_.callbacks()),
+            runtime.Load(plan, std::make_shared<Callbacks>(draft_.callbacks()),
                          draft_.family() != nullptr ? draft_.family()->ArenaOf(slot) : nullptr);
       }
       Together(runtime.comm(), [&] {
@@ -205,6 +219,7 @@ void Program::Unload() {
   draft_.ranks()->Alone([&] {
     for (std::unique_ptr<Executor>& executor : executors_) executor = nullptr;
   });
+  if (!has_graph_) plan_.Close();
 }
 
 }  // namespace partita

@@ -24,12 +24,18 @@ class Program {
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
-  const pb::Plan& plan() const { return plan_; }
+  PlanPointer plan() const { return plan_.Open(); }
   const Draft& draft() const { return draft_; }
   PlanOptions Options() const;
   // Whether a later plan of its family has cut the weights finer, so that this one would keep a
   // second copy. The graph is then to be planned again.
   bool IsOutdated();
+
+  // A function that meets hundreds of shapes would keep as many graphs. So this drops the graph of
+  // a plan that follows a precedent and that takes its inputs in any layout. Such a program still
+  // runs, but it can neither be explained nor planned again.
+  void ForgetGraph();
+  bool has_graph() const { return has_graph_; }
 
   // The inputs that have one layout in the plan, kept or given, and lie otherwise.
   std::vector<size_t> Misplaced(std::span<const GlobalTensor> inputs) const;
@@ -65,7 +71,8 @@ class Program {
   PlanOptions options_;
   uint64_t digest_ = 0;
   int64_t moves_ = 0;  // Of its family's weights, that it is known to be good for.
-  pb::Plan plan_;
+  SharedPlan plan_;
+  bool has_graph_ = true;
   std::map<std::string, std::string> stamps_;  // Of the constants' files, which a load reads again.
   std::vector<Port> ports_;
   std::vector<std::optional<Layout>> homes_;  // For each input, its one layout.

@@ -73,17 +73,10 @@ void Runtime::WarnOfLostLogs() const {
   }
 }
 
-pb::Plan Runtime::SharePlan(const std::function<pb::Plan()>& make_plan) const {
+std::string Runtime::SharePlan(const std::function<pb::Plan()>& make_plan) const {
   std::string bytes;
-  OnRoot(comm_, [&] {
-    if (!make_plan().SerializeToString(&bytes)) {
-      throw InputError("the plan is past Protobuf's limit of 2 GiB; save weights as raw data");
-    }
-  });
-  bytes = Broadcast(comm_, std::move(bytes));
-  pb::Plan plan;
-  if (!plan.ParseFromString(bytes)) throw InputError("a name in the model is not UTF-8 text");
-  return plan;
+  OnRoot(comm_, [&] { bytes = Serialized(make_plan()); });
+  return Broadcast(comm_, std::move(bytes));
 }
 
 void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
@@ -101,13 +94,14 @@ void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
   });
 }
 
-std::unique_ptr<Executor> Runtime::Load(pb::Plan plan, std::shared_ptr<const Callbacks> callbacks,
+std::unique_ptr<Executor> Runtime::Load(const PlanPointer& plan,
+                                        std::shared_ptr<const Callbacks> callbacks,
                                         std::shared_ptr<SharedArena> arena) const {
   std::set<std::string> paths;
-  for (const pb::Tensor& tensor : plan.tensors()) {
+  for (const pb::Tensor& tensor : plan->tensors()) {
     if (!tensor.source().path().empty()) paths.insert(tensor.source().path());
   }
-  for (const pb::Op& op : plan.ops()) {
+  for (const pb::Op& op : plan->ops()) {
     if (!FindOp(op.type())->foreign) continue;
     const CustomCall call = CustomCallOf(AttributesOf(op));
     if (call.func_type != "pyfunc") paths.insert(AddressOf(call).file);
@@ -117,7 +111,7 @@ std::unique_ptr<Executor> Runtime::Load(pb::Plan plan, std::shared_ptr<const Cal
   options.callbacks = std::move(callbacks);
   options.arena = std::move(arena);
   std::unique_ptr<Executor> executor;
-  Together(comm_, [&] { executor = std::make_unique<Executor>(std::move(plan), comm_, options); });
+  Together(comm_, [&] { executor = std::make_unique<Executor>(plan, comm_, options); });
   return executor;
 }
 

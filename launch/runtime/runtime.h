@@ -29,15 +29,15 @@ class Runtime {
   Communicator& comm() const { return comm_; }
   const Cluster& cluster() const { return cluster_; }
 
-  // Calls `make_plan` on rank 0, and returns its plan on every rank.
-  pb::Plan SharePlan(const std::function<pb::Plan()>& make_plan) const;
+  // Calls `make_plan` on rank 0, and returns its plan on every rank, serialised.
+  std::string SharePlan(const std::function<pb::Plan()>& make_plan) const;
 
   // Throws InputError, naming the host, unless every rank sees at `paths` what rank 0 sees. It
   // compares sizes and 64 samples of each file, since no rank is to read all of one.
   void CheckSameFiles(const std::vector<std::string>& paths) const;
 
   // Each rank reads its shards of the plan's constants, and loads the custom operators' code.
-  std::unique_ptr<Executor> Load(pb::Plan plan,
+  std::unique_ptr<Executor> Load(const PlanPointer& plan,
                                  std::shared_ptr<const Callbacks> callbacks = nullptr,
                                  std::shared_ptr<SharedArena> arena = nullptr) const;
 

@@ -159,11 +159,12 @@ void BindOptions(nb::module_& module) {
       "texts"_a);
 }
 
-void MakeProgram(Program* self, const Draft& draft, Inputs inputs, const OptionTexts& texts,
+// The draft is left empty.
+void MakeProgram(Program* self, Draft& draft, Inputs inputs, const OptionTexts& texts,
                  bool on_trial) {
   PlanOptions options = ParsePlanOptions(texts, &Option::key);
   options.warnings.clear();  // Python has shown them when the options were set.
-  new (self) Program(draft, std::move(options), inputs, on_trial);
+  new (self) Program(std::move(draft), std::move(options), inputs, on_trial);
 }
 
 }  // namespace
@@ -185,21 +186,23 @@ void BindPrograms(nb::module_& module) {
       .def("pinned_inputs", &Program::PinnedInputs)
       .def("pinned_outputs", &Program::PinnedOutputs)
       .def("copy_draft", [](Self self) { return self.draft(); })
-      .def_prop_ro("predicted_seconds", [](Self self) { return self.plan().predicted_seconds(); })
-      .def_prop_ro("bytes_moved", [](Self self) { return BytesTransferred(self.plan()); })
+      .def_prop_ro("predicted_seconds", [](Self self) { return self.plan()->predicted_seconds(); })
+      .def_prop_ro("bytes_moved", [](Self self) { return BytesTransferred(*self.plan()); })
       .def("is_outdated", &Program::IsOutdated)
+      .def("forget_graph", &Program::ForgetGraph)
+      .def_prop_ro("has_graph", &Program::has_graph)
       .def("unload", &Program::Unload, WithoutGil())
-      .def_prop_ro("peak_memory_bytes", [](Self self) { return self.plan().peak_memory_bytes(); })
+      .def_prop_ro("peak_memory_bytes", [](Self self) { return self.plan()->peak_memory_bytes(); })
       .def("warnings",
            [](Self self) {
-             return std::vector(self.plan().warnings().begin(), self.plan().warnings().end());
+             return std::vector(self.plan()->warnings().begin(), self.plan()->warnings().end());
            })
-      .def("table", [](Self self) { return PlanTable(self.plan()); })
-      .def("json", [](Self self) { return PlanJson(self.plan()); })
+      .def("table", [](Self self) { return PlanTable(*self.plan()); })
+      .def("json", [](Self self) { return PlanJson(*self.plan()); })
       .def(
           "page",
           [](Self self) {
-            return PlanPage(self.plan(), self.Options().machine, self.draft().name());
+            return PlanPage(*self.plan(), self.Options().machine, self.draft().name());
           },
           WithoutGil())
       .def(

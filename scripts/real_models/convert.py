@@ -18,6 +18,8 @@ from onnxruntime.transformers import float16, optimizer
 
 Arrays = dict[str, NDArray[Any]]
 
+logging.getLogger().setLevel(logging.WARNING)  # The quantiser's import has lowered it.
+
 
 class _Calibration:
     """The one batch on which static quantisation measures its ranges."""
@@ -31,7 +33,9 @@ class _Calibration:
 
 def _rewrite(source: Path, target: Path, level: str) -> None:
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, f"ORT_ENABLE_{level}")
+    options.graph_optimization_level = getattr(
+        onnxruntime.GraphOptimizationLevel, f"ORT_ENABLE_{level}"
+    )
     options.optimized_model_filepath = str(target)
     onnxruntime.InferenceSession(source, options)
 
@@ -76,7 +80,8 @@ CONVERSIONS: dict[str, Callable[[Path, Path, Arrays], None]] = {
     "int8": _dynamic,
     "int8 QDQ": partial(_static, "QDQ"),
     "int8 QLinear": partial(_static, "QOperator"),
-    "4-bit": partial(_four_bits, op_types_to_quantize=("MatMul", "Gather")),
+    "4-bit": _four_bits,
+    "4-bit with tables": partial(_four_bits, op_types_to_quantize=("MatMul", "Gather")),
     "4-bit, 8-bit activations": partial(_four_bits, is_symmetric=True, accuracy_level=4),
     "4-bit QDQ": partial(_four_bits, is_symmetric=True, quant_format=quantization.QuantFormat.QDQ),
     "float16": _float16,

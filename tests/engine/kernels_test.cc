@@ -142,6 +142,10 @@ TEST_P(Kernels, ConvolutionsAsInFloat64) {
   for (const auto& [x, w, attributes] : std::vector<std::tuple<Shape, Shape, Attributes>>{
            {{2, 40, 19, 19}, {7, 40, 3, 3}, padded},
            {{2, 3, 9, 101}, {4, 3, 7, 7}, {{"strides", Shape{2, 2}}, {"pads", Shape{3, 3, 3, 3}}}},
+           // These three suit Winograd's algorithm.
+           {{3, 37, 9, 41}, {35, 37, 3, 3}, padded},
+           {{1, 32, 8, 11}, {140, 32, 3, 3}, {}},
+           {{2, 33, 3, 4}, {32, 33, 3, 3}, {{"pads", Shape{5, 0, 2, 5}}}},
            {{6, 300, 7, 7}, {13, 300, 1, 1}, {}},
            {{3, 3, 33, 21},
             {5, 3, 5, 2},

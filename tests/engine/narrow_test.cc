@@ -55,6 +55,12 @@ class NarrowProduct : public testing::TestWithParam<std::tuple<int64_t, bool>> {
                                   : Integers(dtype, shape, -128, 127);
   }
 
+  // Weights of 7 bits, which are multiplied in another way. Their range has the most that allows.
+  Tensor SmallBytes(DType dtype, const Shape& shape, bool extreme) {
+    return dtype == DType::kUInt8 ? Integers(dtype, shape, 0, 128, extreme)
+                                  : Integers(dtype, shape, -64, 64, extreme);
+  }
+
   // The operand less its zero points, which go along `axis`, in float64.
   static Tensor Centred(const Tensor& bytes, const Tensor& zeros, size_t axis) {
     std::vector<double> values = bytes.ToVector<double>();
@@ -97,10 +103,12 @@ constexpr auto kByteTypes = std::to_array({DType::kUInt8, DType::kInt8});
 TEST_P(NarrowProduct, IntegerProductsAreExactAlsoWhereBytesWouldSaturate) {
   for (const Shape& size :
        std::vector<Shape>{{1, 1, 1}, {1, 131, 150}, {2, 64, 64}, {13, 35, 67}, {61, 4400, 9}}) {
-    for (int variant = 0; variant < 8; ++variant) {
-      const bool extreme = variant >= 4;
+    for (int variant = 0; variant < 16; ++variant) {
+      const bool extreme = variant % 8 >= 4;
       const Tensor a = Bytes(kByteTypes.at(variant % 2), {size[0], size[1]}, extreme);
-      const Tensor b = Bytes(kByteTypes.at(variant / 2 % 2), {size[1], size[2]}, extreme);
+      const DType dtype = kByteTypes.at(variant / 2 % 2);
+      const Tensor b = variant < 8 ? Bytes(dtype, {size[1], size[2]}, extreme)
+                                   : SmallBytes(dtype, {size[1], size[2]}, extreme);
       const Tensor a_zero = Bytes(a.type().dtype, {}, false);
       const Tensor b_zero = Bytes(b.type().dtype, {size[2]}, false);
       ASSERT_TRUE(Apply("QuantizedMatMul", {a, b, a_zero, b_zero}, {}, variant % 3 != 0) ==
@@ -118,9 +126,11 @@ TEST_P(NarrowProduct, IntegerConvolutionsAreExact) {
       {{2, 15, 12, 5}, {9, 5, 3, 2}, {{"group", 3}, {"dilations", Shape{2, 1}}}},
       {{1, 4, 90}, {4, 1, 9}, {{"group", 4}, {"pads", Shape{12, 4}}}}};
   for (const auto& [image, filters, attributes] : cases) {
-    for (int variant = 0; variant < 4; ++variant) {
-      const Tensor x = Bytes(kByteTypes.at(variant % 2), image, variant == 2);
-      const Tensor w = Bytes(kByteTypes.at(variant / 2), filters, variant == 2);
+    for (int variant = 0; variant < 8; ++variant) {
+      const Tensor x = Bytes(kByteTypes.at(variant % 2), image, variant % 4 == 2);
+      const DType dtype = kByteTypes.at(variant / 2 % 2);
+      const Tensor w = variant < 4 ? Bytes(dtype, filters, variant == 2)
+                                   : SmallBytes(dtype, filters, variant == 6);
       const Tensor x_zero = Bytes(x.type().dtype, {}, false);
       const Tensor w_zero = Bytes(w.type().dtype, {filters[0]}, false);
       ASSERT_TRUE(Apply("QuantizedConv", {x, w, x_zero, w_zero}, attributes, variant != 1) ==

@@ -80,6 +80,7 @@ CASES = [
         "ids - words places - g b - at",
         {"ids": integers("i4", 0, 8, 2, 5), "at": integers("i4", 0, 6, 2, 5)},
         {"words": normal(9, 24), "places": normal(7, 24), "g": ROW, "b": normal(24)},
+        "y count",
     ),
     case("Gelu", "x", {"x": X}),
     case("BiasGelu", "x b", {"x": X}, {"b": ROW}),

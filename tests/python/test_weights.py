@@ -41,7 +41,7 @@ def test_a_similar_length_is_cut_like_an_earlier_one_and_a_far_one_is_searched(t
     for length in 20, 23, 17, 400:
         x = {"x": normal(1, length, 768), "mask": normal(1, 1, 1, length)}
         np.testing.assert_allclose(net(**x).asnumpy(), by_runtime(path, x)[0], atol=1e-3)
-        follows.append(str(net.compile(**x)).endswith("cut as for a similar shape\n"))
+        follows.append("cut as for a similar shape" in str(net.compile(**x)))
     assert follows == [False, True, True, False]
 
 

@@ -1,7 +1,8 @@
 // The rows become signed, and the columns are unsigned, which is what VNNI multiplies. With zero
 // points y and z, the sum of (a - y)(b - z) is that of ab, less y times that of b, less z times
 // that of (a - y). Without VNNI, x86's product of bytes would saturate, so both sides are widened
-// to 16 bits, and y is taken off while doing so.
+// to 16 bits, and y is taken off while doing so. Where one side has only 7 bits, it cannot
+// saturate, and is used.
 #include "engine/kernels/simd/integer_gemm.h"
 
 #include <algorithm>
@@ -26,6 +27,7 @@ namespace {
 constexpr int64_t kRows = 6;
 constexpr int64_t kStrips = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;  // In a panel.
 constexpr int64_t kAheadBytes = 2048;
+constexpr Dot kDotForSmallBytes = PARTITA_MULTIPLIES_PAIRS ? Dot::kSmallQuads : Dot::kQuads;
 
 // How many words a quad becomes: itself, or its even and its odd bytes.
 template <Dot Way>
@@ -36,8 +38,14 @@ HWY_INLINE Words AddProducts(Words sums, Words column, Words row) {
 #if PARTITA_MULTIPLIES_PAIRS
   if constexpr (Way == Dot::kPairs)
     return InOrder(sums + PairProducts(As<Shorts>(column), As<Shorts>(row)));
+  if constexpr (Way == Dot::kSmallQuads)
+    return InOrder(sums + PairProducts(BytePairProducts(column, row), Shorts{} + 1));
 #endif
   return AddQuadProducts(sums, column, row);
+}
+
+HWY_INLINE Words Lowered(Words quads, int32_t by) {
+  return As<Words>(As<Bytes>(quads) - static_cast<uint8_t>(by));
 }
 
 struct RowTerms {
@@ -51,22 +59,25 @@ template <Dot Way>
 RowTerms PrepareRow(const ByteRows& a, int64_t row, int64_t depth, std::byte* bytes, int32_t* to) {
   const int64_t quads = DivideUp(depth, 4);
   const int64_t padded = RoundUp(quads, kLanes);
-  const int32_t flip = a.is_signed ? 0 : kSignBits;
-  const auto zero = static_cast<int16_t>(a.zeros[row] - (a.is_signed ? 0 : 128));
+  const auto zero = static_cast<int16_t>(a.zeros[row] - a.middle);
   const std::byte* from = a.data + (row * a.leading);
   if (depth < 4 * padded) {
-    std::memset(bytes + depth, a.zeros[row], (4 * padded) - depth);
+    std::memset(bytes + depth, a.middle, (4 * padded) - depth);
+    std::memset(bytes + depth, a.zeros[row], (4 * quads) - depth);
     from = static_cast<std::byte*>(std::memcpy(bytes, from, depth));
   }
   Words sums{};
   for (int64_t q = 0; q < quads; q += kLanes) {
-    const Words quad = LoadWords(from + (4 * q)) ^ flip;
-    sums += SumOfPair((EvenSigned(quad) - zero) + (OddSigned(quad) - zero));
+    __builtin_prefetch(from + (4 * q) + kAheadBytes);
+    const Words quad = Lowered(LoadWords(from + (4 * q)), a.middle);
+    sums = Way == Dot::kPairs ? sums + SumOfPair(EvenSigned(quad) + OddSigned(quad))
+                              : AddProducts<Way>(sums, Words{} + kEachByte, quad);
     StoreWords(Way == Dot::kPairs ? As<Words>(EvenSigned(quad) - zero) : quad, to + q);
   }
   for (int64_t q = 0; q < quads && Way == Dot::kPairs; q += kLanes)
-    StoreWords(As<Words>(OddSigned(LoadWords(from + (4 * q)) ^ flip) - zero), to + quads + q);
-  int32_t sum = 0;
+    StoreWords(As<Words>(OddSigned(Lowered(LoadWords(from + (4 * q)), a.middle)) - zero),
+               to + quads + q);
+  auto sum = static_cast<int32_t>(-4 * quads * zero);
   for (int64_t j = 0; j < kLanes; ++j) sum += sums[j];
   return {Way == Dot::kPairs ? 0 : zero, sum, a.scales != nullptr ? a.scales[row] : 1};
 }
@@ -90,7 +101,9 @@ struct IntegerPatch {
   int64_t words;
   int64_t column;
   float* c;
-  int64_t columns;  // Of all of c.
+  int64_t columns;         // Of all of c.
+  const std::byte* ahead;  // What to fetch meanwhile, and how much of it for each word.
+  int64_t ahead_step;
 };
 
 template <Dot Way, int64_t Rows>
@@ -103,8 +116,10 @@ void MultiplyIntegerPatch(const IntegerPatch& patch, const ByteColumns& b) {
     asm("" : "+r"(ends[i]));  // As in panel_gemm.cc.
   }
   const Words* panel = patch.panel;
+  const std::byte* ahead = patch.ahead;
 #pragma GCC unroll 2
-  for (int64_t p = -patch.words; p < 0; ++p, panel += kStrips) {
+  for (int64_t p = -patch.words; p < 0; ++p, panel += kStrips, ahead += patch.ahead_step) {
+    __builtin_prefetch(ahead, 0, 2);
 #pragma GCC unroll 6
     for (int64_t i = 0; i < Rows; ++i) {
       const Words row = SplatWord(ends[i] + p);
@@ -157,16 +172,16 @@ struct FromAnywhere {
 };
 
 template <Dot Way, typename Read>
-HWY_INLINE void StageStrip(Read read, int64_t quads, Words* to) {
+HWY_INLINE void StageStrip(Read read, int64_t quads, int32_t least, Words* to) {
   Words sums{};
   for (int64_t q = 0; q < quads; ++q) {
-    const Words quad = read(q);
+    const Words quad = Way == Dot::kSmallQuads ? Lowered(read(q), least) : read(q);
     if constexpr (Way == Dot::kPairs) {
       to[q * kStrips] = As<Words>(EvenUnsigned(quad));
       to[(quads + q) * kStrips] = As<Words>(OddUnsigned(quad));
     } else {
       to[q * kStrips] = quad;
-      sums = AddQuadProducts(sums, quad, Words{} + kEachByte);
+      sums = AddProducts<Way>(sums, quad, Words{} + kEachByte);
     }
   }
   to[kWordsOfQuad<Way> * quads * kStrips] = sums;
@@ -182,15 +197,15 @@ void StagePanel(const ByteColumns& b, const GemmSize& size, int64_t column, Word
   const int64_t quads = DivideUp(size.k, 4);
   for (int64_t s = 0; s < kStrips; ++s, column += kLanes) {
     if (b.strips != nullptr) {
-      StageStrip<Way>(StripAt(b, size, column), quads, to + s);
+      StageStrip<Way>(StripAt(b, size, column), quads, b.least, to + s);
       continue;
     }
     const int32_t* starts = b.starts + column;
     const auto apart = [](int32_t start, int32_t next) { return next != start + 1; };
     if (std::adjacent_find(starts, starts + kLanes, apart) == starts + kLanes) {
-      StageStrip<Way>(FromNeighbours{b.image + starts[0], b.taps}, quads, to + s);
+      StageStrip<Way>(FromNeighbours{b.image + starts[0], b.taps}, quads, b.least, to + s);
     } else {
-      StageStrip<Way>(FromAnywhere{b, starts}, quads, to + s);
+      StageStrip<Way>(FromAnywhere{b, starts}, quads, b.least, to + s);
     }
   }
 }
@@ -251,23 +266,59 @@ void MultiplyIntegersBy(const GemmSize& size, const ByteRows& a, const ByteColum
     const int64_t count = std::min(step, size.m - first);
     for (int64_t i = 0; i < count; ++i)
       terms[i] = PrepareRow<Way>(a, first + i, size.k, bytes.data(), rows + (i * leading));
-    if (size.m == 1 && b.strips != nullptr) {
-      MultiplyOneRow<Way>(size, rows, terms[0], b, c);
-      return;
+    if constexpr (Way != Dot::kSmallQuads) {
+      if (size.m == 1 && b.strips != nullptr) {
+        MultiplyOneRow<Way>(size, rows, terms[0], b, c);
+        return;
+      }
     }
+    // Each patch fetches its share of the next panel's strips.
+    const int64_t share =
+        b.strips == nullptr
+            ? 0
+            : DivideUp(kStrips * kVectorBytes, kWordsOfQuad<Way> * DivideUp(count, kRows));
     for (int64_t j = 0; j < size.n; j += kStrips * kLanes) {
       StagePanel<Way>(b, size, j, panel);
-      for (int64_t i = 0, height = 0; i < count; i += height) {
+      const std::byte* ahead =
+          share == 0 ? staged.data() : StripAt(b, size, j + (kStrips * kLanes)).start;
+      for (int64_t i = 0, height = 0; i < count; i += height, ahead += share * words) {
         height = DivideUp(count - i, DivideUp(count - i, kRows));
         kPatches[height - 1]({rows + (i * leading), leading, terms + i, panel, words, j,
-                              c + ((first + i) * size.n), size.n},
+                              c + ((first + i) * size.n), size.n, ahead, share},
                              b);
       }
     }
   }
 }
 
-void MultiplyIntegers(const GemmSize& size, const ByteRows& a, const ByteColumns& b, float* c) {
+ByteRange Scan(const std::byte* bytes, int64_t count, bool is_signed) {
+  const uint8_t raised = is_signed ? 128 : 0;
+  uint8_t least = UINT8_MAX;
+  uint8_t most = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    least = std::min<uint8_t>(least, static_cast<uint8_t>(bytes[i]) ^ raised);
+    most = std::max<uint8_t>(most, static_cast<uint8_t>(bytes[i]) ^ raised);
+  }
+  return {least - raised, most - raised};
+}
+
+// The side that has the weights is shifted to 0..128 or to -64..64, if they fit that.
+void MultiplyIntegers(const GemmSize& size, ByteRows a, ByteColumns b, const WeightRange& range,
+                      float* c) {
+  if constexpr (kDotWithoutVnni == Dot::kPairs) {
+    const bool widens = !(UsesVnni() && kDotWithVnni == Dot::kQuads);
+    const ByteRange weights =
+        widens && (size.m > 1 || b.strips == nullptr) ? range() : ByteRange{0, UINT8_MAX};
+    if (weights.most - weights.least <= 128) {
+      if (b.strips != nullptr) {
+        b.raised -= b.least = weights.least;
+      } else {
+        a.middle = weights.least + 64;
+      }
+      MultiplyIntegersBy<kDotForSmallBytes>(size, a, b, c);
+      return;
+    }
+  }
   const auto multiply =
       UsesVnni() ? MultiplyIntegersBy<kDotWithVnni> : MultiplyIntegersBy<kDotWithoutVnni>;
   multiply(size, a, b, c);
@@ -282,6 +333,7 @@ namespace partita {
 namespace {
 
 HWY_EXPORT(MultiplyIntegers);
+HWY_EXPORT(Scan);
 
 template <typename From, typename To>
 void ReadEach(const Operand& operand, const std::byte* data, int64_t count, std::vector<To>& to) {
@@ -309,8 +361,17 @@ Quantization ReadQuantization(const KernelSpec& spec, Pointers data, size_t oper
   return read;
 }
 
-void IntegerGemm(const GemmSize& size, const ByteRows& a, const ByteColumns& b, std::byte* c) {
-  HWY_DYNAMIC_DISPATCH(MultiplyIntegers)(size, a, b, reinterpret_cast<float*>(c));
+ByteRange ByteRanges::Of(const std::byte* bytes, int64_t count, bool is_signed) {
+  const std::scoped_lock lock(mutex_);
+  if (!lasting_) known_.clear();
+  const auto [range, added] = known_.try_emplace(bytes);
+  if (added) range->second = HWY_DYNAMIC_DISPATCH(Scan)(bytes, count, is_signed);
+  return range->second;
+}
+
+void IntegerGemm(const GemmSize& size, const ByteRows& a, const ByteColumns& b,
+                 const WeightRange& range, std::byte* c) {
+  HWY_DYNAMIC_DISPATCH(MultiplyIntegers)(size, a, b, range, reinterpret_cast<float*>(c));
 }
 
 }  // namespace partita

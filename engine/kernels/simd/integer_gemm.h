@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "engine/kernels/gemm.h"
@@ -27,7 +29,7 @@ Quantization ReadQuantization(const KernelSpec& spec, Pointers data, size_t oper
 struct ByteRows {
   const std::byte* data = nullptr;
   int64_t leading = 0;
-  bool is_signed = false;
+  int32_t middle = 0;  // Less this, the bytes are from -128 to 127: so 128 if they are unsigned.
   const int32_t* zeros = nullptr;
   const float* scales = nullptr;
 };
@@ -42,9 +44,33 @@ struct ByteColumns {
   int32_t raised = 0;  // So much has been added to each byte, and not to its zero point.
   const int32_t* zeros = nullptr;
   const float* scales = nullptr;
+  int32_t least = 0;  // For the product's own use.
 };
 
+struct ByteRange {
+  int32_t least = 0;
+  int32_t most = 0;
+};
+
+// The ranges of a kernel's weights, a tile at a time. Those of `lasting` weights are found once.
+class ByteRanges {
+ public:
+  explicit ByteRanges(bool lasting) : lasting_(lasting) {}
+
+  ByteRange Of(const std::byte* bytes, int64_t count, bool is_signed);
+
+ private:
+  bool lasting_;
+  std::mutex mutex_;
+  std::map<const std::byte*, ByteRange> known_;
+};
+
+// That of the strips or, where the columns are windows, of the rows. It is asked only if it
+// matters.
+using WeightRange = std::function<ByteRange()>;
+
 // c is dense, and int32 or, with scales, float32. Only the depth may be 0.
-void IntegerGemm(const GemmSize& size, const ByteRows& a, const ByteColumns& b, std::byte* c);
+void IntegerGemm(const GemmSize& size, const ByteRows& a, const ByteColumns& b,
+                 const WeightRange& range, std::byte* c);
 
 }  // namespace partita

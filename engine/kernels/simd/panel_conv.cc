@@ -25,6 +25,7 @@ struct Windows {
   // A bit for each lane, by vector and tap. 8 spare bytes follow, which a load may touch.
   std::vector<uint16_t> masks;
   int64_t channel_stride = 0;
+  int64_t extent = 0;  // So many elements from the first on are the input's memory.
 };
 
 }  // namespace
@@ -35,40 +36,38 @@ struct Windows {
 #define HWY_TARGET_INCLUDE "engine/kernels/simd/panel_conv.cc"
 #include <hwy/foreach_target.h>
 
-#include "engine/kernels/simd/vector_math-inl.h"
+#include "engine/kernels/simd/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
 namespace {
 
-// One tap of one vector of positions, for the channels from `channel` on, until `to` reaches `end`.
-HWY_INLINE void PackTap(const Windows& windows, int64_t vector, int64_t tap, const float* channel,
-                        float* to, int64_t to_step, const float* end) {
+// One tap of one vector of positions, for `count` channels from the offset `channel` on. Lanes that
+// are padding are read like the others, as long as that stays within the input's memory.
+HWY_INLINE void PackTap(const Windows& windows, int64_t vector, int64_t tap, const float* x,
+                        int64_t channel, int64_t count, float* to, int64_t to_step) {
   const hn::RebindToSigned<Floats> ints;
   const int64_t taps = std::ssize(windows.taps);
   const int32_t* starts = &windows.starts[vector * kLanes];
   const int64_t step = windows.channel_stride;
   const auto mask = hn::LoadMaskBits(
       Floats(), reinterpret_cast<const uint8_t*>(&windows.masks[(vector * taps) + tap]));
-#if !PARTITA_MASKS_MIGHT_FAULT
-  if (windows.steps[vector] == 1) {
-    for (const float* from = channel + starts[0] + windows.taps[tap]; to < end;
-         to += to_step, from += step)
-      Store(hn::MaskedLoad(mask, Floats(), from), to);
+  const int64_t apart = windows.steps[vector];
+  const int64_t first = channel + starts[0] + windows.taps[tap];
+  if (apart > 0 && first >= 0 &&
+      first + ((count - 1) * step) + (apart * kLanes) <= windows.extent) {
+    const float* from = x + first;
+    for (int64_t c = 0; c < count && apart == 1; ++c, to += to_step, from += step)
+      Store(hn::IfThenElseZero(mask, Load(from)), to);
+    for (int64_t c = 0; c < count && apart == 2; ++c, to += to_step, from += step)
+      Store(hn::IfThenElseZero(mask, EverySecond<0>(Load(from), Load(from + kLanes))), to);
     return;
   }
-  if (windows.steps[vector] == 2 && hn::AllTrue(Floats(), mask)) {
-    for (const float* from = channel + starts[0] + windows.taps[tap]; to < end;
-         to += to_step, from += step)
-      Store(hn::ConcatEven(Floats(), LoadTail(from + kLanes, kLanes - 1, 0), Load(from)), to);
-    return;
-  }
-#endif
   const auto offsets =
       hn::IfThenElseZero(hn::RebindMask(ints, mask),
                          hn::Add(hn::LoadU(ints, starts), hn::Set(ints, windows.taps[tap])));
-  for (; to < end; to += to_step, channel += step)
-    Store(hn::IfThenElseZero(mask, hn::GatherIndex(Floats(), channel, offsets)), to);
+  for (int64_t c = 0; c < count; ++c, to += to_step, channel += step)
+    Store(hn::IfThenElseZero(mask, hn::GatherIndex(Floats(), x + channel, offsets)), to);
 }
 
 // A few channels at a time, so that their lines stay in the first-level cache for all taps.
@@ -77,16 +76,17 @@ Upcoming PackWindows(const Windows& windows, const float* x, const Panel& panel)
   const int64_t taps = std::ssize(windows.taps);
   const int64_t first_tap = panel.row % taps;
   const int64_t stride = panel.stride;
-  const float* channels = x + (panel.row / taps * windows.channel_stride);
+  int64_t channels = panel.row / taps * windows.channel_stride;
   for (int64_t p = 0; p < panel.depth;
        p += kChannels * taps, channels += kChannels * windows.channel_stride) {
     const int64_t end = std::min(p + (kChannels * taps), panel.depth);
     for (int64_t t = 0; t < std::min(taps, end - p); ++t) {
       const bool wraps = first_tap + t >= taps;
+      const int64_t count = DivideUp(end - p - t, taps);
       for (int64_t j = 0; j < stride; j += kLanes) {
-        PackTap(windows, (panel.column + j) / kLanes, first_tap + t - (wraps ? taps : 0),
-                channels + (wraps ? windows.channel_stride : 0), panel.to + ((p + t) * stride) + j,
-                taps * stride, panel.to + (end * stride));
+        PackTap(windows, (panel.column + j) / kLanes, first_tap + t - (wraps ? taps : 0), x,
+                channels + (wraps ? windows.channel_stride : 0), count,
+                panel.to + ((p + t) * stride) + j, taps * stride);
       }
     }
   }
@@ -124,7 +124,7 @@ void Advance(Shape& index, const Shape& shape) {
 
 // An offset may overflow 32 bits where it is masked out. Where it is used, its sum with the tap's
 // is right.
-Windows WindowsOf(const KernelSpec& spec, int64_t images) {
+Windows WindowsOf(const KernelSpec& spec, int64_t images, int64_t channels) {
   const Operand& x = spec.inputs[0];
   const Box& y = spec.outputs[0].box;
   const Shape window = Spatial(spec.inputs[1].whole.shape);
@@ -137,6 +137,10 @@ Windows WindowsOf(const KernelSpec& spec, int64_t images) {
   Windows windows = {std::vector<int32_t>(vectors * lanes), std::vector<int32_t>(taps),
                      std::vector<uint8_t>(vectors, 1), std::vector<uint16_t>((vectors * taps) + 4),
                      x.strides[1]};
+  Window read = x.window();
+  read.shape[0] = images;
+  read.shape[1] = channels;
+  windows.extent = ExtentOf(read);
   Shape at(space.size());
   Shape tap(space.size());
   Shape origin(space.size());
@@ -208,7 +212,7 @@ Kernel MakePanelConvKernel(const KernelSpec& spec) {
   const GemmSize size = {filters, channels * NumElements(Spatial(spec.inputs[1].box.shape)),
                          images * positions};
   if (size.n < kFewestColumns) return nullptr;
-  return [=, windows = WindowsOf(spec, images), image_stride = spec.inputs[0].strides[0]](
+  return [=, windows = WindowsOf(spec, images, channels), image_stride = spec.inputs[0].strides[0]](
              Pointers data, const KernelContext& /*context*/) {
     const ScratchSpace shared(images > 1 ? size.m * size.n * int64_t{sizeof(float)} : 0);
     for (int64_t g = 0; g < groups; ++g) {

@@ -46,7 +46,7 @@ void PackBytes(const View& columns, std::byte* to) {
         StoreWords(words ^ flip, to + (quads * kVectorBytes));
       }
     }
-    std::memset(to + (quads * kVectorBytes), 0, (padded - (4 * quads)) * kLanes);
+    std::memset(to + (quads * kVectorBytes), flip & 0xFF, (padded - (4 * quads)) * kLanes);
     for (int64_t p = 4 * quads; p < depth; ++p) {
       for (int64_t j = 0; j < lanes; ++j) {
         to[(p / 4 * kVectorBytes) + (4 * j) + (p % 4)] =

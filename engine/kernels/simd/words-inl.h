@@ -9,6 +9,7 @@
 #endif
 
 #include <cstring>
+#include <utility>
 
 #include "engine/kernels/simd/vector_math-inl.h"
 #include "tensor/half.h"
@@ -22,6 +23,7 @@ namespace partita::HWY_NAMESPACE {
 // These are the compiler's vectors, whose operators also take plain numbers.
 using Words = int32_t __attribute__((vector_size(4 * kLanes)));
 using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
+using Bytes = uint8_t __attribute__((vector_size(4 * kLanes)));
 inline constexpr int64_t kVectorBytes = 4 * kLanes;
 inline constexpr int32_t kEachByte = 0x01010101;
 inline constexpr int32_t kSignBits = static_cast<int32_t>(0x80808080);
@@ -50,6 +52,31 @@ HWY_INLINE Words SplatWord(const void* from) {
 
 HWY_INLINE Vector ToFloats(Words words) {
   return hn::ConvertTo(Floats(), As<hn::Vec<hn::RebindToSigned<Floats>>>(words));
+}
+
+template <size_t First, size_t... Lane>
+HWY_INLINE Words EverySecondOf(Words a, Words b, std::index_sequence<Lane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (First + (2 * Lane))...);
+}
+
+template <size_t Half, size_t... Lane>
+HWY_INLINE Words InTurnsOf(Words a, Words b, std::index_sequence<Lane...> /*lanes*/) {
+  return __builtin_shufflevector(
+      a, b, ((((Half * kLanes) + Lane) / 2) + (((Half * kLanes) + Lane) % 2 * kLanes))...);
+}
+
+// Of a followed by b, every second lane from `First` on.
+template <size_t First>
+HWY_INLINE Vector EverySecond(Vector a, Vector b) {
+  return As<Vector>(
+      EverySecondOf<First>(As<Words>(a), As<Words>(b), std::make_index_sequence<kLanes>()));
+}
+
+// The reverse: one half of the lanes of a and b, taken in turns.
+template <size_t Half>
+HWY_INLINE Vector InTurns(Vector a, Vector b) {
+  return As<Vector>(
+      InTurnsOf<Half>(As<Words>(a), As<Words>(b), std::make_index_sequence<kLanes>()));
 }
 
 // Stores the first `count` lanes, which may be none or more than there are.
@@ -93,10 +120,11 @@ HWY_INLINE Words SumOfPair(Shorts pairs) {
   return ((As<Words>(pairs) << 16) >> 16) + (As<Words>(pairs) >> 16);
 }
 
-// The two ways to multiply bytes.
+// The ways to multiply bytes.
 enum class Dot : uint8_t {
-  kQuads,  // Four products are summed exactly: by VNNI, or in portable code.
-  kPairs,  // x86 without VNNI.
+  kQuads,       // Four products are summed exactly: by VNNI, or in portable code.
+  kPairs,       // x86 without VNNI.
+  kSmallQuads,  // Likewise, where one side has 7 bits, so that no sum of two products saturates.
 };
 
 // Adds the four products of each word's unsigned bytes with its signed ones.

@@ -213,13 +213,15 @@ class Programs:
             raise TypeError(
                 f"an argument of {describe().name} can be neither traced nor compared: {error}"
             ) from None
-        if compiled is None:
+        if compiled is None or not (runs or compiled.program.has_graph):
             subject = describe()
             family = self._families.setdefault(target, _core.Family()) if self._loaded else None
             moves = family.moves if family else 0
             compiled = Compiled(subject, target, args, kwargs, self._identity, family)
             if family and family.moves != moves:
                 recent.drop_outdated()
+            if runs:
+                compiled.program.forget_graph()
             if compiled.repeats_draws:
                 self._warn_of_draws(subject.name)
         recent.add(key, compiled)
