@@ -36,7 +36,7 @@ std::string ToString(const Difference& difference) {
 std::string ToString(const Tolerance& tolerance) {
   std::string text = fmt::format("--rtol {:g} and --atol {:g}", tolerance.rtol, tolerance.atol);
   if (tolerance.of_largest == 0) return text;
-  return fmt::format("{}, plus {:.2g}% of the largest value for the model's 16-bit floats", text,
+  return fmt::format("{}, plus {:.2g}% of the largest value for rounding", text,
                      100 * tolerance.of_largest);
 }
 
@@ -146,7 +146,7 @@ double CheckAgainstUnsharded(Communicator& comm, Executor& sharded,
                              std::span<const ShardedTensor> inputs,
                              std::span<const ShardedTensor> outputs, const pb::Plan& unsharded,
                              const std::map<std::string, Feed>& feeds, Tolerance tolerance) {
-  tolerance.of_largest = RoundingNoise(sharded.plan());
+  tolerance.of_largest = std::max(tolerance.of_largest, RoundingNoise(sharded.plan()));
   double largest = 0;
   RunOnThreads(1, [&](Communicator& alone) {
     std::unique_ptr<Reference> reference;

@@ -158,7 +158,10 @@ void AddRunOptions(CLI::App& app, RunRequest& run) {
   app.add_flag("--check", run.check, "Also run unsharded, and compare");
   app.add_option("--rtol", run.tolerance.rtol, "Relative tolerance of --check (default 1e-4)")
       ->transform(Between(0.0, 1e30));
-  app.add_option("--atol", run.tolerance.atol, "Absolute tolerance of --check (default 1e-4)")
+  run.tolerance.of_largest = 2e-6;  // A sum that cancels keeps the error of its large terms.
+  app.add_option("--atol", run.tolerance.atol,
+                 "Absolute tolerance of --check (default 1e-4, plus 2e-6 of the largest value)")
+      ->each([&run](const std::string& /*text*/) { run.tolerance.of_largest = 0; })
       ->transform(Between(0.0, 1e30));
   app.add_option("--repeat", run.repeat, "Run K times, each timed")
       ->transform(Between(1, kMaxRepeats))

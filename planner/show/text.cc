@@ -159,8 +159,10 @@ std::string PlanJson(pb::Plan plan) {
 
 std::string OperatorTable() {
   std::vector<Row> rows = {{"operator", "sharding rule of a typical call", "computed as"}};
-  for (const OpDef& op : AllOps()) rows.push_back(OperatorRow(op));
-  return FormatTable(rows);
+  std::vector<Row> wide;  // ONNX Runtime's, with their long names, are aligned among themselves.
+  for (const OpDef& op : AllOps())
+    (op.name.starts_with("com.microsoft.") ? wide : rows).push_back(OperatorRow(op));
+  return FormatTable(rows) + FormatTable(wide);
 }
 
 std::string FormatSeconds(double seconds) {

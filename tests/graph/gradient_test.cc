@@ -138,13 +138,19 @@ Graph InFloat64(const OpDef& op, Example call) {
   return SingleNodeGraph(op, call);
 }
 
+bool RoundsOrNeedsFloat32(const OpDef& op) {
+  const auto is_quantized = [](DType dtype) { return IsInteger(dtype) && SizeOf(dtype) == 1; };
+  return op.name == "FilledAttention" || op.name == "com.microsoft.GroupQueryAttention" ||
+         op.name.find("uantizeLinear") != std::string::npos ||
+         std::ranges::any_of(op.example.inputs, is_quantized, &TensorType::dtype);
+}
+
 TEST(Gradient, OfEveryOperatorsExampleMatchesFiniteDifferences) {
   int checked = 0;
   for (const OpDef& op : AllOps()) {
     if (op.foreign || std::ranges::none_of(op.example.inputs, IsFloat, &TensorType::dtype))
       continue;
-    // The first is meant to differ, and the others round or compute in float32.
-    if (op.name == "StopGradient" || op.name.find("uantizeLinear") != std::string::npos) continue;
+    if (op.name == "StopGradient" || RoundsOrNeedsFloat32(op)) continue;
     SCOPED_TRACE(op.name);
     const Graph graph = InFloat64(op, op.example);
     const auto is_float = [&](const GraphOutput& y) { return IsFloat(graph.type(y.value).dtype); };

@@ -185,8 +185,8 @@ def test_the_memory_limit_shards_the_weights():
     weight = pt.Parameter(distinct((512, 512)))
     net = Of(lambda x: x @ weight)
     x = distinct((64, 512))
-    on_ranks(8, "auto_parallel", memory_limit="400KiB")
-    assert int(net.compile(x).to_dict()["peak_memory_bytes"]) <= 400 * 1024
+    on_ranks(8, "auto_parallel", memory_limit="300KiB")
+    assert int(net.compile(x).to_dict()["peak_memory_bytes"]) <= 300 * 1024
     assert weight.local(0).size == 512 * 512 // 8
     on_ranks(8, "auto_parallel", memory_limit=1000)
     with pytest.raises(ValueError, match="raise memory_limit"):

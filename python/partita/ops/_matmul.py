@@ -127,6 +127,7 @@ class Attention(Operator):
         key: ArrayLike,
         value: ArrayLike,
         mask: ArrayLike | None = None,
+        *,
         filled: ArrayLike | None = None,
     ) -> Tensor:
         return self._result_of(
@@ -167,7 +168,7 @@ def attention(
     attended to. `scale` defaults to 1 / sqrt(size). `filled` says for each of the batch how many
     keys of a cache count, with the queries' own at their end."""
     return Attention(is_causal, scale, softcap, q_num_heads, kv_num_heads)(
-        query, key, value, mask, filled
+        query, key, value, mask, filled=filled
     )
 
 

@@ -147,8 +147,11 @@ def _taking_settings(
     may have the same names, have no effect on it.
     """
     own = inspect.signature(declared)
-    full = own.replace(parameters=[*own.parameters.values(), *settings])
-    names, count = {setting.name for setting in settings}, len(own.parameters) - 1
+    full = own.replace(
+        parameters=sorted([*own.parameters.values(), *settings], key=lambda p: p.kind)
+    )
+    names = {setting.name for setting in settings}
+    count = sum(p.kind != p.KEYWORD_ONLY for p in own.parameters.values()) - 1
 
     @functools.wraps(declared)
     def call(self: Operator, /, *args: Any, **kwargs: Any) -> Any:
