@@ -71,8 +71,8 @@ void KeepInitializers(onnx::GraphProto& graph, Names wanted) {
   }
   auto& tensors = *graph.mutable_initializer();
   google::protobuf::RepeatedPtrField<onnx::TensorProto> kept;
-  for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
-    if (wanted.erase(tensor->name()) > 0) *kept.Add() = std::move(*tensor);
+  for (int i = tensors.size(); i-- > 0;) {
+    if (wanted.erase(tensors[i].name()) > 0) *kept.Add() = std::move(tensors[i]);
   }
   std::reverse(kept.pointer_begin(), kept.pointer_end());
   tensors.Swap(&kept);

@@ -81,9 +81,9 @@ void ForwardWork(const Types& inputs, const Types& outputs, const Attributes& at
   if (!SuitsWinograd(inputs[1], outputs[0].shape, attributes)) return;
   work.matrix_flops /= 2;
   work.packed_bytes = 0;
-  work.vector_ops = kOpsToTransform * static_cast<double>(NumElements(inputs[0].shape) +
-                                                          NumElements(outputs[0].shape) +
-                                                          (NumElements(inputs[1].shape) / 4));
+  const int64_t transformed = NumElements(inputs[0].shape) + NumElements(outputs[0].shape) +
+                              (NumElements(inputs[1].shape) / 4);
+  work.vector_ops = kOpsToTransform * static_cast<double>(transformed);
 }
 
 // From a convolution's input x and the gradient by its output, the gradient by its weights. It has

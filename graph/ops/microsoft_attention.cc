@@ -33,7 +33,7 @@ Term Visible(const Term& mask, const Term& scores) {
   const auto bound = [&](int64_t first) {
     return mask.Slice(0, first, first + batch).Cast(DType::kInt64).Before(3);
   };
-  const Term before_end = Less(scores.Positions(3), bound(0));
+  Term before_end = Less(scores.Positions(3), bound(0));
   if (mask.Size(0) == batch) return before_end;
   return Binary("And", before_end, Binary("GreaterOrEqual", scores.Positions(3), bound(batch)));
 }

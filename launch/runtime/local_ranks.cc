@@ -41,9 +41,13 @@ LocalRanks::LocalRanks(std::unique_ptr<Communicator> comm, const RuntimeSettings
   comm_->set_interrupt(std::move(interrupt));
 }
 
-void LocalRanks::Each(const std::function<void(const Runtime&, size_t slot)>& action) {
+std::unique_lock<std::mutex> LocalRanks::TakeTurn() {
   if (Working::active) throw InputError("a custom operator cannot itself run Partita's operators");
-  const std::scoped_lock lock(turn_);
+  return std::unique_lock(turn_);
+}
+
+void LocalRanks::Each(const std::function<void(const Runtime&, size_t slot)>& action) {
+  const std::unique_lock lock = TakeTurn();
   runtimes_[0]->comm().defer_interrupt(false);
   if (threads_) {
     threads_->Run([&](Communicator& comm) {
@@ -64,7 +68,7 @@ void LocalRanks::Each(const std::function<void(const Runtime&, size_t slot)>& ac
 }
 
 void LocalRanks::Alone(const std::function<void()>& action) {
-  const std::scoped_lock lock(turn_);
+  const std::unique_lock lock = TakeTurn();
   action();
 }
 

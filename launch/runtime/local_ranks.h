@@ -68,6 +68,8 @@ class LocalRanks {
   std::optional<std::string> Leave();
 
  private:
+  std::unique_lock<std::mutex> TakeTurn();
+
   std::unique_ptr<Communicator> comm_;
   std::optional<ThreadWorld> threads_;
   std::vector<std::unique_ptr<Runtime>> runtimes_;

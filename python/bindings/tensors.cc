@@ -72,6 +72,20 @@ NumpyArray MadeWithoutGil(Make make) {
   return ToNumpy(tensor);
 }
 
+void BindTensorType(nb::module_& module) {
+  using nb::literals::operator""_a;
+  nb::class_<TensorType>(module, "TensorType")
+      .def(
+          "__init__",
+          [](TensorType* self, std::string_view dtype, const Shape& shape) {
+            CheckShape(shape);
+            new (self) TensorType{DTypeNamed(dtype), shape};
+          },
+          "dtype"_a, "shape"_a)
+      .def_prop_ro("dtype", [](const TensorType& type) { return Name(type.dtype); })
+      .def_prop_ro("shape", [](const TensorType& type) { return TupleOf(type.shape); });
+}
+
 }  // namespace
 
 Tensor FromNumpy(nb::handle given) {
@@ -115,17 +129,7 @@ std::shared_ptr<nb::callable> Share(nb::callable callable) {
 
 void BindTensors(nb::module_& module) {
   using nb::literals::operator""_a;
-  nb::class_<TensorType>(module, "TensorType")
-      .def(
-          "__init__",
-          [](TensorType* self, std::string_view dtype, const Shape& shape) {
-            CheckShape(shape);
-            new (self) TensorType{DTypeNamed(dtype), shape};
-          },
-          "dtype"_a, "shape"_a)
-      .def_prop_ro("dtype", [](const TensorType& type) { return Name(type.dtype); })
-      .def_prop_ro("shape", [](const TensorType& type) { return TupleOf(type.shape); });
-
+  BindTensorType(module);
   using Self = const GlobalTensor&;
   nb::class_<GlobalTensor>(module, "GlobalTensor")
       .def_static(

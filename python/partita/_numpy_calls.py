@@ -15,7 +15,7 @@ _RENAMED = {
     "absolute": "abs", "arccos": "acos", "arccosh": "acosh", "arcsin": "asin", "arcsinh": "asinh",
     "arctan": "atan", "arctan2": "atan2", "arctanh": "atanh", "concatenate": "concat",
     "divide": "div", "multiply": "mul", "negative": "neg", "power": "pow", "rint": "round",
-    "subtract": "sub", "dot": "matmul",
+    "subtract": "sub", "dot": "matmul", "linalg.norm": "reduce_l2",
 }  # fmt: skip
 
 
@@ -58,9 +58,9 @@ def warn_if_large(function: str, arguments: Iterable[object]) -> None:
         data = tensor._values()
         if any(data.cuts()) or (data.unread and _settings.current.sharded):
             ours = _counterpart(function)
+            instead = f"{ours} leaves it in its shards, and " if ours else ""
             warn(
                 f"np.{function} gathers all {tensor.size * tensor.dtype.itemsize / 1e6:.3g} MB of "
-                f"a tensor in each process; {f'{ours} leaves it in its shards, and ' if ours else ''}"
-                "asnumpy() gathers without this warning"
+                f"a tensor in each process; {instead}asnumpy() gathers without this warning"
             )
             return

@@ -151,8 +151,9 @@ class Tensor(Arithmetic["Tensor"]):
     def __array_function__(
         self, function: Callable[..., Any], types: object, args: object, kwargs: dict[str, Any]
     ) -> Any:
-        _numpy_calls.refuse_if_traced(self, function.__name__)
-        _numpy_calls.warn_if_large(function.__name__, [self])
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        _numpy_calls.refuse_if_traced(self, name)
+        _numpy_calls.warn_if_large(name, [self])
         return function(*_as_arrays(args), **{k: _as_arrays(v) for k, v in kwargs.items()})
 
     def __bool__(self) -> bool:

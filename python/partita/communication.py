@@ -1,15 +1,27 @@
 """The processes of a job. Ranks that are threads of one process count as one."""
 
+import io
 import operator
 import pickle
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from partita import _core
 from partita._context import ranks as _ranks
+from partita._tracing import operand as _operand
 
 __all__ = ["barrier", "broadcast", "get_group_size", "get_rank", "init"]
 
 _Object = TypeVar("_Object")
+
+
+class _LonePickler(pickle.Pickler):
+    """For one process alone, which cannot gather a tensor."""
+
+    def reducer_override(self, obj: object) -> Any:
+        ranks = obj._values().ranks if isinstance(obj, _operand.Operand) else None
+        if ranks is not None and ranks.spans_processes:
+            raise TypeError("it holds a sharded tensor, which asnumpy() gives to every process")
+        return NotImplemented
 
 
 def init(backend_name: str | None = None) -> None:
@@ -45,7 +57,9 @@ def broadcast(obj: _Object, root: int = 0) -> _Object:
     payload = b""
     if root == get_rank():
         try:
-            payload = pickle.dumps((None, obj))
+            pickled = io.BytesIO()
+            _LonePickler(pickled).dump((None, obj))
+            payload = pickled.getvalue()
         except Exception as error:  # The others are waiting, and must hear of it.
             payload = pickle.dumps((f"{type(error).__name__}: {error}", None))
     failure, value = pickle.loads(_ranks.of_job().share(payload, root))

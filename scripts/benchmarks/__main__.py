@@ -8,12 +8,13 @@ from pathlib import Path
 
 from benchmarks import automatic, calls, cluster, planning, variants
 from benchmarks.narrow import formats, lengths, models
-from benchmarks.peers import compare
+from benchmarks.peers import compare, sweep
 from benchmarks.plans import compare as plans
 from benchmarks.training import compare as training
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "peers": compare.main,
+    "sweep": sweep.main,
     "narrow": models.main,
     "formats": formats.main,
     "lengths": lengths.main,

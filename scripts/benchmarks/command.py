@@ -13,8 +13,8 @@ PARTITA = ROOT / "build/bin/partita"
 Words = Sequence[str | int | Path]
 
 
-def call(words: Words) -> None:
-    subprocess.run([PARTITA, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
+def call(words: Words, command: Path = PARTITA) -> None:
+    subprocess.run([command, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
 
 
 def launch(module: str, *arguments: object) -> Any:
@@ -27,9 +27,9 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text())
 
 
-def run_seconds(folder: Path, words: Words, repeats: int) -> list[float]:
+def run_seconds(folder: Path, words: Words, repeats: int, command: Path = PARTITA) -> list[float]:
     """The times of `repeats` runs that follow one to warm up."""
-    call(["run", *words, "--repeat", repeats + 1, "--report", folder / "report.json"])
+    call(["run", *words, "--repeat", repeats + 1, "--report", folder / "report.json"], command)
     return list(read_json(folder / "report.json")["run_seconds"][1:])
 
 

@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,7 @@ if __name__ == "__main__":
     begun = time.perf_counter()
     plan = cell.compile(*arguments)
     seconds = time.perf_counter() - begun
-    with open("/proc/self/status") as status:
+    with Path("/proc/self/status").open() as status:
         peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
     steps = [step for step in plan.to_dict()["steps"] if step["kind"] in ("kernel", "view")]
     size = sum(1 + len(step["inputs"]) for step in steps)

@@ -116,8 +116,8 @@ def test_control_characters_in_a_name_reach_no_log_terminal_or_file_name(job):
 
 
 def test_the_reference_of_a_check_is_fused_only_if_memory_demands_it(job):
-    words = job.arguments("""(float[16384,1] a, float[1,16384] b) => (float[] y) <int64[1] axes = {1}> {
-        p = Mul(a, b)  y = ReduceSum(p, axes) }""")
+    words = job.arguments("""(float[16384,1] a, float[1,16384] b) => (float[] y)
+        <int64[1] axes = {1}> { p = Mul(a, b)  y = ReduceSum(p, axes) }""")
     (job.folder / "meminfo").write_text("MemTotal: 500000 kB\nMemAvailable: 500000 kB\n")
     script = 'mount --bind meminfo /proc/meminfo && exec "$@"'
     small = ["unshare", "--mount", "sh", "-c", script, "sh"]

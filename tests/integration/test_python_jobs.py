@@ -77,7 +77,9 @@ def test_broadcast_and_barrier(job):
         assert communication.broadcast({"seed": rank + 7}) == {"seed": 7}
         large = communication.broadcast(np.arange(2**20) if rank == 2 else None, root=2)
         np.testing.assert_array_equal(large, np.arange(2**20))
-        for obj, root, kind in [(lambda: 0, 1, TypeError), (0, 3, ValueError)]:
+        on_ranks(3)
+        refused = [(lambda: 0, 1, TypeError), ([Mlp()(X)], 0, TypeError), (0, 3, ValueError)]
+        for obj, root, kind in refused:
             with np.testing.assert_raises(kind):
                 communication.broadcast(obj, root)
         if rank == 1:

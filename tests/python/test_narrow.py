@@ -1,4 +1,4 @@
-"""Weights of 16, 8, 4 and 2 bits stay as they are, and give the numbers of those who define them."""
+"""Weights of 16, 8, 4 and 2 bits stay as they are, and give the numbers of their definitions."""
 
 import gguf
 import ml_dtypes

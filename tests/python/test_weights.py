@@ -1,6 +1,7 @@
 """A Cell's plans share its weights, its cuts and its caches."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -110,3 +111,15 @@ def test_a_cache_is_written_in_place_and_read_only_as_far_as_it_is_filled(ranks)
     with pytest.raises(ValueError, match="index 4096 is out of range"):
         net(tokens[0], np.int64([4096]))
     expect(net.caches[1][:, :, :5], seen[1])
+
+
+def test_a_product_sees_one_version_of_a_parameter_that_another_thread_updates():
+    on_ranks(3, "auto_parallel")
+    weight, x = pt.Parameter(np.ones((200, 300), np.float32)), np.ones((4, 200), np.float32)
+    multiply, flip = pt.jit(lambda x: x @ weight), pt.jit(lambda: ops.assign(weight, -weight))
+    multiply(x), flip()
+    with ThreadPoolExecutor(1) as pool:
+        flips = pool.submit(lambda: [flip() is None for _ in range(300)])
+        seen = {tuple(np.unique(multiply(x).asnumpy())) for _ in range(300)}
+        flips.result()
+    assert seen <= {(200,), (-200,)}

@@ -49,7 +49,7 @@ def by_runtime(path, inputs):
 
 
 def by_partita(path, inputs):
-    """Yields the outputs on one rank, and with the first input cut in three along each dimension."""
+    """Yields the outputs on one rank, and with the first input cut in 3 along each dimension."""
     first, *others = inputs.values()
     for dim in [None, *range(first.ndim)]:
         on_ranks(1 if dim is None else 3, "auto_parallel", search_mode="sharding_propagation")

@@ -188,7 +188,7 @@ constexpr int kPanelStrips = 2;
 constexpr int64_t kPanelDepth = 1024;
 
 template <int Group>
-struct ExpandedGroup {
+struct ExpandedGroup {  // NOLINT(*-member-init): it lies in scratch memory.
   Words quads[Group / 4][kPanelStrips];
   Line lines[kPanelStrips];
 };
@@ -312,8 +312,9 @@ void Interleave(const std::byte* block, int64_t lane, std::byte* to) {
   std::array<uint8_t, Codec::kBytes> bytes;  // NOLINT(*-member-init)
   std::memcpy(bytes.data(), block, Codec::kBytes);
   Codec::Arrange(bytes.data());
+  const auto halves = Codec::kHalves;
   for (int at = 0; at < Codec::kBytes;) {
-    if (at >= Codec::kHalves.start && at < Codec::kHalves.end) {
+    if (halves.start <= at && at < halves.end) {
       std::memcpy(to + (at * kLanes) + (2 * lane), &bytes[at], 2);
       at += 2;
     } else {

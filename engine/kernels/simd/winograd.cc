@@ -155,8 +155,8 @@ void TransformInputs(const WinogradLoops& loops, std::span<const SquareRun> runs
     float* point = to.at(0) + (c * to.leading);
     for (const SquareRun& run : runs) {
       const int64_t first = (c * loops.x.strides[1]) + run.source;
-      std::array<float, 4 * kRunInputs>
-          copy;  // NOLINT(*-member-init): what is not copied is padding.
+      // NOLINTNEXTLINE(*-member-init): what is not copied is padding.
+      std::array<float, 4 * kRunInputs> copy;
       const bool outside = first + (run.rows.start * leading) < 0 ||
                            first + ((run.rows.end - 1) * leading) + kRunInputs > loops.extent;
       for (int64_t i = run.rows.start; outside && i < run.rows.end; ++i)

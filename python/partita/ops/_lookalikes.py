@@ -41,7 +41,7 @@ def made_with_warning(message: Callable[..., str | None]) -> Callable[[_Class], 
 
 
 def sizes_apart(name: str, *keywords: str) -> Callable[..., str | None]:
-    """MindSpore's rand(2, 3) has the shape (2, 3). Here the numbers after the first are settings."""
+    """MindSpore's rand(2, 3) has the shape (2, 3). Here all but the first number are settings."""
 
     def message(*args: object) -> str | None:
         if len(args) < 2 or not all(isinstance(arg, Integral) for arg in args):
@@ -85,6 +85,6 @@ def statistics_first(*args: object) -> str | None:
 def warn_if_probability(seed: object) -> None:
     if isinstance(seed, float):
         warn(
-            f"bernoulli(x, {seed}) means bernoulli(p=x, seed={seed}), unlike in MindSpore; for that "
-            f"probability write ops.bernoulli(p=ops.fill(None, x.shape, {seed}))"
+            f"bernoulli(x, {seed}) means bernoulli(p=x, seed={seed}), unlike in MindSpore; for "
+            f"that probability write ops.bernoulli(p=ops.fill(None, x.shape, {seed}))"
         )

@@ -26,7 +26,8 @@ Product = tuple[list[onnx.NodeProto], dict[str, NDArray[Any]]]  # From x to y, a
 def _filled(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Every byte is one that makes a modest number, in any type of float."""
     count = math.prod(shape) * np.dtype(dtype).itemsize
-    return np.full(count, 0x31, np.uint8).view(dtype).reshape(shape)
+    filled: NDArray[Any] = np.full(count, 0x31, np.uint8).view(dtype)
+    return filled.reshape(shape)
 
 
 def _floats(dtype: Any, columns: int) -> Product:

@@ -68,7 +68,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceMean": lambda x, axes, keepdims=1, **_: x.mean(tuple(axes), keepdims=bool(keepdims)),
     "ReduceSum": lambda x, axes, keepdims: x.sum(tuple(axes), keepdims=bool(keepdims)),
     "Relu": jax.nn.relu,
-    "Reshape": lambda x, shape, **_: x.reshape(shape),
+    "Reshape": lambda x, shape, **_: x.reshape([n or x.shape[i] for i, n in enumerate(shape)]),
     "Shape": lambda x: np.array(x.shape),
     "Slice": _slice,
     "Softmax": jax.nn.softmax,
@@ -114,7 +114,7 @@ def settings(workload: Workload) -> dict[str, Setting]:
     if workload.kind == "reshard":
         return {"2 devices": setting(rows, lambda _: whole, columns)}
     found = {"1 device": setting(jax.devices()[0], lambda _: jax.devices()[0])}
-    if workload.rows > 1:
+    if workload.rows % 2 == 0:
         found["2 devices, rows cut"] = setting(rows, lambda _: whole)
     if workload.kind == "stack":
         found["2 devices, weights cut"] = setting(

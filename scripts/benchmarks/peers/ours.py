@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.command import Words, call, launch, read_json, run_seconds
+from benchmarks.command import PARTITA, Words, call, launch, read_json, run_seconds
 from benchmarks.peers.workloads import Workload
 
 
@@ -37,5 +37,6 @@ class Ours:
         file.unlink()
         return result
 
-    def seconds(self, repeats: int, options: Words = ("-n", 2)) -> float:
-        return median(run_seconds(self._folder, [*self._model, *self._pins, *options], repeats))
+    def seconds(self, repeats: int, options: Words = ("-n", 2), command: Path = PARTITA) -> float:
+        words = [*self._model, *self._pins, *options]
+        return median(run_seconds(self._folder, words, repeats, command))

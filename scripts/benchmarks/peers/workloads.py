@@ -19,7 +19,7 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass
 class Workload:
-    kind: str  # "stack", "sum", "reshard", "minilm", or a family of real_models.
+    kind: str  # "stack", "sum", "reshard", "minilm", "sweep", or a family of real_models.
     model: Path
     inputs: Arrays
     strategy: Path | None = None

@@ -1,7 +1,8 @@
 """Nine programs, each written once, with the pins that an expert would give it.
 
-A program takes an `Expert`, and returns a function that does one more step of its loop. The expert's
-plan is made in semi_auto_parallel, where an operator without a pin cuts the rows of the arguments.
+A program takes an `Expert`, and returns a function that does one more step of its loop. The
+expert's plan is made in semi_auto_parallel, where an operator without a pin cuts the rows of the
+arguments.
 """
 
 from collections.abc import Callable

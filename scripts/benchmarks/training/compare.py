@@ -44,7 +44,8 @@ def _planning_row(name: str) -> list[str]:
     step = with_adam(Gpt(task.words, task.length, task.width, task.heads, task.layers))
     start = time.perf_counter()
     # As step.compile, which would go on to draw the weights.
-    compiled = _programs.Compiled(step._cell_subject(), _settings.current.target, task.batch(), {})
+    subject, target = step._cell_subject(), _settings.current.target
+    compiled = _programs.Compiled(subject, target, task.batch(), {}, function=None, family=None)
     seconds, plan = time.perf_counter() - start, pt.Plan(compiled.program).to_dict()
     return [name, str(len(plan["ops"])), f"{seconds:.1f}", f"{plan['optimality_gap']:.1%}"]
 
