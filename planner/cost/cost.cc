@@ -50,8 +50,14 @@ double AccessSeconds(const Machine& machine, Whereabouts place, double bytes) {
                                          : bytes / machine.memory_bytes_per_second;
 }
 
+// What the last-level cache cannot absorb crosses the bus twice: a line is fetched before it is
+// written, and stored afterwards. A core's share of that cache is a few times `cache_bytes`.
+double WriteBackSeconds(const Machine& machine, double bytes) {
+  return std::max(bytes - (4 * machine.cache_bytes), 0.0) / machine.memory_bytes_per_second;
+}
+
 double CopySeconds(const Machine& machine, double bytes) {
-  return 2 * bytes * SecondsPerByte(machine, bytes);
+  return (2 * bytes * SecondsPerByte(machine, bytes)) + WriteBackSeconds(machine, bytes);
 }
 
 // A shard's elements follow each other, in the whole tensor, for so many bytes.
@@ -132,6 +138,8 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
     } else {
       seconds += access;
     }
+    if (i >= inputs && shards.places[i] != Whereabouts::kFused)
+      seconds += WriteBackSeconds(machine, static_cast<double>(shards.outputs[i - inputs].bytes()));
   }
   // Each jump into a table that no cache holds waits for memory, as long as this many bytes take.
   // But many jumps meet lines that earlier ones have fetched.
