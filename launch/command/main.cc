@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <csignal>
 #include <exception>
 #include <filesystem>
 #include <future>
@@ -25,6 +26,17 @@
 
 namespace partita {
 namespace {
+
+// UCX, which some builds of Open MPI link, takes over SIGHUP while it is loaded. So whether nohup
+// has set that to be ignored is noted before any library starts.
+bool under_nohup = false;
+
+void NoteNohup() {
+  struct sigaction action = {};
+  under_nohup = sigaction(SIGHUP, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+[[gnu::used, gnu::section(".preinit_array")]] void (*const kBeforeLibraries)() = NoteNohup;
 
 int StatusOf(const std::exception& error) {
   return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
@@ -171,6 +183,7 @@ int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher
 }  // namespace partita
 
 int main(int argc, char** argv) {
+  if (partita::under_nohup) std::signal(SIGHUP, SIG_IGN);
   google::protobuf::SetLogHandler(nullptr);  // Its complaints come back as Partita's errors.
   const std::optional<partita::LauncherRank> launcher = partita::StartedByLauncher();
   try {

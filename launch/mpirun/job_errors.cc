@@ -28,6 +28,7 @@ bool Has(std::string_view text, std::string_view part) { return text.find(part) 
 }  // namespace
 
 void JobErrors::Add(std::string_view bytes) {
+  silent_ = false;
   for (const char byte : bytes) {
     line_ += byte;
     if (byte == '\n') EndLine();

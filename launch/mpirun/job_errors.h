@@ -34,6 +34,7 @@ class JobErrors {
   bool explained() const { return ended_ || (reported_ && !signalled_); }
   // What mpirun has said of a rank's end.
   const std::optional<std::string>& cause() const { return cause_; }
+  bool silent() const { return silent_; }  // Nothing at all has been written.
 
  private:
   void EndLine();
@@ -55,6 +56,7 @@ class JobErrors {
   bool reported_ = false;
   bool dropping_ = false;
   bool muted_ = false;
+  bool silent_ = true;
 };
 
 }  // namespace partita

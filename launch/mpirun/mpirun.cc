@@ -108,6 +108,9 @@ Command MpirunCommand(const LaunchRequest& request, const Words& program) {
   if (!request.hostfile.empty()) add({"--hostfile", HostfileForMpirun(request.hostfile)});
   // Ranks bind themselves, since mpirun knows neither their threads nor which are to be neighbours.
   if (!UserPlacesRanks(request)) add({"--bind-to", "none", "-x", "PARTITA_BIND=1"});
+  // Version 5 ignores this variable when it may oversubscribe.
+  const auto binding = EnvironmentVariable("PRTE_MCA_hwloc_default_binding_policy");
+  if (binding && !UserSets(request, {"bind-to"}, {})) add({"--bind-to", *binding});
   for (const char* name : {"PARTITA_SHARED_MEMORY", "PARTITA_JULIA"}) {
     if (EnvironmentVariable(name)) add({"-x", name});
   }

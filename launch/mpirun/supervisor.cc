@@ -12,8 +12,11 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <fstream>
 #include <iostream>
+#include <iterator>
 #include <optional>
+#include <set>
 #include <system_error>
 
 #include "launch/mpirun/job_errors.h"
@@ -31,6 +34,38 @@ void PassOnSignal(int signal, siginfo_t* info, void* /*context*/) {
   const bool has_it = shares_terminal != 0 && info->si_code == SI_KERNEL;
   if (received_signal == 0 && !has_it) kill(supervised, SIGTERM);
   received_signal = signal;
+}
+
+// The ranks of Open MPI 5 run on if mpirun is killed. They then become this process's children.
+class Orphans {
+ public:
+  Orphans() : inherited_(Children()) { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+  void Kill() const {
+    for (const pid_t child : Children()) {
+      if (!inherited_.contains(child)) kill(child, SIGKILL);
+    }
+  }
+
+ private:
+  static std::set<pid_t> Children() {
+    std::ifstream list(fmt::format("/proc/self/task/{}/children", getpid()));
+    return {std::istream_iterator<pid_t>(list), {}};
+  }
+
+  std::set<pid_t> inherited_;
+};
+
+// Also reaps the orphans that have ended.
+bool MpirunHasEnded(int& status, bool waits) {
+  while (true) {
+    int of_child = 0;
+    const pid_t child = waitpid(-1, &of_child, waits ? 0 : WNOHANG);
+    if (child <= 0) return false;
+    if (child != supervised) continue;
+    status = of_child;
+    return true;
+  }
 }
 
 // Returns the descriptor of mpirun's standard error.
@@ -66,13 +101,16 @@ int StartMpirun(const std::function<std::string()>& become_mpirun, bool keeps_in
 // if one is cut off. So it gets SIGTERM, then another, which makes it clean up its own host and
 // quit, and at last SIGKILL. Those lose its status and its report of a lost rank. So while the
 // outcome is not yet known, mpirun first gets up to 8 more seconds.
-int AwaitMpirun(int descriptor, JobErrors& errors, double timeout_seconds) {
+int RunMpirun(const std::function<std::string()>& become_mpirun, bool keeps_input,
+              JobErrors& errors, double timeout_seconds) {
   using Clock = std::chrono::steady_clock;
   constexpr std::array kSignals = {SIGTERM, SIGTERM, SIGKILL};
   constexpr std::array kAfterSeconds = {2.2, 2.5, 3.5};
   constexpr double kMostPatience = 8;
   const double patience =
       timeout_seconds > 0 ? std::min(timeout_seconds, kMostPatience) : kMostPatience;
+  const Orphans orphans;
+  const int descriptor = StartMpirun(become_mpirun, keeps_input);
   std::optional<Clock::time_point> failed;
   size_t sent = 0;
   int status = 0;
@@ -83,7 +121,7 @@ int AwaitMpirun(int descriptor, JobErrors& errors, double timeout_seconds) {
     const ssize_t got = ready ? read(descriptor, block.data(), block.size()) : 0;
     if (got > 0) errors.Add({block.data(), static_cast<size_t>(got)});
     if (ended && got <= 0) break;
-    ended = ended || waitpid(supervised, &status, ready && got == 0 ? 0 : WNOHANG) > 0;
+    ended = ended || MpirunHasEnded(status, /*waits=*/ready && got == 0);
     if (!failed && (errors.failing() || received_signal != 0)) failed = Clock::now();
     if (failed && !ended && sent < kSignals.size() &&
         Clock::now() - *failed >
@@ -93,6 +131,7 @@ int AwaitMpirun(int descriptor, JobErrors& errors, double timeout_seconds) {
     }
   }
   close(descriptor);
+  if (WIFSIGNALED(status)) orphans.Kill();
   errors.Finish();
   return sent > 0 ? 1 : WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
@@ -101,9 +140,8 @@ int AwaitMpirun(int descriptor, JobErrors& errors, double timeout_seconds) {
 
 int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string>& program) {
   JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/true);
-  const int status =
-      AwaitMpirun(StartMpirun(MpirunStarter(request, program, Ending::kAtOnce), false), errors,
-                  request.settings.timeout_seconds);
+  const int status = RunMpirun(MpirunStarter(request, program, Ending::kAtOnce), false, errors,
+                               request.settings.timeout_seconds);
   if (errors.ended()) return status == 2 ? 2 : 1;
   if (received_signal != 0) throw std::runtime_error("interrupted");
   if (status == 0) return 0;
@@ -113,17 +151,17 @@ int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string
 
 int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program) {
   JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/false);
-  const int status =
-      AwaitMpirun(StartMpirun(MpirunStarter(request, program, Ending::kWithGrace), true), errors,
-                  request.settings.timeout_seconds);
+  const int status = RunMpirun(MpirunStarter(request, program, Ending::kWithGrace), true, errors,
+                               request.settings.timeout_seconds);
   if (errors.ended()) return 1;
   if (received_signal != 0) {
     std::cerr << kErrorPrefix << "interrupted\n";
     return std::max(status, 1);
   }
   if (status != 0 && !errors.explained()) {
-    // mpirun names no rank if the others have ended by themselves.
-    const char* who = errors.failing() ? "a rank exited" : "mpirun ended";
+    // mpirun names no rank if the others have ended by themselves. Version 5 may then say nothing.
+    const bool rank_failed = errors.failing() || (errors.silent() && status < 128);
+    const char* who = rank_failed ? "a rank exited" : "mpirun ended";
     std::cerr << kErrorPrefix
               << errors.cause().value_or(fmt::format("{} with status {}", who, status)) << '\n';
   }
