@@ -37,9 +37,9 @@ template <Dot Way>
 HWY_INLINE Words AddProducts(Words sums, Words column, Words row) {
 #if PARTITA_MULTIPLIES_PAIRS
   if constexpr (Way == Dot::kPairs)
-    return InOrder(sums + PairProducts(As<Shorts>(column), As<Shorts>(row)));
+    return AddInPlace(sums, PairProducts(As<Shorts>(column), As<Shorts>(row)));
   if constexpr (Way == Dot::kSmallQuads)
-    return InOrder(sums + PairProducts(BytePairProducts(column, row), Shorts{} + 1));
+    return AddInPlace(sums, SumsOfHalves(BytePairProducts(column, row)));
 #endif
   return AddQuadProducts(sums, column, row);
 }

@@ -174,6 +174,19 @@ HWY_INLINE V InOrder(V sums) {
   asm("" : "+v"(sums));
   return sums;
 }
+
+// The same for `sums + terms`, where GCC would also copy each sum to another register and back.
+HWY_INLINE Words AddInPlace(Words sums, Words terms) {
+  asm("vpaddd %1, %0, %0" : "+v"(sums) : "v"(terms));
+  return sums;
+}
+
+// The sum of each word's two halves. The ones stay in memory, as AVX2 has no register to spare.
+HWY_INLINE Words SumsOfHalves(Shorts halves) {
+  static constexpr Shorts kOnes = Shorts{} + 1;
+  asm("vpmaddwd %1, %0, %0" : "+v"(halves) : "m"(kOnes));
+  return As<Words>(halves);
+}
 #endif
 
 // What this instruction set does where the CPU has VNNI, and where it has not.
