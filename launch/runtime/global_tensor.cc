@@ -201,20 +201,18 @@ std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const 
 std::vector<ShardedTensor> GlobalTensor::Lend(const SharedRanks& ranks, const Layout& layout,
                                               const std::string& packing) const {
   if (!LiesAs(ranks, layout)) return Shards(ranks, layout, /*borrow=*/true);
-  std::vector<ShardedTensor> lent;
-  ranks->Alone([&] {  // Another thread's run may be updating the shards in place.
-    const std::scoped_lock lock(state_->repacking);
-    std::map<Buffer, Buffer> repacked;  // Ranks that share a shard go on doing so.
-    for (ShardedTensor& shard : state_->shards) {
-      if (shard.packing == packing) continue;
-      Buffer& buffer = repacked[shard.buffer];
-      if (!buffer || shard.box.empty()) buffer = Repacked(shard, packing).buffer;
-      shard.buffer = buffer;
-      shard.packing = packing;
-    }
-    lent = state_->shards;
-  });
-  return lent;
+  // Another thread's run may be updating the shards in place.
+  const std::unique_lock turn = ranks->TakeTurn();
+  const std::scoped_lock lock(state_->repacking);
+  std::map<Buffer, Buffer> repacked;  // Ranks that share a shard go on doing so.
+  for (ShardedTensor& shard : state_->shards) {
+    if (shard.packing == packing) continue;
+    Buffer& buffer = repacked[shard.buffer];
+    if (!buffer || shard.box.empty()) buffer = Repacked(shard, packing).buffer;
+    shard.buffer = buffer;
+    shard.packing = packing;
+  }
+  return state_->shards;
 }
 
 GlobalTensor GlobalTensor::Place(const SharedRanks& ranks, const Layout& layout,

@@ -68,7 +68,7 @@ void LocalRanks::Each(const std::function<void(const Runtime&, size_t slot)>& ac
 }
 
 void LocalRanks::Alone(const std::function<void()>& action) {
-  const std::unique_lock lock = TakeTurn();
+  const std::scoped_lock lock(turn_);
   action();
 }
 

@@ -40,6 +40,8 @@ class LocalRanks {
 
   // Runs `action` on this thread, while no rank works.
   void Alone(const std::function<void()>& action);
+  // No run starts while the result is held. Inside a custom operator it throws.
+  std::unique_lock<std::mutex> TakeTurn();
 
   // Every collective call starts with this one. It throws unless every process says that it `does`
   // the same, as in "reads a tensor", and gives the same `digest`. `details` is asked only to
@@ -68,8 +70,6 @@ class LocalRanks {
   std::optional<std::string> Leave();
 
  private:
-  std::unique_lock<std::mutex> TakeTurn();
-
   std::unique_ptr<Communicator> comm_;
   std::optional<ThreadWorld> threads_;
   std::vector<std::unique_ptr<Runtime>> runtimes_;
