@@ -95,8 +95,6 @@ Upcoming PackWindows(const Windows& windows, const float* x, const Panel& panel)
   return {x + (panel.row * windows.channel_stride) + windows.starts[next], windows.channel_stride};
 }
 
-int64_t LaneCount() { return kLanes; }
-
 }  // namespace
 }  // namespace partita::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -106,7 +104,6 @@ namespace partita {
 namespace {
 
 HWY_EXPORT(PackWindows);
-HWY_EXPORT(LaneCount);
 
 // Images with fewer positions than this share a product, so that its vectors are full.
 constexpr int64_t kFewPositions = 256;
@@ -130,7 +127,7 @@ Windows WindowsOf(const KernelSpec& spec, int64_t images, int64_t channels) {
   const Shape window = Spatial(spec.inputs[1].whole.shape);
   const Shape space = Spatial(y.shape);
   const std::vector<Sliding> slidings = SlidingsOf(Spatial(x.whole.shape), window, spec.attributes);
-  const int64_t lanes = HWY_DYNAMIC_DISPATCH(LaneCount)();
+  const int64_t lanes = FloatsInVector();
   const int64_t taps = NumElements(window);
   const int64_t positions = NumElements(space);
   const int64_t vectors = DivideUp(images * positions, lanes);

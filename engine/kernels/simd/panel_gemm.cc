@@ -328,6 +328,8 @@ Upcoming PackColumns(const float* b, int64_t leading, const Panel& panel) {
 
 int64_t PanelWidth() { return kWidth; }
 
+int64_t CountLanes() { return kLanes; }
+
 }  // namespace
 }  // namespace partita::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -335,6 +337,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace partita {
 
+HWY_EXPORT(CountLanes);
 HWY_EXPORT(Multiply);
 HWY_EXPORT(MultiplyHalves);
 HWY_EXPORT(PackRows);
@@ -386,6 +389,8 @@ void UnpackInto(std::byte* packed, const View& values) {
          Crop(values, panel));
   }
 }
+
+int64_t FloatsInVector() { return HWY_DYNAMIC_DISPATCH(CountLanes)(); }
 
 }  // namespace partita
 #endif

@@ -13,6 +13,9 @@ namespace partita {
 // A multiple of the panel width of every instruction set.
 inline constexpr int64_t kWidestPanel = 64;
 
+// Of the instruction set that is in use.
+int64_t FloatsInVector();
+
 // A part of the second operand, and where it goes: row after row, `stride` apart.
 struct Panel {
   int64_t row = 0;

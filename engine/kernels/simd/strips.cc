@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstring>
 
+#include "engine/kernels/simd/panel_gemm.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/simd/strips.cc"
 #include <hwy/foreach_target.h>
@@ -56,8 +58,6 @@ void PackBytes(const View& columns, std::byte* to) {
   }
 }
 
-int64_t CountLanes() { return kLanes; }
-
 }  // namespace
 }  // namespace partita::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -67,13 +67,12 @@ namespace partita {
 namespace {
 
 HWY_EXPORT(PackBytes);
-HWY_EXPORT(CountLanes);
 
 std::atomic<bool> vnni_allowed = true;
 
 }  // namespace
 
-int64_t StripColumns() { return HWY_DYNAMIC_DISPATCH(CountLanes)(); }
+int64_t StripColumns() { return FloatsInVector(); }
 
 void PackElementStrips(const View& columns, std::byte* to) {
   const int64_t lanes = StripColumns();

@@ -224,8 +224,6 @@ void Convolve(const WinogradLoops& loops, const float* x, const float* w, float*
   }
 }
 
-int64_t SquaresOfRun() { return kLanes; }
-
 }  // namespace
 }  // namespace partita::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -235,11 +233,10 @@ namespace partita {
 namespace {
 
 HWY_EXPORT(Convolve);
-HWY_EXPORT(SquaresOfRun);
 
 std::vector<SquareRun> RunsOf(const Operand& x, const Operand& y,
                               const std::vector<Sliding>& slidings) {
-  const int64_t lanes = HWY_DYNAMIC_DISPATCH(SquaresOfRun)();
+  const int64_t lanes = FloatsInVector();
   const Shape& shape = y.box.shape;
   // Where an output's window starts in the shard, and which of `count` inputs from there it has.
   const auto start = [&](size_t d, int64_t position) {

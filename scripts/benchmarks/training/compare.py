@@ -1,17 +1,13 @@
 """Times each task on every engine in turn, and checks that all give the same losses."""
 
 import itertools
-import json
-import subprocess
-import sys
 import time
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import numpy as np
 
-from benchmarks.command import PARTITA, print_table
+from benchmarks.command import launch, print_table
 from benchmarks.peers.compare import ROUNDS, best_settings, repeats_for
 from benchmarks.peers.worker import Peer
 from benchmarks.training.tasks import TASKS, GptTask
@@ -25,11 +21,6 @@ PLANNED = {
     "64 wide": GptTask(128, 32, 64, 4, 12, 16),
     "768 wide, 12 heads, batch 16 x 256": GptTask(50257, 256, 768, 12, 12, 16),
 }
-
-
-def _ours(name: str, repeats: int) -> Any:
-    program = [sys.executable, "-m", "benchmarks.training.ours", name, str(repeats)]
-    return json.loads(subprocess.check_output([PARTITA, "launch", "-n", "2", "--", *program]))
 
 
 def _planning_row(name: str) -> list[str]:
@@ -54,7 +45,7 @@ def main(folder: Path) -> None:
     peers = {name: [Peer(*each, folder) for each in groups] for name, groups in ENGINES.items()}
 
     def row(name: str) -> list[str]:
-        first = _ours(name, 3)
+        first = launch("training.ours", name, 3)
         chosen = list(best_settings(peers, TASKS[name], np.array(first["losses"])))
         repeats = repeats_for(median(first["seconds"]))
         own: list[float] = []
@@ -62,7 +53,7 @@ def main(folder: Path) -> None:
         for _ in range(ROUNDS):
             for engine, peer, setting, runs in chosen:
                 theirs[engine].append(peer.seconds(setting, runs))
-            own.append(median(_ours(name, repeats)["seconds"]))
+            own.append(median(launch("training.ours", name, repeats)["seconds"]))
         gain = min(median(np.divide(times, own)) for times in theirs.values())
         cells = [f"{median(theirs[engine]) * 1e3:.3g} ({how})" for engine, _, how, _ in chosen]
         return [name, *cells, f"{median(own) * 1e3:.3g}", f"{gain:.2f}"]
