@@ -62,7 +62,7 @@ def main(folder: Path) -> None:
     )
     peers = {name: [Peer(*each, folder) for each in groups] for name, groups in ENGINES.items()}
     speeds: dict[str, dict[str, float]] = {}
-    gains: list[float] = []
+    gains: list[tuple[float, float]] = []
 
     def row(name: str) -> list[str]:
         workload = WORKLOADS[name](folder)
@@ -70,10 +70,12 @@ def main(folder: Path) -> None:
         chosen = list(best_settings(peers, workload, ours.result()))
         repeats = repeats_for(ours.seconds(1))
         times: dict[str, list[float]] = {"Partita": []}
+        calls = []
         for _ in range(ROUNDS):
             for engine, peer, setting, runs in chosen:
                 times.setdefault(engine, []).append(peer.seconds(setting, runs))
             times["Partita"].append(ours.seconds(repeats))
+            calls.append(ours.seconds_from_python(repeats))
         seconds = {engine: median(each) for engine, each in times.items()}
         own = seconds.pop("Partita")
         # Within each round, since the machine's speed drifts between them.
@@ -82,22 +84,30 @@ def main(folder: Path) -> None:
             for engine in seconds
         }
         gain = 1 / max(speeds[name].values())
+        from_python = gain * median(a / b for a, b in zip(times["Partita"], calls, strict=True))
         flops, read = demands(ours.unsharded_plan())
         if workload.kind == "reshard":
             read *= 2  # It writes as much as it reads.
         else:
-            gains.append(gain)
+            gains.append((gain, from_python))
         cells = {engine: f"{seconds[engine] * 1e3:.3g} ({how})" for engine, _, how, _ in chosen}
         share = max(flops / peak_flops, read / bandwidth) / own
         theirs = [cells.get(engine, "") for engine in ENGINES]
-        return [name, *theirs, f"{own * 1e3:.3g}", f"{gain:.2f}", f"{share:.0%}"]
+        return [
+            name,
+            *theirs,
+            f"{own * 1e3:.3g}",
+            f"{gain:.2f}",
+            f"{from_python:.2f}",
+            f"{share:.0%}",
+        ]
 
-    header = ["Workload, ms", *ENGINES, "Partita", "Speed / fastest peer's", "Share of the limit"]
-    print_table(header, map(row, WORKLOADS))
+    header = ["Workload, ms", *ENGINES, "Partita", "Speed / fastest peer's", "From Python"]
+    print_table([*header, "Share of the limit"], map(row, WORKLOADS))
     for peer in itertools.chain(*peers.values()):
         peer.close()
-    print(
-        f"\nWithout resharding: geometric mean {geometric_mean(gains):.2f}, least {min(gains):.2f}."
-    )
+    print("\nWithout resharding:")
+    for way, each in zip(["the command", "Python"], zip(*gains, strict=True), strict=True):
+        print(f"From {way}, geometric mean {geometric_mean(each):.2f}, least {min(each):.2f}.")
     plot(speeds, ROOT / "build/peers.svg")
     print("The plot is build/peers.svg.")

@@ -22,9 +22,8 @@ class Ours:
         np.savez(folder / "inputs.npz", allow_pickle=False, **workload.inputs)
 
     def seconds_from_python(self, repeats: int) -> float:
-        return float(
-            launch("peers.python_job", self._model[0], self._folder / "inputs.npz", repeats)
-        )
+        words = [self._model[0], self._folder / "inputs.npz", repeats, *self._pins[1:]]
+        return float(launch("peers.python_job", *words))
 
     def unsharded_plan(self) -> Any:
         call(["plan", *self._model, "-n", 1, "--json", self._folder / "plan.json"])

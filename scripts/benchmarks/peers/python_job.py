@@ -9,9 +9,9 @@ import partita as pt
 from partita import communication
 
 
-def _seconds(model: str, inputs: str, repeats: str) -> float:
+def _seconds(model: str, inputs: str, repeats: str, strategy: str | None = None) -> float:
     pt.set_auto_parallel_context(parallel_mode="auto_parallel")
-    net = pt.load_onnx(model)
+    net = pt.load_onnx(model, strategy=strategy)
     tensors = {name: pt.Tensor(array) for name, array in np.load(inputs).items()}
     times = []
     for _ in range(int(repeats) + 1):
