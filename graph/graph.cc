@@ -116,6 +116,17 @@ Types Graph::types(const std::vector<ValueId>& ids) const {
   return result;
 }
 
+std::vector<ValueId> Graph::KeptValues() const {
+  std::vector<ValueId> kept;
+  for (const GraphInput& input : inputs) {
+    if (input.kept) kept.push_back(input.value);
+  }
+  for (ValueId id = 0; id < values.size(); ++id) {
+    if (values[id].tied && values[id].constant) kept.push_back(id);
+  }
+  return kept;
+}
+
 bool IsComposition(const Graph& graph, const Node& node) {
   return IsComposition(*node.op, graph.types(node.inputs), node.attributes);
 }

@@ -26,6 +26,9 @@ struct Value {
   // It is an input that stays the same for many runs, as a Parameter does outside training, or a
   // view of one. Like a constant, it can be packed.
   bool steady = false;
+  // It is a table that a product reads too, as a tied embedding is, or the transpose of one. It has
+  // one layout, as a kept input has, so that both read one copy.
+  bool tied = false;
   std::optional<Layout> held;  // For a constant: how the ranks have it already, for other plans.
 
   bool loaded() const { return input || constant; }  // No node computes it.
@@ -144,6 +147,8 @@ class Graph {
 
   const TensorType& type(ValueId value) const { return values[value].type; }
   Types types(const std::vector<ValueId>& ids) const;
+  // The values that are loaded in one layout only: the kept inputs and the tied tables.
+  std::vector<ValueId> KeptValues() const;
 
   std::vector<Value> values;
   std::vector<Node> nodes;

@@ -43,6 +43,12 @@ Window DenseWindow(const Shape& shape) {
   return window;
 }
 
+Window Turned(Window matrix) {
+  std::ranges::reverse(matrix.shape);
+  std::ranges::reverse(matrix.strides);
+  return matrix;
+}
+
 Shape BroadcastStrides(const Shape& shape, const Shape& strides, size_t dims) {
   Shape broadcast(dims - shape.size(), 0);
   for (size_t d = 0; d < shape.size(); ++d) broadcast.push_back(shape[d] == 1 ? 0 : strides[d]);

@@ -22,6 +22,7 @@ bool IsDense(const Window& window);
 // How many elements of memory it spans from its first one on; 0 if a stride is negative.
 int64_t ExtentOf(const Window& window);
 Window Crop(const Window& window, const Box& box);
+Window Turned(Window matrix);  // Its transpose.
 // The strides with which dimensions of `shape` and `strides` are broadcast to `dims` dimensions.
 Shape BroadcastStrides(const Shape& shape, const Shape& strides, size_t dims);
 
@@ -36,6 +37,9 @@ struct View {
 };
 
 View Crop(const View& view, const Box& box);
+inline View Turned(const View& matrix) {
+  return {matrix.dtype, matrix.base, Turned(matrix.window)};
+}
 
 // The memory of a dense view.
 inline std::string_view BytesOf(const View& view) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/packing.h"
 #include "tensor/error.h"
 #include "tensor/reduction.h"
 #include "tensor/row_walk.h"
@@ -88,9 +89,28 @@ Kernel Gathering(const Operand& table, const RowWalk& chosen, const Locator& loc
   };
 }
 
+Kernel GatheringPacked(Operand table, const Operand& indices) {
+  table.strides[0] = 1;  // A place is then the number of a row.
+  return [table, locate = Locator(table, indices, 0, 1),
+          chosen = RowWalk(indices.box.shape, {indices.strides}),
+          bytes = NumElements(Part(table.box.shape, 1)) * SizeOf(table.whole.dtype)](
+             Pointers data, const KernelContext& /*context*/) {
+    std::byte* out = data[2];
+    chosen.ForEachElement([&](const RowWalk::Offsets& at) {
+      if (const std::optional<int64_t> row = locate(data[1], at[0])) {
+        UnpackRow(table, data[0], *row, out);
+      } else {
+        std::memset(out, 0, bytes);
+      }
+      out += bytes;
+    });
+  };
+}
+
 Kernel MakeGather(const KernelSpec& spec) {
   const Operand& table = spec.inputs[0];
   const Operand& indices = spec.inputs[1];
+  if (table.packed()) return GatheringPacked(table, indices);
   const size_t axis = IntAttribute(spec.attributes, "axis", 0);
   const RowWalk chosen(Joined(Part(table.box.shape, 0, axis), indices.box.shape),
                        {Joined(Part(table.strides, 0, axis), Shape(indices.strides.size())),

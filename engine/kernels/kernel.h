@@ -21,8 +21,9 @@ struct Operand {
   TensorType whole;
   Box box;
   Shape strides;
-  bool packed = false;  // It lies as its operator asks; see packing.h.
+  std::string_view packing;  // The form of packing.h in which it lies, if any.
 
+  bool packed() const { return !packing.empty(); }
   Window window() const { return {box.shape, strides}; }
 };
 

@@ -129,7 +129,7 @@ const float* FloatsOf(const GemmOperand& a) { return reinterpret_cast<const floa
 Kernel MakeMatMul(const KernelSpec& spec) {
   const Operand& weights = spec.inputs[1];
   const DType dtype = weights.whole.dtype;
-  if (weights.packed || IsHalf(dtype)) {
+  if (weights.packed() || IsHalf(dtype)) {
     return [=, products = Products(spec, weights, false)](Pointers data,
                                                           const KernelContext& /*context*/) {
       const PackedInput panels(kPanels, weights, data[1]);
@@ -174,7 +174,7 @@ void MultiplyByBytes(const GemmSize& size, GemmOperand a, const std::byte* strip
 
 Kernel MakeQuantizedMatMul(const KernelSpec& spec) {
   return [spec, products = Products(spec, spec.inputs[1], false),
-          ranges = std::make_shared<ByteRanges>(spec.inputs[1].packed)](
+          ranges = std::make_shared<ByteRanges>(spec.inputs[1].packed())](
              Pointers data, const KernelContext& /*context*/) {
     const GemmSize& size = products.size();
     const DType left = spec.inputs[0].whole.dtype;
@@ -184,7 +184,7 @@ Kernel MakeQuantizedMatMul(const KernelSpec& spec) {
     const Quantization columns = ReadQuantization(spec, data, 1, size.n);
     products.ForEach(data, [&](const GemmOperand& a, std::byte* b, std::byte* c) {
       std::optional<PackedInput> copy;
-      if (!spec.inputs[1].packed) copy.emplace(kByteStrips, View{right, b, products.second()});
+      if (!spec.inputs[1].packed()) copy.emplace(kByteStrips, View{right, b, products.second()});
       const std::byte* strips = copy ? copy->data() : b;
       if (IsFloat(left)) {
         MultiplyByBytes(size, a, strips, columns, raised, c);

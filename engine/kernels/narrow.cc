@@ -134,7 +134,7 @@ class QuantizedConv {
   std::vector<int32_t> starts_;
   std::vector<int32_t> taps_;
   GemmSize size_;
-  std::shared_ptr<ByteRanges> ranges_ = std::make_shared<ByteRanges>(spec_.inputs[1].packed);
+  std::shared_ptr<ByteRanges> ranges_ = std::make_shared<ByteRanges>(spec_.inputs[1].packed());
 };
 
 // A kernel that calls `widen(bytes, count, output)` on its input, made dense.

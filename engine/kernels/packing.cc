@@ -12,12 +12,6 @@
 namespace partita {
 namespace {
 
-View Turned(View matrix) {
-  std::ranges::reverse(matrix.window.shape);
-  std::ranges::reverse(matrix.window.strides);
-  return matrix;
-}
-
 // Each filter becomes [channels / 4, taps, 4], filled up with zeros.
 void PackFilters(const View& filters, std::byte* to) {
   const Shape& shape = filters.window.shape;
@@ -73,10 +67,22 @@ Buffer AllocateFor(const Form& form, const TensorType& type) {
 }  // namespace
 
 Operand PackedOperand(std::string_view packing, const TensorType& whole, const Box& box) {
-  const Form form = FormOf(packing, box.shape);
   Shape strides(box.shape.size());
-  strides[form.axis] = form.stride;
-  return {whole, box, strides, true};
+  if (packing != kTurnedPanels) {
+    const Form form = FormOf(packing, box.shape);
+    strides[form.axis] = form.stride;
+  }
+  return {whole, box, strides, packing};
+}
+
+void UnpackRow(const Operand& table, std::byte* packed, int64_t row, std::byte* to) {
+  const Shape& shape = table.box.shape;
+  if (table.packing == kTurnedPanels) {
+    UnpackInto(packed, {{0, row}, {shape[1], 1}}, {shape[1], shape[0]},
+               {table.whole.dtype, to, DenseWindow({shape[1], 1})});
+  } else {
+    UnpackBlocks(*FindBlockFormat(table.packing), packed, shape[1], row, to);
+  }
 }
 
 Buffer Pack(std::string_view packing, const TensorType& type, const Feed& feed, bool by_columns) {
@@ -109,7 +115,8 @@ Buffer Pack(std::string_view packing, const TensorType& type, const Feed& feed, 
 
 PackedInput::PackedInput(std::string_view packing, const Operand& operand, std::byte* data)
     : data_(data) {
-  if (!operand.packed) *this = PackedInput(packing, {operand.whole.dtype, data, operand.window()});
+  if (!operand.packed())
+    *this = PackedInput(packing, {operand.whole.dtype, data, operand.window()});
 }
 
 PackedInput::PackedInput(std::string_view packing, const View& values) {

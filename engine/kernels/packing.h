@@ -12,6 +12,9 @@ namespace partita {
 // A shard as a kernel's operand. Its strides tell only where a tile begins.
 Operand PackedOperand(std::string_view packing, const TensorType& whole, const Box& box);
 
+// Copies one row out of a table whose packing KeepsRowsReadable.
+void UnpackRow(const Operand& table, std::byte* packed, int64_t row, std::byte* to);
+
 // Asks `feed` for the tensor a slab at a time, so that it is never held twice. `by_columns` says
 // that the feed has each column's elements together.
 Buffer Pack(std::string_view packing, const TensorType& type, const Feed& feed, bool by_columns);

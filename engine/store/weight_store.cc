@@ -12,16 +12,10 @@
 namespace partita {
 namespace {
 
-Window Transposed(Window matrix) {
-  std::ranges::reverse(matrix.shape);
-  std::ranges::reverse(matrix.strides);
-  return matrix;
-}
-
 Buffer ReadAs(Source shard, std::string_view packing) {
   if (packing.empty()) return ReadWhole(shard).buffer();
   if (packing == kTurnedPanels) {
-    shard.window = Transposed(shard.window);
+    shard.window = Turned(shard.window);
     packing = kPanels;
   }
   const Shape& strides = shard.window.strides;
@@ -69,8 +63,8 @@ ShardedTensor Repacked(const ShardedTensor& tensor, const std::string& packing) 
   if (!tensor.packing.empty()) {
     dense = Tensor(dense.type());
     View view = dense.view();
-    if (tensor.packing == kTurnedPanels) view.window = Transposed(view.window);
-    UnpackInto(tensor.buffer.get(), view);
+    if (tensor.packing == kTurnedPanels) view = Turned(view);
+    UnpackInto(tensor.buffer.get(), WholeBox(view.window.shape), view.window.shape, view);
   }
   return {tensor.type, tensor.layout, tensor.box,
           packing.empty() ? dense.buffer() : ReadAs(InMemory(dense), packing), packing};

@@ -31,7 +31,7 @@ class TileCutter {
       for (size_t l = 0; l < size_.size() && !convolves; ++l) {
         const Shape& shape = member.spec.outputs[0].box.shape;
         const bool last = member.uses.back().dims[l] + 1 == std::ssize(shape) && !shape.empty();
-        const bool packed = member.is_product() && member.spec.inputs[1].packed;
+        const bool packed = member.is_product() && member.spec.inputs[1].packed();
         if (last && (packed || shape.back() == size_[l]) && member.op->tiling != Tiling::kRows &&
             (member.is_product() || l + 1 == size_.size())) {
           steps_[l] = kWidestPanel;
@@ -60,7 +60,7 @@ class TileCutter {
     const auto packs = [](const Member& member) {
       if (!member.is_product()) return false;
       const Operand& weights = member.spec.inputs[1];
-      return !weights.packed || weights.whole.dtype != DType::kFloat32;
+      return !weights.packed() || weights.whole.dtype != DType::kFloat32;
     };
     const int64_t usual =
         std::ranges::any_of(nest_.members, packs) ? 2 * kProductTile : kProductTile;

@@ -102,6 +102,8 @@ struct OpDef {
   // The form of packings.h in which its kernel wants this shard of a weight, or none.
   std::string_view (*packing)(size_t input, const Types& shards,
                               const Attributes& attributes) = nullptr;
+  // Whether this call only looks up rows of input 0, which it can also find in a packed table.
+  bool (*looks_up_rows)(const Attributes& attributes) = nullptr;
   // Its output is input 0 with some elements changed, so it can work in that input's memory. Its
   // kernel can be asked beforehand whether it would fail.
   bool patches = false;

@@ -4,6 +4,8 @@
 
 #include <string_view>
 
+#include "graph/define/block_formats.h"
+
 namespace partita {
 
 inline constexpr std::string_view kPanels = "panels";  // A matrix of floats, [depth, columns].
@@ -11,5 +13,11 @@ inline constexpr std::string_view kTurnedPanels = "turned panels";  // The panel
 inline constexpr std::string_view kByteStrips = "byte strips";      // Likewise, of 8-bit integers.
 inline constexpr std::string_view kScaleStrips = "scale strips";    // [columns, blocks].
 inline constexpr std::string_view kByteFilters = "byte filters";  // A convolution's 8-bit weights.
+
+// Whether single rows can be read out of a tensor of `dims` dimensions that is packed so.
+constexpr bool KeepsRowsReadable(std::string_view packing, size_t dims) {
+  const BlockFormat* format = FindBlockFormat(packing);
+  return packing == kTurnedPanels || (format != nullptr && format->has_scales() && dims == 3);
+}
 
 }  // namespace partita

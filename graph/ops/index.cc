@@ -275,9 +275,13 @@ OpDef WithParts(OpDef scatter, decltype(OpDef::expand) expand) {
 
 std::vector<OpDef> IndexOps() {
   const Types elements = {F32({7, 5}), I64({6, 5}), F32({6, 5})};
+  OpDef gather = Indexing("Gather", InferGather, GatherGradient, {"axis"}, AxisLimit,
+                          {F32({7, 5}), I64({6, 4})});
+  gather.looks_up_rows = [](const Attributes& attributes) {
+    return IntAttribute(attributes, "axis", 0) == 0;
+  };
   return {
-      Indexing("Gather", InferGather, GatherGradient, {"axis"}, AxisLimit,
-               {F32({7, 5}), I64({6, 4})}),
+      gather,
       Indexing("GatherElements", InferGatherElements, GatherElementsGradient, {"axis"}, AxisLimit,
                {elements[0], elements[1]}),
       Indexing("GatherND", InferGatherNd, GatherNdGradient, {"batch_dims"}, NdLimit,

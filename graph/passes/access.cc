@@ -50,6 +50,33 @@ bool IsTransposition(const Node& node, const Shape& input, const Shape& output) 
              Shape{1, input[1]};
 }
 
+bool LooksUpRows(const Node& node, size_t input) {
+  return input == 0 && node.op->looks_up_rows != nullptr && node.op->looks_up_rows(node.attributes);
+}
+
+void MarkTiedTables(Graph& graph) {
+  struct Readers {
+    bool lookup = false;
+    bool product = false;
+    bool pinned = false;
+  };
+  std::vector<Readers> readers(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Value& value = graph.values[node.inputs[i]];
+      if (!value.steady && (!value.constant || value.constant->buffer)) continue;
+      const bool turns = node.op->view != nullptr && IsFloat(value.type.dtype) &&
+                         IsTransposition(node, value.type.shape, graph.type(node.outputs[0]).shape);
+      Readers& of = readers[node.inputs[i]];
+      of.lookup = of.lookup || LooksUpRows(node, i);
+      of.product = of.product || turns || (i == 1 && node.op->packing != nullptr);
+      of.pinned = of.pinned || node.pin;
+    }
+  }
+  for (ValueId id = 0; id < readers.size(); ++id)
+    graph.values[id].tied = readers[id].lookup && readers[id].product && !readers[id].pinned;
+}
+
 void MergeSlicesIntoConcats(Graph& graph) {
   const std::vector<const Node*> slices = SlicesForConcats(graph);
   for (Node& node : graph.nodes) {
@@ -132,7 +159,9 @@ void MarkViews(Graph& graph) {
     output.strided = (input.strided && !node.copies) ||
                      !IsDense(node.op->view(DenseWindow(from), to, node.attributes).value());
     output.views_loaded = !node.copies && (input.loaded() || input.views_loaded);
-    output.steady = input.steady && input.input && IsTransposition(node, from, to);
+    output.steady =
+        (input.tied || input.steady) && input.loaded() && IsTransposition(node, from, to);
+    output.tied = input.tied && output.steady;
     owns[node.outputs[0]] = (node.copies || owns[node.inputs[0]]) && !output.strided &&
                             NumElements(from) == NumElements(to);
     if (delivered[node.outputs[0]] && !owns[node.outputs[0]]) node.copies = true;

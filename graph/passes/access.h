@@ -14,6 +14,12 @@ void MergeSlicesIntoConcats(Graph& graph);
 // those read a weight both ways round.
 void ForgetChangingWeights(Graph& graph);
 
+// Whether the node only looks up rows of this input.
+bool LooksUpRows(const Node& node, size_t input);
+
+// Sets Value::tied, unless a pin says how the table is read.
+void MarkTiedTables(Graph& graph);
+
 // Sets Value::strided, Value::views_loaded and Node::copies, and passes Value::steady on.
 void MarkViews(Graph& graph);
 

@@ -156,31 +156,8 @@ class Narrowing {
   std::vector<std::optional<size_t>> makers_;
 };
 
-// A Cast that an operator has among its parts only so that it can compute in float32.
-bool IsIncidentalCast(const Node& node) {
-  const auto on_purpose = [](std::string_view op) { return FindOp(op)->rounds_on_purpose; };
-  return node.op->name == "Cast" && !node.part_of.empty() && !node.differentiated && !node.lead &&
-         std::ranges::none_of(node.part_of, on_purpose);
-}
-
 }  // namespace
 
 void NarrowProducts(Graph& graph) { Narrowing(graph).Run(); }
-
-void SkipRoundTrips(Graph& graph) {
-  std::vector<std::optional<ValueId>> unrounded(graph.values.size());
-  std::vector<ValueId> replacement(graph.values.size());
-  std::iota(replacement.begin(), replacement.end(), 0);
-  for (Node& node : graph.nodes) {
-    for (ValueId& input : node.inputs) input = replacement[input];
-    if (!IsIncidentalCast(node) || (node.pin && !node.pin->outputs.empty())) continue;
-    const ValueId input = node.inputs[0];
-    const ValueId output = node.outputs[0];
-    if (graph.type(input).dtype == DType::kFloat32 && IsHalf(graph.type(output).dtype))
-      unrounded[output] = input;
-    if (unrounded[input] && graph.type(output).dtype == DType::kFloat32)
-      replacement[output] = *unrounded[input];
-  }
-}
 
 }  // namespace partita

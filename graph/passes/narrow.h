@@ -10,8 +10,4 @@ namespace partita {
 // its name, its factors and its pin. The nodes that are no longer read are left for Simplify.
 void NarrowProducts(Graph& graph);
 
-// An operator on 16-bit floats computes in float32 and rounds its result, and the next one widens
-// that again. This lets the next one read the float32 result. A Cast of the user's still rounds.
-void SkipRoundTrips(Graph& graph);
-
 }  // namespace partita

@@ -61,7 +61,7 @@ bool Fold(Graph& graph, const Node& node, const Evaluator& evaluator) {
   std::vector<Source> inputs;
   for (const ValueId input : node.inputs) {
     const std::optional<Source>& constant = graph.values[input].constant;
-    if (!constant) return false;
+    if (!constant || graph.values[input].tied) return false;
     inputs.push_back(*constant);
   }
   // A constant is loaded dense, so a broadcast of one is cheaper as a view at run time.

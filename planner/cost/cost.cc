@@ -170,8 +170,12 @@ bool WorksByHosts(const Machine& machine, const Hop& hop) {
 }
 
 double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
-  if (hop.pattern == Pattern::kSlice) return 0;
   const TensorType& type = value.type;
+  // A product packs anew, in each run, any part of a tied table that is not the one it is held in.
+  const double packing = value.tied ? static_cast<double>(LargestShardBytes(type, hop.to)) /
+                                          machine.packing_bytes_per_second
+                                    : 0;
+  if (hop.pattern == Pattern::kSlice) return packing;
   const double members = CountOf(hop.group);
   const Effort effort = AlgorithmOf(hop.pattern).effort(type, hop);
   if (effort.peers == 0) return 0;
@@ -194,7 +198,7 @@ double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
   };
   return (share * (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
          (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) +
-         densifying +
+         densifying + packing +
          (2 * effort.bytes_handled *
           SecondsPerByte(machine, static_cast<double>(LargestShardBytes(type, hop.to))));
 }

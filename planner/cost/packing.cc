@@ -32,9 +32,15 @@ std::string_view WantedByKernel(const Graph& graph, const pb::Step& step, int in
 void MarkPacked(const Graph& graph, pb::Plan& plan) {
   const std::vector<Shard> largest = ShardsOf(plan, plan.ranks() - 1);
   std::vector<std::optional<std::string_view>> wanted(plan.tensors_size());
+  std::vector<int> tables;  // A lookup takes the form that the other readers want, if it can.
   for (const pb::Step& step : std::views::reverse(plan.steps())) {
     for (int i = 0; i < step.inputs_size(); ++i) {
       const int tensor = step.inputs(i);
+      if (step.kind() == pb::Step::kernel && LooksUpRows(graph.nodes[step.index()], i) &&
+          plan.tensors(tensor).storage() != pb::Tensor::alias) {
+        tables.push_back(tensor);
+        continue;
+      }
       std::string_view form;
       if (step.kind() == pb::Step::kernel) {
         form = WantedByKernel(graph, step, i, largest);
@@ -49,6 +55,10 @@ void MarkPacked(const Graph& graph, pb::Plan& plan) {
       }
       wanted[tensor] = wanted[tensor].value_or(form) == form ? form : "";
     }
+  }
+  for (const int table : tables) {
+    if (!KeepsRowsReadable(wanted[table].value_or(""), largest[table].type.shape.size()))
+      wanted[table] = "";
   }
   for (int t = 0; t < plan.tensors_size(); ++t) {
     pb::Tensor& tensor = *plan.mutable_tensors(t);

@@ -58,8 +58,8 @@ class Lowering {
         index_limits_(IndexLimits(graph)) {}
 
   pb::Plan Lower(const std::vector<Placement>& placements) && {
+    for (const ValueId value : graph_.KeptValues()) kept_[value] = true;
     for (const GraphInput& input : graph_.inputs) {
-      kept_[input.value] = input.kept;
       if (input.layout) homes_[input.value] = Obtain(input.value, *input.layout, kNoOp);
     }
     for (size_t n = 0; n < graph_.nodes.size(); ++n) AddNode(graph_.nodes[n], placements[n]);
@@ -109,6 +109,7 @@ class Lowering {
     const Value& value = graph_.values[id];
     const int tensor = builder_.AddTensor(
         value.name, value.type, layout, value.constant ? pb::Tensor::constant : pb::Tensor::input);
+    if (kept_[id]) homes_[id] = tensor;
     if (value.constant) {
       Encode(*value.constant, builder_.tensor(tensor));
       return tensor;
@@ -117,7 +118,6 @@ class Lowering {
     port.set_name(value.name);
     port.set_tensor(tensor);
     port.set_index_limit(index_limits_[id]);
-    if (kept_[id]) homes_[id] = tensor;
     return tensor;
   }
 

@@ -4,6 +4,7 @@
 
 #include "graph/passes/access.h"
 #include "graph/passes/narrow.h"
+#include "graph/passes/round_trips.h"
 #include "graph/passes/updates.h"
 #include "planner/fusion/fusion.h"
 #include "planner/prepare/differentiate.h"
@@ -25,6 +26,7 @@ constexpr auto kPasses = std::to_array<Pass>({
       if (work.options.fusion.level > 0) SkipRoundTrips(work.graph);
     },
     [](Preparation& work) { NarrowProducts(work.graph); },
+    [](Preparation& work) { MarkTiedTables(work.graph); },
     [](Preparation& work) { Simplify(work.graph, work.evaluator); },
     SplitFusedProducts,
     [](Preparation& work) { work.matcher.CheckAllMatched(); },

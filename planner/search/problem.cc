@@ -29,13 +29,13 @@ Problem::Problem(Catalog& catalog, const Axes& mesh) : catalog_(catalog), mesh_(
   }
   menus_.push_back(&fixed_menu_);
   touches_.resize(size());
-  // As in Lower, a kept input is loaded as its first consumer wants it, and converted from there.
-  for (const GraphInput& input : graph.inputs) {
-    Flow& flow = flows[input.value];
-    if (!input.kept || flow.source || flow.uses.empty()) continue;
-    const End home = Like(flow.uses.front(), input.value, input.value);
-    flow.source = finished[input.value] = home;
-    AddFlow(input.value, {.uses = {home}});
+  // As in Lower, a kept value is loaded as its first consumer wants it, and converted from there.
+  for (const ValueId value : graph.KeptValues()) {
+    Flow& flow = flows[value];
+    if (flow.source || flow.uses.empty()) continue;
+    const End home = Like(flow.uses.front(), value, value);
+    flow.source = finished[value] = home;
+    AddFlow(value, {.uses = {home}});
   }
   AddOutputs(finished, flows);
   for (ValueId value = 0; value < flows.size(); ++value) AddFlow(value, std::move(flows[value]));

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
+import onnx
 import partita as pt
 import pytest
 from arrays import distinct
@@ -123,3 +124,37 @@ def test_a_product_sees_one_version_of_a_parameter_that_another_thread_updates()
         seen = {tuple(np.unique(multiply(x).asnumpy())) for _ in range(300)}
         flips.result()
     assert seen <= {(200,), (-200,)}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_a_tied_embedding_is_held_once_and_packed(tmp_path, ranks, dtype):
+    on_ranks(ranks, "auto_parallel")
+    table, ids = np.round(4 * distinct((1001, 40))).astype(dtype), np.int64([7, 1000, 0, -2, 333])
+    name = onnx.helper.tensor_dtype_to_string(onnx.helper.np_dtype_to_tensor_dtype(table.dtype))
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["" : 18]>
+        g (int64[5] ids) => ({name.split(".")[1].lower()}[5, 1001] y) {{
+          x = Gather(table, ids)  turned = Transpose(table)  y = MatMul(x, turned) }}"""
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    onnx.save(model, tmp_path / "tied.onnx")
+    weight = pt.Parameter(table, "table")
+    for net, storage in [
+        (pt.load_onnx(tmp_path / "tied.onnx"), "constant"),
+        (Of(lambda ids: ops.gather(weight, ids, 0) @ weight.T), "input"),
+    ]:
+        tensors = [t for t in net.compile(ids).to_dict()["tensors"] if t["storage"] == storage]
+        assert [t["packing"] for t in tensors if t["name"] == "table"] == ["turned panels"]
+        assert (net(ids).asnumpy() == (table[ids].astype(float) @ table.T).astype(dtype)).all()
+
+
+def test_16_bit_values_are_not_rounded_on_their_way_through_views():
+    on_ranks(2, "auto_parallel")
+    x = np.float16([[1, 2, 3], [4, 5, 6]])
+
+    def through(x):
+        big = ops.concat([(x + 4096).T, (x + 4096).T], 1)
+        return big.reshape(-1) - 4096
+
+    assert (pt.jit(through)(x).asnumpy() == np.concatenate([x.T, x.T], 1).ravel()).all()

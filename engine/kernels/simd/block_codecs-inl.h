@@ -6,8 +6,8 @@
 //   Quad(block, group, i)   The integers 4i to 4i+3 of a group, as bytes.
 //   LineOf(block, group)    The group's line, if the format holds its own scales.
 //   kHalves                 The bytes of a block that are 16-bit floats. All others form words.
-//   Arrange(bytes)          Moves bits within a block, while it is packed, to where Quad wants
-//   them.
+//   Arrange(bytes)          Moves a block's bits to where Quad wants them, while it is packed.
+//   Restore(bytes)          The reverse, if the format holds its own scales.
 #if defined(PARTITA_BLOCK_CODECS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PARTITA_BLOCK_CODECS_INL_H_
 #undef PARTITA_BLOCK_CODECS_INL_H_
@@ -59,6 +59,7 @@ struct GgufCodec {
   static constexpr Span kHalves = {FirstHalf, FirstHalf + (2 * Halves)};
 
   static void Arrange(uint8_t* /*bytes*/) {}
+  static void Restore(uint8_t* /*bytes*/) {}
 };
 
 // 16 bytes have weights 0 to 15 in their lower halves, and 16 to 31 in their upper ones.
@@ -66,12 +67,13 @@ HWY_INLINE Words Nibbles(StripBlock block, int offset, int i) {
   return block.Bits(offset + (4 * (i % 4)), 4 * (i / 4), 4);
 }
 
-// Weight j has its fifth bit at bit j of a word. It moves to the byte that j has in its quad.
-inline void SpreadFifthBits(uint8_t* bytes) {
+// Transposes a word as a matrix of bits, whose rows are so long. Weight j has its fifth bit at bit
+// j of a word, and with rows of 4 that moves to the byte that j has in its quad.
+inline void TransposeBits(uint8_t* bytes, int row) {
   uint32_t bits = 0;
   uint32_t spread = 0;
   std::memcpy(&bits, bytes, sizeof bits);
-  for (int j = 0; j < 32; ++j) spread |= ((bits >> j) & 1) << ((8 * (j % 4)) + (j / 4));
+  for (int j = 0; j < 32; ++j) spread |= ((bits >> j) & 1) << ((32 / row * (j % row)) + (j / row));
   std::memcpy(bytes, &spread, sizeof spread);
 }
 
@@ -97,7 +99,8 @@ struct Q41 : GgufCodec<kQ41, 32, 0, 2> {
 
 inline constexpr std::string_view kQ50 = "Q5_0";
 struct Q50 : GgufCodec<kQ50, 32, 0, 1> {
-  static void Arrange(uint8_t* bytes) { SpreadFifthBits(bytes + 2); }
+  static void Arrange(uint8_t* bytes) { TransposeBits(bytes + 2, 4); }
+  static void Restore(uint8_t* bytes) { TransposeBits(bytes + 2, 8); }
   HWY_INLINE static Words Quad(StripBlock block, int /*group*/, int i) {
     return Nibbles(block, 6, i) | block.Bits(2, i, 1) << 4;
   }
@@ -108,7 +111,8 @@ struct Q50 : GgufCodec<kQ50, 32, 0, 1> {
 
 inline constexpr std::string_view kQ51 = "Q5_1";
 struct Q51 : GgufCodec<kQ51, 32, 0, 2> {
-  static void Arrange(uint8_t* bytes) { SpreadFifthBits(bytes + 4); }
+  static void Arrange(uint8_t* bytes) { TransposeBits(bytes + 4, 4); }
+  static void Restore(uint8_t* bytes) { TransposeBits(bytes + 4, 8); }
   HWY_INLINE static Words Quad(StripBlock block, int /*group*/, int i) {
     return Nibbles(block, 8, i) | block.Bits(4, i, 1) << 4;
   }

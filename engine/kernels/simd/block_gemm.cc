@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "engine/kernels/scratch.h"
 #include "engine/kernels/simd/panel_gemm.h"
@@ -16,90 +15,11 @@
 #include <hwy/foreach_target.h>
 
 #include "engine/kernels/simd/group_dot-inl.h"
+#include "engine/kernels/simd/group_reader-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
 namespace {
-
-constexpr int64_t kAheadBytes = 2048;
-constexpr int64_t kLineBytes = 64;
-
-// Reads a matrix's strips a group at a time. Groups are counted along the whole depth.
-template <typename Codec>
-class GroupReader {
- public:
-  static constexpr int kGroups = Codec::kWeights / Codec::kGroup;  // In a block.
-  static constexpr int kQuads = Codec::kGroup / 4;
-
-  GroupReader(const BlockMatrix& b, int64_t depth)
-      : strips_(b.strips), scales_(b.scales), blocks_(depth / Codec::kWeights) {}
-
-  int64_t groups() const { return blocks_ * kGroups; }
-
-  // The group's block. Meanwhile it fetches a group's worth of what lies ahead.
-  HWY_INLINE StripBlock Fetch(int64_t strip, int64_t group) const {
-    constexpr int64_t kShare = DivideUp(Codec::kBytes * kLanes, kGroups);
-    const std::byte* start =
-        strips_ + (((strip * blocks_) + (group / kGroups)) * Codec::kBytes * kLanes);
-#pragma GCC unroll 9
-    for (int64_t at = 0; at < kShare; at += kLineBytes)
-      __builtin_prefetch(start + kAheadBytes + (group % kGroups * kShare) + at);
-    return {start};
-  }
-
-  HWY_INLINE static Words Quad(StripBlock block, uint64_t group, int i) {
-    return Codec::Quad(block, static_cast<int>(group % kGroups), i);
-  }
-
-  HWY_INLINE Line LineOf(StripBlock block, int64_t strip, uint64_t group) const {
-    if constexpr (Codec::kHasScales) {
-      return Codec::LineOf(block, static_cast<int>(group % kGroups));
-    } else {
-      const auto index = static_cast<int64_t>((group * Codec::kGroup) >> scales_.shift);
-      const int64_t at = ((strip * scales_.count) + index) * kLanes;
-      __builtin_prefetch(scales_.scales + (at * (scales_.halves ? 2 : 4)) + (kAheadBytes / 4));
-      return Through(scales_.halves ? Load(reinterpret_cast<const Float16*>(scales_.scales) + at)
-                                    : Load(reinterpret_cast<const float*>(scales_.scales) + at),
-                     Zero(strip, index, at));
-    }
-  }
-
- private:
-  HWY_INLINE Vector Zero(int64_t strip, int64_t index, int64_t at) const {
-    if (scales_.zeros == nullptr) return Splat(1 << (Codec::kBits - 1));
-    if (scales_.zero_bytes == 0) return Load(reinterpret_cast<const float*>(scales_.zeros) + at);
-    const int64_t bit = (scales_.skipped + index) * Codec::kBits;
-    const Words bytes = LoadWidened(reinterpret_cast<const uint8_t*>(scales_.zeros) +
-                                    (((strip * scales_.zero_bytes) + (bit >> 3)) * kLanes));
-    return ToFloats((bytes >> static_cast<int>(bit & 7)) & ((1 << Codec::kBits) - 1));
-  }
-
-  const std::byte* strips_;
-  BlockScales scales_;
-  int64_t blocks_;
-};
-
-HWY_INLINE Vector ByteOf(Words quad, int j) {
-  using Unsigned = uint32_t __attribute__((vector_size(kVectorBytes)));
-  return ToFloats(As<Words>((As<Unsigned>(quad) >> (8 * j)) & 0xFF));
-}
-
-// Writes `depth` weights of a strip's columns as floats, a vector for each.
-template <typename Codec>
-void DecodeStrip(const GroupReader<Codec>& b, int64_t strip, int64_t first, int64_t depth,
-                 float* to, int64_t stride) {
-  for (int64_t g = first / Codec::kGroup; g < (first + depth) / Codec::kGroup; ++g) {
-    const StripBlock block = b.Fetch(strip, g);
-    const Line line = b.LineOf(block, strip, g);
-#pragma GCC unroll 8
-    for (int i = 0; i < b.kQuads; ++i) {
-      const Words quad = b.Quad(block, g, i);
-#pragma GCC unroll 4
-      for (int j = 0; j < 4; ++j, to += stride)
-        Store(hn::MulAdd(ByteOf(quad, j), line.slope, line.intercept), to);
-    }
-  }
-}
 
 // Memory delivers more in two streams than in one, so a row takes both halves of the strips at
 // once. `add(total, strip, group)` returns the total with that group's product.
@@ -306,72 +226,6 @@ void MultiplyBlocks(const GemmSize& size, const float* a, int64_t a_leading, con
   multiply(size, a, a_leading, b, c);
 }
 
-// Puts one column's block, as its format has it, into a block of a strip.
-template <typename Codec>
-void Interleave(const std::byte* block, int64_t lane, std::byte* to) {
-  std::array<uint8_t, Codec::kBytes> bytes;  // NOLINT(*-member-init)
-  std::memcpy(bytes.data(), block, Codec::kBytes);
-  Codec::Arrange(bytes.data());
-  const auto halves = Codec::kHalves;
-  for (int at = 0; at < Codec::kBytes;) {
-    if (halves.start <= at && at < halves.end) {
-      std::memcpy(to + (at * kLanes) + (2 * lane), &bytes[at], 2);
-      at += 2;
-    } else {
-      std::memcpy(to + (at * kLanes) + (4 * lane), &bytes[at], 4);
-      at += 4;
-    }
-  }
-}
-
-// A column's blocks, one after another.
-void ReadColumn(const BlockFormat& format, const View& blocks, int64_t column, std::byte* to) {
-  const Shape shape = {1, blocks.window.shape[1], blocks.window.shape[2]};
-  Copy(Crop(blocks, {{column / format.columns, 0, 0}, shape}),
-       {blocks.dtype, to, DenseWindow(shape)});
-  if (format.columns == 1) return;
-  const int lowest = column % 2 == 0 ? 0 : 4;
-  const std::byte signs{format.name.starts_with("INT") ? uint8_t{0x88} : uint8_t{0}};
-  for (int64_t i = 0; i < NumElements(shape) / 2; ++i)
-    to[i] = (((to[2 * i] >> lowest) & std::byte{15}) | (to[(2 * i) + 1] >> lowest) << 4) ^ signs;
-}
-
-void PackBlocks(const BlockFormat& format, const View& blocks, std::byte* to) {
-  const Shape& shape = blocks.window.shape;
-  const int64_t columns = shape[0] * format.columns;
-  const int64_t bytes = shape[1] * shape[2] / format.columns;  // Of a column.
-  const ScratchSpace column(shape[1] * shape[2]);
-  std::memset(to + (columns / kLanes * kLanes * bytes), 0,
-              columns % kLanes == 0 ? 0 : kLanes * bytes);
-  VisitCodec(format, format.WeightsIn(shape[2]), [&]<typename Codec>(Codec /*codec*/) {
-    for (int64_t j = 0; j < columns; ++j) {
-      ReadColumn(format, blocks, j, column.data());
-      for (int64_t at = 0; at < bytes; at += Codec::kBytes)
-        Interleave<Codec>(column.data() + at, j % kLanes,
-                          to + (((j / kLanes * bytes) + at) * kLanes));
-    }
-  });
-}
-
-// Each block is taken as a column of its own.
-void Decode(const BlockFormat& format, const std::byte* blocks, int64_t count, float* to) {
-  const ScratchSpace strip(format.bytes * kLanes);
-  const ScratchSpace floats(format.weights * kVectorBytes);
-  std::memset(strip.data(), 0, format.bytes * kLanes);
-  VisitCodec(format, format.weights, [&]<typename Codec>(Codec /*codec*/) {
-    const GroupReader<Codec> b({.strips = strip.data()}, Codec::kWeights);
-    for (int64_t first = 0; first < count; first += kLanes) {
-      const int64_t lanes = std::min(kLanes, count - first);
-      for (int64_t j = 0; j < lanes; ++j)
-        Interleave<Codec>(blocks + ((first + j) * Codec::kBytes), j, strip.data());
-      DecodeStrip(b, 0, 0, Codec::kWeights, floats.floats(), kLanes);
-      for (int64_t j = 0; j < lanes; ++j) {
-        for (int64_t p = 0; p < Codec::kWeights; ++p) *to++ = floats.floats()[(p * kLanes) + j];
-      }
-    }
-  });
-}
-
 }  // namespace
 }  // namespace partita::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -380,20 +234,10 @@ HWY_AFTER_NAMESPACE();
 namespace partita {
 
 HWY_EXPORT(MultiplyBlocks);
-HWY_EXPORT(PackBlocks);
-HWY_EXPORT(Decode);
 
 void BlockGemm(const GemmSize& size, const float* a, int64_t a_leading, const BlockMatrix& b,
                float* c, bool rounds) {
   HWY_DYNAMIC_DISPATCH(MultiplyBlocks)(size, a, a_leading, b, c, rounds);
-}
-
-void PackBlockStrips(const BlockFormat& format, const View& blocks, std::byte* to) {
-  HWY_DYNAMIC_DISPATCH(PackBlocks)(format, blocks, to);
-}
-
-void DecodeBlocks(const BlockFormat& format, const std::byte* blocks, int64_t count, float* to) {
-  HWY_DYNAMIC_DISPATCH(Decode)(format, blocks, count, to);
 }
 
 }  // namespace partita

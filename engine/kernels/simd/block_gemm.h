@@ -38,6 +38,10 @@ void BlockGemm(const GemmSize& size, const float* a, int64_t a_leading, const Bl
 // Packs the bytes [rows, blocks, bytes] of a format into strips.
 void PackBlockStrips(const BlockFormat& format, const View& blocks, std::byte* to);
 
+// The reverse, for one column of so many blocks, of a format that holds its own scales.
+void UnpackBlocks(const BlockFormat& format, const std::byte* strips, int64_t blocks,
+                  int64_t column, std::byte* to);
+
 // Decodes `count` blocks that follow each other, of a format that holds its own scales.
 void DecodeBlocks(const BlockFormat& format, const std::byte* blocks, int64_t count, float* to);
 

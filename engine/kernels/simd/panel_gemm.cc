@@ -344,6 +344,22 @@ HWY_EXPORT(PackRows);
 HWY_EXPORT(PackColumns);
 HWY_EXPORT(PanelWidth);
 
+namespace {
+
+// Calls `visit` with each part of the `box` that lies in one panel, and with its place there.
+void ForEachPanel(const View& values, const Box& box, const Shape& shape, std::byte* packed,
+                  void (*visit)(const View& part, const View& panel)) {
+  const int64_t full = HWY_DYNAMIC_DISPATCH(PanelWidth)();
+  for (int64_t j = box.offset[1] / full * full; j < box.offset[1] + box.shape[1]; j += full) {
+    const Box panel = {{0, j}, {shape[0], std::min(full, shape[1] - j)}};
+    const Box shared = Intersect(panel, box);
+    const View to = {values.dtype, packed, {panel.shape, {panel.shape[1], 1}, j * shape[0]}};
+    visit(Crop(values, Relative(shared, box)), Crop(to, Relative(shared, panel)));
+  }
+}
+
+}  // namespace
+
 void PanelGemm(const GemmSize& size, const float* a, int64_t a_leading, const Panels& b, float* c,
                bool transposed) {
   HWY_DYNAMIC_DISPATCH(Multiply)(size, a, a_leading, b, c, transposed);
@@ -371,23 +387,12 @@ Panels PanelsOf(const GemmOperand& b) {
 }
 
 void PackInto(const View& values, const Box& box, const Shape& shape, std::byte* packed) {
-  const int64_t full = HWY_DYNAMIC_DISPATCH(PanelWidth)();
-  for (int64_t j = box.offset[1] / full * full; j < box.offset[1] + box.shape[1]; j += full) {
-    const Box panel = {{0, j}, {shape[0], std::min(full, shape[1] - j)}};
-    const Box shared = Intersect(panel, box);
-    const View to = {values.dtype, packed, {panel.shape, {panel.shape[1], 1}, j * shape[0]}};
-    Copy(Crop(values, Relative(shared, box)), Crop(to, Relative(shared, panel)));
-  }
+  ForEachPanel(values, box, shape, packed, Copy);
 }
 
-void UnpackInto(std::byte* packed, const View& values) {
-  const int64_t full = HWY_DYNAMIC_DISPATCH(PanelWidth)();
-  const Shape& shape = values.window.shape;
-  for (int64_t j = 0; j < shape[1]; j += full) {
-    const Box panel = {{0, j}, {shape[0], std::min(full, shape[1] - j)}};
-    Copy({values.dtype, packed, {panel.shape, {panel.shape[1], 1}, j * shape[0]}},
-         Crop(values, panel));
-  }
+void UnpackInto(std::byte* packed, const Box& box, const Shape& shape, const View& values) {
+  ForEachPanel(values, box, shape, packed,
+               [](const View& part, const View& panel) { Copy(panel, part); });
 }
 
 int64_t FloatsInVector() { return HWY_DYNAMIC_DISPATCH(CountLanes)(); }

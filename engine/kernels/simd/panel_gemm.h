@@ -57,7 +57,7 @@ inline constexpr int64_t kPackedSlackBytes = 64;
 
 // Copies the `box` of a matrix of `shape` to its place among the panels.
 void PackInto(const View& values, const Box& box, const Shape& shape, std::byte* packed);
-// The reverse, for the whole matrix.
-void UnpackInto(std::byte* packed, const View& values);
+// The reverse.
+void UnpackInto(std::byte* packed, const Box& box, const Shape& shape, const View& values);
 
 }  // namespace partita
