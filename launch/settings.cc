@@ -28,4 +28,13 @@ RuntimeSettings SettingsFromEnvironment() {
   return settings;
 }
 
+std::map<std::string, std::string> VariablesOf(const RuntimeSettings& settings) {
+  std::map<std::string, std::string> variables = {
+      {"PARTITA_LOG_LEVEL", settings.log_level},
+      {"PARTITA_TIMEOUT", fmt::format("{}", settings.timeout_seconds)},
+      {"PARTITA_THREADS", std::to_string(settings.threads)}};
+  if (!settings.log_dir.empty()) variables["PARTITA_LOG_DIR"] = settings.log_dir;
+  return variables;
+}
+
 }  // namespace partita

@@ -1,6 +1,7 @@
 // How ranks run, as the command's options and the PARTITA_* variables set it.
 #pragma once
 
+#include <map>
 #include <string>
 
 namespace partita {
@@ -17,5 +18,7 @@ struct RuntimeSettings {
 
 // What the PARTITA_* variables say. Throws InputError.
 RuntimeSettings SettingsFromEnvironment();
+// The variables that would say this.
+std::map<std::string, std::string> VariablesOf(const RuntimeSettings& settings);
 
 }  // namespace partita

@@ -22,7 +22,7 @@ MAY_INCLUDE = {
     "graph/ops": _GRAPH,
     "graph/passes": _GRAPH,
     "proto": _GRAPH,
-    "formats": "tensor/ proto/ formats/",
+    "formats": "tensor/ proto/ formats/ graph/define/block_formats.h",
     "formats/onnx": "tensor/ graph/",
     "collectives": "tensor/",
     "collectives/mpi": "tensor/ collectives",
@@ -60,7 +60,7 @@ PYTHON_LAYERS = (
     "_tensor _arithmetic _indexing _numpy_calls",
     "ops _files context communication",
     "nn",
-    "_checkpoint train onnx_backend common",
+    "_checkpoint train onnx_backend common llm",
     "__init__",
 )
 

@@ -1,45 +1,16 @@
 // Attention in which each query sees one stretch of the keys, known only at run time. Keys outside
 // the stretches are never read, so a cache costs what is filled of it.
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <optional>
+#include <limits>
 
-#include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/scratch.h"
-#include "engine/kernels/simd/pointwise.h"
-#include "tensor/layout.h"
+#include "engine/kernels/simd/attend.h"
 
 namespace partita {
 namespace {
 
 enum Input : uint8_t { kQueries, kKeys, kValues, kStarts, kEnds };
-
-// Some positions of one head of a cache, as a float32 matrix. They are copied only if they must be.
-class CacheRows {
- public:
-  CacheRows(const Operand& cache, std::byte* data, int64_t batch, int64_t head, const Span& rows) {
-    const int64_t size = SizeOf(cache.whole.dtype);
-    const Shape& strides = cache.strides;
-    const int64_t width = cache.box.shape[3];
-    data += ((batch * strides[0]) + (head * strides[1]) + (rows.start * strides[2])) * size;
-    matrix_ = {data, strides[2]};
-    if (cache.whole.dtype == DType::kFloat32 && strides[3] == 1 && strides[2] >= width) return;
-    const Box box = WholeBox({rows.size(), width});
-    copy_.emplace(NumElements(box.shape) * int64_t{sizeof(float)});
-    MakeKernel(
-        {"Cast", {}, {{cache.whole, box, {strides[2], strides[3]}}}, {{{}, box, {width, 1}}}})(
-        std::array{data, copy_->data()}, {});
-    matrix_ = {copy_->data(), width};
-  }
-
-  GemmOperand matrix(bool transposed) const { return {matrix_.data, matrix_.leading, transposed}; }
-
- private:
-  std::optional<ScratchSpace> copy_;
-  GemmOperand matrix_;
-};
 
 class FilledAttention {
  public:
@@ -48,25 +19,22 @@ class FilledAttention {
         scale_(static_cast<float>(FloatAttribute(spec.attributes, "scale"))),
         cap_(static_cast<float>(FloatAttribute(spec.attributes, "softcap", 0))),
         positions_(spec.inputs[kQueries].box.shape[2]),
-        sharing_(spec.inputs[kQueries].box.shape[1] / spec.inputs[kKeys].box.shape[1]) {}
+        sharing_(spec.inputs[kQueries].box.shape[1] / spec.inputs[kKeys].box.shape[1]),
+        width_(spec.inputs[kValues].box.shape[3]),
+        log_sums_(spec.outputs[0].box.shape[3] > width_) {}
 
-  // The queries of all heads that share a key are the rows of one matrix.
   void operator()(Pointers data, const KernelContext& /*context*/) const {
     const Shape& keys = spec_.inputs[kKeys].box.shape;
-    const int64_t rows = sharing_ * positions_;
-    const int64_t width = spec_.outputs[0].box.shape[3];
-    auto* y = reinterpret_cast<float*>(data.back());
-    for (int64_t head = 0; head < keys[0] * keys[1]; ++head) {
-      for (int64_t first = 0; first < rows; first += kMostRows) {
-        Attend(data, head / keys[1], head % keys[1], {first, std::min(first + kMostRows, rows)},
-               y + (((head * rows) + first) * width));
+    std::vector<Query> queries;
+    for (int64_t batch = 0; batch < keys[0]; ++batch) {
+      for (Span run; run.end < positions_;) {
+        run = RunFrom(data, batch, run.end);
+        for (int64_t head = 0; head < keys[1]; ++head) AttendRun(data, batch, head, run, queries);
       }
     }
   }
 
  private:
-  static constexpr int64_t kMostRows = 96;
-
   Span Seen(Pointers data, int64_t batch, int64_t position) const {
     const auto read = [&](Input input) {
       const Shape& strides = spec_.inputs[input].strides;
@@ -77,52 +45,54 @@ class FilledAttention {
     return {std::min(read(kStarts), read(kEnds)), read(kEnds)};
   }
 
-  void CopyQueries(Pointers data, int64_t batch, int64_t head, const Span& rows, float* to) const {
-    const Operand& queries = spec_.inputs[kQueries];
-    const Shape& strides = queries.strides;
-    for (int64_t r = rows.start; r < rows.end; ++r) {
-      const float* from = reinterpret_cast<const float*>(data[kQueries]) + (batch * strides[0]) +
-                          (((head * sharing_) + (r / positions_)) * strides[1]) +
-                          (r % positions_ * strides[2]);
-      for (int64_t d = 0; d < queries.box.shape[3]; ++d) *to++ = from[d * strides[3]] * scale_;
+  // The positions from `first` on whose stretches overlap, as those of one text do.
+  Span RunFrom(Pointers data, int64_t batch, int64_t first) const {
+    constexpr int64_t kMostQueries = 384;
+    Span run = {first, first + 1};
+    for (Span last = Seen(data, batch, first);
+         run.end < positions_ && run.size() * sharing_ < kMostQueries; ++run.end) {
+      const Span next = Seen(data, batch, run.end);
+      if (std::max(last.start, next.start) >= std::min(last.end, next.end)) break;
+      last = next;
     }
+    return run;
   }
 
-  // Turns a query's scores into weights, which are 0 outside `seen`.
-  void Weigh(float* scores, int64_t count, const Span& seen) const {
-    std::fill(scores, scores + seen.start, 0.0F);
-    std::fill(scores + seen.end, scores + count, 0.0F);
-    for (int64_t j = seen.start; j < seen.end && cap_ > 0; ++j)
-      scores[j] = cap_ * std::tanh(scores[j] / cap_);
-    if (seen.size() > 0) SoftmaxOfRow(scores + seen.start, scores + seen.start, seen.size());
+  CachedRows RowsOf(Pointers data, Input input, int64_t batch, int64_t head) const {
+    const Operand& cache = spec_.inputs[input];
+    const int64_t first = (batch * cache.strides[0]) + (head * cache.strides[1]);
+    return {cache.whole.dtype, data[input] + (first * SizeOf(cache.whole.dtype)),
+            cache.box.shape[3], cache.strides[2], cache.strides[3]};
   }
 
-  void Attend(Pointers data, int64_t batch, int64_t head, const Span& rows, float* y) const {
+  // For all heads of the queries that share this one of the keys. A query that sees nothing gets
+  // zeros.
+  void AttendRun(Pointers data, int64_t batch, int64_t head, const Span& run,
+                 std::vector<Query>& queries) const {
+    const Shape& from = spec_.inputs[kQueries].strides;
+    const Shape& to = spec_.outputs[0].strides;
     const int64_t depth = spec_.inputs[kQueries].box.shape[3];
-    const int64_t width = spec_.outputs[0].box.shape[3];
-    std::array<Span, kMostRows> seen;
-    Span any = {INT64_MAX, 0};
-    for (int64_t r = 0; r < rows.size(); ++r) {
-      seen[r] = Seen(data, batch, (rows.start + r) % positions_);
-      if (seen[r].size() > 0)
-        any = {std::min(any.start, seen[r].start), std::max(any.end, seen[r].end)};
+    const ScratchSpace scratch(run.size() * sharing_ * depth * int64_t{sizeof(float)});
+    float* scaled = scratch.floats();
+    queries.clear();
+    for (int64_t p = run.start; p < run.end; ++p) {
+      const Span seen = Seen(data, batch, p);
+      for (int64_t h = head * sharing_; h < (head + 1) * sharing_; ++h, scaled += depth) {
+        const float* x = reinterpret_cast<const float*>(data[kQueries]) + (batch * from[0]) +
+                         (h * from[1]) + (p * from[2]);
+        float* y =
+            reinterpret_cast<float*>(data.back()) + (batch * to[0]) + (h * to[1]) + (p * to[2]);
+        for (int64_t d = 0; d < depth; ++d) scaled[d] = x[d * from[3]] * scale_;
+        queries.push_back({scaled, seen, y, std::numeric_limits<float>::lowest()});
+      }
     }
-    if (any.end == 0) {
-      std::fill_n(y, rows.size() * width, 0.0F);
-      return;
+    if (queries[0].seen.size() > 0) {
+      Attend({RowsOf(data, kKeys, batch, head), RowsOf(data, kValues, batch, head), cap_}, queries);
     }
-    const ScratchSpace queries(rows.size() * depth * int64_t{sizeof(float)});
-    const ScratchSpace scores(rows.size() * any.size() * int64_t{sizeof(float)});
-    CopyQueries(data, batch, head, rows, queries.floats());
-    Gemm(DType::kFloat32, {rows.size(), depth, any.size()}, {queries.data(), depth},
-         CacheRows(spec_.inputs[kKeys], data[kKeys], batch, head, any).matrix(true), scores.data());
-    for (int64_t r = 0; r < rows.size(); ++r) {
-      Weigh(scores.floats() + (r * any.size()), any.size(),
-            seen[r].size() > 0 ? Span{seen[r].start - any.start, seen[r].end - any.start} : Span());
+    for (const Query& query : queries) {
+      if (query.seen.size() == 0) std::fill_n(query.result, width_, 0.0F);
+      if (log_sums_) query.result[width_] = query.log_sum;
     }
-    Gemm(DType::kFloat32, {rows.size(), any.size(), width}, {scores.data(), any.size()},
-         CacheRows(spec_.inputs[kValues], data[kValues], batch, head, any).matrix(false),
-         reinterpret_cast<std::byte*>(y));
   }
 
   KernelSpec spec_;
@@ -130,6 +100,8 @@ class FilledAttention {
   float cap_;
   int64_t positions_;
   int64_t sharing_;  // How many heads of the queries share one of the keys.
+  int64_t width_;
+  bool log_sums_;
 };
 
 }  // namespace

@@ -15,8 +15,8 @@ const KernelTable& AllKernels() {
     KernelTable rows = {{"Custom", MakeCustomKernel}};
     for (const auto family :
          {ElementwiseKernels, ReduceKernels, NormalizeKernels, MatMulKernels, NarrowKernels,
-          AttentionKernels, ShapeKernels, IndexKernels, GenerateKernels, OrderKernels, ConvKernels,
-          PoolKernels, ResizeKernels}) {
+          AttentionKernels, DecoderKernels, ShapeKernels, IndexKernels, GenerateKernels,
+          OrderKernels, ConvKernels, PoolKernels, ResizeKernels}) {
       for (const KernelRow& row : family()) rows.push_back(row);
     }
     std::ranges::sort(rows, {}, &KernelRow::op);

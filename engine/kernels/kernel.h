@@ -82,6 +82,7 @@ KernelTable NormalizeKernels();
 KernelTable MatMulKernels();
 KernelTable NarrowKernels();
 KernelTable AttentionKernels();
+KernelTable DecoderKernels();
 KernelTable ShapeKernels();
 KernelTable IndexKernels();
 KernelTable GenerateKernels();

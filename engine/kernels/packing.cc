@@ -37,7 +37,33 @@ struct Form {
   std::function<void(const View& values, std::byte* to)> pack;
 };
 
+Form FormOf(std::string_view packing, const Shape& shape);
+
+bool IsStack(std::string_view packing, const Shape& shape) {
+  return packing == kStackedPanels || (FindBlockFormat(packing) != nullptr && shape.size() == 4);
+}
+
+// The matrices of a stack are packed one after another.
+Form FormOfStack(std::string_view packing, const Shape& shape) {
+  const bool turned = packing == kStackedPanels;
+  const Shape matrix = turned ? Shape{shape[2], shape[1]} : Shape(shape.begin() + 1, shape.end());
+  const Form each = FormOf(turned ? kPanels : packing, matrix);
+  const int64_t stride = RoundUp(shape[1], each.unit) * each.stride;
+  return {0, stride, 1, [=](const View& values, std::byte* to) {
+            const Window& all = values.window;
+            View one = {values.dtype,
+                        values.base,
+                        {{all.shape.begin() + 1, all.shape.end()},
+                         {all.strides.begin() + 1, all.strides.end()}}};
+            for (int64_t i = 0; i < all.shape[0]; ++i) {
+              one.window.offset = all.offset + (i * all.strides[0]);
+              each.pack(turned ? Turned(one) : one, to + (i * stride * SizeOf(values.dtype)));
+            }
+          }};
+}
+
 Form FormOf(std::string_view packing, const Shape& shape) {
+  if (IsStack(packing, shape)) return FormOfStack(packing, shape);
   if (packing == kPanels) {
     return {1, shape[0], 1, [](const View& values, std::byte* to) {
               PackInto(values, WholeBox(values.window.shape), values.window.shape, to);
@@ -99,7 +125,8 @@ Buffer Pack(std::string_view packing, const TensorType& type, const Feed& feed, 
     return packed;
   }
   const int64_t elements = by_columns ? kSlabElements : kNarrowSlabElements;
-  const int64_t step = RoundUp(DivideUp(elements, std::max<int64_t>(form.stride, 1)), kWidestPanel);
+  const int64_t step = RoundUp(DivideUp(elements, std::max<int64_t>(form.stride, 1)),
+                               IsStack(packing, type.shape) ? 1 : kWidestPanel);
   for (int64_t first = 0; first < type.shape[form.axis]; first += step) {
     Box slab = WholeBox(type.shape);
     slab.offset[form.axis] = first;

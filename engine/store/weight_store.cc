@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "engine/kernels/packing.h"
 #include "engine/kernels/simd/panel_gemm.h"
@@ -36,9 +37,17 @@ std::vector<Buffer> WeightStore::Load(const pb::Plan& plan, const std::vector<Sh
   std::vector<Buffer> buffers(shards.size());
   std::map<std::string, std::string> stamps;
   const size_t before = shards_.size();
+  std::vector<int> constants;
+  double bytes = 1;
   for (int t = 0; t < plan.tensors_size(); ++t) {
+    if (plan.tensors(t).storage() != pb::Tensor::constant) continue;
+    constants.push_back(t);
+    bytes += static_cast<double>(shards[t].bytes());
+  }
+  double done = 0;
+  for (const int t : constants) {
     const pb::Tensor& tensor = plan.tensors(t);
-    if (tensor.storage() != pb::Tensor::constant) continue;
+    progress_ = std::exchange(done, done + static_cast<double>(shards[t].bytes())) / bytes;
     const std::string& path = tensor.source().path();
     if (path.empty()) {
       buffers[t] = ReadConstant(tensor, shards[t]);

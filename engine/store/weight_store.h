@@ -1,6 +1,7 @@
 // A rank's weights, each held once and in the form in which products read it.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
@@ -18,7 +19,11 @@ class WeightStore {
   // For each of the plan's tensors: this rank's shard if it is a constant, and else null.
   std::vector<Buffer> Load(const pb::Plan& plan, const std::vector<Shard>& shards);
 
+  // The share of its bytes that the latest Load has read. Any thread may ask.
+  double progress() const { return progress_; }
+
  private:
+  std::atomic<double> progress_ = 0;
   std::map<std::string, std::weak_ptr<std::byte>> shards_;
 };
 

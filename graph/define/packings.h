@@ -10,8 +10,11 @@ namespace partita {
 
 inline constexpr std::string_view kPanels = "panels";  // A matrix of floats, [depth, columns].
 inline constexpr std::string_view kTurnedPanels = "turned panels";  // The panels of its transpose.
-inline constexpr std::string_view kByteStrips = "byte strips";      // Likewise, of 8-bit integers.
-inline constexpr std::string_view kScaleStrips = "scale strips";    // [columns, blocks].
+// Those for each matrix of [matrices, columns, depth]. A BlockFormat packs such a stack too.
+inline constexpr std::string_view kStackedPanels = "stacked panels";
+inline constexpr std::string_view kByteStrips =
+    "byte strips";  // [depth, columns], of 8-bit integers.
+inline constexpr std::string_view kScaleStrips = "scale strips";  // [columns, blocks].
 inline constexpr std::string_view kByteFilters = "byte filters";  // A convolution's 8-bit weights.
 
 // Whether single rows can be read out of a tensor of `dims` dimensions that is packed so.

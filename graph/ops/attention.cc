@@ -124,6 +124,7 @@ Terms AttendToFilled(const Call& call) {
 
 // The inputs are the queries, keys and values by heads, and for each query its first key and the
 // one after its last. The factors are the batch, the heads of the keys, and the queries' positions.
+// With `log_sums`, each result has one more element: the logarithm of its softmax's denominator.
 Signature InferFilledAttention(const Types& inputs, Attributes& attributes) {
   FloatAttribute(attributes, "scale");
   const Shape& q = inputs[0].shape;
@@ -140,7 +141,8 @@ Signature InferFilledAttention(const Types& inputs, Attributes& attributes) {
                      ToString(inputs[0]), ToString(inputs[1]), ToString(inputs[2]),
                      ToString(inputs[4]));
   }
-  Signature signature = {{F32({q[0], q[1], q[2], v[3]})}};
+  const bool log_sums = IntAttribute(attributes, "log_sums", 0) != 0;
+  Signature signature = {{F32({q[0], q[1], q[2], v[3] + (log_sums ? 1 : 0)})}};
   ShardingRule& rule = signature.rule;
   const size_t batch = rule.AddFactor(q[0]);
   const size_t heads = rule.AddFactor(k[1]);
@@ -153,7 +155,7 @@ Signature InferFilledAttention(const Types& inputs, Attributes& attributes) {
                  {batch, heads, keys, width},
                  {batch, queries},
                  {batch, queries}};
-  rule.outputs = {{batch, heads, queries, width}};
+  rule.outputs = {{batch, heads, queries, log_sums ? std::nullopt : std::optional(width)}};
   return signature;
 }
 
@@ -196,6 +198,21 @@ Terms ExpandRotaryEmbedding(const Call& call) {
   return {AsGiven(Concat(parts, 3), call[0])};
 }
 
+// One kernel in place of the slices and products, where no angle has to be broadcast.
+Terms RotateAtOnce(const Call& call) {
+  const Term x = ByHeads(call[0], call, "num_heads");
+  const auto angles = [&](size_t i) {
+    return call.Has(3) ? Apply("Gather", {call[i], call[3]}) : call[i];
+  };
+  const Term cos = angles(1);
+  const Term sin = angles(2);
+  if (x.dtype() != DType::kFloat32 || cos.Size(0) != x.Size(0) || cos.Size(1) != x.Size(2) ||
+      sin.shape() != cos.shape())
+    return {};
+  return {AsGiven(Apply("Rotate", {x, cos, sin}, {{"interleaved", call.Int("interleaved", 0)}}),
+                  call[0])};
+}
+
 }  // namespace
 
 Term SplitHeads(const Term& x, int64_t heads) {
@@ -230,13 +247,14 @@ std::vector<OpDef> AttentionOps() {
                           {{F32({2, 3, 5, 8}), F32({2, 5, 4}), F32({2, 5, 4})}},
                           {"interleaved", "num_heads", "rotary_embedding_dim"});
   rotary.max_inputs = 4;
+  rotary.shortcut = RotateAtOnce;
   return {attention,
           rotary,
           {.name = "FilledAttention",
            .domain = "partita",
            .min_inputs = 5,
            .max_inputs = 5,
-           .attributes = {"scale", "softcap"},
+           .attributes = {"scale", "softcap", "log_sums"},
            .infer = InferFilledAttention,
            .work = FilledAttentionWork,
            .tiling = Tiling::kAlone,

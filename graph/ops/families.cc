@@ -16,6 +16,7 @@ std::span<const OpDef> AllOps() {
                               MatMulOps,
                               EinsumOps,
                               AttentionOps,
+                              DecoderOps,
                               ShapeOps,
                               RearrangeOps,
                               GenerateOps,

@@ -16,6 +16,7 @@ std::vector<OpDef> LossOps();
 std::vector<OpDef> MatMulOps();
 std::vector<OpDef> EinsumOps();
 std::vector<OpDef> AttentionOps();
+std::vector<OpDef> DecoderOps();
 std::vector<OpDef> ShapeOps();
 std::vector<OpDef> RearrangeOps();
 std::vector<OpDef> GenerateOps();

@@ -1,11 +1,12 @@
 // The products that read narrow weights as they are. Other operators expand into these, and
 // graph/passes/narrow.h turns products of dequantised operands into them.
+#include "graph/ops/narrow.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 
-#include "graph/define/block_formats.h"
 #include "graph/define/packings.h"
 #include "graph/ops/families.h"
 #include "tensor/error.h"
@@ -86,14 +87,6 @@ void QuantizedConvWork(const Types& inputs, const Types& outputs, const Attribut
   work.vector_ops /= 2;
 }
 
-const BlockFormat& FormatOf(const Attributes& attributes) {
-  const std::string name = TextAttribute(attributes, "format");
-  if (const BlockFormat* format = FindBlockFormat(name)) return *format;
-  std::vector<std::string_view> names;
-  for (const BlockFormat& format : kBlockFormats) names.push_back(format.name);
-  throw InputError("its format is one of {}, not \"{}\"", fmt::join(names, ", "), name);
-}
-
 // Returns how many weights a block has.
 int64_t CheckBlocks(const BlockFormat& format, const TensorType& blocks) {
   const int64_t bytes = blocks.shape.size() < 2 ? 0 : blocks.shape.back();
@@ -151,9 +144,7 @@ void BlockMatMulWork(const Types& inputs, const Types& outputs, const Attributes
 
 // From blocks [..., blocks, bytes] to floats [..., weights].
 Signature InferDequantizeBlocks(const Types& inputs, Attributes& attributes) {
-  const BlockFormat& format = FormatOf(attributes);
-  if (!format.has_scales()) throw InputError("{} does not hold its own scales", format.name);
-  const int64_t weights = CheckBlocks(format, inputs[0]);
+  const int64_t weights = CheckScaledBlocks(attributes, inputs[0]);
   Signature signature =
       AlongAxes(inputs[0], {std::ssize(inputs[0].shape) - 1}, Factor::Kind::kWhole);
   TensorType& output = signature.outputs[0];
@@ -190,6 +181,20 @@ OpDef QuantizedProduct(std::string_view name, decltype(OpDef::infer) infer,
 }
 
 }  // namespace
+
+const BlockFormat& FormatOf(const Attributes& attributes) {
+  const std::string name = TextAttribute(attributes, "format");
+  if (const BlockFormat* format = FindBlockFormat(name)) return *format;
+  std::vector<std::string_view> names;
+  for (const BlockFormat& format : kBlockFormats) names.push_back(format.name);
+  throw InputError("its format is one of {}, not \"{}\"", fmt::join(names, ", "), name);
+}
+
+int64_t CheckScaledBlocks(const Attributes& attributes, const TensorType& blocks) {
+  const BlockFormat& format = FormatOf(attributes);
+  if (!format.has_scales()) throw InputError("{} does not hold its own scales", format.name);
+  return CheckBlocks(format, blocks);
+}
 
 std::vector<OpDef> NarrowOps() {
   OpDef conv =

@@ -17,6 +17,7 @@
 #include "engine/evaluate.h"
 #include "formats/output_file.h"
 #include "launch/command/calibrate.h"
+#include "launch/command/language_model.h"
 #include "launch/command/options.h"
 #include "launch/logs/logs.h"
 #include "launch/mpirun/supervisor.h"
@@ -54,11 +55,10 @@ void Print(const std::exception& error) {
   std::cerr << std::string(kErrorPrefix) + message + '\n';
 }
 
-void CheckRanks(const Communicator& comm, const LauncherRank& launcher, int asked) {
-  CheckSeenByMpi(launcher, comm);
-  if (asked != 0 && asked != comm.size()) {
+void CheckAsked(int asked, int started) {
+  if (asked != 0 && asked != started) {
     throw InputError("-n {} differs from the {} that the launcher started; leave -n out", asked,
-                     Counted(comm.size(), "rank"));
+                     Counted(started, "rank"));
   }
 }
 
@@ -88,7 +88,8 @@ void WithinTime(double seconds, const char* what, int rank, const std::function<
 int Work(const Options& options, const LauncherRank& launcher, Communicator& comm) {
   std::optional<Runtime> runtime;
   try {
-    CheckRanks(comm, launcher, options.launch.ranks);
+    CheckSeenByMpi(launcher, comm);
+    CheckAsked(options.launch.ranks, comm.size());
     runtime.emplace(comm, options.launch.settings);
     if (options.command == Command::kRun) {
       RunModel(*runtime, options.run, std::cout, std::cerr);
@@ -161,6 +162,10 @@ int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher
                       : SuperviseWorkers(options.launch, options.program);
     case Command::kLaunch:
       return SuperviseProgram(options.launch, options.program);
+    case Command::kLanguageModel:
+      RefuseForeignLauncher();
+      if (launcher) CheckAsked(options.launch.ranks, launcher->ranks);
+      return RunLanguageModel(options.launch, options.program, launcher.has_value());
     case Command::kPlan:
       if (launcher && launcher->rank != 0) break;
       PrintPlan(options,

@@ -189,6 +189,57 @@ Words WorkerCommand(const CLI::App& app) {
   return words;
 }
 
+// The Python package has the defaults, and gets the values as they were checked here.
+void AddLanguageModelOptions(CLI::App& app, LaunchRequest& launch) {
+  const auto add = [&](std::string_view name, const char* type, std::string_view help) {
+    return app.add_option(std::string(name))->description(std::string(help))->type_name(type);
+  };
+  constexpr int kMaxTokens = 1 << 24;
+  add("MODEL", "", "A .gguf file, a Hugging Face folder, or a name on the hub")->required();
+  add("--context", "N", "The most tokens of a text (default: the model's, up to 4096)")
+      ->transform(Between(2, kMaxTokens));
+  add("--quantize", "TYPE", "Quantise a folder's weights: Q8_0, Q5_1, Q5_0, Q4_1 or Q4_0");
+  for (const Option& option : AllOptions()) {
+    if (option.kind != Option::kSize && option.kind != Option::kFile) continue;
+    add(option.flag, option.kind == Option::kSize ? "SIZE" : "FILE", option.help);
+  }
+  if (app.get_name() == "serve") {
+    add("--host", "ADDRESS", "Where rank 0 listens (default 127.0.0.1)");
+    add("--port", "P", "(default 8080; 0 for any that is free)")->transform(Between(0, 65535));
+    add("--api-key", "KEY", "The key that clients must send (default: PARTITA_API_KEY, or none)");
+    add("--slots", "N", "Requests that run at once, each with a cache (default 8)")
+        ->transform(Between(1, 256));
+    add("--queue", "N", "Requests that may wait for a slot (default 128)")
+        ->transform(Between(0, 100'000));
+  } else {
+    add("--system", "TEXT", "A system message for the chat template");
+    add("--max-tokens", "K", "The most tokens of an answer (default: until the context is full)")
+        ->transform(Between(1, kMaxTokens));
+    add("--temperature", "T", "0 is greedy (default 0.8)")->transform(Between(0.0, 100.0));
+    add("--top-p", "P", "Draw from the likeliest tokens, of this total probability (default 0.95)")
+        ->transform(Between(0.0, 1.0));
+    add("--seed", "S", "(default: a new one)")->transform(Between(INT64_MIN, INT64_MAX));
+  }
+  if (app.get_name() == "generate") {
+    add("--prompt", "TEXT", "What to answer, or with --raw to continue")->required();
+    app.add_flag("--raw")->description("Skip the chat template");
+    app.add_flag("--ignore-eos")->description("Go on after the token that ends an answer");
+    app.add_flag("--plan")->description("Print the plan of one token's step first");
+    add("--report", "FILE", "Write the tokens, times and memory as JSON");
+  }
+  AddLaunchOptions(app, launch);
+}
+
+Words LanguageModelCommand(const CLI::App& app) {
+  Words words = {app.get_name()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_group() == kLaunchGroup || option->count() == 0) continue;
+    const std::string name = option->get_positional() ? "model" : option->get_lnames().front();
+    words.push_back(fmt::format("--{}={}", name, option->results().back()));
+  }
+  return words;
+}
+
 void AddCommands(CLI::App& app, Options& options, OptionTexts& planning) {
   app.require_subcommand(0, 1);
   const auto add = [&](Command command, const char* name, const char* help) -> CLI::App& {
@@ -224,6 +275,12 @@ void AddCommands(CLI::App& app, Options& options, OptionTexts& planning) {
   launch.add_option("PROGRAM", options.program, "The program and its arguments")->required();
   launch.positionals_at_end();
 
+  for (const auto& [name, help] : {std::pair("generate", "Answer one prompt with a language model"),
+                                   std::pair("chat", "Talk to a language model"),
+                                   std::pair("serve", "Serve a language model by OpenAI's API")}) {
+    AddLanguageModelOptions(add(Command::kLanguageModel, name, help), options.launch);
+  }
+
   CLI::App& logs = add(Command::kLogs, "logs", "Print the ranks' logs, merged in time order");
   logs.add_option("DIR", options.log_dirs, "Folders given to --log-dir")->required();
   Repeatable(logs.add_option("--rank", options.log_ranks, "Only this rank; repeatable"));
@@ -252,13 +309,15 @@ Options ParseOptions(int argc, const char* const* argv) {
   }
   if (options.command == Command::kHelp) {
     throw InputError(
-        "give a command: run, plan, calibrate, launch, logs or ops; see `partita --help`");
+        "give a command: run, plan, calibrate, launch, generate, chat, serve, logs or ops; see "
+        "`partita --help`");
   }
   const CLI::App& chosen = *app.get_subcommands().front();
   RefuseEmptyValues(chosen);
   options.run.model.options = ParsePlanOptions(planning, &Option::flag);
   if (options.command == Command::kRun || options.command == Command::kCalibrate)
     options.program = WorkerCommand(chosen);
+  if (options.command == Command::kLanguageModel) options.program = LanguageModelCommand(chosen);
   return options;
 }
 

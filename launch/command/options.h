@@ -10,7 +10,16 @@
 
 namespace partita {
 
-enum class Command : uint8_t { kHelp, kRun, kPlan, kLaunch, kLogs, kCalibrate, kOps };
+enum class Command : uint8_t {
+  kHelp,
+  kRun,
+  kPlan,
+  kLaunch,
+  kLogs,
+  kCalibrate,
+  kOps,
+  kLanguageModel
+};
 
 struct Options {
   Command command = Command::kHelp;
@@ -18,7 +27,7 @@ struct Options {
   LaunchRequest launch;
   RunRequest run;
   // What to start on each rank. For `run` and `calibrate` it is this command, without the
-  // launcher's options.
+  // launcher's options. For a language model it is what RunLanguageModel takes.
   std::vector<std::string> program;
   std::string json_file;
   std::string html_file;

@@ -111,13 +111,11 @@ Command MpirunCommand(const LaunchRequest& request, const Words& program) {
   // Version 5 ignores this variable when it may oversubscribe.
   const auto binding = EnvironmentVariable("PRTE_MCA_hwloc_default_binding_policy");
   if (binding && !UserSets(request, {"bind-to"}, {})) add({"--bind-to", *binding});
-  for (const char* name : {"PARTITA_SHARED_MEMORY", "PARTITA_JULIA"}) {
+  for (const char* name : {"PARTITA_SHARED_MEMORY", "PARTITA_JULIA", "PARTITA_API_KEY"}) {
     if (EnvironmentVariable(name)) add({"-x", name});
   }
-  if (!settings.log_dir.empty()) add({"-x", "PARTITA_LOG_DIR=" + settings.log_dir});
-  add({"-x", "PARTITA_LOG_LEVEL=" + settings.log_level});
-  add({"-x", fmt::format("PARTITA_TIMEOUT={}", settings.timeout_seconds)});
-  add({"-x", fmt::format("PARTITA_THREADS={}", settings.threads)});
+  for (const auto& [name, value] : VariablesOf(settings))
+    add({"-x", fmt::format("{}={}", name, value)});
   add(request.mpi_args);
   add(program);
   return {words, MpiDefaults(request, crowded)};
@@ -130,10 +128,7 @@ std::string Exec(Command command) {
   for (const auto& [name, value] : command.defaults) {
     setenv(name.c_str(), value.c_str(), /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
   }
-  std::vector<char*> arguments;
-  for (std::string& word : command.words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  execvp(arguments[0], arguments.data());
+  execvp(command.words[0].c_str(), ArgumentsOf(command.words).data());
   return fmt::format("cannot start mpirun: {}; install Open MPI (openmpi-bin on Debian)",
                      std::generic_category().message(errno));
 }
@@ -148,6 +143,13 @@ bool IsProgram(const std::string& name) {
 }
 
 }  // namespace
+
+std::vector<char*> ArgumentsOf(std::vector<std::string>& words) {
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  return arguments;
+}
 
 void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm) {
   if (comm.size() != launcher.ranks) {

@@ -25,6 +25,9 @@ struct LaunchRequest {
   RuntimeSettings settings;
 };
 
+// The words as exec takes them.
+std::vector<char*> ArgumentsOf(std::vector<std::string>& words);
+
 // Throws InputError if the launcher has started tasks that are not ranks of `comm`.
 void CheckSeenByMpi(const LauncherRank& launcher, const Communicator& comm);
 

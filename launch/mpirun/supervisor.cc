@@ -136,23 +136,12 @@ int RunMpirun(const std::function<std::string()>& become_mpirun, bool keeps_inpu
   return sent > 0 ? 1 : WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-}  // namespace
-
-int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string>& program) {
-  JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/true);
-  const int status = RunMpirun(MpirunStarter(request, program, Ending::kAtOnce), false, errors,
-                               request.settings.timeout_seconds);
-  if (errors.ended()) return status == 2 ? 2 : 1;
-  if (received_signal != 0) throw std::runtime_error("interrupted");
-  if (status == 0) return 0;
-  throw std::runtime_error(
-      errors.cause().value_or(fmt::format("mpirun ended with status {}", status)));
-}
-
-int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program) {
+int Supervise(const LaunchRequest& request, const std::vector<std::string>& program, Ending ending,
+              bool serves) {
   JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/false);
-  const int status = RunMpirun(MpirunStarter(request, program, Ending::kWithGrace), true, errors,
+  const int status = RunMpirun(MpirunStarter(request, program, ending), !serves, errors,
                                request.settings.timeout_seconds);
+  if (serves && received_signal != 0) return 0;
   if (errors.ended()) return 1;
   if (received_signal != 0) {
     std::cerr << kErrorPrefix << "interrupted\n";
@@ -166,6 +155,28 @@ int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string
               << errors.cause().value_or(fmt::format("{} with status {}", who, status)) << '\n';
   }
   return status;
+}
+
+}  // namespace
+
+int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string>& program) {
+  JobErrors errors(std::cerr, request.settings.log_dir, /*only_first=*/true);
+  const int status = RunMpirun(MpirunStarter(request, program, Ending::kAtOnce), false, errors,
+                               request.settings.timeout_seconds);
+  if (errors.ended()) return status == 2 ? 2 : 1;
+  if (received_signal != 0) throw std::runtime_error("interrupted");
+  if (status == 0) return 0;
+  throw std::runtime_error(
+      errors.cause().value_or(fmt::format("mpirun ended with status {}", status)));
+}
+
+int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program,
+                     Ending ending) {
+  return Supervise(request, program, ending, /*serves=*/false);
+}
+
+int SuperviseServer(const LaunchRequest& request, const std::vector<std::string>& program) {
+  return Supervise(request, program, Ending::kWithGrace, /*serves=*/true);
 }
 
 }  // namespace partita

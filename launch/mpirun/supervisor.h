@@ -12,6 +12,10 @@ namespace partita {
 int SuperviseWorkers(const LaunchRequest& request, const std::vector<std::string>& program);
 
 // For a user's program, which keeps its standard input and its exit status.
-int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program);
+int SuperviseProgram(const LaunchRequest& request, const std::vector<std::string>& program,
+                     Ending ending = Ending::kWithGrace);
+
+// The same for a program that runs until a signal ends it, which is then no error.
+int SuperviseServer(const LaunchRequest& request, const std::vector<std::string>& program);
 
 }  // namespace partita

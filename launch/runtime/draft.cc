@@ -97,6 +97,10 @@ ValueId Draft::AddConstant(const Tensor& value) {
   return graph_.AddConstant(Unique("constant"), InMemory(value));
 }
 
+ValueId Draft::AddStored(const std::string& name, const Source& source) {
+  return graph_.AddConstant(Unique(name), source);
+}
+
 std::vector<ValueId> Draft::AddNode(const std::string& op, const std::string& name,
                                     const std::vector<ValueId>& operands, Attributes attributes) {
   const OpDef* definition = FindOp(op);

@@ -44,6 +44,7 @@ class Draft {
   // An input that has not been read, and of which the graph reads a small part, is not kept.
   void ReadSparingly(std::span<const GlobalTensor> examples);
   ValueId AddConstant(const Tensor& value);
+  ValueId AddStored(const std::string& name, const Source& source);  // A constant in a file.
   std::vector<ValueId> AddNode(const std::string& op, const std::string& name,
                                const std::vector<ValueId>& operands, Attributes attributes);
   // Pins the node that was added last. `origin` says where the user wrote the strategy.

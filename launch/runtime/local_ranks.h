@@ -35,6 +35,10 @@ class LocalRanks {
   int first() const { return runtimes_[0]->comm().rank(); }
   size_t count() const { return runtimes_.size(); }
 
+  // Those of the first local rank.
+  double load_progress() const { return runtimes_[0]->load_progress(); }
+  int64_t bytes_received() const { return runtimes_[0]->comm().bytes_received(); }
+
   // Runs `action` for all local ranks at once. Threads that call this take turns.
   void Each(const std::function<void(const Runtime&, size_t slot)>& action);
 

@@ -161,6 +161,26 @@ GlobalTensor Program::Place(size_t input, const GlobalTensor& tensor) const {
   return tensor.Place(draft_.ranks(), homes_.at(input).value(), draft_.DescribeInput(input));
 }
 
+void Program::LoadOn(const Runtime& runtime, size_t slot, const PlanPointer& plan) {
+  if (executors_[slot]) return;
+  Together(runtime.comm(), [&] {
+    for (const auto& [path, stamp] : stamps_) CheckUnchanged(path, stamp);
+  });
+  executors_[slot] =
+      runtime.Load(plan, std::make_shared<Callbacks>(draft_.callbacks()),
+                   draft_.family() != nullptr ? draft_.family()->ArenaOf(slot) : nullptr);
+}
+
+void Program::Load() {
+  const PlanPointer plan = plan_.Open();
+  try {
+    draft_.ranks()->Each([&](const Runtime& runtime, size_t slot) { LoadOn(runtime, slot, plan); });
+  } catch (const Interrupted&) {
+    Unload();
+    throw;
+  }
+}
+
 std::vector<ShardedTensor> Program::RunOn(size_t slot, std::span<const ShardedTensor> operands) {
   const std::vector<Timeline*> timelines = draft_.ranks()->TimelinesOf(slot);
   if (timelines.empty()) return executors_[slot]->Run(operands);
@@ -191,15 +211,7 @@ std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
   std::vector<Shards> results(plan->outputs_size(), Shards(ranks->count()));
   try {
     ranks->Each([&](const Runtime& runtime, size_t slot) {
-      std::unique_ptr<Executor>& executor = executors_[slot];
-      if (!executor) {
-        Together(runtime.comm(), [&] {
-          for (const auto& [path, stamp] : stamps_) CheckUnchanged(path, stamp);
-        });
-        executor =
-            runtime.Load(plan, std::make_shared<Callbacks>(draft_.callbacks()),
-                         draft_.family() != nullptr ? draft_.family()->ArenaOf(slot) : nullptr);
-      }
+      LoadOn(runtime, slot, plan);
       Together(runtime.comm(), [&] {
         Shards outputs = RunOn(slot, operands[slot]);
         for (size_t i = 0; i < outputs.size(); ++i) results[i][slot] = std::move(outputs[i]);

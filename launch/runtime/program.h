@@ -48,6 +48,9 @@ class Program {
   // Collective. The tensor in the shards that the plan wants, to be passed from now on.
   GlobalTensor Place(size_t input, const GlobalTensor& tensor) const;
 
+  // Collective. Reads the constants now, and not in the first run.
+  void Load();
+
   // Collective. An input that lies otherwise than planned is converted, for this run. One that an
   // output overwrites must be Unshared.
   std::vector<GlobalTensor> Run(std::span<const GlobalTensor> inputs);
@@ -65,6 +68,7 @@ class Program {
 
   uint64_t Agree(const char* stage, std::span<const GlobalTensor> inputs) const;
 
+  void LoadOn(const Runtime& runtime, size_t slot, const PlanPointer& plan);
   std::vector<ShardedTensor> RunOn(size_t slot, std::span<const ShardedTensor> operands);
 
   Draft draft_;

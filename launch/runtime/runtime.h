@@ -41,6 +41,8 @@ class Runtime {
                                  std::shared_ptr<const Callbacks> callbacks = nullptr,
                                  std::shared_ptr<SharedArena> arena = nullptr) const;
 
+  double load_progress() const { return options_.weights->progress(); }  // Not collective.
+
   // If any rank's log has lost a line, rank 0 prints a warning, once for the job.
   void WarnOfLostLogs() const;
 

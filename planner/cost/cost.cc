@@ -128,6 +128,8 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
     const size_t inputs = shards.inputs.size();
     const Reread reread = i < shards.rereads.size() ? shards.rereads[i] : Reread::kNo;
     if (reread == Reread::kAtOnce) continue;
+    // A kernel that patches an input without reading it works in place, and writes little.
+    if (i >= inputs && op.patches && work.bytes_read[0] == 0) continue;
     const bool recent = reread == Reread::kSoon && shards.places[i] != Whereabouts::kFused;
     const double access = AccessSeconds(
         machine, recent ? Whereabouts::kComputed : shards.places[i],

@@ -48,6 +48,22 @@ void GatherInputs(Preparation& work, Node& node, const Sharding& sharding) {
   }
 }
 
+// Whether some of these parts can be cut along each factor that the node's pin cuts.
+bool CanFollowPin(const Node& node, const Graph& body) {
+  std::vector<bool> cuttable(node.rule.factors.size());
+  const std::vector<FactorMap> factors = FactorsOfParts(node.rule, body);
+  for (size_t n = 0; n < factors.size(); ++n) {
+    for (size_t f = 0; f < factors[n].size(); ++f) {
+      if (factors[n][f] && body.nodes[n].rule.factors[f].cuttable())
+        cuttable[*factors[n][f]] = true;
+    }
+  }
+  for (size_t f = 0; f < cuttable.size(); ++f) {
+    if (!cuttable[f] && !node.pin->sharding[f].axes.empty()) return false;
+  }
+  return true;
+}
+
 // The parts of a node, by its shortcut unless the ordinary ones are needed: for a gradient, for a
 // cut that only they allow, or because a strategy names one.
 Graph PartsOf(const Preparation& work, const Node& node) {
@@ -56,7 +72,7 @@ Graph PartsOf(const Preparation& work, const Node& node) {
       (node.pin && CutsFactor(node.rule, node.pin->sharding, Factor::Kind::kReduced)))
     return body;
   std::optional<Graph> faster = ExpandByShortcut(work.graph, node);
-  if (!faster) return body;
+  if (!faster || (node.pin && !CanFollowPin(node, *faster))) return body;
   const std::string prefix = work.record.UniqueName(work.graph, node) + '/';
   const bool named = std::ranges::any_of(body.nodes, [&](const Node& part) {
     return work.matcher.Names(prefix + part.name) &&

@@ -41,6 +41,7 @@ std::shared_ptr<nb::callable> Share(nb::callable callable);
 void BindRanks(nb::module_& module);
 void BindTensors(nb::module_& module);
 void BindCheckpoints(nb::module_& module);
+void BindWeightFiles(nb::module_& module);
 void BindPrograms(nb::module_& module);
 
 }  // namespace partita

@@ -77,6 +77,7 @@ void BindModule(nb::module_& module) {
   BindRanks(module);
   BindTensors(module);
   BindCheckpoints(module);
+  BindWeightFiles(module);
   BindPrograms(module);
 }
 

@@ -107,6 +107,7 @@ void BindDraft(nb::module_& module) {
           "add_constant",
           [](Draft& draft, const NumpyArray& array) { return draft.AddConstant(FromNumpy(array)); },
           "array"_a)
+      .def("add_stored", &Draft::AddStored, "name"_a, "stored"_a)
       .def("add_node", &Draft::AddNode, "op"_a, "name"_a, "operands"_a, "attributes"_a)
       .def("add_model", AddModel, "path"_a, "prefix"_a, "operands"_a, "weights"_a,
            "strategy_file"_a, "allow_custom"_a, "read_input"_a, WithoutGil())
@@ -191,6 +192,7 @@ void BindPrograms(nb::module_& module) {
       .def("is_outdated", &Program::IsOutdated)
       .def("forget_graph", &Program::ForgetGraph)
       .def_prop_ro("has_graph", &Program::has_graph)
+      .def("load", &Program::Load, WithoutGil())
       .def("unload", &Program::Unload, WithoutGil())
       .def_prop_ro("peak_memory_bytes", [](Self self) { return self.plan()->peak_memory_bytes(); })
       .def("warnings",

@@ -38,6 +38,8 @@ void BindRanks(nb::module_& module) {
       .def_prop_ro("size", &LocalRanks::size)
       .def_prop_ro("first", &LocalRanks::first)
       .def_prop_ro("spans_processes", &LocalRanks::spans_processes)
+      .def_prop_ro("load_progress", &LocalRanks::load_progress)
+      .def_prop_ro("bytes_received", &LocalRanks::bytes_received)
       .def(
           "barrier", [](LocalRanks& self) { self.Agree("waits at a barrier"); }, WithoutGil())
       .def(

@@ -3,6 +3,8 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <tuple>
 
 #include "engine/kernels/simd/panel_gemm.h"
 #include "tests/support/harness.h"
@@ -206,6 +208,65 @@ TEST_P(Kernels, ChainsGiveTheBitsOfSingleKernels) {
     const Floats expected = result(PlanOf(graph, {.fusion = {.level = 0}}));
     for (size_t i = 0; i < got.size(); ++i)
       ASSERT_THAT(got[i], testing::NanSensitiveFloatNear(expected[i], 0)) << body << " at " << i;
+  }
+}
+
+// Values of mixed sign, which every 16-bit float holds exactly.
+Floats Sixteenths(int64_t count, int64_t seed) {
+  Floats values;
+  for (int64_t i = 0; i < count; ++i)
+    values.push_back(static_cast<float>(((i + seed) * (i + 7) * 31 % 61) - 30) / 16);
+  return values;
+}
+
+// The result of one query, followed by the logarithm of its softmax's denominator.
+std::vector<double> PlainAttention(const float* query, const Floats& keys, const Floats& values,
+                                   int64_t size, const Span& seen) {
+  std::vector<double> y(size + 1);
+  for (int64_t j = seen.start; j < seen.end; ++j) {
+    const double weight =
+        std::exp(std::inner_product(query, query + size, &keys[j * size], 0.0) / 4);
+    for (int64_t d = 0; d < size; ++d) y[d] += weight * values[(j * size) + d];
+    y[size] += weight;
+  }
+  for (int64_t d = 0; d < size; ++d) y[d] /= y[size];
+  y[size] = std::log(y[size]);
+  return y;
+}
+
+// A long prompt with a window, a short one, and one token of each of two other texts. The cells
+// between those texts hold NaN.
+TEST_P(Kernels, AttentionOfFewAndManyQueriesToCachesOfEachFloat) {
+  constexpr int64_t kCells = 400;
+  Shape starts = {300, 390, 270, 270};
+  Shape ends = {377, 391, 275, 276};
+  for (int64_t end = 190; end < 260; ++end) {
+    starts.push_back(std::max<int64_t>(end - 220, 0));
+    ends.push_back(end);
+  }
+  const int64_t count = std::ssize(ends);
+  for (const auto& [dtype, heads, size] :
+       {std::tuple(DType::kFloat16, 3, 80), std::tuple(DType::kBFloat16, 7, 16),
+        std::tuple(DType::kFloat32, 1, 64), std::tuple(DType::kFloat16, 2, 5)}) {
+    const Floats queries = Sixteenths(heads * count * size, 1);
+    Floats keys = Sixteenths(kCells * size, 2);
+    Floats values = Sixteenths(kCells * size, 3);
+    for (const int64_t unseen : {259, 269, 276, 299, 377, 389, 391})
+      keys[unseen * size] = values[unseen * size] = NAN;
+    const TensorType cache = {dtype, {1, 1, kCells, size}};
+    const TensorType bounds = {DType::kInt64, {1, count}};
+    const Floats y =
+        Apply("FilledAttention",
+              {FloatTensor({1, heads, count, size}, queries), Tensor::Of(cache, keys),
+               Tensor::Of(cache, values), Tensor::Of(bounds, starts), Tensor::Of(bounds, ends)},
+              {{"scale", 0.25}, {"log_sums", 1}})
+            .ToVector<float>();
+    for (int64_t row = 0; row < heads * count; ++row) {
+      const std::vector<double> expected = PlainAttention(&queries[row * size], keys, values, size,
+                                                          {starts[row % count], ends[row % count]});
+      for (int64_t d = 0; d <= size; ++d)
+        ASSERT_NEAR(y[(row * (size + 1)) + d], expected[d], 3e-5) << Name(dtype) << ", row " << row;
+    }
   }
 }
 

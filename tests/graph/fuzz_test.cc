@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "engine/evaluate.h"
+#include "formats/gguf.h"
 #include "formats/npy.h"
 #include "formats/onnx/import.h"
 #include "formats/onnx/model_file.h"
@@ -134,6 +135,49 @@ TEST(Fuzz, TensorFiles) {
   Fuzz("a.npy", NpyHeader(values.type()) + bytes, read);
   Fuzz("a.safetensors",
        HeaderFor({{"a", values.type()}, {"b", values.type()}}).bytes + bytes + bytes, read);
+}
+
+template <typename... Numbers>
+std::string BytesOfNumbers(Numbers... numbers) {
+  return (std::string(reinterpret_cast<const char*>(&numbers), sizeof numbers) + ...);
+}
+
+// One part of a split model, with every kind of value, a matrix of floats and one of Q8_0.
+std::string GgufPart(uint16_t part) {
+  const auto text = [](const std::string& of) { return BytesOfNumbers(of.size()) + of; };
+  std::string file = "GGUF" + BytesOfNumbers(3, 2L, 6L) + text("general.alignment") +
+                     BytesOfNumbers(4, 8) + text("split.no") + BytesOfNumbers(2, part) +
+                     text("split.count") + BytesOfNumbers(2, uint16_t{2}) + text("name") +
+                     BytesOfNumbers(8) + text("fuzzed") + text("tokens") +
+                     BytesOfNumbers(9, 8, 2L) + text("a") + text("bc") + text("scores") +
+                     BytesOfNumbers(9, 6, 2L, 0.5F, -1.0F) + text(fmt::format("floats{}", part)) +
+                     BytesOfNumbers(2, 3L, 2L, 0, 0L) + text(fmt::format("blocks{}", part)) +
+                     BytesOfNumbers(2, 32L, 2L, 8, 24L);
+  file.resize(RoundUp(std::ssize(file), 8) + 24 + 68, 'x');
+  return file;
+}
+
+TEST(Fuzz, GgufFiles) {
+  const Scratch scratch;
+  const auto read = [&](const std::array<std::string, 2>& parts) {
+    scratch.Write("m-00002-of-00002.gguf", parts[1]);
+    const GgufModel model = ReadGguf(scratch.Write("m-00001-of-00002.gguf", parts[0]));
+    for (const auto& [name, tensor] : model.tensors) EXPECT_NO_THROW(ReadWhole(tensor.source));
+    return model.tensors.size();
+  };
+  EXPECT_EQ(read({GgufPart(0), GgufPart(1)}), 4);
+  Try(20'000, [&](Dice& dice) {
+    std::array parts = {GgufPart(0), GgufPart(1)};
+    std::string& file = parts[dice.Roll(0, 1)];
+    if (dice.OneIn(2)) {
+      file = Damaged(file, dice);
+    } else {
+      const size_t bytes = dice.Pick<size_t>({4, 8});
+      file.replace(dice.Roll(0, std::ssize(file) - 8), bytes, BytesOfNumbers(Extreme(dice)), 0,
+                   bytes);
+    }
+    read(parts);
+  });
 }
 
 TEST(Fuzz, CheckpointIndex) {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "engine/random.h"
 #include "graph/define/signatures.h"
@@ -140,7 +141,11 @@ Graph InFloat64(const OpDef& op, Example call) {
 
 bool RoundsOrNeedsFloat32(const OpDef& op) {
   const auto is_quantized = [](DType dtype) { return IsInteger(dtype) && SizeOf(dtype) == 1; };
-  return op.name == "FilledAttention" || op.name == "com.microsoft.GroupQueryAttention" ||
+  const std::set<std::string_view> of_caches_and_experts = {
+      "FilledAttention", "com.microsoft.GroupQueryAttention",
+      "Rotate",          "StoreInCache",
+      "MergeAttention",  "ExpertMatMul"};
+  return of_caches_and_experts.contains(op.name) ||
          op.name.find("uantizeLinear") != std::string::npos ||
          std::ranges::any_of(op.example.inputs, is_quantized, &TensorType::dtype);
 }

@@ -56,6 +56,12 @@ def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(
     for kind, settings, _, args, _ in rows:
         getattr(ops, kind)(**settings)(*args)
     parts_of_others = {"Pool", "Resample", "SumAt", "ConvWeights"}
+    parts_of_others |= {
+        "Rotate",
+        "StoreInCache",
+        "MergeAttention",
+        "ExpertMatMul",
+    }  # partita.llm's.
     old_names = {"Scatter", "Upsample"}
     # The operators of published models, which test_narrow.py and test_runtime_ops.py have.
     of_models = {

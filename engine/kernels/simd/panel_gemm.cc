@@ -349,7 +349,7 @@ namespace {
 // Calls `visit` with each part of the `box` that lies in one panel, and with its place there.
 void ForEachPanel(const View& values, const Box& box, const Shape& shape, std::byte* packed,
                   void (*visit)(const View& part, const View& panel)) {
-  const int64_t full = HWY_DYNAMIC_DISPATCH(PanelWidth)();
+  const int64_t full = FloatsInPanel();
   for (int64_t j = box.offset[1] / full * full; j < box.offset[1] + box.shape[1]; j += full) {
     const Box panel = {{0, j}, {shape[0], std::min(full, shape[1] - j)}};
     const Box shared = Intersect(panel, box);
@@ -394,6 +394,8 @@ void UnpackInto(std::byte* packed, const Box& box, const Shape& shape, const Vie
   ForEachPanel(values, box, shape, packed,
                [](const View& part, const View& panel) { Copy(panel, part); });
 }
+
+int64_t FloatsInPanel() { return HWY_DYNAMIC_DISPATCH(PanelWidth)(); }
 
 int64_t FloatsInVector() { return HWY_DYNAMIC_DISPATCH(CountLanes)(); }
 

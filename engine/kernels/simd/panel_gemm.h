@@ -15,6 +15,7 @@ inline constexpr int64_t kWidestPanel = 64;
 
 // Of the instruction set that is in use.
 int64_t FloatsInVector();
+int64_t FloatsInPanel();  // Its width.
 
 // A part of the second operand, and where it goes: row after row, `stride` apart.
 struct Panel {

@@ -1,0 +1,1 @@
+"""`partita generate`, `chat` and `serve`, as each rank runs them."""
