@@ -47,9 +47,22 @@ Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& 
     if (IsResident(tensor)) memory_bytes_ += shard.bytes();
   }
   for (int s = 0; s < plan_.steps_size(); ++s) {
-    kernels_.push_back(Prepare(s, options));
+    AddRoutine(Prepare(s, options), plan_.steps(s).kind() == pb::Step::transfer);
     if (plan_.tensors(shards_[plan_.steps(s).outputs(0)].base).storage() == pb::Tensor::overwrite)
       first_overwrite_ = std::min(first_overwrite_, s);
+  }
+}
+
+void Executor::AddRoutine(StepKernel made, bool transfers) {
+  routines_.push_back({std::move(made.kernel), static_cast<int>(places_.size()),
+                       static_cast<int>(made.operands.size()), transfers});
+  for (const int t : made.operands) {
+    const Shard& shard = shards_[t];
+    const pb::Tensor& base = plan_.tensors(shard.base);
+    const int64_t offset = shard.window.offset * SizeOf(shard.type.dtype);
+    places_.push_back(base.storage() == pb::Tensor::arena
+                          ? Place{kInArena, base.arena_offset() + offset}
+                          : Place{shard.base, offset});
   }
 }
 
@@ -85,7 +98,7 @@ std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs,
                                          const std::function<void(int)>& after_step) {
   Begin(inputs);
   for (int step = 0; step < plan_.steps_size(); ++step) {
-    comm_.Poll();
+    if (Works(step)) comm_.Poll();
     if (step == first_overwrite_ && !AllCanOverwrite()) break;
     RunStep(step);
     if (after_step) after_step(step);
@@ -150,22 +163,23 @@ ShardedTensor Executor::CopyOf(int tensor) const {
 
 void Executor::SetArguments(int step) {
   arguments_.clear();
-  for (const int t : kernels_[step].operands) {
-    const Shard& shard = shards_[t];
-    arguments_.push_back(MemoryOf(shard.base) + (shard.window.offset * SizeOf(shard.type.dtype)));
+  const Routine& routine = routines_[step];
+  for (const Place& place : std::span(places_).subspan(routine.first_place, routine.places)) {
+    const Buffer& memory = place.buffer == kInArena ? arena_->memory : buffers_[place.buffer];
+    arguments_.push_back(memory.get() + place.offset);
   }
 }
 
 void Executor::RunStep(int step) {
-  if (kernels_[step].kernel) {
+  if (Works(step)) {
     SetArguments(step);
-    if (plan_.steps(step).kind() == pb::Step::transfer) {
+    if (routines_[step].transfers) {
       RunTransfer(step);
     } else {
       RunKernel(step);
     }
   }
-  if (log_.wants_values()) LogValues(step);
+  if (logs_values_) LogValues(step);
 }
 
 void Executor::LogValues(int step) const {
@@ -182,7 +196,7 @@ void Executor::RunKernel(int step, const KernelContext& context) {
   const pb::Step& current = plan_.steps(step);
   std::exception_ptr failure;
   try {
-    kernels_[step].kernel(arguments_, context);
+    routines_[step].kernel(arguments_, context);
     return;
   } catch (const Interrupted&) {
     throw;
@@ -208,7 +222,7 @@ void Executor::RunTransfer(int step) {
   const int64_t received = comm_.bytes_received();
   const auto start = std::chrono::steady_clock::now();
   try {
-    kernels_[step].kernel(arguments_, {});
+    routines_[step].kernel(arguments_, {});
   } catch (const Interrupted&) {
     throw;
   } catch (const TransportError& error) {

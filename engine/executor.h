@@ -63,7 +63,7 @@ class Executor {
   // fusion are there after its last step.
   void Begin(std::span<const ShardedTensor> inputs);
   void RunStep(int step);
-  bool Works(int step) const { return kernels_[step].kernel != nullptr; }
+  bool Works(int step) const { return routines_[step].kernel != nullptr; }
   ShardedTensor CopyOf(int tensor) const;
   std::vector<ShardedTensor> End();
 
@@ -73,6 +73,21 @@ class Executor {
   int64_t bytes_received() const { return bytes_received_; }
 
  private:
+  // What a run needs of a step and of its operands, without the plan: streaming the weights empties
+  // the caches, so each pointer that a step follows is a wait for memory.
+  struct Routine {
+    Kernel kernel;  // A view and a slice have none, and a fusion has one at its last step.
+    int first_place = 0;
+    int places = 0;
+    bool transfers = false;
+  };
+  struct Place {
+    int buffer = 0;  // The tensor that has the memory, or kInArena.
+    int64_t offset = 0;
+  };
+  static constexpr int kInArena = -1;
+
+  void AddRoutine(StepKernel made, bool transfers);
   StepKernel Prepare(int step, const ExecutorOptions& options) const;
   View ViewOf(int tensor) const;
   std::byte* MemoryOf(int base) const;
@@ -88,11 +103,12 @@ class Executor {
   std::vector<Shard> shards_;
   StepLog log_;
   std::shared_ptr<SharedArena> arena_;
-  std::vector<Buffer> buffers_;  // For each tensor but the aliases and the intermediates.
-  // For each step. A view and a slice have none, and a fusion has one at its last step.
-  std::vector<StepKernel> kernels_;
+  std::vector<Buffer> buffers_;    // For each tensor but the aliases and the intermediates.
+  std::vector<Routine> routines_;  // For each step.
+  std::vector<Place> places_;
   std::vector<int> results_;  // The tensors whose memory goes to the caller.
   std::vector<std::byte*> arguments_;
+  bool logs_values_ = log_.wants_values();
   int first_overwrite_ = INT_MAX;  // The step at which an input's memory first changes.
   std::exception_ptr failure_;
   int64_t memory_bytes_ = 0;

@@ -152,9 +152,7 @@ class GgufReader {
 
  private:
   void CheckVersion() {
-    const std::string_view magic = header_.Take(4);
-    if (magic == "vers") throw InputError("it is a pointer of Git LFS; run `git lfs pull`");
-    if (magic != "GGUF") throw InputError("it is not a GGUF file");
+    if (header_.Take(4) != "GGUF") throw InputError("it is not a GGUF file");
     const auto version = header_.Number<uint32_t>();
     if (version != 0 && version % (1 << 24) == 0)
       throw InputError("it is big-endian, and Partita reads little-endian files");

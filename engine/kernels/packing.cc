@@ -82,10 +82,10 @@ Form FormOf(std::string_view packing, const Shape& shape) {
           [format](const View& values, std::byte* to) { PackBlockStrips(*format, values, to); }};
 }
 
-Buffer AllocateFor(const Form& form, const TensorType& type) {
+Buffer AllocateFor(const Form& form, const TensorType& type, const Allocator& allocate) {
   const int64_t bytes =
       RoundUp(type.shape[form.axis], form.unit) * form.stride * SizeOf(type.dtype);
-  Buffer packed = Allocate(bytes + kPackedSlackBytes);
+  Buffer packed = allocate(bytes + kPackedSlackBytes);
   std::memset(packed.get() + bytes, 0, kPackedSlackBytes);
   return packed;
 }
@@ -111,11 +111,12 @@ void UnpackRow(const Operand& table, std::byte* packed, int64_t row, std::byte* 
   }
 }
 
-Buffer Pack(std::string_view packing, const TensorType& type, const Feed& feed, bool by_columns) {
+Buffer Pack(std::string_view packing, const TensorType& type, const Feed& feed, bool by_columns,
+            const Allocator& allocate) {
   constexpr int64_t kSlabElements = int64_t{1} << 17;
   constexpr int64_t kNarrowSlabElements = int64_t{1} << 21;  // So that reads across rows are long.
   const Form form = FormOf(packing, type.shape);
-  Buffer packed = AllocateFor(form, type);
+  Buffer packed = AllocateFor(form, type, allocate);
   if (packing == kPanels && !by_columns) {
     ForEachSlab(type.shape, kSlabElements, [&](const Box& slab) {
       const Tensor values({type.dtype, slab.shape});
@@ -148,7 +149,7 @@ PackedInput::PackedInput(std::string_view packing, const Operand& operand, std::
 
 PackedInput::PackedInput(std::string_view packing, const View& values) {
   const Form form = FormOf(packing, values.window.shape);
-  copy_ = AllocateFor(form, {values.dtype, values.window.shape});
+  copy_ = AllocateFor(form, {values.dtype, values.window.shape}, Allocate);
   form.pack(values, copy_.get());
   data_ = copy_.get();
 }

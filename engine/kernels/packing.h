@@ -15,9 +15,12 @@ Operand PackedOperand(std::string_view packing, const TensorType& whole, const B
 // Copies one row out of a table whose packing KeepsRowsReadable.
 void UnpackRow(const Operand& table, std::byte* packed, int64_t row, std::byte* to);
 
+using Allocator = std::function<Buffer(int64_t bytes)>;
+
 // Asks `feed` for the tensor a slab at a time, so that it is never held twice. `by_columns` says
 // that the feed has each column's elements together.
-Buffer Pack(std::string_view packing, const TensorType& type, const Feed& feed, bool by_columns);
+Buffer Pack(std::string_view packing, const TensorType& type, const Feed& feed, bool by_columns,
+            const Allocator& allocate = Allocate);
 
 // An input of a kernel in that form: as it is, or else packed for this call.
 class PackedInput {

@@ -6,6 +6,7 @@
 
 #include "engine/kernels/packing.h"
 #include "engine/kernels/simd/panel_gemm.h"
+#include "engine/store/huge_pages.h"
 #include "graph/define/packings.h"
 #include "proto/codec.h"
 #include "tensor/file.h"
@@ -13,7 +14,7 @@
 namespace partita {
 namespace {
 
-Buffer ReadAs(Source shard, std::string_view packing) {
+Buffer ReadAs(Source shard, std::string_view packing, const Allocator& allocate = Allocate) {
   if (packing.empty()) return ReadWhole(shard).buffer();
   if (packing == kTurnedPanels) {
     shard.window = Turned(shard.window);
@@ -22,13 +23,13 @@ Buffer ReadAs(Source shard, std::string_view packing) {
   const Shape& strides = shard.window.strides;
   const bool by_columns =
       (packing == kPanels || packing == kByteStrips) && std::abs(strides[1]) > std::abs(strides[0]);
-  return Pack(packing, shard.type(), FeedFrom(shard), by_columns);
+  return Pack(packing, shard.type(), FeedFrom(shard), by_columns, allocate);
 }
 
-Buffer ReadConstant(const pb::Tensor& constant, const Shard& shard) {
+Buffer ReadConstant(const pb::Tensor& constant, const Shard& shard, const Allocator& allocate) {
   Source source = SourceOf(constant);
   source.window = Crop(source.window, shard.box);
-  return ReadAs(source, shard.packing);
+  return ReadAs(source, shard.packing, allocate);
 }
 
 }  // namespace
@@ -44,13 +45,15 @@ std::vector<Buffer> WeightStore::Load(const pb::Plan& plan, const std::vector<Sh
     constants.push_back(t);
     bytes += static_cast<double>(shards[t].bytes());
   }
+  HugePages pages;
+  const Allocator allocate = [&pages](int64_t size) { return pages.Take(size); };
   double done = 0;
   for (const int t : constants) {
     const pb::Tensor& tensor = plan.tensors(t);
     progress_ = std::exchange(done, done + static_cast<double>(shards[t].bytes())) / bytes;
     const std::string& path = tensor.source().path();
     if (path.empty()) {
-      buffers[t] = ReadConstant(tensor, shards[t]);
+      buffers[t] = ReadConstant(tensor, shards[t], Allocate);
       continue;
     }
     if (!stamps.contains(path)) stamps[path] = InputFile(path).stamp();
@@ -59,7 +62,7 @@ std::vector<Buffer> WeightStore::Load(const pb::Plan& plan, const std::vector<Sh
         shards_[stamps[path] + tensor.dtype() + ToString(box.offset) + ToString(box.shape) +
                 tensor.packing() + tensor.source().SerializeAsString()];
     buffers[t] = known.lock();
-    if (!buffers[t]) known = buffers[t] = ReadConstant(tensor, shards[t]);
+    if (!buffers[t]) known = buffers[t] = ReadConstant(tensor, shards[t], allocate);
   }
   if (shards_.size() > before)
     std::erase_if(shards_, [](const auto& entry) { return entry.second.expired(); });

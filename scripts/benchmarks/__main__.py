@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import automatic, calls, cluster, planning, variants
+from benchmarks.llm import serving, speed
 from benchmarks.narrow import formats, lengths, models
 from benchmarks.peers import compare, sweep
 from benchmarks.plans import compare as plans
@@ -18,6 +19,8 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "narrow": models.main,
     "formats": formats.main,
     "lengths": lengths.main,
+    "llm": speed.main,
+    "serving": serving.main,
     "training": training.main,
     "cluster": cluster.main,
     "variants": variants.main,

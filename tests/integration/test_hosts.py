@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from benchmarks.models import feed_forward
 from job import BLOCK
+from language_models import greedy, make_folder
 
 
 @pytest.mark.parametrize(("count", "slots"), [(2, 4), (4, 2), (2, 8), (4, 4)])
@@ -86,3 +87,24 @@ def test_the_search_counts_on_gradients_being_merged(job, cluster):
         under=hosts.under,
     )
     assert done.stdout.splitlines() == ["0 0", "24 1"]
+
+
+def test_a_language_model(job, cluster):
+    hosts, model = cluster(2, 2), make_folder(job.folder / "llama")
+    words = (
+        "--prompt",
+        "Two 'hosts'; $one\nmodel",
+        "--temperature",
+        0,
+        "--max-tokens",
+        6,
+        "--report",
+        "r.json",
+    )
+    job.call(
+        "generate", "llama", *words, "--memory-limit", "500KiB", *hosts.options, under=hosts.under
+    )
+    report = job.read_json("r.json")
+    sure = greedy(model, report["prompt_tokens"], 6)
+    assert report["tokens"][: len(sure)] == sure != []
+    assert [rank["host"] for rank in report["per_rank"]] == sorted(hosts.names * 2)

@@ -130,11 +130,11 @@ def test_a_product_sees_one_version_of_a_parameter_that_another_thread_updates()
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_a_tied_embedding_is_held_once_and_packed(tmp_path, ranks, dtype):
     on_ranks(ranks, "auto_parallel")
-    table, ids = np.round(4 * distinct((1001, 40))).astype(dtype), np.int64([7, 1000, 0, -2, 333])
+    table, ids = np.round(2 * normal(20_001, 40)).astype(dtype), np.int64([7, 20_000, 0, -2, 333])
     name = onnx.helper.tensor_dtype_to_string(onnx.helper.np_dtype_to_tensor_dtype(table.dtype))
     model = onnx.parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 18]>
-        g (int64[5] ids) => ({name.split(".")[1].lower()}[5, 1001] y) {{
+        g (int64[5] ids) => ({name.split(".")[1].lower()}[5, 20001] y) {{
           x = Gather(table, ids)  turned = Transpose(table)  y = MatMul(x, turned) }}"""
     )
     model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))

@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "engine/kernels/scratch.h"
 #include "engine/kernels/simd/panel_gemm.h"
@@ -39,6 +40,21 @@ void WithElements(const CachedRows& rows, int64_t first, Visit visit) {
 }
 
 bool HasWholeVectors(const CachedRows& rows) { return rows.step == 1 && rows.width % kLanes == 0; }
+
+// exp(x) for x up to 0, in half the operations of the general function. What is too small to count
+// becomes 0, so that no product with it is denormal, which would be slow.
+HWY_INLINE Vector WeightOf(Vector x) {
+  constexpr float kRounder =
+      0x1.8p23F + 127;  // Adding it leaves a power's biased exponent in the lowest bits.
+  constexpr std::array kTaylor = {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F};
+  const Vector rounded = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), Splat(kRounder));
+  const Vector rest =
+      hn::NegMulAdd(hn::Sub(rounded, Splat(kRounder)), Splat(std::numbers::ln2_v<float>), x);
+  Vector sum = Splat(1.0F / 720);
+  for (const float term : kTaylor) sum = hn::MulAdd(sum, rest, Splat(term));
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(-50)),
+                            hn::Mul(sum, As<Vector>(As<Words>(rounded) << 23)));
+}
 
 void Cap(float* scores, int64_t count, float cap) {
   for (int64_t i = 0; i < count && cap > 0; ++i) scores[i] = cap * std::tanh(scores[i] / cap);
@@ -80,7 +96,7 @@ float Weigh(float* scores, int64_t count) {
   most = hn::MaxOfLanes(Floats(), most);
   Vector sum = Splat(0);
   for (int64_t j = 0; j < count; j += kLanes) {
-    const Vector weights = VectorExp(hn::Sub(Load(scores + j), most));
+    const Vector weights = WeightOf(hn::Sub(Load(scores + j), most));
     Store(weights, scores + j);
     sum = hn::Add(sum, weights);
   }
@@ -250,10 +266,10 @@ class QueryPanel {
     const Vector before = Load(mosts_ + column);
     Vector most = before;
     for (int64_t j = 0; j < count; ++j) most = hn::Max(most, Load(scores + (j * wide)));
-    const Vector fading = VectorExp(hn::Sub(before, most));
+    const Vector fading = WeightOf(hn::Sub(before, most));
     Vector sum = hn::Mul(Load(sums_ + column), fading);
     for (int64_t j = 0; j < count; ++j, scores += wide) {
-      const Vector weights = VectorExp(hn::Sub(Load(scores), most));
+      const Vector weights = WeightOf(hn::Sub(Load(scores), most));
       Store(weights, scores);
       sum = hn::Add(sum, weights);
     }

@@ -33,9 +33,11 @@ struct StripBlock {
   HWY_INLINE Vector Half(int offset) const {
     return Load(reinterpret_cast<const Float16*>(start + (offset * kLanes)));
   }
-  // So many bits of each of a word's bytes.
-  HWY_INLINE Words Bits(int offset, int lowest, int count) const {
-    return (Word(offset) >> lowest) & (((1 << count) - 1) * kEachByte);
+  // So many bits of each of a word's bytes, moved so that the lowest becomes bit `to`.
+  HWY_INLINE Words Bits(int offset, int lowest, int count, int to = 0) const {
+    const Words moved =
+        lowest >= to ? Word(offset) >> (lowest - to) : Word(offset) << (to - lowest);
+    return moved & ((((1 << count) - 1) << to) * kEachByte);
   }
 };
 
@@ -102,7 +104,7 @@ struct Q50 : GgufCodec<kQ50, 32, 0, 1> {
   static void Arrange(uint8_t* bytes) { TransposeBits(bytes + 2, 4); }
   static void Restore(uint8_t* bytes) { TransposeBits(bytes + 2, 8); }
   HWY_INLINE static Words Quad(StripBlock block, int /*group*/, int i) {
-    return Nibbles(block, 6, i) | block.Bits(2, i, 1) << 4;
+    return Nibbles(block, 6, i) | block.Bits(2, i, 1, 4);
   }
   HWY_INLINE static Line LineOf(StripBlock block, int /*group*/) {
     return Through(block.Half(0), Splat(16));
@@ -114,7 +116,7 @@ struct Q51 : GgufCodec<kQ51, 32, 0, 2> {
   static void Arrange(uint8_t* bytes) { TransposeBits(bytes + 4, 4); }
   static void Restore(uint8_t* bytes) { TransposeBits(bytes + 4, 8); }
   HWY_INLINE static Words Quad(StripBlock block, int /*group*/, int i) {
-    return Nibbles(block, 8, i) | block.Bits(4, i, 1) << 4;
+    return Nibbles(block, 8, i) | block.Bits(4, i, 1, 4);
   }
   HWY_INLINE static Line LineOf(StripBlock block, int /*group*/) {
     return {block.Half(0), block.Half(2)};
@@ -157,7 +159,7 @@ inline constexpr std::string_view kQ5K = "Q5_K";
 struct Q5K : GgufCodec<kQ5K, 32, 0, 2> {
   HWY_INLINE static Words Quad(StripBlock block, int group, int i) {
     return block.Bits(48 + (32 * (group / 2)) + (4 * i), 4 * (group % 2), 4) |
-           block.Bits(16 + (4 * i), group, 1) << 4;
+           block.Bits(16 + (4 * i), group, 1, 4);
   }
   HWY_INLINE static Line LineOf(StripBlock block, int group) { return SixBitLine(block, group); }
 };
@@ -168,8 +170,7 @@ struct Q6K : GgufCodec<kQ6K, 16, 208, 1> {
   HWY_INLINE static Words Quad(StripBlock block, int group, int i) {
     const int half = group / 8;
     return block.Bits((64 * half) + (16 * (group % 4)) + (4 * i), 4 * (group / 4 % 2), 4) |
-           block.Bits(128 + (32 * half) + (16 * (group % 2)) + (4 * i), 2 * (group / 2 % 4), 2)
-               << 4;
+           block.Bits(128 + (32 * half) + (16 * (group % 2)) + (4 * i), 2 * (group / 2 % 4), 2, 4);
   }
   HWY_INLINE static Line LineOf(StripBlock block, int group) {
     const Words scale = (block.Word(192 + (4 * (group / 4))) << (24 - (8 * (group % 4)))) >> 24;

@@ -21,9 +21,15 @@ HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
 namespace {
 
+// Portable code is not worth the time that compiling it unrolled would take.
+template <typename Codec>
+constexpr int kUnrolledGroups =
+    PARTITA_MULTIPLIES_PAIRS || HWY_ARCH_ARM_A64 ? GroupReader<Codec>::kGroups : 1;
+
 // Memory delivers more in two streams than in one, so a row takes both halves of the strips at
-// once. `add(total, strip, group)` returns the total with that group's product.
-template <typename AddGroup>
+// once. `add(total, strip, group)` returns the total with that group's product. So many
+// groups are unrolled, which makes their places within a block constants.
+template <int Unrolled, typename AddGroup>
 HWY_INLINE void InTwoStreams(int64_t columns, int64_t groups, float* c, const AddGroup& add) {
   const int64_t strips = DivideUp(columns, kLanes);
   const int64_t half = DivideUp(strips, 2);
@@ -31,9 +37,12 @@ HWY_INLINE void InTwoStreams(int64_t columns, int64_t groups, float* c, const Ad
     const int64_t other = std::min(strip + half, strips - 1);
     Vector first = Splat(0);
     Vector second = Splat(0);
-    for (int64_t g = 0; g < groups; ++g) {
-      first = add(first, strip, g);
-      second = add(second, other, g);
+    for (int64_t block = 0; block < groups / Unrolled; ++block) {
+#pragma GCC unroll 16
+      for (int g = 0; g < Unrolled; ++g) {
+        first = add(first, strip, (block * Unrolled) + g);
+        second = add(second, other, (block * Unrolled) + g);
+      }
     }
     StoreUpTo(first, c + (strip * kLanes), columns - (strip * kLanes));
     StoreUpTo(second, c + (other * kLanes), columns - (other * kLanes));
@@ -84,7 +93,7 @@ void MultiplyFloats(const GemmSize& size, const float* a, int64_t a_leading,
       sum = hn::Add(sum, Load(a + (g * Codec::kGroup) + i));
     sums.floats()[g] = hn::GetLane(hn::SumOfLanes(Floats(), sum));
   }
-  InTwoStreams(size.n, b.groups(), c, FloatRow<Codec>{b, a, sums.floats()});
+  InTwoStreams<1>(size.n, b.groups(), c, FloatRow<Codec>{b, a, sums.floats()});
 }
 
 template <typename Codec, Dot Way>
@@ -119,13 +128,17 @@ struct RoundedPatch {
   int64_t a_leading;
   const ExpandedGroup<Group>* b;
   int64_t groups;
-  float* totals;  // A panel wide for each row.
+  float* totals;           // A panel wide for each row.
+  const std::byte* ahead;  // What to fetch meanwhile,
+  int64_t ahead_step;      // and how many bytes of it with each group.
 };
 
 template <Dot Way, int Bits, int Group, int Rows>
 HWY_NOINLINE void MultiplyRounded(const RoundedPatch<Group> patch) {
   for (int64_t g = 0; g < patch.groups; ++g) {
     const ExpandedGroup<Group>& b = patch.b[g];
+    for (int64_t at = 0; at < patch.ahead_step; at += kLineBytes)
+      __builtin_prefetch(patch.ahead + (g * patch.ahead_step) + at, 0, 2);
     GroupDot<Way, Bits> dots[Rows][kPanelStrips];
 #pragma GCC unroll 8
     for (int i = 0; i < Group / 4; ++i) {
@@ -150,12 +163,18 @@ HWY_NOINLINE void MultiplyRounded(const RoundedPatch<Group> patch) {
 template <typename Codec, Dot Way>
 void ExpandPanel(const GroupReader<Codec>& b, const std::array<int64_t, kPanelStrips>& strips,
                  int64_t first, int64_t groups, ExpandedGroup<Codec::kGroup>* to) {
+  constexpr int kUnrolled = kUnrolledGroups<Codec>;
   for (int s = 0; s < kPanelStrips; ++s) {
-    for (int64_t g = 0; g < groups; ++g) {
-      const StripBlock block = b.Fetch(strips[s], first + g);
+    for (int64_t start = 0; start < groups; start += kUnrolled) {
+#pragma GCC unroll 16
+      for (int g = 0; g < kUnrolled; ++g) {
+        const int64_t group = ((first + start) / kUnrolled * kUnrolled) + g;
+        const StripBlock block = b.BlockOf(strips[s], group);
 #pragma GCC unroll 8
-      for (int i = 0; i < b.kQuads; ++i) to[g].quads[i][s] = b.Quad(block, first + g, i);
-      to[g].lines[s] = AsTaken<GroupDot<Way, Codec::kBits>>(b.LineOf(block, strips[s], first + g));
+        for (int i = 0; i < b.kQuads; ++i) to[start + g].quads[i][s] = b.Quad(block, group, i);
+        to[start + g].lines[s] =
+            AsTaken<GroupDot<Way, Codec::kBits>>(b.LineOf(block, strips[s], group));
+      }
     }
   }
 }
@@ -175,14 +194,18 @@ void MultiplyRoundedRows(const GemmSize& size, const RoundedGroup<Codec::kGroup>
   auto* expanded = reinterpret_cast<ExpandedGroup<kGroup>*>(panel.data());
   for (int64_t j = 0; j < size.n; j += kWide) {
     std::fill_n(totals.floats(), size.m * kWide, 0.0F);
+    // Each patch fetches its share of the next panel.
+    const std::span<const std::byte> next = b.Strips((j + kWide) / kLanes, kPanelStrips);
+    const std::byte* ahead = next.data();
+    const int64_t share = DivideUp(std::ssize(next), b.groups() * DivideUp(size.m, kPatchRows));
     for (int64_t g = 0; g < b.groups(); g += kStep) {
       const int64_t groups = std::min(kStep, b.groups() - g);
       ExpandPanel<Codec, Way>(b, {j / kLanes, std::min(j + kLanes, size.n - 1) / kLanes}, g, groups,
                               expanded);
-      for (int64_t i = 0; i < size.m; i += kPatchRows) {
-        kByRows[std::min<int64_t>(kPatchRows, size.m - i) - 1]({a + (i * b.groups()) + g,
-                                                                b.groups(), expanded, groups,
-                                                                totals.floats() + (i * kWide)});
+      for (int64_t i = 0; i < size.m; i += kPatchRows, ahead += groups * share) {
+        kByRows[std::min<int64_t>(kPatchRows, size.m - i) - 1](
+            {a + (i * b.groups()) + g, b.groups(), expanded, groups, totals.floats() + (i * kWide),
+             ahead, share});
       }
     }
     for (int64_t i = 0; i < size.m; ++i) {
@@ -209,7 +232,8 @@ void RoundAndMultiply(const GemmSize& size, const float* a, int64_t a_leading,
         Round(a + ((first + i) * a_leading) + (g * Codec::kGroup), rounded[(i * b.groups()) + g]);
     }
     if (rows == 1) {
-      InTwoStreams(size.n, b.groups(), c, RoundedRow<Codec, Way>{b, rounded});
+      InTwoStreams<kUnrolledGroups<Codec>>(size.n, b.groups(), c,
+                                           RoundedRow<Codec, Way>{b, rounded});
     } else {
       MultiplyRoundedRows<Codec, Way>({rows, size.k, size.n}, rounded, b, c);
     }

@@ -7,13 +7,15 @@
 #define PARTITA_GROUP_READER_INL_H_
 #endif
 
+#include <span>
+
 #include "engine/kernels/simd/block_codecs-inl.h"
 #include "engine/kernels/simd/block_gemm.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
 
-inline constexpr int64_t kAheadBytes = 2048;
+inline constexpr int64_t kAheadBytes = 4096;
 inline constexpr int64_t kLineBytes = 64;
 
 // Reads a matrix's strips a group at a time. Groups are counted along the whole depth.
@@ -28,15 +30,24 @@ class GroupReader {
 
   int64_t groups() const { return blocks_ * kGroups; }
 
-  // The group's block. Meanwhile it fetches a group's worth of what lies ahead.
-  HWY_INLINE StripBlock Fetch(int64_t strip, int64_t group) const {
+  // The memory of so many strips, from one on.
+  std::span<const std::byte> Strips(int64_t first, int64_t count) const {
+    const int64_t bytes = blocks_ * Codec::kBytes * kLanes;
+    return {strips_ + (first * bytes), static_cast<size_t>(count * bytes)};
+  }
+
+  HWY_INLINE StripBlock BlockOf(int64_t strip, uint64_t group) const {
+    return {strips_ + (((strip * blocks_) + (group / kGroups)) * Codec::kBytes * kLanes)};
+  }
+
+  // The same, and meanwhile it fetches a group's worth of what lies ahead.
+  HWY_INLINE StripBlock Fetch(int64_t strip, uint64_t group) const {
     constexpr int64_t kShare = DivideUp(Codec::kBytes * kLanes, kGroups);
-    const std::byte* start =
-        strips_ + (((strip * blocks_) + (group / kGroups)) * Codec::kBytes * kLanes);
+    const StripBlock block = BlockOf(strip, group);
 #pragma GCC unroll 9
     for (int64_t at = 0; at < kShare; at += kLineBytes)
-      __builtin_prefetch(start + kAheadBytes + (group % kGroups * kShare) + at);
-    return {start};
+      __builtin_prefetch(block.start + kAheadBytes + (group % kGroups * kShare) + at);
+    return block;
   }
 
   HWY_INLINE static Words Quad(StripBlock block, uint64_t group, int i) {

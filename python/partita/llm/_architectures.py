@@ -30,7 +30,8 @@ def _mixture(x: Tensor, layer: Layer) -> Tensor:
 def _attention_and_then_feed_forward(
     x: Tensor, layer: Layer, q: Tensor, k: Tensor, v: Tensor
 ) -> Tensor:
-    x = x + layer.linear("attn_output", layer.attend(layer.rotate(q), layer.rotate(k), v))
+    attended = layer.attend(layer.rotate(q), layer.rotate(k), v)
+    x = layer.still_wanted(x) + layer.linear("attn_output", layer.still_wanted(attended))
     block = _mixture if layer.has("ffn_gate_inp.weight") else _feed_forward
     return x + block(layer.norm("ffn_norm", x), layer)
 
@@ -58,11 +59,11 @@ ARCHITECTURES: dict[str, Callable[[Tensor, Layer], Tensor]] = {
 }
 
 
-def logits_of(weights: Weights, layers: list[Layer], tokens: Tensor, rows: Tensor) -> Tensor:
-    """What follows each of the tokens that `rows` picks out."""
+def logits_of(weights: Weights, layers: list[Layer], tokens: Tensor) -> Tensor:
+    """What follows each of the tokens whose logits are wanted."""
     x = weights.embed("token_embd", tokens)
     for layer in layers:
         with layer.scope():
             x = ARCHITECTURES[weights.model.architecture](x, layer)
-    x = weights.norm("output_norm", ops.gather(x, rows))
+    x = weights.norm("output_norm", x)
     return weights.linear("output" if weights.has("output.weight") else "token_embd", x)

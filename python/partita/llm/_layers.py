@@ -40,7 +40,9 @@ class Weights:
     def _get(self, name: str) -> tuple[Tensor, str]:
         """The tensor, and the format of its blocks."""
         name = self._prefix + name
-        stored, format = self.model.weight(name)
+        if name not in self.model.weights:
+            raise ValueError(f"it lacks the weight {name}")
+        stored, format = self.model.weights[name]
         if name not in self._used:
             value = self._trace.draft.add_stored(name, stored)
             self._used[name] = Tensor._of(self._trace.symbol(value))
@@ -83,9 +85,13 @@ class Places:
 
     A cache is [stripes, heads, cells, size], and a text's tokens go to the stripes in turn. In each
     stripe, the text's cells begin at its `starts`. A token at position -1 only fills up the step.
+    `wanted` picks the tokens whose logits are wanted. If it is as long as the step, all are.
     """
 
-    def __init__(self, model: Description, stripes: int, positions: Tensor, starts: Tensor) -> None:
+    def __init__(
+        self, model: Description, stripes: int, positions: Tensor, starts: Tensor, wanted: Tensor
+    ) -> None:
+        self.wanted = wanted
         rotary = model.rotary
         column = positions.astype(np.float32).reshape(1, -1, 1)
         angles = apply(
@@ -107,12 +113,21 @@ class Layer(Weights):
 
     def __init__(self, of: Weights, number: int, places: Places, caches: list[Tensor]) -> None:
         super().__init__(of.model, of._trace, of._used, f"blk.{number}.")
-        self._places, self.caches = places, caches
+        self._places, self.caches, self._is_last = places, caches, number == of.model.layers - 1
 
     def heads(self, name: str, x: Tensor) -> Tensor:
         """A linear layer whose result is [1, heads, tokens, size]."""
         y = self.linear(name, x).reshape(1, len(x), -1, self.model.head_size)
         return y.transpose(0, 2, 1, 3)
+
+    def still_wanted(self, x: Tensor) -> Tensor:
+        """Once the last layer has filled its caches, only the tokens whose logits are wanted go on."""
+        rows = self._places.wanted
+        if not self._is_last or len(rows) == len(x):
+            return x
+        # A Gather could fail, and no cache is written in place before a step that may fail.
+        is_wanted = rows.reshape(-1, 1, 1) == ops.arange(0, len(x)).reshape(1, -1, 1)
+        return ops.select(is_wanted, ops.expand_dims(x, 0), 0.0).sum(1)
 
     def rotate(self, x: Tensor) -> Tensor:
         interleaved = int(self.model.rotary.interleaved)

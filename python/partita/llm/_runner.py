@@ -1,6 +1,7 @@
 """A model's plans and its cache. A step reads some tokens of each of several texts at once."""
 
 import contextlib
+import itertools
 import math
 import threading
 import time
@@ -95,18 +96,20 @@ class Runner:
 
     def next_tokens(self, pieces: Sequence[Piece], size: int) -> list[int]:
         """Reads the pieces, and returns a token for each that has a `sampling`."""
-        rows, drawn, end = [], {}, 0
-        for piece in pieces:
-            end += len(piece.tokens)
-            if piece.sampling and not piece.sampling.is_greedy:
-                drawn[len(rows)] = piece.sampling, piece.position + len(piece.tokens)
-            if piece.sampling:
-                rows.append(end - 1)
-        logits, best = self._run(pieces, size, rows + [0] * (min(size, self.slots) - len(rows)))
+        count = min(size, self.slots)
+        ends = itertools.accumulate(len(piece.tokens) for piece in pieces)
+        lasts = {end - 1: piece for end, piece in zip(ends, pieces, strict=True) if piece.sampling}
+        logits, best = self._run(pieces, size, [*lasts, *[0] * (count - len(lasts))])
+        rows = lasts if count == size else dict(enumerate(lasts.values()))
+        drawn = {
+            row: (piece.sampling, piece.position + len(piece.tokens))
+            for row, piece in rows.items()
+            if piece.sampling and not piece.sampling.is_greedy
+        }
         tokens = dict(enumerate(best.read().tolist()))
         if drawn:
             tokens |= self._sampler_for(logits).draw(logits, drawn)
-        return [tokens[row] for row in range(len(rows))]
+        return [tokens[row] for row in rows]
 
     def all_logits(self, piece: Piece, size: int) -> Tensor:
         """Reads the piece, and returns `size` rows, of which the first are those of its tokens."""
@@ -173,11 +176,14 @@ class Runner:
         tokens, positions, starts, rows = given
         used: dict[str, Tensor] = {}
         weights = Weights(self.model, trace, used)
-        places = Places(self.model, self._stripes, positions, starts)
+        places = Places(self.model, self._stripes, positions, starts, rows)
         layers = [
             Layer(weights, i, places, caches[2 * i : 2 * i + 2]) for i in range(self.model.layers)
         ]
-        logits = logits_of(weights, layers, tokens, rows)
+        try:
+            logits = logits_of(weights, layers, tokens)
+        except ValueError as error:
+            raise ValueError(f"{self.model.path}: {error}") from None
         if unused := sorted(self.model.weights.keys() - used.keys()):
             raise ValueError(
                 f"{self.model.path}: {self.model.architecture} has no use for {unused[0]!r:.100}"

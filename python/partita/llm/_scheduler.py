@@ -38,6 +38,7 @@ class _Slot:
     number: int
     cached: list[int] = field(default_factory=list)
     request: Request | None = None
+    prompt_length: int = 0  # Of its latest request.
     last_use: int = 0
 
 
@@ -122,9 +123,10 @@ class Scheduler:
             # The last token is read even if it is cached, for the sake of its logits.
             shared = {slot: _common(slot.cached, request.tokens[:-1]) for slot in free}
             worth = {
-                slot: count if 2 * count >= len(slot.cached) else 0
+                slot: count if 2 * count >= slot.prompt_length else 0
                 for slot, count in shared.items()
             }
             slot = max(free, key=lambda slot: (worth[slot], -slot.last_use))
             slot.request, request.reused = request, shared[slot]
+            slot.prompt_length = len(request.tokens)
             del slot.cached[request.reused :]

@@ -43,6 +43,10 @@ class Description:
             raise ValueError(
                 f"{self.path}: heads of {self.head_size} cannot rotate {self.rotary.size}"
             )
+        if not self.rotary.is_sound():
+            raise ValueError(
+                f"{self.path}: its rotary settings give frequencies that are not finite"
+            )
 
     def weight(self, name: str) -> Weight:
         if name not in self.weights:

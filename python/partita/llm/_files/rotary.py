@@ -24,6 +24,13 @@ class Rotary:
         plain = self.base ** (-np.arange(0, self.size, 2) / self.size)
         return (self.scaling(self, plain) if self.scaling else plain).astype(np.float32)
 
+    def is_sound(self) -> bool:
+        try:
+            with np.errstate(all="ignore"):
+                return bool(np.isfinite(self.frequencies()).all())
+        except (ValueError, ArithmeticError):
+            return False
+
 
 def divided(divisors: float | Array) -> Scaling:
     return lambda _, plain: plain / divisors

@@ -18,7 +18,9 @@ class TextStream:
     ) -> None:
         """`before` is the text that the answer continues."""
         self._decode, self._stops = decode, stops
-        self._told, self._untold = list(before[-_LEAD:]), list[int]()
+        leads = (list(before[-count:]) for count in range(_LEAD, _LEAD + 4))
+        self._told = min(leads, key=lambda lead: "\ufffd" in decode(lead))  # Not half a character.
+        self._untold: list[int] = []
         self._held = ""
         self.has_stopped = False
 
