@@ -64,6 +64,11 @@ def test_a_message_cannot_end_its_own_turn(llama):
     assert read.decode(ids) == f"user\n{said}\nassistant\n"
 
 
+def test_a_template_has_what_transformers_adds_to_jinja():
+    source = "{{ bos_token }}{% for m in messages %}{%- generation %}{{ m | tojson }}{% endgeneration -%} {% break %}{% endfor %}"
+    assert Template(source, {"bos_token": "^"}).render([{"a": "<é>"}] * 2) == '^{"a": "<é>"}'
+
+
 def test_what_may_begin_a_stop_is_held_back():
     def pieces(*stops):
         return streamed("".join, ["on", "e t", "w", "o th", "ree"], stops=stops)

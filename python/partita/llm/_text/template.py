@@ -2,6 +2,7 @@
 sandbox, with limits on its time and on what it makes."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -51,6 +52,8 @@ class Template:
         )
         sandbox.filters["tojson"] = _as_json
         functions = {"raise_exception": _refuse, "strftime_now": time.strftime}
+        # This tag of transformers only marks the assistant's words for training.
+        source = re.sub(r"({%-?\s*(?:end)?)generation(?=\s*-?%})", r"\1with", source)
         try:
             self._template = sandbox.from_string(source, {**variables, **functions})
         except (jinja2.TemplateError, RecursionError, SyntaxError) as error:
