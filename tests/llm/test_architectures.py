@@ -74,13 +74,19 @@ def test_a_split_file_on_many_ranks_with_little_memory(tmp_path):
     assert errors(path, model, 16, memory_limit="600KiB").max() < 5e-3
 
 
-@pytest.mark.parametrize("kind", ["llama3", "yarn", "linear"])
-def test_the_rotary_scalings_of_gguf(tmp_path, kind):
+@pytest.mark.parametrize(
+    ("kind", "tuned"), [("llama3", False), ("yarn", False), ("yarn", True), ("linear", False)]
+)
+def test_the_rotary_scalings_of_gguf(tmp_path, kind, tuned):
     rope = LLAMA3 if kind == "llama3" else {"rope_type": kind, **STRETCHED}
+    if tuned:
+        rope |= {"attention_factor": 1.1, "truncate": False}
     model = make_folder(tmp_path, rope_parameters=rope)
     plain = 500.0 ** (-np.arange(0, 16, 2, dtype=np.float32) / 16)
     divisors = {"rope_freqs.weight": plain / model.model.rotary_emb.inv_freq.numpy()}
     scaling = {"type": kind, "factor": 8.0, "original_context_length": 64}
+    if tuned:
+        scaling |= {"yarn_attn_factor": 1.1, "yarn_truncate": False}
     metadata = {f"llama.rope.scaling.{key}": value for key, value in scaling.items()}
     given = {"tensors": divisors} if kind == "llama3" else {"metadata": metadata}
     assert errors(make_gguf(tmp_path / "m.gguf", model, **given), model, 1).max() < 5e-3
@@ -91,6 +97,9 @@ def test_a_folder_is_quantised_once(tmp_path):
     on_ranks(2, "auto_parallel")
     logits = llm.load(tmp_path, quantize="q4_0").logits(IDS).asnumpy()
     (cached,) = (tmp_path / "cache/partita/weights").iterdir()
+    cached.rename(cached.with_suffix(".unfinished"))  # As an interrupted attempt leaves it.
+    llm.load(tmp_path, quantize="Q4_0")
+    assert list(cached.parent.iterdir()) == [cached]
     written = cached.stat().st_mtime_ns
     assert (llm.load(tmp_path, quantize="Q4_0").logits(IDS).asnumpy() == logits).all()
     assert cached.stat().st_mtime_ns == written

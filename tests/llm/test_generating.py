@@ -61,7 +61,7 @@ def test_an_answer_goes_on_while_a_long_prompt_is_read(llama):
 
 def test_a_conversation_finds_its_slot_again(llama):
     scheduler = Scheduler(Runner(describe(llama[0], None), None, slots=2, progress=False))
-    opening = prompt(4)
+    opening = prompt(200)
     first, other = request(0, opening + prompt(40, 1)), request(1, opening + prompt(9, 2))
     for each in first, other:
         scheduler.add(each)
@@ -130,6 +130,7 @@ def test_generate_ends_at_its_limits_and_survives_other_calls(llama):
         (lambda model: model.logits([1, VOCABULARY]), "tokens are 0 to 600"),
         (lambda model: model.logits([-1]), "tokens are 0 to 600"),
         (lambda model: model.logits([1] * 41), "context has 40 tokens, but the prompt has 41"),
+        (lambda model: model.plan(0), "1 to 256 tokens"),
         (lambda model: model.generate("a", 0), "max_tokens"),
         (lambda model: model.generate("a", top_p=2), "top_p"),
         (lambda model: model.generate("a", temperature=float("nan")), "temperature"),

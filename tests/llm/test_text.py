@@ -65,7 +65,9 @@ def test_a_message_cannot_end_its_own_turn(llama):
 
 
 def test_a_template_has_what_transformers_adds_to_jinja():
-    source = "{{ bos_token }}{% for m in messages %}{%- generation %}{{ m | tojson }}{% endgeneration -%} {% break %}{% endfor %}"
+    source = "{{ bos_token }}{% for m in messages %}"
+    source += "{%- generation %}{{ m | tojson }}{% endgeneration -%} "
+    source += "{% break %}{% endfor %}"
     assert Template(source, {"bos_token": "^"}).render([{"a": "<é>"}] * 2) == '^{"a": "<é>"}'
 
 
@@ -84,12 +86,11 @@ def test_what_may_begin_a_stop_is_held_back():
         ("{{ messages.__class__.__mro__ }}", "unsafe"),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{% include 'other' %}", "no loader"),
-        ("{{ 'a' * 10**7 }}", "too large"),
-        ("{{ 9 ** 99999 }}", "too large"),
+        ("{{ 'a' | center(10**9) | length }}", "too much memory"),
         ("{% for i in range(99999) %}{{ 'a' * 999 }}{% endfor %}", "too long"),
-        ("{% for i in range(9999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}", "2 s"),
+        ("{{ ([[0]] * 900000) | sum(start=[]) }}", "2 s"),
         ("{{ raise_exception('roles must alternate') }}", "roles must alternate"),
-        ("{% if %}", "faulty"),
+        ("{% if %}", "Expected an expression"),
     ],
 )
 def test_a_template_stays_in_its_sandbox(source, message):

@@ -121,7 +121,8 @@ class Layer(Weights):
         return y.transpose(0, 2, 1, 3)
 
     def still_wanted(self, x: Tensor) -> Tensor:
-        """Once the last layer has filled its caches, only the tokens whose logits are wanted go on."""
+        """Once the last layer has filled its caches, only the tokens whose logits are wanted go
+        on."""
         rows = self._places.wanted
         if not self._is_last or len(rows) == len(x):
             return x

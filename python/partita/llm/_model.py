@@ -30,6 +30,10 @@ def describe(model: str | os.PathLike[str], quantize: str | None) -> Description
     """Collective."""
     path = locate(model)
     if path.is_dir():
+        if not (path / "config.json").exists() and (file := min(path.glob("*.gguf"), default=None)):
+            raise ValueError(
+                f"{path} has no config.json; for a GGUF model name its file, as in {file}"
+            )
         return folder.describe(path, quantize)
     if quantize is not None:
         raise ValueError(f"only a folder is quantised, and {path} is a file; use llama-quantize")
@@ -62,8 +66,8 @@ def text_of(made: Made, stream: TextStream) -> str:
 
 
 class Model:
-    """What `load` returns. In a job, all processes make the same calls and get the same results. One
-    thread at a time may use it."""
+    """What `load` returns. In a job, all processes make the same calls and get the same results.
+    One thread at a time may use it."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner, self._scheduler = runner, Scheduler(runner)
@@ -96,6 +100,8 @@ class Model:
 
     def plan(self, tokens: int = 1) -> Plan:
         """That of a step that reads so many tokens at once."""
+        if not 1 <= tokens <= CHUNK:
+            raise ValueError(f"a step reads 1 to {CHUNK} tokens, not {tokens}")
         return Plan(self._runner.program(tokens))
 
     def logits(self, ids: Iterable[int]) -> Tensor:
@@ -123,8 +129,9 @@ class Model:
     ) -> Iterator[str]:
         """The pieces of the answer to a text, or to messages with a "role" and a "content".
 
-        `raw` skips the chat template, and temperature 0 is greedy. The answer ends before any of the
-        texts `stop`. What the prompt shares with the last one, and its answer, is not read again.
+        `raw` skips the chat template, and temperature 0 is greedy. The answer ends before any of
+        the texts `stop`. What the prompt shares with the last one, and its answer, is not read
+        again.
         """
         if max_tokens is not None and operator.index(max_tokens) < 1:
             raise ValueError(f"max_tokens is at least 1, not {max_tokens}")

@@ -63,7 +63,8 @@ class Runner:
         self.context = min(model.trained_context, _USUAL_CONTEXT) if context is None else context
         if not 2 <= self.context <= model.trained_context:
             raise ValueError(
-                f"the context of {model.path} is from 2 to {model.trained_context} tokens, not {context}"
+                f"the context of {model.path} is from 2 to {model.trained_context} tokens, "
+                f"not {context}"
             )
         given = _settings.current.target
         options = dict(given.options) | {"parallel_mode": "auto_parallel"}

@@ -1,9 +1,9 @@
 """Draws tokens from logits that stay cut across the ranks.
 
-A draw first picks a block of the vocabulary by its total probability, and then a token within it, so
-only a few hundred numbers travel. Top-p needs no sort: a token is in the nucleus if the likelier
-ones add up to less than p. If a drawn token is not, the next draw is among those likelier ones. That
-rejection sampling gives exactly the nucleus's distribution, mostly at the first attempt.
+A draw first picks a block of the vocabulary by its total probability, and then a token within it,
+so only a few hundred numbers travel. Top-p needs no sort: a token is in the nucleus if the likelier
+ones add up to less than p. If a drawn token is not, the next draw is among those likelier ones.
+That rejection sampling gives exactly the nucleus's distribution, mostly at the first attempt.
 """
 
 import math
@@ -86,8 +86,8 @@ class Sampler:
     def draw(
         self, logits: _core.GlobalTensor, wanted: dict[int, tuple[Sampling, int]]
     ) -> dict[int, int]:
-        """Collective. A token for each row that is `wanted`. Its random numbers follow from the seed
-        and the token's position alone."""
+        """Collective. A token for each row that is `wanted`. Its random numbers follow from the
+        seed and the token's position alone."""
         dice = {
             row: random.Random(f"{how.seed} {position}") for row, (how, position) in wanted.items()
         }

@@ -14,6 +14,7 @@ from partita.llm._sampler import Sampling
 
 CHUNK = 256  # The most tokens in a step.
 _CHUNK_WHILE_DECODING = 64  # A long prompt must not hold up the others' answers for long.
+_REWRITTEN = 4  # So many tokens at the end of a prompt, a template may change in the next turn.
 SIZES = tuple(2**power for power in range(CHUNK.bit_length()))
 
 
@@ -117,13 +118,13 @@ class Scheduler:
 
     def _admit(self) -> None:
         """A request takes the slot whose text it continues, or else the one that has been idle
-        longest. A shared first line is no reason to overwrite a long conversation."""
+        longest. A shared system prompt is no reason to overwrite another conversation."""
         while self._waiting and (free := [slot for slot in self._slots if not slot.request]):
             request = self._waiting.popleft()
             # The last token is read even if it is cached, for the sake of its logits.
             shared = {slot: _common(slot.cached, request.tokens[:-1]) for slot in free}
             worth = {
-                slot: count if 2 * count >= slot.prompt_length else 0
+                slot: count if count >= slot.prompt_length - _REWRITTEN else 0
                 for slot, count in shared.items()
             }
             slot = max(free, key=lambda slot: (worth[slot], -slot.last_use))

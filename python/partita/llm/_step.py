@@ -21,8 +21,8 @@ def plan_step(
     arguments: Mapping[str, _core.GlobalTensor],
     state: Mapping[str, _core.GlobalTensor],
 ) -> _core.Program:
-    """The program takes the arguments and then the state, which it overwrites. It chooses the layout
-    of any state that is not on the ranks yet."""
+    """The program takes the arguments and then the state, which it overwrites. It chooses the
+    layout of any state that is not on the ranks yet."""
     trace = Trace(name, target, {}, moves_parameters=True, family=family)
     draft = trace.draft
     given = [draft.add_input(key, x, _core.Role.CAPTURED, False) for key, x in arguments.items()]

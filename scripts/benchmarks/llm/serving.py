@@ -1,4 +1,4 @@
-"""What a server gains from several clients at once, and how soon a command gives its first token."""
+"""What a server gains from several clients, and how soon a command gives its first token."""
 
 import subprocess
 import time

@@ -21,7 +21,7 @@ def _report(
     runner: Runner, sizes: list[int], prompt: list[int], answer: Answer, received: int
 ) -> Any:
     """Collective. As in the report of `partita run`, 64-bit counts are strings."""
-    own = {
+    own: dict[str, Any] = {
         "rank": communication.get_rank(),
         "host": socket.gethostname(),
         "pid": os.getpid(),

@@ -1,7 +1,7 @@
 """The commands' options, which launch/command/options.cc has checked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
 from partita import _core, context
@@ -55,12 +55,17 @@ def take_options(words: Sequence[str]) -> Options:
     given = dict(word.split("=", 1) for word in words)
     planning = {x.key: given.pop(x.flag) for x in _core.plan_options() if x.flag in given}
     context.set_auto_parallel_context(parallel_mode="auto_parallel", **planning)
+    readers: dict[object, Callable[[str], object]] = {
+        bool: _is_true,
+        float: float,
+        int: int,
+        int | None: int,
+    }
     options = Options(given["--model"])
     for field in fields(Options):
         text = given.get("--" + field.name.replace("_", "-"))
         if text is not None:
-            read = {bool: _is_true, float: float, int: int, int | None: int}.get(field.type, str)
-            setattr(options, field.name, read(text))
+            setattr(options, field.name, readers.get(field.type, str)(text))
     return options
 
 

@@ -1,5 +1,5 @@
-"""The HTTP server, which is a thread of rank 0. It hands requests to the ranks through `orders`, and
-gets their tokens by `deliver`."""
+"""The HTTP server, which is a thread of rank 0. It hands requests to the ranks through `orders`,
+and gets their tokens by `deliver`."""
 
 import asyncio
 import contextlib
@@ -47,7 +47,7 @@ class Web:
                 options.host, options.port, type=socket.SOCK_STREAM
             )[0]
             self._socket = socket.create_server(address, family=family, backlog=1024)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             raise ValueError(
                 f"cannot listen on {options.host}, port {options.port}: {error}"
             ) from None
@@ -87,7 +87,8 @@ class Web:
         self._loop.call_soon_threadsafe(sort)
 
     def fail(self, cause: str) -> None:
-        """For another thread. Gives all requests an error, and waits a moment until they have it."""
+        """For another thread. Gives all requests an error, and waits a moment until they have
+        it."""
 
         async def tell() -> None:
             self._failure = Refusal(503, cause)

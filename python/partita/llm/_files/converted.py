@@ -2,6 +2,7 @@
 and experts, which are stacked. They are converted once, into a file in the user's cache, of which
 each rank then reads its part."""
 
+import fcntl
 import hashlib
 import itertools
 import json
@@ -76,17 +77,20 @@ def _write(path: Path, conversions: dict[str, _Conversion]) -> None:
     }
     header = json.dumps(entries).encode()
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_suffix(f".{os.getpid()}.unfinished")
-    bar = tqdm(desc="converting", total=ends[-1], unit="B", unit_scale=True, leave=False)
-    try:
-        with unfinished.open("wb") as file, bar:
-            file.write(len(header).to_bytes(8, "little") + header)
+    # If this is cut off, the next attempt takes over its file. Jobs that start together take turns.
+    unfinished = path.with_suffix(".unfinished")
+    with unfinished.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if path.exists():
+            return
+        file.truncate(0)
+        file.write(len(header).to_bytes(8, "little") + header)
+        with tqdm(desc="converting", total=ends[-1], unit="B", unit_scale=True, leave=False) as bar:
             for each in conversions.values():
                 for piece in each.pieces():
                     bar.update(file.write(piece.tobytes()))
+        file.flush()
         unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
 
 
 def _cached(conversions: dict[str, _Conversion]) -> Path:

@@ -19,7 +19,7 @@ class Fields:
     @staticmethod
     def of_json(path: Path, optional: bool = False) -> "Fields":
         if optional and not path.exists():
-            return Fields(path, {}.get)
+            return Fields(path, lambda key: None)
         try:
             fields = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:

@@ -13,7 +13,8 @@ from partita.llm._files.fields import Fields
 def _rotary(fields: Fields, name: str, head_size: int, weights: dict[str, Weight]) -> rotary.Rotary:
     rope = f"{name}.rope"
     size = fields.whole(f"{rope}.dimension_count", head_size)
-    # llama.cpp's converter reorders the rows of Llama's queries and keys, so that pairs are neighbours.
+    # llama.cpp's converter reorders the rows of Llama's queries and keys, so that pairs are
+    # neighbours.
     plain = rotary.Rotary(
         size, fields.number(f"{rope}.freq_base", 1e4), interleaved=name == "llama"
     )
@@ -33,9 +34,15 @@ def _rotary(fields: Fields, name: str, head_size: int, weights: dict[str, Weight
         ),
         fields.number(f"{rope}.scaling.yarn_beta_slow", 1),
         fields.number(f"{rope}.scaling.yarn_beta_fast", 32),
+        fields.flag(f"{rope}.scaling.yarn_truncate", True),
     )
+    for key, neutral in ("yarn_ext_factor", 1), ("yarn_log_multiplier", 0):
+        if fields.get(f"{rope}.scaling.{key}") not in (None, neutral):
+            raise ValueError(f"{fields.origin}: Partita cannot run a model with {key}")
     gain = rotary.yarn_gain(factor) * fields.number(f"{rope}.scaling.attn_factor", 1)
-    return replace(plain, scaling=scaling, gain=gain)
+    return replace(
+        plain, scaling=scaling, gain=fields.number(f"{rope}.scaling.yarn_attn_factor", gain)
+    )
 
 
 def describe(path: Path) -> Description:
@@ -57,5 +64,8 @@ def describe(path: Path) -> Description:
         epsilon=fields.number(f"{name}.attention.layer_norm_rms_epsilon"),
         trained_context=fields.whole(f"{name}.context_length"),
         rotary=_rotary(fields, name, head_size, weights),
+        window=fields.whole(f"{name}.attention.sliding_window", 0, least=0)
+        if name == "llama"
+        else 0,
         chosen_experts=fields.whole(f"{name}.expert_used_count", 0, least=0),
     )

@@ -1,83 +1,63 @@
-"""Chat templates. A template is a program from a file that nobody vouches for, so it runs in Jinja's
-sandbox, with limits on its time and on what it makes."""
+"""Chat templates. A template is a program from a file that nobody vouches for. Jinja's sandbox
+keeps it from the system, and a process of its own limits its time and its memory."""
 
+import contextlib
 import json
-import re
+import subprocess
 import sys
-import time
+import threading
+import weakref
 from collections.abc import Mapping, Sequence
-from types import FrameType
-from typing import Any, NoReturn
-
-import jinja2.ext
-import jinja2.runtime
-import jinja2.sandbox
+from pathlib import Path
 
 Message = Mapping[str, str]
 
 _MOST_SECONDS = 2
-_MOST_ADDED = 2**20  # Characters besides those of the messages.
 
 
-class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset(["*", "**"])
-
-    def call_binop(
-        self, context: jinja2.runtime.Context, operator: str, left: Any, right: Any
-    ) -> Any:
-        a, b = (abs(x) if isinstance(x, int | float) else len(x) for x in (left, right))
-        if a * b > _MOST_ADDED or (operator == "**" and b > 64):
-            raise OverflowError(f"the result of {operator} is too large")
-        return super().call_binop(context, operator, left, right)
-
-
-def _refuse(message: str) -> NoReturn:
-    raise ValueError(message)
-
-
-def _as_json(value: object, indent: int | None = None, **_: object) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+def _end(process: subprocess.Popen[str]) -> None:
+    process.kill()
+    with contextlib.suppress(OSError, ValueError):
+        process.communicate()
 
 
 class Template:
-    """It has the settings and the functions that transformers gives to templates."""
+    """Threads may use it at once."""
 
     def __init__(self, source: str, variables: Mapping[str, str]) -> None:
-        # The optimiser would work out constant expressions while compiling, outside the limits.
-        sandbox = _Sandbox(
-            trim_blocks=True,
-            lstrip_blocks=True,
-            optimized=False,
-            extensions=[jinja2.ext.loopcontrols],
-        )
-        sandbox.filters["tojson"] = _as_json
-        functions = {"raise_exception": _refuse, "strftime_now": time.strftime}
-        # This tag of transformers only marks the assistant's words for training.
-        source = re.sub(r"({%-?\s*(?:end)?)generation(?=\s*-?%})", r"\1with", source)
-        try:
-            self._template = sandbox.from_string(source, {**variables, **functions})
-        except (jinja2.TemplateError, RecursionError, SyntaxError) as error:
-            raise ValueError(f"the model's chat template is faulty: {error}") from None
+        self._source, self._variables = source, variables
+        self._turn = threading.Lock()
+        self._process: subprocess.Popen[str] | None = None
 
     def render(self, messages: Sequence[Message]) -> str:
         """The conversation, up to where the assistant's next answer begins."""
-        deadline = time.thread_time() + _MOST_SECONDS
-        room = _MOST_ADDED + sum(2 * len(text) for each in messages for text in each.values())
+        variables = {**self._variables, "messages": messages, "add_generation_prompt": True}
+        with self._turn:
+            line = self._ask(json.dumps([self._source, variables, _MOST_SECONDS]))
+        answer = json.loads(line) if line else {"error": f"it has not ended in {_MOST_SECONDS} s"}
+        if "error" in answer:
+            raise ValueError(f"the model's chat template fails: {answer['error']}")
+        return str(answer["text"])
 
-        def watch(frame: FrameType, event: str, argument: object) -> Any:
-            if time.thread_time() > deadline:
-                raise TimeoutError(f"it has run for {_MOST_SECONDS} s")
-            return watch
+    def _ask(self, line: str) -> str:
+        """The process is kept for the next time only if it has answered."""
+        process, self._process = self._process or self._start(), None
+        assert process.stdin and process.stdout
+        print(line, file=process.stdin, flush=True)
+        if answer := process.stdout.readline():
+            self._process = process
+        else:
+            _end(process)
+        return answer
 
-        parts, earlier = [], sys.gettrace()
-        sys.settrace(watch)
-        try:
-            for part in self._template.generate(messages=messages, add_generation_prompt=True):
-                parts.append(part)
-                if (room := room - len(part)) < 0:
-                    raise OverflowError("its text is too long")
-        except Exception as error:  # A template can raise anything.
-            raise ValueError(f"the model's chat template fails: {error}") from None
-        finally:
-            sys.settrace(earlier)
-        return "".join(parts)
+    def _start(self) -> subprocess.Popen[str]:
+        process = subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("sandbox.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            start_new_session=True,  # Ctrl-C is not for it. It ends when its input is closed.
+        )
+        weakref.finalize(self, _end, process)
+        return process

@@ -4,7 +4,7 @@ import copy
 import functools
 import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import tokenizers
@@ -26,10 +26,9 @@ class Tokenizer:
     ) -> None:
         """`ends` begins with the token that a template knows as eos_token."""
         eos, *others = ends
-        self._inner, self._source, self._variables = (
-            inner,
-            template,
-            {"bos_token": bos, "eos_token": eos},
+        self._inner = inner
+        self._template = (
+            Template(template, {"bos_token": bos, "eos_token": eos}) if template else None
         )
         added = inner.get_added_tokens_decoder().values()
         controls = sorted(
@@ -45,6 +44,14 @@ class Tokenizer:
 
     def encode_chat(self, messages: Sequence[Message]) -> list[int]:
         """What looks like a control token in a message stays text, and so cannot end its turn."""
+        if not self._template:
+            raise ValueError("the model has no chat template, so it can only continue a raw prompt")
+        if not all(
+            isinstance(x, Mapping) and set(map(type, x.values())) == {str} for x in messages
+        ):
+            raise TypeError(
+                'a prompt is a text, or messages such as [{"role": "user", "content": "Hi"}]'
+            )
         hidden: dict[str, str] = {}
 
         def hide(found: re.Match[str]) -> str:
@@ -66,12 +73,6 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         """Without the control tokens."""
         return str(self._inner.decode(list(ids)))
-
-    @functools.cached_property
-    def _template(self) -> Template:
-        if not self._source:
-            raise ValueError("the model has no chat template, so it can only continue a raw prompt")
-        return Template(self._source, self._variables)
 
     @functools.cached_property
     def _without_controls(self) -> tokenizers.Tokenizer:
