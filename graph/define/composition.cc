@@ -90,11 +90,11 @@ Terms AddInputsOf(const Graph& graph, const Node& node, Graph& body) {
 
 }  // namespace
 
-std::optional<Graph> ExpandByShortcut(const Graph& graph, const Node& node) {
-  if (node.op->shortcut == nullptr) return std::nullopt;
+std::optional<Graph> ExpandBy(decltype(OpDef::expand) expand, const Graph& graph,
+                              const Node& node) {
+  if (expand == nullptr) return std::nullopt;
   Graph body;
-  const Terms outputs =
-      node.op->shortcut(CallOf(body, AddInputsOf(graph, node, body), node.attributes));
+  const Terms outputs = expand(CallOf(body, AddInputsOf(graph, node, body), node.attributes));
   if (outputs.size() != node.outputs.size()) return std::nullopt;
   Finish(body, outputs);
   return body;

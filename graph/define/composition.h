@@ -10,8 +10,8 @@ namespace partita {
 // The node's parts, as a graph with an input and an output for each of the node's.
 Graph Expand(const Graph& graph, const Node& node);
 
-// The same by its operator's shortcut, if that serves the call.
-std::optional<Graph> ExpandByShortcut(const Graph& graph, const Node& node);
+// The same by another of its operator's expansions, if that is not null and serves the call.
+std::optional<Graph> ExpandBy(decltype(OpDef::expand) expand, const Graph& graph, const Node& node);
 
 // Makes these terms the outputs of a body that has been written, and orders and names its parts.
 void Finish(Graph& body, const Terms& outputs);

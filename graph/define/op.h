@@ -77,6 +77,9 @@ struct OpDef {
   // Faster parts for some calls, and else none. They serve unless a gradient or a strategy needs
   // those of `expand`.
   Terms (*shortcut)(const Call& call) = nullptr;
+  // Its parts in an earlier release. They serve if a strategy, as saved then, names one that
+  // `expand` no longer has.
+  Terms (*former)(const Call& call) = nullptr;
   // For an operator with both `infer` and `expand`: whether the kernel serves this call.
   bool (*has_kernel)(const Types& inputs, const Attributes& attributes) = nullptr;
   // The output's window on the input's memory, for a whole tensor or a shard. It may decline

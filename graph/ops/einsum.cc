@@ -71,12 +71,13 @@ Labelled Simplified(Labelled x, const std::string& needed) {
   return {x.term.Reduce("ReduceSum", summed, false), kept};
 }
 
-// All labels but the last of each side's own are batch dimensions, so that each can be cut.
-Labelled Contracted(Labelled a, Labelled b, const std::string& needed) {
+// All labels but the last of each side's own are batch dimensions, so that each can be cut. If it
+// `shares_ones`, a label of size 1 on both sides is one loop, so a pin holds for that size too.
+Labelled Contracted(Labelled a, Labelled b, const std::string& needed, bool shares_ones) {
   // A label that the other side broadcasts is summed over at once.
   const auto shared = [&](const Labelled& own, const Labelled& other) {
     return needed + Only(other.labels, [&](char label) {
-             return other.Size(label) != 1 || own.Size(label) == 1;
+             return other.Size(label) != 1 || (shares_ones && own.Size(label) == 1);
            });
   };
   a = Simplified(a, shared(a, b));
@@ -139,6 +140,7 @@ std::vector<Labelled> OperandsOf(const Call& call, const std::string& text, size
   return operands;
 }
 
+template <bool SharesOnes>
 Terms ExpandEinsum(const Call& call) {
   std::string equation = TextAttribute(call.attributes, "equation");
   std::erase(equation, ' ');
@@ -162,7 +164,7 @@ Terms ExpandEinsum(const Call& call) {
   for (size_t i = 1; i < operands.size(); ++i) {
     std::string needed = output;
     for (size_t later = i + 1; later < operands.size(); ++later) needed += operands[later].labels;
-    result = Contracted(result, operands[i], needed);
+    result = Contracted(result, operands[i], needed, SharesOnes);
   }
   return {Arranged(Simplified(result, output), output).Cast(call[0].dtype())};
 }
@@ -171,9 +173,10 @@ Terms ExpandEinsum(const Call& call) {
 
 std::vector<OpDef> EinsumOps() {
   OpDef einsum =
-      Composed("Einsum", ExpandEinsum,
+      Composed("Einsum", ExpandEinsum<true>,
                {{F32({3, 6, 5}), F32({4, 5})}, {{"equation", "bij,kj->bik"}}}, {"equation"}, 1);
   einsum.max_inputs = kAnyNumber;
+  einsum.former = ExpandEinsum<false>;
   return {einsum};
 }
 

@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 #include <numeric>
+#include <set>
 #include <tuple>
 
 namespace partita {
@@ -58,7 +59,7 @@ void MarkTiedTables(Graph& graph) {
   struct Readers {
     bool lookup = false;
     bool product = false;
-    bool pinned = false;
+    std::set<std::vector<Axes>> pins;  // How they cut its dimensions. Empty for one without a pin.
   };
   std::vector<Readers> readers(graph.values.size());
   for (const Node& node : graph.nodes) {
@@ -70,11 +71,15 @@ void MarkTiedTables(Graph& graph) {
       Readers& of = readers[node.inputs[i]];
       of.lookup = of.lookup || LooksUpRows(node, i);
       of.product = of.product || turns || (i == 1 && node.op->packing != nullptr);
-      of.pinned = of.pinned || node.pin;
+      std::vector<Axes> cuts;
+      for (const std::optional<size_t> f : node.pin ? node.rule.inputs[i] : FactorMap())
+        cuts.push_back(f ? node.pin->sharding[*f].axes : Axes());
+      of.pins.insert(cuts);
     }
   }
   for (ValueId id = 0; id < readers.size(); ++id)
-    graph.values[id].tied = readers[id].lookup && readers[id].product && !readers[id].pinned;
+    graph.values[id].tied =
+        readers[id].lookup && readers[id].product && readers[id].pins.size() == 1;
 }
 
 void MergeSlicesIntoConcats(Graph& graph) {

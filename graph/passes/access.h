@@ -17,7 +17,7 @@ void ForgetChangingWeights(Graph& graph);
 // Whether the node only looks up rows of this input.
 bool LooksUpRows(const Node& node, size_t input);
 
-// Sets Value::tied, unless a pin says how the table is read.
+// Sets Value::tied, unless pins have the table read in different ways.
 void MarkTiedTables(Graph& graph);
 
 // Sets Value::strided, Value::views_loaded and Node::copies, and passes Value::steady on.

@@ -10,8 +10,7 @@ namespace {
 
 bool MayChange(const Node& node) {
   const auto on_purpose = [](std::string_view op) { return FindOp(op)->rounds_on_purpose; };
-  return !node.differentiated && !node.lead && (!node.pin || node.pin->outputs.empty()) &&
-         std::ranges::none_of(node.part_of, on_purpose);
+  return !node.differentiated && !node.lead && std::ranges::none_of(node.part_of, on_purpose);
 }
 
 class RoundTrips {
@@ -46,8 +45,8 @@ class RoundTrips {
 
   // A Cast that an operator has among its parts only so that it can compute in float32.
   bool IsIncidentalCast(const Node& node, ValueId wide, ValueId narrow) const {
-    return !node.part_of.empty() && MayChange(node) && IsNarrow(narrow) &&
-           graph_.type(wide).dtype == DType::kFloat32;
+    return !node.part_of.empty() && MayChange(node) && (!node.pin || node.pin->outputs.empty()) &&
+           IsNarrow(narrow) && graph_.type(wide).dtype == DType::kFloat32;
   }
   bool Rounds(const Node& node) const {
     return node.op->name == "Cast" && IsIncidentalCast(node, node.inputs[0], node.outputs[0]);
@@ -64,23 +63,25 @@ class RoundTrips {
             (op == "Cast" && graph_.type(node.inputs[0]) == graph_.type(node.outputs[0])));
   }
 
-  // At least one has, and the others are single numbers.
+  // At least one has, and the others are constant numbers, whose Casts are then folded.
   bool HasUnroundedInputs(const Node& node) const {
     const auto has = [&](ValueId id) { return IsNarrow(id) && unrounded_[id]; };
     return std::ranges::any_of(node.inputs, has) &&
            std::ranges::all_of(node.inputs, [&](ValueId id) {
-             return !IsNarrow(id) || has(id) || NumElements(graph_.type(id).shape) == 1;
+             return !IsNarrow(id) || has(id) ||
+                    (graph_.values[id].constant && NumElements(graph_.type(id).shape) == 1);
            });
   }
 
-  // The node keeps its name and its pin. Its old output is rounded from its new one.
+  // The node keeps its name and its pin. Its old output is rounded from its new one, by a Cast that
+  // is cut as the node is, and that strategies therefore need not know.
   void AddInFloat32(Node node) {
     const auto float32 = static_cast<int64_t>(DType::kFloat32);
     for (ValueId& input : node.inputs) {
       if (!IsNarrow(input)) continue;
-      input = unrounded_[input] ? *unrounded_[input]
-                                : graph_.Apply("Cast", fmt::format("{}/wide{}", node.name, input),
-                                               {input}, {{"to", float32}});
+      input = unrounded_[input]
+                  ? *unrounded_[input]
+                  : graph_.Apply("Cast", node.name + "/wide", {input}, {{"to", float32}});
     }
     if (node.op->name == "Cast") node.attributes["to"] = float32;
     const ValueId narrow = std::exchange(node.outputs[0], graph_.values.size());
@@ -89,9 +90,11 @@ class RoundTrips {
     graph_.values.push_back(std::move(wide));
     unrounded_[narrow] = node.outputs[0];
     const std::string name = node.name + "/rounded";
+    Lead lead = {node.outputs[0], node.rule.outputs[0]};
     graph_.nodes.push_back(std::move(node));
     graph_.Apply("Cast", name, {*unrounded_[narrow]}, {{"to", static_cast<int64_t>(dtype)}});
     graph_.nodes.back().outputs = {narrow};
+    graph_.nodes.back().lead = std::move(lead);
   }
 
   Graph& graph_;

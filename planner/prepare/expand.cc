@@ -64,21 +64,30 @@ bool CanFollowPin(const Node& node, const Graph& body) {
   return true;
 }
 
+// Whether a strategy names a part that `body` has and `other` lacks.
+bool NamesPartOf(const Preparation& work, const Node& node, const Graph& body, const Graph& other) {
+  const std::string prefix = work.record.UniqueName(work.graph, node) + '/';
+  return std::ranges::any_of(body.nodes, [&](const Node& part) {
+    return work.matcher.Names(prefix + part.name) &&
+           std::ranges::count(other.nodes, part.name, &Node::name) == 0;
+  });
+}
+
 // The parts of a node, by its shortcut unless the ordinary ones are needed: for a gradient, for a
 // cut that only they allow, or because a strategy names one.
 Graph PartsOf(const Preparation& work, const Node& node) {
   Graph body = Expand(work.graph, node);
+  if (!node.pin && !IsWidened(*node.op, work.graph.types(node.inputs))) {
+    std::optional<Graph> former = ExpandBy(node.op->former, work.graph, node);
+    if (former && NamesPartOf(work, node, *former, body)) return *std::move(former);
+  }
   if (work.taping ||
       (node.pin && CutsFactor(node.rule, node.pin->sharding, Factor::Kind::kReduced)))
     return body;
-  std::optional<Graph> faster = ExpandByShortcut(work.graph, node);
-  if (!faster || (node.pin && !CanFollowPin(node, *faster))) return body;
-  const std::string prefix = work.record.UniqueName(work.graph, node) + '/';
-  const bool named = std::ranges::any_of(body.nodes, [&](const Node& part) {
-    return work.matcher.Names(prefix + part.name) &&
-           std::ranges::count(faster->nodes, part.name, &Node::name) == 0;
-  });
-  return named ? std::move(body) : *std::move(faster);
+  std::optional<Graph> faster = ExpandBy(node.op->shortcut, work.graph, node);
+  const bool serves = faster && (!node.pin || CanFollowPin(node, *faster)) &&
+                      !NamesPartOf(work, node, body, *faster);
+  return serves ? *std::move(faster) : std::move(body);
 }
 
 // What a node passes on to its parts.

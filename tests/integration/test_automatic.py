@@ -174,3 +174,14 @@ def test_calibrate_writes_what_the_planner_reads(job, stack):
 def test_a_bad_machine_file(job, stack, text, cause):
     (job.folder / "machine.json").write_text(text)
     assert cause in job.refusal("plan", stack, *dims(rows=1), "--machine", "machine.json")
+
+
+@pytest.mark.parametrize("pins", [None, {"a": [[2, 1]], "b": [[1, 2]]}])
+def test_a_float16_plan_is_saved_and_made_again(job, pins):
+    model = """(float16[4,8] x, float16[8,4] c) => (float16[16,4] y, float16[8,4] b) {
+        a = Tanh(x)  t = Transpose(a)  b = Sigmoid(t)
+        u = Transpose(a)  joined = Concat <axis = 0> (u, c)  y = Exp(joined) }"""
+    first = job.plan(model, 2, pins=pins, options=["--save-strategy", "saved.json"])
+    again = job.plan(model, 2, options=["--strategy", "saved.json"])
+    cuts = [{op["name"]: op["in_strategy"] for op in plan["ops"]} for plan in (first, again)]
+    assert cuts[0] == cuts[1]

@@ -158,3 +158,12 @@ def test_16_bit_values_are_not_rounded_on_their_way_through_views():
         return big.reshape(-1) - 4096
 
     assert (pt.jit(through)(x).asnumpy() == np.concatenate([x.T, x.T], 1).ravel()).all()
+
+
+def test_weights_that_share_huge_pages_are_freed_one_by_one(tmp_path):
+    path = feed_forward(tmp_path / "stack.onnx", blocks=4, width=250, filled=True)
+    on_ranks(2, "auto_parallel")
+    net = pt.load_onnx(path)
+    for rows in 4096, 1, 4096:  # The second plan cuts the weights finer, and frees the first's.
+        x = normal(rows, 250)
+        np.testing.assert_allclose(net(x).asnumpy(), by_runtime(path, {"x": x})[0], atol=1e-3)

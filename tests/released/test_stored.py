@@ -47,3 +47,9 @@ def test_pickled_functions_are_found():
     stored = pickle.loads((STORED / "functions.pickle").read_bytes())
     assert len(stored) > 10
     assert stored == {path: pkgutil.resolve_name(path) for path in stored}
+
+
+def test_the_parts_that_a_saved_strategy_names_are_still_there(job):
+    model = """(float[4,1] a, float[6,1] b) => (y) { y = Einsum <equation = "se,ve->sv"> (a, b) }"""
+    plan = job.plan(model, 2, pins={"y/reducesum": [[2, 1]]})
+    assert [op["name"] for op in plan["ops"] if op["pinned"]] == ["y/reducesum"]

@@ -94,7 +94,8 @@ Result Applied(T a, T b) {
   return static_cast<Result>(Operation()(a, b));
 }
 
-bool Not(bool x) { return !x; }
+// On bytes, since GCC does not vectorise the negation of bools.
+uint8_t Not(uint8_t x) { return x == 0 ? 1 : 0; }
 
 template <typename T>
 T Pow(T base, T exponent) {
@@ -286,7 +287,7 @@ std::span<const Pointwise> Arithmetic() {
       {"Greater", For<kNumbers>([]<typename T>() { return kCompare<T, std::greater<>>; })},
       {"GreaterOrEqual",
        For<kNumbers>([]<typename T>() { return kCompare<T, std::greater_equal<>>; })},
-      {"Not", {{DType::kBool, Unary<bool, Not>}}},
+      {"Not", {{DType::kBool, Unary<uint8_t, Not>}}},
       {"And", {{DType::kBool, kCompare<bool, std::bit_and<>>}}},
       {"Or", {{DType::kBool, kCompare<bool, std::bit_or<>>}}},
       {"Xor", {{DType::kBool, kCompare<bool, std::not_equal_to<>>}}},
