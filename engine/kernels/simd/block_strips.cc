@@ -19,8 +19,9 @@ namespace {
 // Calls `visit(at, size)` for the parts of a block that stay together in a strip.
 template <typename Codec, typename Visit>
 void ForEachField(Visit visit) {
+  const Span halves = Codec::kHalves;
   for (int at = 0; at < Codec::kBytes;) {
-    if (Codec::kHalves.start <= at && at < Codec::kHalves.end) {
+    if (halves.start <= at && at < halves.end) {
       visit(at, 2);
       at += 2;
     } else {
