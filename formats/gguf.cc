@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "graph/define/block_formats.h"
@@ -58,7 +57,7 @@ class HeaderCursor {
   template <typename T>
   T Number() {
     T number{};
-    std::memcpy(&number, Take(sizeof number).data(), sizeof number);
+    Take(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
     return number;
   }
 
