@@ -23,6 +23,9 @@ struct Value {
   bool views_loaded = false;  // It is a view of an input or a constant.
   // It is an input that is read, made or moved for what may be a single run, unlike a weight.
   bool for_one_run = false;
+  // It is an input that the caller has whole. A shard of it is used where it lies if its elements
+  // follow each other, and is otherwise copied in every run.
+  bool borrowed = false;
   // It is an input that stays the same for many runs, as a Parameter does outside training, or a
   // view of one. Like a constant, it can be packed.
   bool steady = false;

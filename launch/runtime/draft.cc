@@ -54,6 +54,7 @@ void Draft::SetExample(size_t input, const GlobalTensor& example, bool movable) 
   of.layout = fixed ? std::optional(example.layout()) : std::nullopt;
   of.kept = weight || movable || example.unread();
   graph_.values[of.value].for_one_run = of.kept && !weight;
+  graph_.values[of.value].borrowed = !of.kept && !fixed;
   graph_.values[of.value].steady = weight && family_;
 }
 
@@ -67,6 +68,7 @@ void Draft::FeedBack(size_t output, size_t input) {
   state.layout.reset();
   state.kept = true;
   graph_.values[state.value].for_one_run = false;  // The output's way there is priced instead.
+  graph_.values[state.value].borrowed = false;
 }
 
 void Draft::ClearFeeds() {
@@ -94,7 +96,7 @@ void Draft::ReadSparingly(std::span<const GlobalTensor> examples) {
 }
 
 ValueId Draft::AddConstant(const Tensor& value) {
-  return graph_.AddConstant(Unique("constant"), InMemory(value));
+  return AddStored("constant", InMemory(value));
 }
 
 ValueId Draft::AddStored(const std::string& name, const Source& source) {

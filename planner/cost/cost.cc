@@ -222,6 +222,7 @@ double LoadSeconds(const Machine& machine, const Value& value, const Layout& lay
               CopySeconds(machine, bytes / repeats);
   }
   seconds *= value.for_one_run ? kShareOfFetching : 1 / kRunsOfAWeight;
+  if (value.borrowed && stretch < bytes) seconds += CopySeconds(machine, bytes);
   const double gaps = std::min(((bytes / stretch) - 1) * kWorstGapBytes,
                                static_cast<double>(value.type.bytes()) - bytes);
   return seconds + (gaps / machine.memory_bytes_per_second / kRunsOfAWeight);

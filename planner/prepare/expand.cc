@@ -77,7 +77,8 @@ bool NamesPartOf(const Preparation& work, const Node& node, const Graph& body, c
 // cut that only they allow, or because a strategy names one.
 Graph PartsOf(const Preparation& work, const Node& node) {
   Graph body = Expand(work.graph, node);
-  if (!node.pin && !IsWidened(*node.op, work.graph.types(node.inputs))) {
+  if (!node.pin && !work.options.strategies.empty() &&
+      !IsWidened(*node.op, work.graph.types(node.inputs))) {
     std::optional<Graph> former = ExpandBy(node.op->former, work.graph, node);
     if (former && NamesPartOf(work, node, *former, body)) return *std::move(former);
   }

@@ -21,8 +21,8 @@ std::string Spelled(const Sharding& sharding) {
 
 // Everything that the prices of a value's layouts depend on.
 std::string TableKey(const Value& value) {
-  return fmt::format("{} {:d}{:d}{:d}{:d}{:d}", ToString(value.type), value.fused, value.can_wait,
-                     value.strided, value.for_one_run, value.tied);
+  return fmt::format("{} {:d}{:d}{:d}{:d}{:d}{:d}", ToString(value.type), value.fused,
+                     value.can_wait, value.strided, value.for_one_run, value.tied, value.borrowed);
 }
 
 }  // namespace

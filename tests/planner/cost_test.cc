@@ -60,6 +60,14 @@ TEST(LoadPrice, IsOnlyForRepeatsAndForShortStretches) {
   EXPECT_LT(seconds(WholeLayout(2)), RouteSeconds(machine, value, rows, WholeLayout(2)));
 }
 
+TEST(LoadPrice, OfACallersTensorIsACopyUnlessTheShardIsInOnePiece) {
+  const Machine machine;
+  const Value value = {.name = "x", .type = {DType::kFloat32, {4096, 4096}}, .borrowed = true};
+  const double reading = 4096.0 * 1024 * 4 / machine.memory_bytes_per_second;
+  EXPECT_EQ(LoadSeconds(machine, value, {{MakeCut(4096, {{4, 1}}), {}}}, 4), 0);
+  EXPECT_GT(LoadSeconds(machine, value, {{{}, MakeCut(4096, {{4, 1}})}}, 4), 2 * reading);
+}
+
 TEST(Plan, SaysWhetherAReductionWorksByHosts) {
   const Graph graph = Parse("(float[8,8] x, float[8,8] w) => (y) { y = MatMul(x, w) }");
   const auto by_hosts = [&](const Machine& machine) {
