@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <numeric>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -51,7 +52,8 @@ class Communicator {
   virtual ~Communicator() = default;
 
   int rank() const { return rank_; }
-  int size() const { return size_; }
+  int size() const { return static_cast<int>(everyone_.size()); }
+  const std::vector<int>& everyone() const { return everyone_; }  // 0, 1, 2...
 
   // Returns when every receive is filled and every send may be overwritten. Between two ranks,
   // the n-th send meets the n-th receive, which has the same shape and dtype but any strides.
@@ -89,7 +91,9 @@ class Communicator {
 
   bool interruptible() const { return interrupt_ != nullptr; }
 
-  Communicator(int rank, int size) : rank_(rank), size_(size) {}
+  Communicator(int rank, int size) : rank_(rank), everyone_(size) {
+ std::iota(everyone_.begin(), everyone_.end(), 0);
+ }
 
   virtual void Transport(std::span<const Message> sends, std::span<const Message> receives) = 0;
 
@@ -100,7 +104,7 @@ class Communicator {
 
  private:
   int rank_;
-  int size_;
+  std::vector<int> everyone_;
   std::vector<int> hosts_;
   int64_t bytes_received_ = 0;
   Seconds timeout_{0};

@@ -62,18 +62,22 @@ void ThrowIfFailed(const std::string& outcome) {
 
 }  // namespace
 
-// In round k each rank hears from the one 2^k behind it, and so in the end from all.
-bool AllEqual(Communicator& comm, uint64_t value) {
+// In round k each member hears from the one 2^k behind it, and so in the end from all.
+std::array<uint64_t, 2> Extremes(Communicator& comm, std::span<const int> members, size_t self, uint64_t value) {
   std::array<uint64_t, 2> range = {value, value};
   std::array<uint64_t, 2> heard{};
-  for (int distance = 1; distance < comm.size(); distance *= 2) {
-    const int ahead = (comm.rank() + distance) % comm.size();
-    const int behind = (comm.rank() - distance + comm.size()) % comm.size();
-    comm.Exchange({{ahead, BytesView(range.data(), sizeof(range))}},
-                  {{behind, BytesView(heard.data(), sizeof(heard))}});
+  const size_t count = members.size();
+  for (size_t distance = 1; distance < count; distance *= 2) {
+    comm.Exchange({{members[(self + distance) % count], BytesView(range.data(), sizeof(range))}},
+                  {{members[(self + count - distance) % count], BytesView(heard.data(), sizeof(heard))}});
     range = {std::min(range[0], heard[0]), std::max(range[1], heard[1])};
   }
-  return range[0] == range[1];
+  return range;
+}
+
+bool AllEqual(Communicator& comm, uint64_t value) {
+  const auto [least, greatest] = Extremes(comm, comm.everyone(), comm.rank(), value);
+  return least == greatest;
 }
 
 void Barrier(Communicator& comm) { AllEqual(comm, 0); }

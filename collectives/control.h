@@ -1,7 +1,9 @@
 // Small messages among all ranks, which keep a job in step: plans, errors, reports.
 #pragma once
 
+#include <array>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,9 @@ void Barrier(Communicator& comm);
 
 // Whether all ranks give the same `value`. No rank returns before all have called it.
 bool AllEqual(Communicator& comm, uint64_t value);
+
+// The least and the greatest `value` among the `members`, of which this rank is number `self`.
+std::array<uint64_t, 2> Extremes(Communicator& comm, std::span<const int> members, size_t self, uint64_t value);
 
 // Returns rank 0's `bytes` on every rank.
 std::string Broadcast(Communicator& comm, std::string bytes);

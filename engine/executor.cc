@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "collectives/control.h"
+#include "engine/owners/by_owner.h"
 #include "engine/transfer.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
@@ -30,8 +31,9 @@ Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& 
       comm_(comm),
       shards_(ShardsOf(plan_, comm.rank())),
       log_(options.logger, plan_, shards_, comm.rank()),
+      loops_(plan_, shards_, comm),
       arena_(options.arena ? options.arena : std::make_shared<SharedArena>()),
-      memory_bytes_(plan_.arena_bytes()) {
+      memory_bytes_(plan_.arena_bytes() + ExchangeMemoryBytes(plan_)) {
   if (plan_.ranks() != comm.size()) {
     throw InputError("the plan is for {} ranks, but there are {}", plan_.ranks(), comm.size());
   }
@@ -47,35 +49,47 @@ Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& 
     if (IsResident(tensor)) memory_bytes_ += shard.bytes();
   }
   for (int s = 0; s < plan_.steps_size(); ++s) {
-    AddRoutine(Prepare(s, options), plan_.steps(s).kind() == pb::Step::transfer);
+    AddRoutine(Prepare(s, options), plan_.steps(s));
     if (plan_.tensors(shards_[plan_.steps(s).outputs(0)].base).storage() == pb::Tensor::overwrite)
       first_overwrite_ = std::min(first_overwrite_, s);
   }
 }
 
-void Executor::AddRoutine(StepKernel made, bool transfers) {
+void Executor::AddRoutine(StepKernel made, const pb::Step& step) {
+  Role role = step.kind() == pb::Step::transfer ? kTransfer : kLocal;
+  if (step.kind() == pb::Step::kernel && plan_.ops(step.index()).has_exchange()) role = kCommunicates;
+  if (IsMarker(step)) role = kMarker;
   routines_.push_back({std::move(made.kernel), static_cast<int>(places_.size()),
-                       static_cast<int>(made.operands.size()), transfers});
+                       static_cast<int>(made.operands.size()), role});
   for (const int t : made.operands) {
     const Shard& shard = shards_[t];
     const pb::Tensor& base = plan_.tensors(shard.base);
     const int64_t offset = shard.window.offset * SizeOf(shard.type.dtype);
-    places_.push_back(base.storage() == pb::Tensor::arena
-                          ? Place{kInArena, base.arena_offset() + offset}
-                          : Place{shard.base, offset});
+    if (const std::optional<int> slot = loops_.SlotOf(shard.base)) {
+      places_.push_back({kInSlot - *slot, offset});
+    } else if (base.storage() == pb::Tensor::arena) {
+      places_.push_back({kInArena, base.arena_offset() + offset});
+    } else {
+      places_.push_back({shard.base, offset});
+    }
   }
 }
 
 StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
   const pb::Step& current = plan_.steps(step);
   if (current.kind() == pb::Step::copy) {
-    return {[this, &current](Pointers /*data*/, const KernelContext& /*context*/) {
-      Copy(ViewOf(current.inputs(0)), ViewOf(current.outputs(0)));
-    }};
+    const Shard& from = shards_[current.inputs(0)];
+    return {[dtype = from.type.dtype, in = Window{from.box.shape, from.window.strides},
+             out = DenseWindow(from.box.shape)](Pointers data, const KernelContext& /*context*/) {
+              Copy({dtype, data[0], in}, {dtype, data[1], out});
+            },
+            {current.inputs(0), current.outputs(0)}};
   }
+  if (current.kind() == pb::Step::test) return {nullptr, {current.inputs(0)}};
   if (StepsRunWith(plan_, step).second != step) return {};
   if (current.kind() == pb::Step::transfer) return MakeTransfer(comm_, plan_, shards_, step);
   if (current.kind() != pb::Step::kernel) return {};
+  if (plan_.ops(current.index()).has_exchange()) return MakeKernelByOwner(comm_, plan_, shards_, current);
   try {
     return MakeStepKernel(plan_, shards_, step, options.threads, options.callbacks);
   } catch (const InputError& error) {
@@ -97,10 +111,10 @@ std::vector<ShardedTensor> Executor::LoadInputs(const std::map<std::string, Feed
 std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs,
                                          const std::function<void(int)>& after_step) {
   Begin(inputs);
-  for (int step = 0; step < plan_.steps_size(); ++step) {
+  for (int step = 0, next = 0; step < plan_.steps_size(); step = next) {
     if (Works(step)) comm_.Poll();
     if (step == first_overwrite_ && !AllCanOverwrite()) break;
-    RunStep(step);
+    next = RunStep(step);
     if (after_step) after_step(step);
   }
   return End();
@@ -140,10 +154,16 @@ void Executor::Begin(std::span<const ShardedTensor> inputs) {
       buffers_[t] = Allocate(shards_[t].bytes());
     }
   }
+  loops_.Begin([this](int tensor) { return HomeOf(tensor); });
   failure_ = nullptr;
 }
 
 std::byte* Executor::MemoryOf(int base) const {
+  const std::optional<int> slot = loops_.SlotOf(base);
+  return slot ? loops_.MemoryAt(*slot) : HomeOf(base);
+}
+
+std::byte* Executor::HomeOf(int base) const {
   const pb::Tensor& tensor = plan_.tensors(base);
   return tensor.storage() == pb::Tensor::arena ? arena_->memory.get() + tensor.arena_offset()
                                                : buffers_[base].get();
@@ -165,21 +185,40 @@ void Executor::SetArguments(int step) {
   arguments_.clear();
   const Routine& routine = routines_[step];
   for (const Place& place : std::span(places_).subspan(routine.first_place, routine.places)) {
+    if (place.buffer <= kInSlot) {
+      arguments_.push_back(loops_.MemoryAt(kInSlot - place.buffer) + place.offset);
+      continue;
+    }
     const Buffer& memory = place.buffer == kInArena ? arena_->memory : buffers_[place.buffer];
     arguments_.push_back(memory.get() + place.offset);
   }
 }
 
-void Executor::RunStep(int step) {
+int Executor::RunStep(int step) {
   if (Works(step)) {
     SetArguments(step);
-    if (routines_[step].transfers) {
-      RunTransfer(step);
-    } else {
+    if (routines_[step].role == kMarker) return PassMarker(step);
+    if (routines_[step].role == kLocal) {
       RunKernel(step);
+    } else {
+      Communicate(step);
     }
   }
   if (logs_values_) LogValues(step);
+  return step + 1;
+}
+
+int Executor::PassMarker(int step) {
+  try {
+    return loops_.Pass(step, arguments_.empty() || *arguments_[0] != std::byte{0}, failure_ != nullptr);
+  } catch (const TransportError& error) {
+    Rethrow(error, step);
+  }
+}
+
+void Executor::Rethrow(const TransportError& error, int step) const {
+  if (dynamic_cast<const Interrupted*>(&error) != nullptr) throw Interrupted();
+  throw TransportError(fmt::format("{} in {}{}", error.what(), Describe(plan_, plan_.steps(step)), LastSteps(plan_, step)));
 }
 
 void Executor::LogValues(int step) const {
@@ -198,7 +237,7 @@ void Executor::RunKernel(int step, const KernelContext& context) {
   try {
     routines_[step].kernel(arguments_, context);
     return;
-  } catch (const Interrupted&) {
+  } catch (const TransportError&) {
     throw;
   } catch (const InputError& error) {
     failure = std::make_exception_ptr(InputError("{}: {}", Describe(plan_, current), error.what()));
@@ -216,18 +255,19 @@ void Executor::RunKernel(int step, const KernelContext& context) {
   }
 }
 
-void Executor::RunTransfer(int step) {
+void Executor::Communicate(int step) {
   const pb::Step& current = plan_.steps(step);
   log_.EnterCollective(current);
   const int64_t received = comm_.bytes_received();
   const auto start = std::chrono::steady_clock::now();
   try {
-    routines_[step].kernel(arguments_, {});
-  } catch (const Interrupted&) {
-    throw;
+    if (routines_[step].role == kTransfer) {
+      routines_[step].kernel(arguments_, {});
+    } else {
+      RunKernel(step);
+    }
   } catch (const TransportError& error) {
-    throw TransportError(
-        fmt::format("{} in {}{}", error.what(), Describe(plan_, current), LastSteps(plan_, step)));
+    Rethrow(error, step);
   }
   const Communicator::Seconds elapsed = std::chrono::steady_clock::now() - start;
   bytes_received_ += comm_.bytes_received() - received;

@@ -12,6 +12,7 @@
 
 #include "collectives/communicator.h"
 #include "engine/kernels/kernel.h"
+#include "engine/loops.h"
 #include "engine/step_kernel.h"
 #include "engine/step_log.h"
 #include "engine/store/sharded_tensor.h"
@@ -60,48 +61,55 @@ class Executor {
                                  const std::function<void(int)>& after_step = nullptr);
 
   // Run, a step at a time, for a caller that looks at what the steps give. The results of a
-  // fusion are there after its last step.
+  // fusion are there after its last step. RunStep returns the step that comes next.
   void Begin(std::span<const ShardedTensor> inputs);
-  void RunStep(int step);
-  bool Works(int step) const { return routines_[step].kernel != nullptr; }
+  int RunStep(int step);
+  bool Works(int step) const { return routines_[step].kernel != nullptr || routines_[step].role == kMarker; }
   ShardedTensor CopyOf(int tensor) const;
   std::vector<ShardedTensor> End();
 
   // The arena, and this rank's shards of the constants, inputs and outputs.
   int64_t memory_bytes() const { return memory_bytes_; }
-  // By the transfers of all runs so far.
+  // By the transfers and the kernels of all runs so far.
   int64_t bytes_received() const { return bytes_received_; }
 
  private:
+  enum Role : uint8_t { kLocal, kTransfer, kCommunicates, kMarker };
+
   // What a run needs of a step and of its operands, without the plan: streaming the weights empties
   // the caches, so each pointer that a step follows is a wait for memory.
   struct Routine {
     Kernel kernel;  // A view and a slice have none, and a fusion has one at its last step.
     int first_place = 0;
     int places = 0;
-    bool transfers = false;
+    Role role = kLocal;
   };
   struct Place {
-    int buffer = 0;  // The tensor that has the memory, or kInArena.
+    int buffer = 0;  // The tensor that has the memory, kInArena, or kInSlot less a slot of the loops.
     int64_t offset = 0;
   };
   static constexpr int kInArena = -1;
+  static constexpr int kInSlot = -2;
 
-  void AddRoutine(StepKernel made, bool transfers);
+  void AddRoutine(StepKernel made, const pb::Step& step);
   StepKernel Prepare(int step, const ExecutorOptions& options) const;
   View ViewOf(int tensor) const;
+  std::byte* HomeOf(int base) const;
   std::byte* MemoryOf(int base) const;
   void SetArguments(int step);
   void LogValues(int step) const;
   void RunKernel(int step, const KernelContext& context = {});
   bool AllCanOverwrite();
-  void RunTransfer(int step);
+  void Communicate(int step);
+  int PassMarker(int step);
+  [[noreturn]] void Rethrow(const TransportError& error, int step) const;
 
   PlanPointer owner_;
   const pb::Plan& plan_;
   Communicator& comm_;
   std::vector<Shard> shards_;
   StepLog log_;
+  Loops loops_;
   std::shared_ptr<SharedArena> arena_;
   std::vector<Buffer> buffers_;    // For each tensor but the aliases and the intermediates.
   std::vector<Routine> routines_;  // For each step.

@@ -75,6 +75,13 @@ std::vector<double> FloatsAttribute(const Attributes& attributes, std::string_vi
   return Get(attributes, name, fallback, "a list of numbers");
 }
 
+const Graph& BodyAttribute(const Attributes& attributes, std::string_view name) {
+  const auto found = attributes.find(name);
+  const Body* body = found == attributes.end() ? nullptr : std::get_if<Body>(&found->second);
+  if (body == nullptr) throw InputError("it needs the graph \"{}\"", name);
+  return **body;
+}
+
 std::string ChoiceAttribute(const Attributes& attributes, std::string_view name,
                             std::initializer_list<std::string_view> choices) {
   std::string choice = TextAttribute(attributes, name, "");
@@ -86,9 +93,14 @@ std::string ChoiceAttribute(const Attributes& attributes, std::string_view name,
 
 std::string ToString(const Attributes& attributes) {
   std::vector<std::string> items;
-  for (const auto& [name, value] : attributes)
-    items.push_back(name + "=" +
-                    std::visit([](const auto& v) { return fmt::format("{}", v); }, value));
+  const auto text = []<typename T>(const T& value) -> std::string {
+    if constexpr (std::is_same_v<T, Body>) {
+      return "a graph";
+    } else {
+      return fmt::format("{}", value);
+    }
+  };
+  for (const auto& [name, value] : attributes) items.push_back(name + "=" + std::visit(text, value));
   return fmt::format("{}", fmt::join(items, ", "));
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <initializer_list>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,8 +14,11 @@
 
 namespace partita {
 
+class Graph;
+using Body = std::shared_ptr<const Graph>;  // The graph inside a loop or a branch.
+
 using Attribute =
-    std::variant<int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
+    std::variant<int64_t, double, std::string, std::vector<int64_t>, std::vector<double>, Body>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 // Each throws InputError if the attribute has another type, or is missing and has no fallback.
@@ -30,6 +34,8 @@ std::vector<int64_t> IntsAttribute(
 std::vector<double> FloatsAttribute(
     const Attributes& attributes, std::string_view name,
     const std::optional<std::vector<double>>& fallback = std::nullopt);
+const Graph& BodyAttribute(const Attributes& attributes, std::string_view name);
+
 // The first choice is the default.
 std::string ChoiceAttribute(const Attributes& attributes, std::string_view name,
                             std::initializer_list<std::string_view> choices);

@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "graph/define/composition.h"
@@ -28,6 +29,44 @@ void CheckCall(const Node& node) {
 
 std::string Describe(const Node& node) {
   return fmt::format("{} \"{}\"", node.op->name, Printable(node.name));
+}
+
+void RenameValues(Node& node, const std::function<ValueId(ValueId)>& renamed) {
+  const auto rename = [&](std::optional<ValueId>& id) {
+    if (id) id = renamed(*id);
+  };
+  for (ValueId& id : node.inputs) id = renamed(id);
+  for (ValueId& id : node.outputs) id = renamed(id);
+  rename(node.key);
+  rename(node.turn);
+  if (node.lead) node.lead->leader = renamed(node.lead->leader);
+  if (!node.bprop) return;
+  Bprop bprop = *node.bprop;
+  for (ValueId& id : bprop.seeds) id = renamed(id);
+  for (Node& part : bprop.nodes) RenameValues(part, renamed);
+  std::ranges::for_each(bprop.gradients, rename);
+  node.bprop = std::make_shared<Bprop>(std::move(bprop));
+}
+
+std::vector<ValueId> ValuesNeededBy(const Node& node) {
+  std::vector<ValueId> needed = node.inputs;
+  for (const std::optional<ValueId>& id : {node.key, node.turn}) {
+    if (id) needed.push_back(*id);
+  }
+  if (!node.bprop) return needed;
+  std::set<ValueId> own(node.bprop->seeds.begin(), node.bprop->seeds.end());
+  own.insert(node.outputs.begin(), node.outputs.end());
+  const auto need = [&](ValueId id) {
+    if (!own.contains(id)) needed.push_back(id);
+  };
+  for (const Node& part : node.bprop->nodes) {
+    std::ranges::for_each(ValuesNeededBy(part), need);
+    own.insert(part.outputs.begin(), part.outputs.end());
+  }
+  for (const std::optional<ValueId>& id : node.bprop->gradients) {
+    if (id) need(*id);
+  }
+  return needed;
 }
 
 void CheckNodeCount(int64_t count) {
@@ -90,9 +129,7 @@ std::vector<ValueId> Graph::AddNode(const OpDef& op, const std::string& name,
 
 ValueId Graph::Apply(std::string_view op, const std::string& name,
                      const std::vector<ValueId>& operands, Attributes attributes) {
-  const OpDef* definition = FindOp(op);
-  if (definition == nullptr) throw InputError("there is no operator {}", op);
-  return AddNode(*definition, name, operands, std::move(attributes)).front();
+  return AddNode(OpNamed(op), name, operands, std::move(attributes)).front();
 }
 
 void Graph::AddOutput(std::string name, ValueId value, std::optional<size_t> overwrites) {

@@ -34,6 +34,8 @@ struct Value {
   bool tied = false;
   std::optional<Layout> held;  // For a constant: how the ranks have it already, for other plans.
 
+  double turns = 1;  // How often a run is expected to compute it: more than once inside a loop.
+
   bool loaded() const { return input || constant; }  // No node computes it.
 };
 
@@ -80,6 +82,11 @@ struct Node {
 
   // An int64 scalar that is mixed into the seed of any random numbers, so that runs can differ.
   std::optional<ValueId> key;
+  // For a loop or a branch inside a loop: an int64 scalar that differs in each of that one's turns.
+  std::optional<ValueId> turn;
+  // It is inside a loop or a branch, whose name the plan puts before its own. A strategy may also
+  // match it by its own name alone.
+  bool keeps_name = false;
   // Neighbours with the same number, other than 0, are computed again for their gradients.
   int recompute = 0;
   std::shared_ptr<const Bprop> bprop;
@@ -106,6 +113,12 @@ struct Bprop {
 
 // `MatMul "up"`: how a message names a node.
 std::string Describe(const Node& node);
+
+// Replaces each value that the node refers to: as an operand, as a key, in its Lead or in its bprop.
+void RenameValues(Node& node, const std::function<ValueId(ValueId)>& renamed);
+
+// The values that the node needs: its inputs, its keys, and what its bprop reads.
+std::vector<ValueId> ValuesNeededBy(const Node& node);
 
 struct GraphInput {
   ValueId value = 0;
@@ -139,6 +152,10 @@ class Graph {
  public:
   ValueId AddInput(std::string name, const TensorType& type, std::optional<Layout> layout = {});
   ValueId AddConstant(std::string name, Source source);
+  // A value that no node makes, such as the argument of a body that is being written.
+  ValueId AddPlaceholder(std::string name, const TensorType& type) {
+    return AddValue({std::move(name), type});
+  }
   // Outputs without an entry in `output_names` are named after the node.
   std::vector<ValueId> AddNode(const OpDef& op, const std::string& name,
                                const std::vector<ValueId>& operands, Attributes attributes,

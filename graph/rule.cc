@@ -110,7 +110,9 @@ Layout InputLayout(const ShardingRule& rule, const Sharding& sharding, size_t in
 Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t output,
                     const Shape& shape) {
   Layout layout = LayoutOf(rule, sharding, rule.outputs[output], shape);
+  const bool by_owner = IsByOwner(rule, sharding);
   for (size_t f = 0; f < rule.factors.size(); ++f) {
+    if (by_owner && (f == rule.owned->rows || f == rule.owned->picks)) continue;
     if (rule.factors[f].kind != Factor::Kind::kReduced ||
         std::ranges::count(rule.outputs[output], f) > 0) {
       continue;
@@ -122,6 +124,25 @@ Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t o
   return layout;
 }
 
+bool IsByOwner(const ShardingRule& rule, const Sharding& sharding) {
+  return rule.owned && !sharding[rule.owned->rows].axes.empty() &&
+         sharding[rule.owned->rows].axes == sharding[rule.owned->picks].axes;
+}
+
+void DropClashingCuts(const ShardingRule& rule, Sharding& sharding) {
+  const bool by_owner = IsByOwner(rule, sharding);
+  Axes used;
+  for (size_t f = 0; f < sharding.size(); ++f) {
+    Axes& axes = sharding[f].axes;
+    if (by_owner && f == rule.owned->picks) {
+      sharding[f] = sharding[rule.owned->rows].axes.empty() ? FactorCut() : sharding[f];
+    } else if (std::ranges::find_first_of(used, axes) != used.end()) {
+      sharding[f] = {};
+    }
+    used.insert(used.end(), axes.begin(), axes.end());
+  }
+}
+
 void DropWholeCuts(const ShardingRule& rule, Sharding& sharding) {
   for (size_t f = 0; f < sharding.size(); ++f) {
     if (!rule.factors[f].cuttable()) sharding[f] = {};
@@ -130,7 +151,11 @@ void DropWholeCuts(const ShardingRule& rule, Sharding& sharding) {
 
 Axes UsedAxes(const Sharding& sharding) {
   Axes axes;
-  for (const FactorCut& cut : sharding) axes.insert(axes.end(), cut.axes.begin(), cut.axes.end());
+  for (const FactorCut& cut : sharding) {
+    for (const Axis& axis : cut.axes) {
+      if (std::ranges::count(axes, axis) == 0) axes.push_back(axis);
+    }
+  }
   return axes;
 }
 
@@ -138,7 +163,9 @@ bool FillsInOrder(const Sharding& sharding, int ranks) {
   const auto same = [](const FactorCut& cut, const Axis& axis) {
     return Merged(cut.axes) == Merged({axis});
   };
-  return std::ranges::equal(sharding, DeviceMatrix(PiecesOf(sharding), ranks), same);
+  const Shape pieces = PiecesOf(sharding);
+  return NumElements(pieces) == CountOf(UsedAxes(sharding)) &&
+         std::ranges::equal(sharding, DeviceMatrix(pieces, ranks), same);
 }
 
 Shape PiecesOf(const Sharding& sharding) {

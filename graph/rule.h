@@ -35,6 +35,15 @@ using FactorMap = std::vector<std::optional<size_t>>;
 // By input and dimension.
 using ReachMap = std::map<std::pair<size_t, size_t>, Reach>;
 
+// The two loops of a lookup by index: over a table's rows, and over the indices that pick them.
+struct Owned {
+  size_t rows = 0;
+  size_t picks = 0;
+};
+
+// With fewer indices, a lookup by owner saves less than its own messages cost.
+inline constexpr int64_t kFewestPicksByOwner = 4096;
+
 // Names an operator's loops, as einsum does. A dimension with no factor is never cut.
 struct ShardingRule {
   std::vector<Factor> factors;  // In the order of the device matrix.
@@ -44,6 +53,9 @@ struct ShardingRule {
   // There is a reach where a position of the loop reads other elements than the one at that
   // position, as in a convolution or a slice. Such a dimension can have any size.
   ReachMap reaches;
+  // These two factors may be cut along the same axes, which is called "by owner". The kernel then
+  // fetches each row from the rank that has it, or sends it there, and leaves no partial result.
+  std::optional<Owned> owned;
 
   size_t AddFactor(int64_t size, Factor::Kind kind = Factor::Kind::kParallel);
   // Says how the factor of an input's dimension of `size` reads it, and gives the factor its size.
@@ -79,10 +91,16 @@ Layout InputLayout(const ShardingRule& rule, const Sharding& sharding, size_t in
 Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t output,
                     const Shape& shape);
 
+// Whether the rule's `owned` factors are cut along the same axes.
+bool IsByOwner(const ShardingRule& rule, const Sharding& sharding);
+
+// Leaves uncut each factor that shares an axis with an earlier one, unless that is by owner.
+void DropClashingCuts(const ShardingRule& rule, Sharding& sharding);
+
 // Leaves uncut the factors that the kernel needs whole.
 void DropWholeCuts(const ShardingRule& rule, Sharding& sharding);
 
-// The axes that cut some factor, in the factors' order.
+// The axes that cut some factor, each once, in the factors' order.
 Axes UsedAxes(const Sharding& sharding);
 Shape PiecesOf(const Sharding& sharding);
 // Whether a strategy of plain counts could say this: the factors take the ranks' axes in their

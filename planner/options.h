@@ -46,6 +46,7 @@ struct PlanOptions {
   FusionOptions fusion;
   bool parallel_optimizer = false;    // Ranks that repeat a weight share its update and its state.
   std::vector<std::string> warnings;  // About the options themselves. The plan repeats them.
+  std::string decides;                // As in the plan.
   std::shared_ptr<const Precedents> precedents;  // Null for a plan that stands alone.
 
   // The ranks over which operators are cut. In stand_alone, each computes everything.

@@ -83,6 +83,7 @@ Sharding Following(const Node& node, const Sharding& leaders) {
     FactorCut& cut = sharding[f] = leaders[*led];
     if (cut.blocks != 0 && node.rule.factors[f].size % cut.blocks != 0) cut.blocks = 0;
   }
+  DropClashingCuts(node.rule, sharding);
   return sharding;
 }
 

@@ -89,6 +89,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
   MarkPacked(best_->graph, best_->plan);
   const std::string mode(Name(options_.mode));
   best_->plan.set_mode(mode);
+  best_->plan.set_decides(options_.decides);
   if (ignores) {
     best_->plan.add_warnings(fmt::format(
         "mode {} ignores strategies; auto_parallel and semi_auto_parallel follow them", mode));

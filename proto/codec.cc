@@ -20,6 +20,9 @@ struct AttributeEncoder {
   void operator()(int64_t value) const { message.set_integer(value); }
   void operator()(double value) const { message.set_number(value); }
   void operator()(const std::string& value) const { message.set_text(value); }
+  void operator()(const Body& /*graph*/) const {
+    throw std::logic_error("a plan has no graphs inside its operators");
+  }
   void operator()(const std::vector<int64_t>& values) const {
     message.mutable_integers()->mutable_values()->Add(values.begin(), values.end());
   }
@@ -156,8 +159,25 @@ int64_t LargestShardBytes(const pb::Tensor& tensor) {
 }
 
 int64_t BytesTransferred(const pb::Plan& plan) {
+  double bytes = 0;
+  for (const pb::Transfer& transfer : plan.transfers())
+    bytes += static_cast<double>(transfer.bytes()) * std::max(transfer.turns(), 1.0);
+  return static_cast<int64_t>(std::min(bytes, 0x1p62));
+}
+
+std::vector<int> DepthsOf(const pb::Plan& plan) {
+  std::vector<int> depths;
+  int depth = 0;
+  for (const pb::Step& step : plan.steps()) {
+    depths.push_back(depth += step.kind() == pb::Step::start ? 1 : 0);
+    depth -= step.kind() == pb::Step::end ? 1 : 0;
+  }
+  return depths;
+}
+
+int64_t ExchangeMemoryBytes(const pb::Plan& plan) {
   int64_t bytes = 0;
-  for (const pb::Transfer& transfer : plan.transfers()) bytes += transfer.bytes();
+  for (const pb::Op& op : plan.ops()) bytes += op.exchange().memory_bytes();
   return bytes;
 }
 
@@ -180,7 +200,7 @@ std::span<const int32_t> LoopDims(const pb::Step& step, size_t operand) {
 }
 
 std::string Describe(const pb::Plan& plan, const pb::Step& step) {
-  if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view) {
+  if (IsOperator(step)) {
     const pb::Op& op = plan.ops(step.index());
     return fmt::format("{} \"{}\"", op.type(), Printable(op.name()));
   }

@@ -32,11 +32,25 @@ int BaseOf(const pb::Plan& plan, int index);
 // Whether the tensor has memory of its own, outside the arena.
 bool IsResident(const pb::Tensor& tensor);
 int64_t LargestShardBytes(const pb::Tensor& tensor);
-// What all ranks together receive in a run.
+// What all ranks together receive in a run's transfers, if its loops make the turns expected.
 int64_t BytesTransferred(const pb::Plan& plan);
 
 // Whether the tensor, or its base, is inside a fusion and never whole.
 bool IsFused(const pb::Plan& plan, int tensor);
+
+// Whether the step starts, tests or ends a loop.
+inline bool IsMarker(const pb::Step& step) { return step.kind() >= pb::Step::start; }
+
+// Whether the step's index is that of an operator.
+inline bool IsOperator(const pb::Step& step) {
+  return step.kind() == pb::Step::kernel || step.kind() == pb::Step::view || IsMarker(step);
+}
+
+// For each step, the number of loops around it. A loop's markers are inside it.
+std::vector<int> DepthsOf(const pb::Plan& plan);
+
+// What the kernels that communicate keep on a rank.
+int64_t ExchangeMemoryBytes(const pb::Plan& plan);
 
 // The number that steps which run together share: their fusion's or their merge's. 0 for none.
 inline int TeamOf(const pb::Step& step) {

@@ -12,7 +12,7 @@ from pathlib import Path
 _GRAPH = "tensor/ graph graph/define"
 _ENGINE = f"{_GRAPH} proto/ collectives"
 _BELOW_LAUNCH = "tensor/ graph/ proto/ formats/ collectives/ planner/ engine/"
-_PLANNER = "tensor/ graph graph/define graph/passes proto/ collectives/algorithm.h planner"
+_PLANNER = "tensor/ graph graph/define graph/passes graph/control proto/ collectives/algorithm.h planner"
 _RUNTIME = f"{_BELOW_LAUNCH} launch launch/host launch/logs launch/mpirun launch/runtime"
 MAY_INCLUDE = {
     "include/partita": "partita/",
@@ -21,6 +21,7 @@ MAY_INCLUDE = {
     "graph/define": _GRAPH,
     "graph/ops": _GRAPH,
     "graph/passes": _GRAPH,
+    "graph/control": f"{_GRAPH} graph/passes",
     "proto": _GRAPH,
     "formats": "tensor/ proto/ formats/ graph/define/block_formats.h",
     "formats/onnx": "tensor/ graph/",
@@ -38,6 +39,7 @@ MAY_INCLUDE = {
     "engine/kernels": f"{_GRAPH} engine/kernels/ engine/custom/custom.h engine/random.h",
     "engine/kernels/simd": f"{_GRAPH} engine/kernels",
     "engine/custom": "tensor/ graph/ops/custom.h engine/kernels include/",
+    "engine/owners": f"{_ENGINE} engine/kernels engine/step_kernel.h",
     "engine/tiles": f"{_GRAPH} proto/ engine/kernels/",
     "engine/store": f"{_ENGINE} engine/kernels/",
     "launch": "formats launch/host",

@@ -5,7 +5,7 @@
 
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/packing.h"
-#include "tensor/error.h"
+#include "engine/kernels/rows.h"
 #include "tensor/reduction.h"
 #include "tensor/row_walk.h"
 #include "tensor/view.h"
@@ -18,9 +18,7 @@ using IndexReader = int64_t (*)(const std::byte* indices, int64_t at, int64_t ro
 template <typename T>
 int64_t ReadIndex(const std::byte* indices, int64_t at, int64_t rows) {
   const auto index = +reinterpret_cast<const T*>(indices)[at];
-  if (std::cmp_less(index, -rows) || std::cmp_greater_equal(index, rows)) {
-    throw InputError("index {} is out of range for a dimension of size {}", index, rows);
-  }
+  if (std::cmp_less(index, -rows) || std::cmp_greater_equal(index, rows)) ThrowOutOfRange(index, rows);
   return static_cast<int64_t>(index) + (std::cmp_less(index, 0) ? rows : 0);
 }
 
@@ -107,10 +105,21 @@ Kernel GatheringPacked(Operand table, const Operand& indices) {
   };
 }
 
+// Null unless the operands suit the loops of rows.h.
+Kernel InRows(const KernelSpec& spec, const Operand& table, decltype(&TakeRows) loops) {
+  const Operand& indices = spec.inputs[1];
+  const DType dtype = indices.whole.dtype;
+  if ((dtype != DType::kInt32 && dtype != DType::kInt64) || !IsDense(spec.inputs[0].window()) || !IsDense(indices.window()))
+    return nullptr;
+  return [loops, lookup = RowLookupOf(table.whole, table.box, IntAttribute(spec.attributes, "axis", 0), {dtype, indices.box.shape})](
+             Pointers data, const KernelContext& /*context*/) { loops(lookup, data); };
+}
+
 Kernel MakeGather(const KernelSpec& spec) {
   const Operand& table = spec.inputs[0];
   const Operand& indices = spec.inputs[1];
   if (table.packed()) return GatheringPacked(table, indices);
+  if (Kernel dense = InRows(spec, table, TakeRows)) return dense;
   const size_t axis = IntAttribute(spec.attributes, "axis", 0);
   const RowWalk chosen(Joined(Part(table.box.shape, 0, axis), indices.box.shape),
                        {Joined(Part(table.strides, 0, axis), Shape(indices.strides.size())),
@@ -215,6 +224,7 @@ Kernel MakeScatterNd(const KernelSpec& spec) {
 }
 
 Kernel MakeSumAt(const KernelSpec& spec) {
+  if (Kernel dense = InRows(spec, spec.outputs[0], SumRows)) return dense;
   const size_t axis = IntAttribute(spec.attributes, "axis", 0);
   const Operand& slices = spec.inputs[0];
   const Operand& indices = spec.inputs[1];
@@ -248,7 +258,9 @@ KernelTable IndexKernels() {
           {"GatherND", MakeGatherNd},
           {"SumAt", MakeSumAt},
           {"ScatterElements", MakeScatterElements},
-          {"ScatterND", MakeScatterNd}};
+          {"ScatterND", MakeScatterNd},
+ {"TakeAt", MakeGather},
+ {"PutAt", MakeScatterNd}};
 }
 
 }  // namespace partita

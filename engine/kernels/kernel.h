@@ -90,6 +90,10 @@ KernelTable OrderKernels();
 KernelTable ConvKernels();
 KernelTable PoolKernels();
 KernelTable ResizeKernels();
+KernelTable SelectKernels();
+KernelTable RoiKernels();
+KernelTable FourierKernels();
+KernelTable SquareKernels();
 
 const KernelTable& AllKernels();  // By name.
 

@@ -1,6 +1,8 @@
 // The loops of a kernel that works along one axis.
 #pragma once
 
+#include <cmath>
+
 #include <cstdint>
 #include <type_traits>
 
@@ -47,6 +49,13 @@ struct Lines {
   int64_t in_step;
   int64_t out_step;
 };
+
+// NaN is above every number, as in NumPy's sort.
+template <typename T>
+bool Below(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
+  return a < b;
+}
 
 // `make(std::type_identity<T>())`, for a dtype that is not a 16-bit float.
 template <typename Make>

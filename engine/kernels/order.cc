@@ -29,11 +29,21 @@ Kernel MakeScan(const KernelSpec& spec) {
   };
 }
 
-// NaN is above every number, as in NumPy's sort.
 template <typename T>
-bool Below(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
-  return a < b;
+Kernel MakeLogScan(const KernelSpec& spec) {
+  const bool reverse = IntAttribute(spec.attributes, "reverse", 0) != 0;
+  return [=, lines = Lines(spec)](Pointers data, const KernelContext& /*context*/) {
+    lines.starts.ForEachElement([&](const RowWalk::Offsets& at) {
+      double total = Neutral<Reduction::kMax, double>();
+      for (int64_t n = 0; n < lines.count; ++n) {
+        const int64_t i = reverse ? lines.count - 1 - n : n;
+        const double x = reinterpret_cast<const T*>(data[0])[at[0] + (i * lines.in_step)];
+        const double larger = Combine<Reduction::kMax>(total, x);
+        total = std::isinf(larger) ? larger : larger + std::log1p(std::exp(-std::abs(total - x)));
+        reinterpret_cast<T*>(data[1])[at[1] + (i * lines.out_step)] = static_cast<T>(total);
+      }
+    });
+  };
 }
 
 template <typename T>
@@ -85,6 +95,9 @@ Kernel MakeAnyTopK(const KernelSpec& spec) {
 KernelTable OrderKernels() {
   return {{"CumSum", MakeAnyScan<Reduction::kSum>},
           {"CumProd", MakeAnyScan<Reduction::kProduct>},
+          {"LogCumSumExp", [](const KernelSpec& spec) {
+             return spec.outputs[0].whole.dtype == DType::kFloat32 ? MakeLogScan<float>(spec) : MakeLogScan<double>(spec);
+           }},
           {"TopK", MakeAnyTopK}};
 }
 

@@ -95,6 +95,7 @@ class Substitution {
 
  private:
   void Apply(onnx::GraphProto& graph) {
+    for (onnx::ValueInfoProto& input : *graph.mutable_input()) Rename(*input.mutable_name());
     for (onnx::SparseTensorProto& sparse : *graph.mutable_sparse_initializer())
       Rename(*sparse.mutable_values()->mutable_name());
     for (onnx::TensorProto& tensor : *graph.mutable_initializer()) Rename(*tensor.mutable_name());

@@ -97,6 +97,7 @@ Names RegulariseGraph(onnx::GraphProto& graph) {
   for (const onnx::ValueInfoProto& output : graph.output()) all.insert(output.name());
   SortNodes(graph, reads);
   KeepInitializers(graph, all);
+  for (const onnx::ValueInfoProto& input : graph.input()) all.erase(input.name());
   for (const onnx::TensorProto& tensor : graph.initializer()) all.erase(tensor.name());
   for (const onnx::NodeProto& node : graph.node()) {
     for (const std::string& output : node.output()) all.erase(output);

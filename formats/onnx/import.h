@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,12 +17,18 @@ namespace partita {
 
 // What fixes a model's symbolic dimensions.
 struct InputShapes {
-  std::map<std::string, TensorType> inputs;  // By input name.
+  // By input name. The tensors of a sequence "x" are "x[0]", "x[1]"..., among the outputs too.
+  std::map<std::string, TensorType> inputs;
   std::map<std::string, int64_t> dims;       // By dimension name.
   // Whether the caller converts each input to the dtype that the model declares.
   bool converts = false;
   // Asked for the inputs that decide a shape or a branch. The graph holds for these values alone.
+  // They are small, and so is all that is computed from them on the way.
   std::function<Tensor(const std::string& name, const TensorType& type)> value_of;
+  std::function<bool(const std::string& name)> has_values;  // Whether `value_of` knows that input.
+  // Asked for any other value that decides one, with the graph so far. It is to run a stage: see
+  // graph/control/stages.h. Without it, such a model is refused.
+  std::function<Tensor(const Graph& graph, ValueId wanted, const std::vector<ValueId>& live)> run_stage;
 };
 
 // A file that ReadModelFile reads, without its weights. It serves for inputs of any shape.
@@ -50,6 +57,7 @@ struct ModelOutline {
   std::vector<std::string> required;
   std::vector<std::string> optional;  // These have an initializer.
   std::vector<std::string> outputs;
+  std::set<std::string> sequences;  // Those of all these names that are sequences.
   std::vector<ModelWeight> weights;
   std::vector<std::string> data_files;  // The paths of its external data.
 };

@@ -140,20 +140,50 @@ void AboutInput(const onnx::ValueInfoProto& input, Action action) {
   try {
     if (!input.type().has_tensor_type())
       throw InputError(
-          "it is not declared as a tensor, and Partita has no sequences, maps or optionals");
+          "it is not declared as a tensor or a sequence of tensors, and Partita does not have other types");
     action();
   } catch (const InputError& error) {
     throw InputError("input \"{}\": {}", input.name(), error.what());
   }
 }
 
+const onnx::TypeProto& Unwrapped(const onnx::TypeProto& type) {
+  return type.has_optional_type() ? type.optional_type().elem_type() : type;
+}
+
+// The input, or with another name one tensor of its sequence.
+onnx::ValueInfoProto TensorOf(const onnx::ValueInfoProto& input, const std::string& name) {
+  const onnx::TypeProto& type = Unwrapped(input.type());
+  onnx::ValueInfoProto tensor;
+  tensor.set_name(name);
+  *tensor.mutable_type() = type.has_sequence_type() ? type.sequence_type().elem_type() : type;
+  // The tensors of a sequence may differ in shape.
+  if (type.has_sequence_type() && tensor.type().has_tensor_type()) tensor.mutable_type()->mutable_tensor_type()->clear_shape();
+  return tensor;
+}
+
+// The model's inputs as tensors. Of sequences and optionals, those that are given count.
+onnx::GraphProto TensorInputsOf(const onnx::GraphProto& graph, const InputShapes& shapes) {
+  onnx::GraphProto flat;
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    for (size_t i = 0; IsSequence(input) && shapes.inputs.contains(NameInSequence(input.name(), i)); ++i)
+      *flat.add_input() = TensorOf(input, NameInSequence(input.name(), i));
+    if (!IsSequence(input) && (!input.type().has_optional_type() || shapes.inputs.contains(input.name())))
+      *flat.add_input() = TensorOf(input, input.name());
+  }
+  return flat;
+}
+
 }  // namespace
+
+bool IsSequence(const onnx::ValueInfoProto& value) { return Unwrapped(value.type()).has_sequence_type(); }
 
 void CheckDeclaredInputs(const onnx::GraphProto& graph) {
   const std::set<std::string> initialized = InitializedNames(graph);
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (initialized.contains(input.name())) continue;
-    AboutInput(input, [&] { ImportDType(input.type().tensor_type().elem_type()); });
+    const onnx::ValueInfoProto tensor = TensorOf(input, input.name());
+    AboutInput(tensor, [&] { ImportDType(tensor.type().tensor_type().elem_type()); });
   }
 }
 
@@ -165,7 +195,8 @@ std::set<std::string> InitializedNames(const onnx::GraphProto& graph) {
   return names;
 }
 
-InputTypes InputTypesOf(const onnx::GraphProto& graph, const InputShapes& shapes) {
+InputTypes InputTypesOf(const onnx::GraphProto& model, const InputShapes& shapes) {
+  const onnx::GraphProto graph = TensorInputsOf(model, shapes);
   InputTypes result;
   CheckNames(graph, shapes);
   Bindings bindings;
@@ -177,7 +208,7 @@ InputTypes InputTypesOf(const onnx::GraphProto& graph, const InputShapes& shapes
       AboutInput(input,
                  [&] { Bind(input, given->second, shapes.converts, bindings, result.clash); });
   }
-  const std::set<std::string> initialized = InitializedNames(graph);
+  const std::set<std::string> initialized = InitializedNames(model);
   auto& types = result.types;
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (const auto given = shapes.inputs.find(input.name()); given != shapes.inputs.end()) {

@@ -22,12 +22,18 @@ struct InputTypes {
 };
 
 // Throws InputError where `shapes` and the model disagree.
-InputTypes InputTypesOf(const onnx::GraphProto& graph, const InputShapes& shapes);
+InputTypes InputTypesOf(const onnx::GraphProto& model, const InputShapes& shapes);
+
+bool IsSequence(const onnx::ValueInfoProto& value);  // Or an optional one.
+
+inline std::string NameInSequence(const std::string& sequence, size_t place) {
+  return sequence + '[' + std::to_string(place) + ']';
+}
 
 // Those of the dense and the sparse initializers.
 std::set<std::string> InitializedNames(const onnx::GraphProto& graph);
 
-// Throws InputError for an input that is not a tensor of one of Partita's dtypes.
+// Throws InputError for an input that is not made of tensors of one of Partita's dtypes.
 void CheckDeclaredInputs(const onnx::GraphProto& graph);
 
 }  // namespace partita

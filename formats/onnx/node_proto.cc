@@ -29,20 +29,17 @@ Attribute ImportAttribute(const AttributeProto& attribute) {
       return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
     case AttributeProto::FLOATS:
       return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    case AttributeProto::STRINGS:
+      return fmt::format("{}", fmt::join(attribute.strings(), ","));
     default:
       throw InputError("Partita does not read the type of its attribute \"{}\"", attribute.name());
   }
 }
 
 // Why the model cannot have it, if there is more to say than that Partita lacks it.
-std::string Remark(const onnx::NodeProto& node, const OpDef* op) {
-  if (op != nullptr && !op->domain.empty())
-    return fmt::format(" (it is in the domain \"{}\")", op->domain);
-  for (const std::string_view name : {"Compress", "NonMaxSuppression", "NonZero", "Unique"}) {
-    if (IsStandard(node, name))
-      return " (its output's shape depends on data, and a plan needs all shapes)";
-  }
-  return "";
+std::string Remark(const OpDef* op) {
+  if (op == nullptr || op->domain.empty()) return "";
+  return fmt::format(" (it is in the domain \"{}\")", op->domain);
 }
 
 }  // namespace
@@ -51,9 +48,36 @@ bool IsStandard(const onnx::NodeProto& node, std::string_view op_type) {
   return node.op_type() == op_type && DomainOf(node.domain()).empty();
 }
 
+bool IsStructural(const onnx::NodeProto& node) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"Constant", "If", "Loop", "Scan", "SequenceMap", "SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase",
+       "SequenceAt", "SequenceLength", "SplitToSequence", "ConcatFromSequence", "Optional", "OptionalHasElement", "OptionalGetElement"});
+  return DomainOf(node.domain()).empty() && std::ranges::count(kNames, node.op_type()) > 0;
+}
+
+std::string_view SettingAt(const OpDef& op, int input) {
+  const int place = input - (op.max_inputs > 0 ? 1 : 0);
+  return place >= 0 && place < std::ssize(op.settings) ? op.settings[place] : "";
+}
+
+const onnx::GraphProto& GraphAttribute(const onnx::NodeProto& node, const std::string& name) {
+  const auto found = std::ranges::find(node.attribute(), name, &AttributeProto::name);
+  if (found == node.attribute().end() || !found->has_g()) throw InputError("it has no {}", name);
+  return found->g();
+}
+
+Attributes PlainAttributesOf(const onnx::NodeProto& node) {
+  Attributes attributes;
+  for (const AttributeProto& attribute : node.attribute()) {
+    if (!attribute.has_g() && !attribute.has_tp()) attributes[attribute.name()] = ImportAttribute(attribute);
+  }
+  return attributes;
+}
+
 const OpDef* OperatorOf(const onnx::NodeProto& node) {
   const std::string_view domain = DomainOf(node.domain());
   const OpDef* op = FindOp(node.op_type());
+  if (op != nullptr && op->control != Control::kNone) return nullptr;
   if (op != nullptr && op->domain == domain) return op;
   // ONNX Runtime's quantiser may write these two in its own domain, with the standard meaning.
   if (domain == "com.microsoft" &&
@@ -81,10 +105,10 @@ void CheckOperators(const onnx::GraphProto& graph) {
   std::set<std::string> unknown;
   for (const onnx::NodeProto& node : graph.node()) {
     const std::string_view domain = DomainOf(node.domain());
-    if (IsStandard(node, "Constant") || IsStandard(node, "If") || OperatorOf(node) != nullptr)
+    if (IsStructural(node) || OperatorOf(node) != nullptr)
       continue;
     unknown.insert(fmt::format("{}{}{}{}", domain, domain.empty() ? "" : ".", node.op_type(),
-                               Remark(node, FindOp(node.op_type()))));
+                               Remark(FindOp(node.op_type()))));
   }
   if (unknown.empty()) return;
   throw InputError(

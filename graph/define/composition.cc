@@ -213,6 +213,7 @@ std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body, std:
     for (ValueId& id : part.inputs) id = outer.at(id);
     for (ValueId& id : part.outputs) id = outer.at(id);
     if (node.key) part.key = node.key;
+    part.turn = node.turn;
     if (part.source.empty()) part.source = node.source;
   }
   if (!node.lead) return parts;

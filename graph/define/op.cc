@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensor/error.h"
+
 namespace partita {
 namespace {
 
@@ -39,7 +41,16 @@ double Rows(const Shape& shape, const Types& others) {
 const OpDef* FindOp(std::string_view name) {
   const std::span<const OpDef> ops = AllOps();
   const auto found = std::ranges::lower_bound(ops, name, {}, &OpDef::name);
-  return found != ops.end() && found->name == name ? &*found : nullptr;
+  if (found != ops.end() && found->name == name) return &*found;
+  const auto control = std::ranges::find(ControlOps(), name, &OpDef::name);
+  return control == ControlOps().end() ? nullptr : &*control;
+}
+
+const OpDef& OpNamed(std::string_view name) {
+  const OpDef* op = FindOp(name);
+  if (op == nullptr || op->control > Control::kNested)
+    throw InputError("there is no operator {}", name);
+  return *op;
 }
 
 bool OpDef::Knows(std::string_view attribute) const {

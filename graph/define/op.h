@@ -48,6 +48,16 @@ enum class Tiling : uint8_t {
   kProduct,
 };
 
+// An operator's part in loops and branches. Users' graphs have kNested nodes, with their bodies as
+// attributes. The planner spells each out between markers: see graph/control/flat.h.
+enum class Control : uint8_t { kNone, kNested, kState, kStart, kTest, kNext, kEnd, kResult };
+
+// Bounds for a kernel that communicates within a group of ranks.
+struct Traffic {
+  int64_t bytes = 0;         // What a member receives in one call, on average over the members.
+  int64_t memory_bytes = 0;  // What the kernel keeps on one member.
+};
+
 inline constexpr size_t kAnyNumber = SIZE_MAX;
 
 // Any call may have this attribute: the places of optional inputs that are left out before others.
@@ -99,6 +109,15 @@ struct OpDef {
   void (*work)(const Types& inputs, const Types& outputs, const Attributes& attributes,
                Work& work) = nullptr;
   double ops_per_element = 1;
+  // Its kernel communicates if it is cut by owner (see ShardingRule::owned). Given a member's shards
+  // and the number of members, this bounds what that takes.
+  Traffic (*traffic)(const Types& inputs, const Types& outputs, const Attributes& attributes,
+                     int64_t members) = nullptr;
+  // Its output's size depends on data. The operator of this name, on the same inputs, gives that
+  // size, which becomes the attribute "size", and any further results, which become more inputs.
+  std::string_view measure;
+  Control control = Control::kNone;
+
   // The output may take the place of an input of its size, position for position.
   bool in_place = false;
   Tiling tiling = Tiling::kNone;
@@ -140,7 +159,11 @@ struct OpDef {
 };
 
 std::span<const OpDef> AllOps();  // By name.
+std::span<const OpDef> ControlOps();  // Those of loops and branches, which AllOps leaves out.
 const OpDef* FindOp(std::string_view name);
+
+// Throws InputError unless a user's graph can have an operator of this name.
+const OpDef& OpNamed(std::string_view name);
 
 bool IsWidened(const OpDef& op, const Types& inputs);
 

@@ -33,6 +33,11 @@ OpDef WithInputs(OpDef op, size_t least, size_t most) {
   return op;
 }
 
+OpDef WithSettings(OpDef op, std::vector<std::string_view> settings) {
+  op.settings = std::move(settings);
+  return op;
+}
+
 OpDef WithGradient(OpDef op, decltype(OpDef::gradient) gradient) {
   op.gradient = gradient;
   return op;
@@ -66,6 +71,8 @@ Term GradientOfTaps(const Backward& call, int64_t axis, const std::vector<std::v
   return Apply("SumAt", {shares, list(DType::kInt64, positions)},
                {{"axis", axis}, {"size", call[0].Size(axis)}});
 }
+
+Term CheckedIndices(const Term& indices, int64_t limit) { return Apply("Gather", {Iota(indices.body(), limit), indices}); }
 
 DType CommonDType(const Types& inputs, bool (*allowed)(DType)) {
   const DType dtype = inputs.front().dtype;

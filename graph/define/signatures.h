@@ -30,6 +30,7 @@ OpDef TakingHalf(OpDef op);
 // The same operator with so many inputs, of which any after the first `least` may be left out.
 OpDef WithInputs(OpDef op, size_t least, size_t most);
 
+OpDef WithSettings(OpDef op, std::vector<std::string_view> settings);
 OpDef WithGradient(OpDef op, decltype(OpDef::gradient) gradient);
 // The gradient of an operator that is constant wherever it is continuous.
 inline Gradients Flat(const Backward& /*call*/) { return {std::nullopt}; }
@@ -45,6 +46,9 @@ Term OtherFactors(const Term& x, const Term& nonzero_product, const Term& zeros)
 // The gradient of an operator whose output at each position of `axis` is a weighted sum of some
 // positions of its input.
 Term GradientOfTaps(const Backward& call, int64_t axis, const std::vector<std::vector<Tap>>& taps);
+
+// The indices in int64 and counted from the front. A run fails if one is not below `limit`.
+Term CheckedIndices(const Term& indices, int64_t limit);
 
 // A has_kernel for an operator that states its own rule but always runs as its parts.
 inline bool NoKernel(const Types& /*inputs*/, const Attributes& /*attributes*/) { return false; }

@@ -13,7 +13,6 @@
 
 namespace partita {
 
-class Graph;
 using ValueId = size_t;
 
 // A value of the graph that is being written. Methods that change nothing add no node, and axes may
@@ -122,6 +121,7 @@ struct Call {
 struct Backward : Call {
   Terms outputs;
   std::vector<std::optional<Term>> seeds;
+  std::vector<bool> wanted;  // For each input. Gradients by the others are dropped.
 
   const Term& y() const { return outputs[0]; }
   const Term& dy() const { return seeds[0].value(); }

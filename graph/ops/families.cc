@@ -24,7 +24,7 @@ std::span<const OpDef> AllOps() {
                               ConvOps,
                               PoolOps,
                               ResizeOps,
-                              QuantizeOps,
+                              SampleOps, RecurrentOps, MixerOps, SignalOps, SelectOps, SquareOps, QuantizeOps,
                               NarrowOps,
                               MicrosoftOps,
                               MicrosoftAttentionOps,

@@ -33,6 +33,9 @@ Signature InferGather(const Types& inputs, Attributes& attributes) {
   FactorMap chosen;
   for (const int64_t size : indices) chosen.emplace_back(signature.rule.AddFactor(size));
   signature.rule.inputs.push_back(chosen);
+  const bool wide = inputs[1].dtype == DType::kInt32 || inputs[1].dtype == DType::kInt64;
+  if (wide && !indices.empty() && std::max(NumElements(indices), inputs[0].shape[axis]) <= INT32_MAX)
+    signature.rule.owned = {static_cast<size_t>(axis), chosen[0].value()};
   Shape& shape = signature.outputs[0].shape;
   FactorMap& map = signature.rule.outputs[0];
   shape.insert(shape.erase(shape.begin() + axis), indices.begin(), indices.end());
@@ -240,6 +243,27 @@ void SumAtWork(const Types& inputs, const Types& outputs, const Attributes& /*at
   work.bytes_read[0] *= 2;
 }
 
+// A row crosses once for each rank that picks it, however often that does so. A rank keeps 8 bytes
+// for each of its indices that crosses, and 4 for each row that another rank picks.
+Traffic TrafficByOwner(const TensorType& table, const TensorType& indices, const Attributes& attributes, int64_t members) {
+  const int64_t rows = table.shape[IntAttribute(attributes, "axis")];
+  const int64_t picks = NumElements(indices.shape);
+  const int64_t row_bytes = rows == 0 ? 0 : table.bytes() / rows;
+  return {std::min(picks, (members - 1) * rows) * (row_bytes + 4),
+          (8 * picks) + (4 * (members - 1) * std::min(picks, rows))};
+}
+
+// A gather of whole rows, or with input 2 a sum into them. Only the first "dims" dimensions of the
+// indices count. The planner writes other lookups so, since only Gather and SumAt work by owner.
+Terms ExpandRowsAt(const Call& call) {
+  const Term& table = call[0];
+  Shape picks = call[1].shape();
+  picks.resize(std::clamp<int64_t>(call.Int("dims"), 0, call[1].dims()));
+  const Term indices = call[1].Reshape(picks);
+  if (!call.Has(2)) return {Apply("Gather", {table, indices})};
+  return {table + Apply("SumAt", {call[2], indices}, {{"size", table.Size(0)}})};
+}
+
 int64_t AxisLimit(const Types& inputs, const Attributes& attributes) {
   return inputs[0].shape[IntAttribute(attributes, "axis")];
 }
@@ -280,8 +304,12 @@ std::vector<OpDef> IndexOps() {
   gather.looks_up_rows = [](const Attributes& attributes) {
     return IntAttribute(attributes, "axis", 0) == 0;
   };
+  gather.traffic = [](const Types& inputs, const Types& /*outputs*/, const Attributes& attributes, int64_t members) {
+    return TrafficByOwner(inputs[0], inputs[1], attributes, members);
+  };
   return {
       gather,
+      TakingHalf(Own(Composed("RowsAt", ExpandRowsAt, {{F32({7, 5}), I64({6, 1}), F32({6, 5})}, {{"dims", 1}}}, {"dims"}, 1))),
       Indexing("GatherElements", InferGatherElements, GatherElementsGradient, {"axis"}, AxisLimit,
                {elements[0], elements[1]}),
       Indexing("GatherND", InferGatherNd, GatherNdGradient, {"batch_dims"}, NdLimit,
@@ -300,6 +328,9 @@ std::vector<OpDef> IndexOps() {
        .infer = InferSumAt,
        .gradient = SumAtGradient,
        .work = SumAtWork,
+       .traffic = [](const Types& inputs, const Types& outputs, const Attributes& attributes, int64_t members) {
+         return TrafficByOwner(outputs[0], inputs[1], attributes, members);
+       },
        .index_limit = [](const Types& /*inputs*/,
                          const Attributes& attributes) { return IntAttribute(attributes, "size"); },
        .example = {{F32({6, 4, 5}), I64({6, 4})}, {{"size", 7}}}},

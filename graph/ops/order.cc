@@ -90,6 +90,24 @@ OpDef Scan(std::string_view name) {
           .example = {{F32({6, 5})}, {{"axis", 1}}}};
 }
 
+Signature InferLogCumSumExp(const Types& inputs, Attributes& attributes) {
+  CommonDType(inputs, IsFloat);
+  attributes.try_emplace("axis", 0);
+  return InferScan(inputs, attributes);
+}
+
+// The sum over later outputs of dy exp(x - y), in logarithms so that nothing overflows. For that dy is
+// shifted to be positive, and the shift's share is taken off again.
+Gradients LogCumSumExpGradient(const Backward& call) {
+  const Attributes backwards = {{"axis", call.Int("axis")}, {"reverse", call.Flag("reverse") ? 0 : 1}};
+  const auto part = [&](const Term& positive) {
+    return (call[0] + Apply("LogCumSumExp", {positive.Map("Log") - call.y()}, backwards)).Map("Exp");
+  };
+  const Term size = call.dy().Map("Abs").Reduce("ReduceMax", {call.Int("axis")}).Map("StopGradient");
+  const Term shift = (Nonzero(size) * 2.0).Expand(call.dy().shape());
+  return {part(shift + call.dy()) - part(shift)};
+}
+
 Signature InferTopK(const Types& inputs, Attributes& attributes) {
   CommonDType(inputs, IsNumber);
   const Shape& shape = inputs[0].shape;
@@ -136,6 +154,13 @@ Gradients TopKGradient(const Backward& call) {
 std::vector<OpDef> OrderOps() {
   return {Scan<Reduction::kSum>("CumSum"),
           Scan<Reduction::kProduct>("CumProd"),
+          {.name = "LogCumSumExp",
+           .attributes = {"axis", "reverse"},
+           .infer = InferLogCumSumExp,
+           .gradient = LogCumSumExpGradient,
+           .ops_per_element = 400,
+           .in_place = true,
+           .example = {{F32({6, 5})}}},
           {.name = "TopK",
            .settings = {"k"},
            .attributes = {"axis", "largest", "sorted"},

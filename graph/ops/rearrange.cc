@@ -1,4 +1,4 @@
-// Operators that rearrange elements by way of Slice, Concat, Reshape and Transpose.
+// Operators that rearrange elements by way of Slice, Concat, Reshape and Transpose, and BitCast.
 #include <algorithm>
 
 #include "graph/ops/families.h"
@@ -183,6 +183,15 @@ Terms ExpandTrilu(const Call& call) {
                 x, 0.0)};
 }
 
+// Not every byte is a bool.
+Signature InferBitCast(const Types& inputs, Attributes& attributes) {
+  const DType from = inputs[0].dtype;
+  const DType to = DTypeAttribute(attributes, "to", from);
+  if (SizeOf(to) != SizeOf(from) || (IsBool(to) && !IsBool(from)))
+    throw InputError("the bits of {} do not make a {}", Name(from), Name(to));
+  return Broadcast(inputs, to);
+}
+
 OpDef Moving(std::string_view name, decltype(OpDef::expand) expand, Example example,
              std::vector<std::string_view> settings, std::vector<std::string_view> attributes) {
   OpDef op = Composed(name, expand, std::move(example), std::move(attributes));
@@ -202,6 +211,8 @@ std::vector<OpDef> RearrangeOps() {
                        {"split"}, {"axis", "num_outputs"});
   split.counts_outputs = true;
   return {pad,
+          {.name = "BitCast", .attributes = {"to"}, .infer = InferBitCast, .gradient = Flat, .in_place = true, .takes_half = true,
+           .example = {matrix, {{"to", static_cast<int64_t>(DType::kInt32)}}}},
           Moving("CenterCropPad", ExpandCenterCropPad, {matrix, {{"shape", Shape{3, 8}}}},
                  {"shape"}, {"axes"}),
           Moving("DepthToSpace", ExpandDepthToSpace,

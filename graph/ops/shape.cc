@@ -163,7 +163,7 @@ std::optional<Window> TransposeView(const Window& input, const Shape& output,
   return window;
 }
 
-// After inference, "starts" and "steps" are in range, and "axes" has only those that change, whose
+// After inference, "starts", "ends" and "steps" are in range, and "axes" has only those that change, whose
 // "sizes" are the input's.
 Signature InferSlice(const Types& inputs, Attributes& attributes) {
   const Shape starts = IntsAttribute(attributes, "starts");
@@ -198,13 +198,16 @@ Signature InferSlice(const Types& inputs, Attributes& attributes) {
   Signature signature = InferIdentity(inputs, attributes);
   signature.outputs[0].shape = shape;
   Shape sizes;
+  Shape stops;
   for (size_t i = 0; i < changed.size(); ++i) {
+    const int64_t stop = firsts[i] + (shape[changed[i]] * strides[i]);
+    stops.push_back(stop < 0 ? -kMaxElements - 1 : stop);
     const auto first = static_cast<double>(firsts[i]);
     sizes.push_back(inputs[0].shape[changed[i]]);
     signature.rule.SetReach(0, changed[i], sizes[i],
                             {shape[changed[i]], static_cast<double>(strides[i]), first, first});
   }
-  attributes = {{"axes", changed}, {"starts", firsts}, {"steps", strides}, {"sizes", sizes}};
+  attributes = {{"axes", changed}, {"starts", firsts}, {"ends", stops}, {"steps", strides}, {"sizes", sizes}};
   return signature;
 }
 

@@ -15,13 +15,20 @@ namespace partita {
 namespace {
 
 Signature InferRequest(const Types& inputs, Attributes& attributes) {
-  return {{inputs.begin() + IntAttribute(attributes, "losses"), inputs.end()}};
+  const int64_t losses = IntAttribute(attributes, "losses");
+  const int64_t seeds = IntAttribute(attributes, "seeds");
+  for (int64_t i = 0; i < seeds; ++i) {
+    if (inputs[i] == inputs[losses + i]) continue;
+    throw InputError("result {} is {}, but its vector is {}", i, ToString(inputs[i]),
+                     ToString(inputs[losses + i]));
+  }
+  return {{inputs.begin() + losses + seeds, inputs.end()}};
 }
 
 const OpDef& RequestOp() {
   static const OpDef kRequest = {.name = "Gradient",
                                  .max_inputs = kAnyNumber,
-                                 .attributes = {"losses", "span"},
+                                 .attributes = {"losses", "seeds", "span"},
                                  .infer = InferRequest,
                                  .foreign = true,
                                  .takes_half = true};
@@ -60,6 +67,8 @@ class Writer {
         node_{.name = origin.name + suffix,
               .op = &RequestOp(),
               .rule = {origin.rule.factors},
+              .key = origin.key,
+ .turn = origin.turn,
               .source = origin.source} {}
 
   Graph& body() { return body_; }
@@ -98,7 +107,7 @@ class Differentiator {
     const auto sources = std::span(request_.inputs).last(request_.outputs.size());
     for (const ValueId source : sources) MarkVarying(source);
     for (const Taped& taped : tape) Spread(taped);
-    Seed(std::span(request_.inputs).first(request_.inputs.size() - sources.size()));
+    Seed();
     for (size_t end = tape.size(), first = end; end > 0; end = first) {
       while (first > 0 && stretches[first - 1] == stretches[end - 1]) --first;
       const std::span<const Taped> stretch = tape.subspan(first, end - first);
@@ -139,13 +148,22 @@ class Differentiator {
     return graph_.values.size() - 1;
   }
 
-  void Seed(std::span<const ValueId> losses) {
+  void Seed() {
+    const auto losses = std::span(request_.inputs).first(IntAttribute(request_.attributes, "losses"));
+    const bool given = IntAttribute(request_.attributes, "seeds") > 0;
     Writer writer(graph_, request_, "/seed");
     for (const ValueId loss : losses) {
       if (!varying_.contains(loss) || sums_.contains(loss)) continue;
       const Term y = writer.Input(loss);
+      std::optional<Term> total;
+      for (size_t i = 0; given && i < losses.size(); ++i) {
+        if (losses[i] != loss) continue;
+        const Term seed = writer.Input(request_.inputs[losses.size() + i]);
+        total = total ? *total + seed : seed;
+      }
       const auto times = static_cast<double>(std::ranges::count(losses, loss));
-      writer.Output(y.Like(times).Expand(y.shape()), sums_[loss] = NewValue(loss, "/grad"));
+      writer.Output(total ? *total : y.Like(times).Expand(y.shape()),
+                    sums_[loss] = NewValue(loss, "/grad"));
     }
     writer.AddTo(nodes_);
   }
@@ -194,8 +212,10 @@ class Differentiator {
     }
     Writer writer(graph_, node, "/grad");
     Backward call = {{writer.body(), {}, node.attributes}};
-    for (size_t i = 0; i < node.inputs.size(); ++i)
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
       call.inputs.emplace_back(writer.Input(Saved(node.inputs[i]), node.rule.inputs[i]));
+      call.wanted.push_back(varying_.contains(node.inputs[i]));
+    }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       call.outputs.push_back(writer.Input(Saved(node.outputs[i]), node.rule.outputs[i]));
       call.seeds.emplace_back();
@@ -205,7 +225,9 @@ class Differentiator {
     const Gradients gradients = node.bprop ? Written(node, call, writer) : node.op->gradient(call);
     if (gradients.empty()) return false;
     Accumulate(node, gradients, writer);
-    writer.AddTo(nodes_, LeadTo(graph_, taped));
+    // A loop has no cut of its own for its gradient to follow.
+    const bool nested = node.op->control == Control::kNested;
+    writer.AddTo(nodes_, nested ? std::nullopt : std::optional(LeadTo(graph_, taped)));
     return true;
   }
 
@@ -269,13 +291,15 @@ class Differentiator {
 
 std::vector<ValueId> RequestGradients(Graph& graph, const std::string& name,
                                       const std::vector<ValueId>& losses,
-                                      const std::vector<ValueId>& sources, size_t first_node) {
+                                      const std::vector<ValueId>& sources, size_t first_node,
+ const std::vector<ValueId>& seeds) {
   if (sources.empty()) return {};
   std::vector<ValueId> operands = losses;
+  operands.insert(operands.end(), seeds.begin(), seeds.end());
   operands.insert(operands.end(), sources.begin(), sources.end());
   const auto span = static_cast<int64_t>(graph.nodes.size() - first_node);
   return graph.AddNode(RequestOp(), name, operands,
-                       {{"losses", std::ssize(losses)}, {"span", span}});
+                       {{"losses", std::ssize(losses)}, {"seeds", std::ssize(seeds)}, {"span", span}});
 }
 
 bool IsGradientRequest(const Node& node) { return node.op == &RequestOp(); }

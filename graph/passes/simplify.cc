@@ -56,8 +56,15 @@ std::vector<Source> Evaluate(const Graph& graph, const Node& node,
   return outputs;
 }
 
+bool CanEvaluate(const Graph& graph, const Node& node) {
+  if (node.op->foreign || node.op->control != Control::kNone || node.key) return false;
+  if (!IsComposition(graph, node)) return true;
+  const Graph body = Expand(graph, node);
+  return std::ranges::all_of(body.nodes, [&](const Node& part) { return CanEvaluate(body, part); });
+}
+
 bool Fold(Graph& graph, const Node& node, const Evaluator& evaluator) {
-  if (node.op->foreign) return false;
+  if (node.op->foreign || node.op->control != Control::kNone) return false;
   std::vector<Source> inputs;
   for (const ValueId input : node.inputs) {
     const std::optional<Source>& constant = graph.values[input].constant;
@@ -80,58 +87,89 @@ bool Fold(Graph& graph, const Node& node, const Evaluator& evaluator) {
   return true;
 }
 
+// Marks the nodes that the `used` values need, and their inputs. Returns whether it has marked any
+// anew. A loop's next state is needed if the state is, and its markers if anything inside is.
+bool MarkNeeded(const Graph& graph, std::vector<bool>& used, std::vector<bool>& needed) {
+  struct Loop {
+    size_t end = 0;
+    bool needed = false;
+  };
+  std::vector<Loop> around(1);
+  bool marked = false;
+  for (size_t n = graph.nodes.size(); n-- > 0;) {
+    const Node& node = graph.nodes[n];
+    const Control control = node.op->control;
+    if (control == Control::kEnd) around.push_back({n});
+    bool wanted = node.pin || std::ranges::any_of(node.outputs, [&](ValueId id) { return used[id]; });
+    if (control == Control::kNext) wanted = used[node.lead.value().leader];
+    if (control == Control::kTest || control == Control::kStart) wanted = around.back().needed;
+    if (control == Control::kStart) {
+      needed[around.back().end] = wanted;
+      around.pop_back();
+    }
+    if (!wanted) continue;
+    around.back().needed = true;
+    marked = marked || !needed[n];
+    needed[n] = true;
+    for (const ValueId input : node.inputs) used[input] = true;
+  }
+  return marked;
+}
+
 }  // namespace
 
 void RemoveUnused(Graph& graph) {
   std::vector<bool> used(graph.values.size());
   for (const GraphOutput& output : graph.outputs) used[output.value] = true;
-  std::vector<Node> kept;
-  for (size_t n = graph.nodes.size(); n-- > 0;) {
-    Node& node = graph.nodes[n];
-    if (!node.pin && std::ranges::none_of(node.outputs, [&](ValueId id) { return used[id]; })) {
-      continue;
-    }
-    for (const ValueId input : node.inputs) used[input] = true;
-    kept.push_back(std::move(node));
+  std::vector<bool> needed(graph.nodes.size());
+  while (MarkNeeded(graph, used, needed)) {
   }
-  std::ranges::reverse(kept);
-  graph.nodes = std::move(kept);
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (size_t n = 0; n < nodes.size(); ++n) {
+    if (needed[n]) graph.nodes.push_back(std::move(nodes[n]));
+  }
 }
 
-std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
-                                       const Evaluator& evaluator, const InputReader& read_input) {
-  std::map<ValueId, Source> known;
+Ancestry AncestryOf(const Graph& graph, ValueId value) {
+  Ancestry ancestry;
+  std::set<ValueId> roots;
   std::set<ValueId> unknown;
   const auto need = [&](ValueId id) {
-    if (const std::optional<Source>& constant = graph.values[id].constant) {
-      known.emplace(id, *constant);
-    } else {
-      unknown.insert(id);
-    }
+    if (!graph.values[id].constant) (graph.values[id].input ? roots : unknown).insert(id);
   };
   need(value);
-  std::vector<const Node*> needed;
   for (size_t n = graph.nodes.size(); n-- > 0 && !unknown.empty();) {
     size_t supplied = 0;
     for (const ValueId output : graph.nodes[n].outputs) supplied += unknown.erase(output);
     if (supplied == 0) continue;
-    if (graph.nodes[n].op->foreign) return std::nullopt;
-    needed.push_back(&graph.nodes[n]);
+    ancestry.nodes.push_back(&graph.nodes[n]);
     std::ranges::for_each(ValueInputs(graph.nodes[n]), need);
   }
-  for (const ValueId input : unknown) {
-    if (!read_input) return std::nullopt;
-    known.emplace(input, InMemory(read_input(input)));
-  }
+  std::ranges::reverse(ancestry.nodes);
+  roots.merge(unknown);
+  ancestry.roots.assign(roots.begin(), roots.end());
+  return ancestry;
+}
 
-  std::ranges::reverse(needed);
-  for (const Node* node : needed) {
+std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
+                                       const Evaluator& evaluator, const InputReader& read_input) {
+  const Ancestry ancestry = AncestryOf(graph, value);
+  if ((!ancestry.roots.empty() && !read_input) ||
+      !std::ranges::all_of(ancestry.nodes, [&](const Node* node) { return CanEvaluate(graph, *node); }))
+    return std::nullopt;
+  std::map<ValueId, Source> known;
+  for (const ValueId input : ancestry.roots) known.emplace(input, InMemory(read_input(input)));
+  const auto source_of = [&](ValueId id) {
+    const std::optional<Source>& constant = graph.values[id].constant;
+    return constant ? *constant : known.at(id);
+  };
+  for (const Node* node : ancestry.nodes) {
     std::vector<Source> inputs;
-    for (const ValueId input : ValueInputs(*node)) inputs.push_back(known.at(input));
+    for (const ValueId input : ValueInputs(*node)) inputs.push_back(source_of(input));
     const std::vector<Source> outputs = Evaluate(graph, *node, inputs, evaluator);
     for (size_t i = 0; i < outputs.size(); ++i) known.emplace(node->outputs[i], outputs[i]);
   }
-  return ReadWhole(known.at(value));
+  return ReadWhole(source_of(value));
 }
 
 void Simplify(Graph& graph, const Evaluator& evaluator) {

@@ -16,7 +16,16 @@ using Evaluator = std::function<std::vector<Tensor>(
 
 using InputReader = std::function<Tensor(ValueId input)>;
 
-// Computes `value` if it depends on constants alone or, given a reader, on inputs too.
+// What a value is computed from, besides constants.
+struct Ancestry {
+  std::vector<const Node*> nodes;  // In their order.
+  std::vector<ValueId> roots;      // The inputs and the placeholders.
+};
+
+Ancestry AncestryOf(const Graph& graph, ValueId value);
+
+// Computes `value` if it depends on constants alone or, given a reader, on inputs too. It runs no
+// custom operator and no loop.
 std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
                                        const Evaluator& evaluator,
                                        const InputReader& read_input = nullptr);

@@ -101,7 +101,8 @@ std::vector<size_t> PlacesBehind(const Graph& graph, size_t end) {
 void MoveUpToGradients(Graph& graph) {
   size_t end = graph.nodes.size();
   while (end > 0 && !graph.nodes[end - 1].differentiated) --end;
-  if (end == 0) return;
+  const auto loops = [](const Node& node) { return node.op->control != Control::kNone; };
+  if (end == 0 || std::ranges::any_of(graph.nodes, loops)) return;
   const std::vector<size_t> places = PlacesBehind(graph, end);
   std::vector<size_t> order(places.size());
   std::iota(order.begin(), order.end(), 0);
@@ -136,7 +137,9 @@ std::vector<ValueId> FirstOfEqualIntegers(const Graph& graph) {
       note(id, " is " + std::string(BytesOf(ReadWhole(*constant).view())));
   }
   for (const Node& node : graph.nodes) {
-    if (node.op->foreign || !IsInteger(graph.type(node.outputs[0]).dtype)) continue;
+    if (node.op->foreign || node.op->control != Control::kNone ||
+        !IsInteger(graph.type(node.outputs[0]).dtype))
+      continue;
     std::string how = fmt::format(" by {} {}", node.op->name, ToString(node.attributes));
     for (const ValueId input : node.inputs) how += fmt::format(" {}", firsts[input]);
     note(node.outputs[0], how);

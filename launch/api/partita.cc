@@ -182,12 +182,14 @@ void Graph::Weight(const std::string& name, DType dtype, const Shape& shape) {
 void Graph::Apply(const std::string& name, const std::string& op,
                   const std::vector<std::string>& inputs, const Attributes& attributes) {
   partita::Graph& graph = state_->ToDefine(name);
-  const OpDef* definition = FindOp(op);
-  if (definition == nullptr) throw InputError("there is no operator {}", op);
+  const OpDef& definition = OpNamed(op);
+  partita::Attributes settings;
+  for (const auto& [key, value] : attributes)
+    settings[key] = std::visit([](const auto& given) -> partita::Attribute { return given; }, value);
   std::vector<ValueId> operands;
   for (const std::string& input : inputs) operands.push_back(state_->Find(input));
   for (const ValueId output :
-       graph.AddNode(*definition, name, operands, {attributes.begin(), attributes.end()}))
+       graph.AddNode(definition, name, operands, settings))
     state_->values[graph.values[output].name] = output;
 }
 

@@ -76,7 +76,7 @@ class Reference {
     if (found == made_.end()) return std::nullopt;
     if (found->second.first + 1 < next_) next_ = 0;
     if (next_ == 0) executor_.Begin(inputs_);
-    while (next_ <= found->second.first) executor_.RunStep(next_++);
+    while (next_ <= found->second.first) next_ = executor_.RunStep(next_);
     const ShardedTensor value = executor_.CopyOf(found->second.second);
     return value.type == TypeOf(wanted) ? std::optional(value) : std::nullopt;
   }
@@ -94,9 +94,11 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
   const pb::Plan& plan = sharded.plan();
   std::string first;
   bool skipped = false;
+  const std::vector<int> depths = DepthsOf(plan);
   sharded.Begin(inputs);
   for (int s = 0, ran = 0; s < plan.steps_size(); ++s) {
-    while (ran <= StepsRunWith(plan, s).second) sharded.RunStep(ran++);
+    if (depths[s] > 0) continue;  // Only a loop's results are compared.
+    while (ran <= StepsRunWith(plan, s).second) ran = sharded.RunStep(ran);
     const pb::Step& step = plan.steps(s);
     if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::view) continue;
     for (const int t : step.outputs()) {

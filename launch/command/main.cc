@@ -19,6 +19,7 @@
 #include "launch/command/calibrate.h"
 #include "launch/command/language_model.h"
 #include "launch/command/options.h"
+#include "launch/command/plan_model.h"
 #include "launch/logs/logs.h"
 #include "launch/mpirun/supervisor.h"
 #include "planner/show/page.h"
@@ -127,30 +128,6 @@ int RunAsRank(const Options& options, const LauncherRank& launcher) {
     world.reset();
   });
   return status;
-}
-
-void PrintPlan(const Options& options, int ranks) {
-  ModelRequest request = options.run.model;
-  request.file.allow_custom = {"/"};  // Planning loads no code.
-  for (const std::string& path :
-       {options.json_file, options.html_file, request.save_strategy_file}) {
-    if (!path.empty()) CheckWritable(path);
-  }
-  Model model = LoadModel(request);
-  const PlanOptions planning =
-      OptionsFor(request, model, ranks, AssumedCluster(ranks, options.launch.hostfile));
-  const Planner planner(std::move(model.graph), planning, EvaluateNode);
-  const pb::Plan& plan = planner.plan();
-  for (const std::string& text : plan.warnings()) std::cerr << "partita: warning: " << text << '\n';
-  const std::string text =
-      options.explain.empty() ? PlanTable(plan) : planner.Explain(options.explain);
-  if (!options.json_file.empty()) WriteFile(options.json_file, PlanJson(plan));
-  if (!options.html_file.empty()) {
-    WriteFile(options.html_file, PlanPage(plan, planner.options().machine,
-                                          std::filesystem::path(request.file.path).filename()));
-  }
-  WriteByproducts(request, planner);
-  std::cout << text;
 }
 
 int Dispatch(const Options& options, const std::optional<LauncherRank>& launcher) {

@@ -1,9 +1,5 @@
 #include "launch/command/model_request.h"
 
-#include "formats/output_file.h"
-#include "launch/runtime/plan_dump.h"
-#include "planner/strategy/strategy_file.h"
-
 namespace partita {
 
 TensorFile OpenInput(const ModelRequest& request, const std::string& name, DType dtype) {
@@ -11,7 +7,7 @@ TensorFile OpenInput(const ModelRequest& request, const std::string& name, DType
   return Converted(OpenTensorFile(path, name), dtype, fmt::format("{}: input \"{}\"", path, name));
 }
 
-Model LoadModel(const ModelRequest& request) {
+Model LoadModel(const ModelRequest& request, const StageRunner& run_stage) {
   std::map<std::string, GivenInput> inputs;
   for (const auto& [name, path] : request.inputs) {
     const auto read = [&request, name](DType declared) {
@@ -22,21 +18,9 @@ Model LoadModel(const ModelRequest& request) {
     };
     inputs[name] = {OpenTensorFile(path, name).type, read};
   }
-  return LoadModel(request.file, inputs);
-}
-
-PlanOptions OptionsFor(const ModelRequest& request, const Model& model, int ranks,
-                       const Cluster& cluster) {
-  PlanOptions options = ForCluster(request.options, ranks, cluster);
-  options.strategies = model.strategies;
-  return options;
-}
-
-void WriteByproducts(const ModelRequest& request, const Planner& planner) {
-  if (!request.save_strategy_file.empty())
-    WriteFile(request.save_strategy_file, StrategyFileText(planner.Strategies()));
-  if (request.options.fusion.dump)
-    DumpPlan(std::filesystem::path(request.file.path).filename(), planner.plan());
+  ModelFile file = request.file;
+  file.strategy_file.clear();  // Only the rank that plans reads it.
+  return LoadModel(file, inputs, run_stage);
 }
 
 }  // namespace partita

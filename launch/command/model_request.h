@@ -22,13 +22,6 @@ struct ModelRequest {
 TensorFile OpenInput(const ModelRequest& request, const std::string& name, DType dtype);
 
 // Reads the model, the headers of the inputs, and the values of those that decide a shape.
-Model LoadModel(const ModelRequest& request);
-
-// The options for planning `model` on so many ranks.
-PlanOptions OptionsFor(const ModelRequest& request, const Model& model, int ranks,
-                       const Cluster& cluster);
-
-// Writes what the request asks for besides the plan: a strategy file, and a dump of the table.
-void WriteByproducts(const ModelRequest& request, const Planner& planner);
+Model LoadModel(const ModelRequest& request, const StageRunner& run_stage);
 
 }  // namespace partita

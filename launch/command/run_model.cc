@@ -12,9 +12,9 @@
 
 #include "collectives/control.h"
 #include "engine/evaluate.h"
-#include "engine/random.h"
 #include "formats/output_file.h"
 #include "launch/command/outputs.h"
+#include "launch/command/stages.h"
 #include "launch/command/stopwatch.h"
 #include "launch/host/host.h"
 #include "launch/runtime/timeline.h"
@@ -26,18 +26,6 @@
 
 namespace partita {
 namespace {
-
-void CheckInputsGiven(const Graph& graph, const RunRequest& request) {
-  std::vector<std::string> missing;
-  for (const GraphInput& input : graph.inputs) {
-    const Value& value = graph.values[input.value];
-    if (request.model.inputs.contains(value.name)) continue;
-    missing.push_back(fmt::format("\"{}\" ({})", value.name, ToString(value.type)));
-  }
-  if (missing.empty() || request.random_inputs) return;
-  throw InputError("missing input{} {}; give --input NAME=FILE.npy, or --random-inputs",
-                   missing.size() == 1 ? "" : "s", fmt::join(missing, ", "));
-}
 
 std::string RoundingNotes(const Graph& graph, const ModelRequest& request) {
   std::string notes;
@@ -52,13 +40,6 @@ std::string RoundingNotes(const Graph& graph, const ModelRequest& request) {
         file->second, value.name);
   }
   return notes;
-}
-
-// Indices stay within their table. Other wide integers are mostly masks, and get 0 or 1.
-Feed RandomInput(const pb::Plan& plan, const pb::Port& port) {
-  const TensorType type = TypeOf(plan.tensors(port.tensor()));
-  const int64_t otherwise = SizeOf(type.dtype) >= 4 ? 2 : 0;
-  return RandomFeed(type, port.name(), port.index_limit() > 0 ? port.index_limit() : otherwise);
 }
 
 std::string TimesText(const pb::Report& report) {
@@ -77,48 +58,73 @@ std::string TimesText(const pb::Report& report) {
 class ModelRun {
  public:
   ModelRun(const Runtime& runtime, const RunRequest& request)
-      : runtime_(runtime), comm_(runtime.comm()), request_(request) {}
+      : runtime_(runtime), comm_(runtime.comm()), request_(request), loaded_(runtime, request.model) {}
 
   void Run(std::ostream& out, std::ostream& warnings) {
-    const bool root = comm_.rank() == 0;
-    plan_.SetSerialized(runtime_.SharePlan([&] { return Plan(); }));
-    const pb::Plan& plan = *plan_.Open();
-    if (root) {
-      for (const std::string& text : plan.warnings())
-        warnings << "partita: warning: " << text << '\n';
-    }
-    own_.set_load_seconds(Timed([&] { Load(plan); }));
-    if (root) warnings << notes_;
+    Prepare();
+    if (comm_.rank() == 0) warnings << warnings_ << notes_;
     const std::string profile = RunAll();
+    const LoadedStages::Loaded& last = loaded_.all().back();
     const std::string checked = request_.check ? Check() : "";
-    const std::string results = DeliverOutputs(comm_, plan, outputs_, request_.output_dir);
+    const std::string results = DeliverOutputs(comm_, last.executor->plan(), last.outputs, request_.output_dir);
     Report();
     runtime_.WarnOfLostLogs();
-    if (root) out << PlanSummary(plan) << TimesText(report_) << profile << results << checked;
+    if (comm_.rank() == 0) out << summaries_ << TimesText(report_) << profile << results << checked;
   }
 
  private:
-  // On rank 0. Whatever can be refused is refused here, before any rank loads anything.
-  pb::Plan Plan() {
-    Graph graph;
-    std::optional<Planner> planner;
-    report_.set_plan_seconds(Timed([&] {
-      Model model = LoadModel(request_.model);
-      planner.emplace(model.graph,
-                      OptionsFor(request_.model, model, comm_.size(), runtime_.cluster()),
-                      EvaluateNode);
-      graph = std::move(model.graph);
-    }));
+  struct IsSplit {};
+
+  // Rank 0 alone imports a model, unless its graph is split. Then all do, and run its stages on the way.
+  void Prepare() {
+    const PlanPointer whole = Shared([&] {
+      try {
+        const Graph graph = LoadModel(request_.model, [](const auto&...) -> Tensor { throw IsSplit(); }).graph;
+        return Plan(graph, {graph});
+      } catch (const IsSplit&) {
+        return pb::Plan();
+      }
+    });
+    std::vector<std::string> paths = {request_.model.file.path};
+    for (const auto& [name, path] : request_.model.inputs) paths.push_back(path);
+    runtime_.CheckSameFiles(paths);
+    if (whole->ranks() > 0) {
+      Load(whole, nullptr);
+      return;
+    }
+    Stages stages;
+    const auto add = [&](const Graph& graph, const Stage& stage) { Load(Shared([&] { return Plan(graph, stage); }), &stage); };
+    const Model model = LoadModel(request_.model, [&](const Graph& graph, ValueId wanted, const std::vector<ValueId>& live) {
+      add(graph, stages.Next(graph, wanted, live));
+      return loaded_.Decide();
+    });
+    add(model.graph, stages.Last(model.graph));
+  }
+
+  PlanPointer Shared(const std::function<pb::Plan()>& make_plan) {
+    SharedPlan plan;
+    const double seconds = Timed([&] { plan.SetSerialized(runtime_.SharePlan(make_plan)); });
+    report_.set_plan_seconds(report_.plan_seconds() + seconds);
+    return plan.Open();
+  }
+
+  // On rank 0. Whatever can be refused is refused here, before any rank loads this plan.
+  pb::Plan Plan(const Graph& graph, const Stage& stage) {
+    if (!planner_) planner_.emplace(request_.model, ForCluster(request_.model.options, comm_.size(), runtime_.cluster()));
+    const std::unique_ptr<Planner> planner = planner_->Plan(graph, stage);
     const pb::Plan& plan = planner->plan();
-    CheckInputsGiven(graph, request_);
-    notes_ = RoundingNotes(graph, request_.model);
+    for (const std::string& text : plan.warnings()) warnings_ += "partita: warning: " + text + '\n';
+    summaries_ += PlanSummary(plan);
+    if (!request_.random_inputs) CheckInputsGiven(graph, request_.model, "give --input NAME=FILE.npy, or --random-inputs");
     if (!request_.report_file.empty()) CheckWritable(request_.report_file);
     if (!request_.trace_file.empty()) CheckWritable(request_.trace_file);
+    if (!stage.results.empty()) return plan;
+    notes_ = RoundingNotes(graph, request_.model);
     if (!request_.output_dir.empty()) {
       for (const auto& path : OutputPaths(plan, request_.output_dir)) CheckWritable(path);
     }
-    if (request_.check) PlanUnsharded(std::move(graph), plan);
-    WriteByproducts(request_.model, *planner);
+    if (request_.check) PlanUnsharded(graph, plan);
+    planner_->WriteByproducts(*planner);
     return plan;
   }
 
@@ -141,53 +147,50 @@ class ModelRun {
   }
 
   std::string Check() {
+    const LoadedStages::Loaded& last = loaded_.all().back();
     return fmt::format("check passed: largest error {:.3g} against one rank\n",
-                       CheckAgainstUnsharded(comm_, *executor_, inputs_, outputs_, unsharded_,
-                                             feeds_, request_.tolerance));
+                       CheckAgainstUnsharded(comm_, *last.executor, last.inputs, last.outputs, unsharded_,
+                                             loaded_.feeds(), request_.tolerance));
   }
 
-  void Load(const pb::Plan& plan) {
-    std::vector<std::string> paths = {request_.model.file.path};
-    for (const auto& [name, path] : request_.model.inputs) paths.push_back(path);
-    runtime_.CheckSameFiles(paths);
-    executor_ = runtime_.Load(plan_.Open());
-    Together(comm_, [&] {
-      for (const pb::Port& port : plan.inputs()) {
-        const DType dtype = TypeOf(plan.tensors(port.tensor())).dtype;
-        feeds_.emplace(port.name(), request_.model.inputs.contains(port.name())
-                                        ? OpenInput(request_.model, port.name(), dtype).feed
-                                        : RandomInput(plan, port));
-      }
-      inputs_ = executor_->LoadInputs(feeds_);
-    });
-    runtime_.Log(fmt::format("loaded; tensors take {}", FormatBytes(executor_->memory_bytes())));
+  void Load(const PlanPointer& plan, const Stage* stage) {
+    own_.set_load_seconds(own_.load_seconds() + Timed([&] { loaded_.Load(plan, stage); }));
+    runtime_.Log(fmt::format("loaded; tensors take {}", FormatBytes(loaded_.memory_bytes())));
   }
 
-  TimedRun RunOnce() {
-    TimedRun run;
-    outputs_.clear();
+  // A run for each stage. The same inputs decide the same shapes again.
+  std::vector<TimedRun> RunOnce() {
+    std::vector<TimedRun> runs;
     Barrier(comm_);
-    Together(comm_, [&] {
-      const int64_t before = comm_.bytes_received();
-      const double seconds = Timed([&] { run = RunTimed(*executor_, inputs_); });
-      outputs_ = std::move(run.outputs);
-      own_.add_run_seconds(seconds);
-      own_.set_bytes_received(comm_.bytes_received() - before);
-      runtime_.Log(fmt::format("run {} took {}, received {} bytes", own_.run_seconds_size(),
-                               FormatSeconds(seconds), own_.bytes_received()));
-    });
-    return run;
+    double seconds = 0;
+    int64_t received = 0;
+    for (size_t stage = 0; stage < loaded_.all().size(); ++stage) {
+      const TimedRun& run = runs.emplace_back(loaded_.Run(stage));
+      seconds += Communicator::Seconds(run.marks.back() - run.marks.front()).count();
+      received += run.bytes_received;
+    }
+    own_.add_run_seconds(seconds);
+    own_.set_bytes_received(received);
+    runtime_.Log(fmt::format("run {} took {}, received {} bytes", own_.run_seconds_size(), FormatSeconds(seconds), received));
+    return runs;
   }
 
   // Writes the trace of the last runs, and returns on rank 0 the summary of all but the first.
   std::string RunAll() {
-    const Timeline::Labels labels = LabelsOf(executor_->plan());
+    std::vector<Timeline::Labels> labels;
+    StepLabels all;
+    for (const LoadedStages::Loaded& stage : loaded_.all()) {
+      labels.push_back(LabelsOf(stage.executor->plan()));
+      all.insert(all.end(), labels.back()->begin(), labels.back()->end());
+    }
     Timeline timeline(comm_);
-    const int64_t traced = request_.trace_file.empty() ? 0 : timeline.RoomFor(*labels);
+    const int64_t traced = request_.trace_file.empty() ? 0 : timeline.RoomFor(all);
     for (int number = 1; number <= request_.repeat; ++number) {
-      const TimedRun run = RunOnce();
-      if (number > 1) timeline.Sum(labels, run);
-      if (number > request_.repeat - traced) timeline.Trace(labels, run, number);
+      const std::vector<TimedRun> runs = RunOnce();
+      for (size_t stage = 0; stage < runs.size(); ++stage) {
+        if (number > 1) timeline.Sum(labels[stage], runs[stage]);
+        if (number > request_.repeat - traced) timeline.Trace(labels[stage], runs[stage], number);
+      }
     }
     if (request_.repeat == 1 && request_.trace_file.empty()) return "";
     timeline.Gather();
@@ -202,7 +205,7 @@ class ModelRun {
     own_.set_rank(comm_.rank());
     own_.set_host(HostName());
     own_.set_pid(getpid());
-    own_.set_peak_memory_bytes(executor_->memory_bytes());
+    own_.set_peak_memory_bytes(loaded_.memory_bytes());
     own_.set_peak_resident_bytes(PeakResidentBytes());
     report_.set_ranks(comm_.size());
     report_.mutable_run_seconds()->Resize(request_.repeat, 0);
@@ -223,12 +226,11 @@ class ModelRun {
   Communicator& comm_;
   const RunRequest& request_;
   std::string notes_;
-  SharedPlan plan_;
+  std::string warnings_;
+  std::string summaries_;
+  std::optional<StagePlanner> planner_;  // On rank 0.
+  LoadedStages loaded_;
   pb::Plan unsharded_;
-  std::unique_ptr<Executor> executor_;
-  std::map<std::string, Feed> feeds_;
-  std::vector<ShardedTensor> inputs_;
-  std::vector<ShardedTensor> outputs_;
   pb::RankReport own_;
   pb::Report report_;
 };

@@ -32,6 +32,10 @@ std::string NodeText(const Graph& graph, const Node& node) {
   for (const ValueId input : node.inputs) parts.push_back(OperandText(graph.values[input]));
   if (!node.attributes.empty()) parts.push_back(ToString(node.attributes));
   if (node.recompute != 0) parts.emplace_back("recomputed");
+  for (const Graph* body : BodiesOf(node)) {
+    for (const Node& part : body->nodes) parts.push_back("a body that " + NodeText(*body, part));
+    for (const GraphOutput& output : body->outputs) parts.push_back("the result " + OperandText(body->values[output.value]));
+  }
   if (node.bprop) {
     for (const Node& part : node.bprop->nodes)
       parts.push_back("a bprop that " + NodeText(graph, part));

@@ -4,28 +4,14 @@
 #include <span>
 #include <utility>
 
-#include "graph/define/composition.h"
+#include "graph/control/batch.h"
 #include "graph/passes/gradient.h"
 #include "graph/passes/simplify.h"
+#include "planner/strategy/matcher.h"
 #include "tensor/error.h"
 
 namespace partita {
 
-namespace {
-
-bool LacksSeed(const Node& node) {
-  return node.op->Knows("seed") && FloatAttribute(node.attributes, "seed", 0) < 0;
-}
-
-// An operator that takes a seed may still draw nothing, as a Dropout outside training does.
-bool NodeDraws(const Graph& graph, const Node& node) {
-  if (node.op->draws) return true;
-  if (!node.op->Knows("seed") || node.op->expand == nullptr) return false;
-  const Graph body = Expand(graph, node);
-  return std::ranges::any_of(body.nodes, [&](const Node& part) { return NodeDraws(body, part); });
-}
-
-}  // namespace
 
 std::string Draft::Unique(const std::string& name) {
   std::string unique = name;
@@ -36,6 +22,13 @@ std::string Draft::Unique(const std::string& name) {
 
 void Draft::NoteSource(size_t first) {
   for (Node& node : std::span(graph_.nodes).subspan(first)) node.source = source_;
+}
+
+void Draft::CheckVisible(const std::vector<ValueId>& values) const {
+  for (const ValueId value : values) {
+    if (!inside_bodies_.contains(value)) continue;
+    throw InputError("\"{}\" was made inside a loop, a branch or vmap, and is used outside; return it from there", graph_.values[value].name);
+  }
 }
 
 ValueId Draft::AddInput(const std::string& name, const GlobalTensor& example, Role role,
@@ -105,18 +98,18 @@ ValueId Draft::AddStored(const std::string& name, const Source& source) {
 
 std::vector<ValueId> Draft::AddNode(const std::string& op, const std::string& name,
                                     const std::vector<ValueId>& operands, Attributes attributes) {
-  const OpDef* definition = FindOp(op);
-  if (definition == nullptr) throw InputError("there is no operator {}", op);
+  CheckVisible(operands);
   const size_t first = Mark();
   std::vector<ValueId> outputs =
-      graph_.AddNode(*definition, Unique(name), operands, std::move(attributes));
+      graph_.AddNode(OpNamed(op), Unique(name), operands, std::move(attributes));
   NoteSource(first);
   return outputs;
 }
 
+// The node may yet be dropped, with a body that is traced a second time.
 void Draft::PinLast(Strategy strategy, std::string origin) {
   strategies_.push_back({EscapeGlob(graph_.nodes.at(graph_.nodes.size() - 1).name),
-                         std::move(strategy), std::move(origin)});
+                         std::move(strategy), std::move(origin), /*optional=*/true});
 }
 
 std::string Draft::AddCallback(const std::string& name, Callback callback) {
@@ -126,6 +119,7 @@ std::string Draft::AddCallback(const std::string& name, Callback callback) {
 }
 
 void Draft::AddOutput(ValueId value, std::optional<ValueId> overwrites) {
+  CheckVisible({value});
   if (!overwrites) {
     graph_.AddOutput(fmt::format("output{}", graph_.outputs.size()), value);
     return;
@@ -136,9 +130,9 @@ void Draft::AddOutput(ValueId value, std::optional<ValueId> overwrites) {
 
 std::vector<ValueId> Draft::AddGradients(const std::string& name,
                                          const std::vector<ValueId>& losses,
-                                         const std::vector<ValueId>& sources, size_t first) {
+                                         const std::vector<ValueId>& sources, size_t first, const std::vector<ValueId>& seeds) {
   const size_t request = Mark();
-  std::vector<ValueId> gradients = RequestGradients(graph_, Unique(name), losses, sources, first);
+  std::vector<ValueId> gradients = RequestGradients(graph_, Unique(name), losses, sources, first, seeds);
   NoteSource(request);
   return gradients;
 }
@@ -157,60 +151,112 @@ void Draft::MakeBprop(size_t first, std::vector<ValueId> seeds,
   graph_.nodes.resize(first);
 }
 
-ValueId Draft::AddSeed(ValueId output) {
-  graph_.values.push_back({Unique("dout"), graph_.type(output)});
-  return graph_.values.size() - 1;
+ValueId Draft::AddSeed(ValueId output) { return AddPlaceholder("dout", graph_.type(output)); }
+
+ValueId Draft::AddPlaceholder(const std::string& name, const TensorType& type) { return graph_.AddPlaceholder(Unique(name), type); }
+
+Extracted Draft::TakeBodies(const std::vector<Sketch>& sketches) {
+  std::set<ValueId> inside;
+  for (Node& node : std::span(graph_.nodes).subspan(sketches.at(0).first_node)) {
+    node.keeps_name = true;
+    inside.insert(node.outputs.begin(), node.outputs.end());
+  }
+  for (const Sketch& sketch : sketches) inside.insert(sketch.arguments.begin(), sketch.arguments.end());
+  Extracted extracted = Extract(graph_, sketches);
+  inside_bodies_.merge(inside);
+  CheckVisible(extracted.captured);
+  return extracted;
 }
 
-void Draft::DrawFrom(ValueId key, size_t first) {
+std::vector<std::pair<ValueId, bool>> Draft::AddBatched(const Graph& body, const std::vector<ValueId>& operands, size_t batched, int64_t size, bool own_draws) {
+  Samples inputs;
+  for (const ValueId operand : operands) inputs.push_back({{graph_, operand}, inputs.size() < batched});
+  const size_t first = Mark();
+  std::vector<std::pair<ValueId, bool>> outputs;
+  for (const Sample& output : partita::AddBatched(graph_, body, inputs, {size, own_draws}))
+    outputs.emplace_back(output.term.value(), output.batched);
   for (Node& node : std::span(graph_.nodes).subspan(first)) {
-    if (!LacksSeed(node)) continue;
-    node.attributes["seed"] = draws_++;
+    node.name = Unique("vmap/" + node.name);
+    node.recompute = 0;
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      graph_.values[node.outputs[i]].name = i == 0 ? node.name : fmt::format("{}:{}", node.name, i);
+  }
+  return outputs;
+}
+
+Draft::Split Draft::DraftOf(Stage stage, bool last) const {
+  Draft draft(name_, ranks_, family_);
+  draft.graph_ = std::move(stage.graph);
+  draft.strategies_ = ForStageOf(graph_, last, strategies_);
+  draft.callbacks_ = callbacks_;
+  draft.roles_ = roles_;
+  draft.roles_.resize(draft.graph_.inputs.size(), Role::kArgument);
+  if (!last) draft.decides_ = draft.graph_.outputs[0].name;
+  return {std::move(draft), std::move(stage.given), std::move(stage.results)};
+}
+
+Draft::Split Draft::NextStage(ValueId wanted, const std::vector<ValueId>& live) {
+  return DraftOf(stages_.Next(graph_, wanted, live), /*last=*/false);
+}
+
+Draft::Split Draft::LastStage() const { return DraftOf(stages_.Last(graph_), /*last=*/true); }
+
+void Draft::DrawFrom(ValueId key, size_t first, bool only_in_bodies) {
+  for (Node& node : std::span(graph_.nodes).subspan(first)) {
+    const bool nested = node.op->control == Control::kNested;
+    if ((only_in_bodies && !nested) || !(nested ? partita::Draws(graph_, node, /*only_unseeded=*/true) : LacksSeed(node))) continue;
+    if (!nested) node.attributes["seed"] = draws_++;
     node.key = key;
   }
 }
 
-bool Draft::Draws(size_t first, bool only_unseeded) const {
+bool Draft::Draws(size_t first, bool only_unseeded, bool only_in_bodies) const {
   return std::ranges::any_of(std::span(graph_.nodes).subspan(first), [&](const Node& node) {
-    return (!only_unseeded || LacksSeed(node)) && NodeDraws(graph_, node);
+    return (!only_in_bodies || node.op->control == Control::kNested) && partita::Draws(graph_, node, only_unseeded);
   });
 }
 
 std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
                                      const std::map<std::string, ValueId>& operands,
                                      std::vector<StrategyEntry> strategies) {
+  return ModelCopy(*this, prefix, operands, std::move(strategies)).Finish(std::move(model));
+}
+
+Draft::ModelCopy::ModelCopy(Draft& draft, const std::string& prefix, std::map<std::string, ValueId> operands, std::vector<StrategyEntry> strategies)
+    : draft_(draft), operands_(std::move(operands)), has_strategies_(!strategies.empty()) {
   // A second call of a model gets a scope of its own.
-  const std::string unique = Unique(prefix + "/");
-  const std::string scope = unique == "/" ? "" : unique + (unique.ends_with('/') ? "" : "/");
-  // What only decided a shape is no longer needed, but a strategy may name it.
-  if (strategies.empty()) RemoveUnused(model);
-  std::vector<bool> used(model.values.size());
-  for (const Node& node : model.nodes) {
-    for (const ValueId id : node.inputs) used[id] = true;
-    for (const ValueId id : node.outputs) used[id] = true;
-  }
-  for (const GraphOutput& output : model.outputs) used[output.value] = true;
-  std::vector<ValueId> outer;
-  for (Value& value : model.values) {
-    const bool given = value.input || (value.constant && operands.contains(value.name));
-    outer.push_back(given ? operands.at(value.name) : graph_.values.size());
-    if (given || !used[outer.size() - 1]) continue;
-    uses_.try_emplace(value.name.insert(0, scope), 1);
-    graph_.values.push_back(std::move(value));
-  }
-  for (Node& node : model.nodes) {
-    uses_.try_emplace(node.name.insert(0, scope), 1);
-    node.source = source_;
-    for (ValueId& id : node.inputs) id = outer[id];
-    for (ValueId& id : node.outputs) id = outer[id];
-    graph_.nodes.push_back(std::move(node));
-  }
+  const std::string unique = draft.Unique(prefix + "/");
+  scope_ = unique == "/" ? "" : unique + (unique.ends_with('/') ? "" : "/");
   for (StrategyEntry& entry : strategies) {
-    entry.match.insert(0, EscapeGlob(scope));
-    strategies_.push_back(std::move(entry));
+    entry.match.insert(0, EscapeGlob(scope_));
+    draft.strategies_.push_back(std::move(entry));
   }
+}
+
+ValueId Draft::ModelCopy::Outer(const Graph& model, ValueId value) {
+  const auto [entry, added] = outer_.try_emplace(value, draft_.graph_.values.size());
+  const Value& own = model.values[value];
+  if (!added) return entry->second;
+  if (own.input || (own.constant && operands_.contains(own.name))) return entry->second = operands_.at(own.name);
+  draft_.uses_.try_emplace(draft_.graph_.values.emplace_back(own).name.insert(0, scope_), 1);
+  return entry->second;
+}
+
+void Draft::ModelCopy::CatchUp(const Graph& model) {
+  for (; copied_ < model.nodes.size(); ++copied_) {
+    Node& node = draft_.graph_.nodes.emplace_back(model.nodes[copied_]);
+    draft_.uses_.try_emplace(node.name.insert(0, scope_), 1);
+    node.source = draft_.source_;
+    RenameValues(node, [&](ValueId id) { return Outer(model, id); });
+  }
+}
+
+std::vector<ValueId> Draft::ModelCopy::Finish(Graph model) {
+  // What only decided a shape is no longer needed, but a strategy may name it.
+  if (!has_strategies_ && copied_ == 0) RemoveUnused(model);
+  CatchUp(model);
   std::vector<ValueId> outputs;
-  for (const GraphOutput& output : model.outputs) outputs.push_back(outer[output.value]);
+  for (const GraphOutput& output : model.outputs) outputs.push_back(Outer(model, output.value));
   return outputs;
 }
 

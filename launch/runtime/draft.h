@@ -3,10 +3,14 @@
 
 #include <map>
 #include <span>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "engine/kernels/kernel.h"
+#include "graph/control/stages.h"
+#include "graph/define/body.h"
 #include "graph/graph.h"
 #include "launch/runtime/family.h"
 #include "launch/runtime/global_tensor.h"
@@ -58,7 +62,7 @@ class Draft {
   // number, `first`, on.
   size_t Mark() const { return graph_.nodes.size(); }
   std::vector<ValueId> AddGradients(const std::string& name, const std::vector<ValueId>& losses,
-                                    const std::vector<ValueId>& sources, size_t first);
+                                    const std::vector<ValueId>& sources, size_t first, const std::vector<ValueId>& seeds = {});
   void Recompute(size_t first);
   // Takes those nodes out of the graph, and makes them the user's gradient of the node before them.
   // `seeds` stand for the gradients by that node's outputs, and come from AddSeed.
@@ -66,17 +70,51 @@ class Draft {
                  std::vector<std::optional<ValueId>> gradients);
   ValueId AddSeed(ValueId output);
 
+  // The body of a loop, a branch or a vmap is added like any other nodes, on placeholders for its
+  // arguments, and is then taken out. What it has made is of no more use in this graph.
+  ValueId AddPlaceholder(const std::string& name, const TensorType& type);
+  Extracted TakeBodies(const std::vector<Sketch>& sketches);
+
+  // Computes `body` for `size` samples at once. The first `batched` operands have a first dimension
+  // for them. Returns each output, and whether it has that dimension.
+  std::vector<std::pair<ValueId, bool>> AddBatched(const Graph& body, const std::vector<ValueId>& operands, size_t batched, int64_t size, bool own_draws);
+
+  // A graph in which a shape depends on data runs in stages: see graph/control/stages.h. A stage's
+  // draft has this one's inputs, and then those that it is `given`, which await their examples.
+  struct Split;
+  Split NextStage(ValueId wanted, const std::vector<ValueId>& live);
+  Split LastStage() const;
+  bool is_split() const { return !stages_.empty(); }
+  const std::string& decides() const { return decides_; }  // As in the plan.
+
   // A negative seed means that the user gave none. From node `first` on, such nodes now draw from
   // the int64 scalar `key` and their order in the graph, so a new key gives new numbers.
-  void DrawFrom(ValueId key, size_t first);
+  void DrawFrom(ValueId key, size_t first, bool only_in_bodies = false);
   // Whether a node from `first` on draws random numbers.
-  bool Draws(size_t first, bool only_unseeded) const;
+  bool Draws(size_t first, bool only_unseeded, bool only_in_bodies = false) const;
 
   // Adds the nodes of `model`, with `prefix` before their names, and returns its outputs.
   // `operands` has a value for each of its inputs, by name, and may replace its constants too.
   std::vector<ValueId> AddModel(Graph model, const std::string& prefix,
                                 const std::map<std::string, ValueId>& operands,
                                 std::vector<StrategyEntry> strategies);
+
+  // The same bit by bit, for a model that is split while it is being imported.
+  class ModelCopy {
+   public:
+    ModelCopy(Draft& draft, const std::string& prefix, std::map<std::string, ValueId> operands, std::vector<StrategyEntry> strategies);
+    void CatchUp(const Graph& model);  // Adds the nodes that the model has got since the last call.
+    ValueId Outer(const Graph& model, ValueId value);
+    std::vector<ValueId> Finish(Graph model);
+
+   private:
+    Draft& draft_;
+    std::string scope_;
+    std::map<std::string, ValueId> operands_;
+    bool has_strategies_;
+    size_t copied_ = 0;
+    std::unordered_map<ValueId, ValueId> outer_;
+  };
 
   // Drops all of the graph but its inputs.
   void KeepOnlyInputs();
@@ -95,6 +133,8 @@ class Draft {
   std::string Unique(const std::string& name);
 
   void NoteSource(size_t first);
+  void CheckVisible(const std::vector<ValueId>& values) const;
+  Split DraftOf(Stage stage, bool last) const;
 
   std::string name_;
   std::string source_;
@@ -106,6 +146,15 @@ class Draft {
   std::vector<Role> roles_;
   std::map<std::string, int> uses_;
   int64_t draws_ = 0;
+  std::set<ValueId> inside_bodies_;
+  Stages stages_;
+  std::string decides_;
+};
+
+struct Draft::Split {
+  Draft draft;
+  std::vector<ValueId> given;
+  std::vector<ValueId> results;
 };
 
 }  // namespace partita

@@ -26,6 +26,7 @@ struct GivenInput {
   // Returns the values, in the dtype that the model declares. It is called only for an input that
   // decides a shape or a branch, such as the target of a Reshape.
   std::function<Tensor(DType declared)> read;
+  bool readable = true;  // Not so inside a loop.
 };
 
 struct Model {
@@ -34,8 +35,12 @@ struct Model {
   std::map<std::string, Tensor> decided;  // The inputs that were read. The graph is for these only.
 };
 
+// As InputShapes::run_stage.
+using StageRunner = decltype(InputShapes::run_stage);
+
 // Reads no weights. An input that is not given has the type that the model declares. Throws
 // InputError.
-Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& inputs);
+Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& inputs,
+ const StageRunner& run_stage = nullptr);
 
 }  // namespace partita

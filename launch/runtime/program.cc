@@ -14,13 +14,6 @@
 #include "tensor/hash.h"
 
 namespace partita {
-namespace {
-
-bool IsOperator(const pb::Step& step) {
-  return step.kind() == pb::Step::kernel || step.kind() == pb::Step::view;
-}
-
-}  // namespace
 
 Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor> inputs,
                  bool on_trial)
@@ -73,6 +66,7 @@ PlanOptions Program::Options() const {
   const LocalRanks& ranks = *draft_.ranks();
   PlanOptions options = ForCluster(options_, ranks.size(), ranks.cluster());
   options.strategies = draft_.strategies();
+  options.decides = draft_.decides();
   return options;
 }
 

@@ -25,6 +25,7 @@ std::string KindOfStep(const pb::Plan& plan, int index) {
   if (step.kind() == pb::Step::transfer)
     return pb::Transfer::Kind_Name(plan.transfers(step.index()).kind());
   if (step.kind() == pb::Step::copy) return "copy";
+  if (IsMarker(step)) return plan.ops(step.index()).type();
   std::vector<std::string> types;
   for (int s = first; s <= last; ++s) {
     if (plan.steps(s).kind() == pb::Step::kernel)
@@ -63,13 +64,15 @@ std::shared_ptr<const StepLabels> LabelsOf(const pb::Plan& plan) {
 TimedRun RunTimed(Executor& executor, std::span<const ShardedTensor> inputs) {
   TimedRun run;
   const int64_t received = executor.bytes_received();
-  const size_t marks = executor.plan().steps_size() + 1;
-  run.marks.reserve(marks);
-  run.marks.push_back(std::chrono::steady_clock::now());
+  std::vector<std::chrono::steady_clock::duration> times(executor.plan().steps_size());
+  run.marks.reserve(times.size() + 1);
+  auto last = run.marks.emplace_back(std::chrono::steady_clock::now());
   run.outputs = executor.Run(inputs, [&](int step) {
-    run.marks.push_back(executor.Works(step) ? std::chrono::steady_clock::now() : run.marks.back());
+    if (!executor.Works(step)) return;
+    const auto now = std::chrono::steady_clock::now();
+    times[step] += now - std::exchange(last, now);
   });
-  run.marks.resize(marks, run.marks.back());  // A peer's failure ends a run early.
+  for (const auto time : times) run.marks.push_back(run.marks.back() + time);
   run.bytes_received = executor.bytes_received() - received;
   return run;
 }

@@ -151,6 +151,22 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
   return seconds + multiplying;
 }
 
+// The planner does not see the indices. All of them may cross or none, and it expects half.
+std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node, const Placement& placement) {
+  if (!IsByOwner(node.rule, placement.sharding)) return std::nullopt;
+  const Shards shards = LargestShards(graph, node, placement);
+  const Axes& group = placement.sharding[node.rule.owned.value().rows].axes;
+  const int members = CountOf(group);
+  const Traffic most = node.op->traffic(shards.inputs, shards.outputs, node.attributes, members);
+  const double bytes = static_cast<double>(most.bytes) / 2;
+  const Link& link = MembersOnHost(group, machine.ranks_per_host) < members ? machine.between_hosts : machine.within_host;
+  // The members first agree that their indices are those of the last call.
+  const double messages = std::ceil(std::log2(members)) + (members / 2.0);
+  return Exchange{group, most,
+                  link.latency_seconds + (messages * link.message_seconds) + (bytes / link.bytes_per_second) +
+                      CopySeconds(machine, bytes)};
+}
+
 double SpillSeconds(const Machine& machine, const TensorType& type, const Layout& from,
                     const Layout& to) {
   const auto access = [&](const Layout& layout) {

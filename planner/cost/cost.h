@@ -43,6 +43,14 @@ std::vector<double> UncutSeconds(const Machine& machine, const Graph& graph);
 double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& attributes,
                      const Shards& shards);
 
+// What a node's kernel exchanges, if it is cut so that it communicates.
+struct Exchange {
+  Axes group;
+  Traffic most;
+  double seconds = 0;
+};
+std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node, const Placement& placement);
+
 // Whether a transfer of such shards is one to merge with others: small, and between hosts.
 bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int64_t bytes);
 // Whether the hop gathers or reduces within each host, and crosses the network once for each.

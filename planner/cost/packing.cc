@@ -37,6 +37,7 @@ void MarkPacked(const Graph& graph, pb::Plan& plan) {
     for (int i = 0; i < step.inputs_size(); ++i) {
       const int tensor = step.inputs(i);
       if (step.kind() == pb::Step::kernel && LooksUpRows(graph.nodes[step.index()], i) &&
+          !plan.ops(step.index()).has_exchange() &&
           plan.tensors(tensor).storage() != pb::Tensor::alias) {
         tables.push_back(tensor);
         continue;

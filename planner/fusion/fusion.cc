@@ -18,7 +18,7 @@ bool Lists(const std::vector<std::string>& names, const Node& node) {
 }
 
 bool MayFuse(const Node& node, const FusionOptions& options) {
-  if (options.level == 0 || Lists(options.disabled, node)) return false;
+  if (options.level == 0 || node.op->control != Control::kNone || Lists(options.disabled, node)) return false;
   if (node.op->view != nullptr) return true;
   if (!options.only.empty()) return Lists(options.only, node);
   return options.level > 1 || node.op->tiling != Tiling::kProduct || Lists(options.enabled, node);
@@ -80,7 +80,7 @@ void MarkFusion(Graph& graph, const FusionOptions& options, std::vector<std::str
   WarnOfUnknownNames(options, warnings);
   std::vector<Task> tasks;
   for (const Node& node : graph.nodes)
-    tasks.push_back({&node, node.inputs, node.outputs, MayFuse(node, options) ? 1 : 0});
+    tasks.push_back({&node, node.inputs, node.outputs, MayFuse(node, options) ? 1 : 0, node.op->control != Control::kNone});
   std::vector<size_t> results;
   for (const GraphOutput& output : graph.outputs) results.push_back(output.value);
   std::vector<int> fusions(tasks.size());
@@ -100,6 +100,7 @@ void FuseSteps(const Graph& graph, pb::Plan& plan) {
     Task& task = tasks.emplace_back();
     task.inputs.assign(step.inputs().begin(), step.inputs().end());
     task.outputs.assign(step.outputs().begin(), step.outputs().end());
+    task.barrier = IsMarker(step);
     if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::view) continue;
     task.node = &graph.nodes[step.index()];
     task.family = task.node->fusion;

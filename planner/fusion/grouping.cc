@@ -72,6 +72,7 @@ class Grouper {
   bool IsView(size_t task) const { return NodeOf(task).op->view != nullptr; }
 
   void Add(size_t task) {
+    for (; tasks_[task].barrier && closed_ < groups_.size(); ++closed_) groups_[closed_].open = false;
     Growing group = Alone(task);
     std::vector<size_t> sources;
     for (const size_t input : tasks_[task].inputs) {
@@ -264,6 +265,7 @@ class Grouper {
   bool whole_rows_;
   const std::set<size_t>& once_;  // The tasks that must not be computed again for each tile.
   std::vector<Growing> groups_;
+  size_t closed_ = 0;  // The groups before the last barrier.
   std::vector<size_t> group_of_;
   std::unordered_map<size_t, std::pair<size_t, size_t>> makers_;  // The task, and its output.
 };

@@ -20,6 +20,7 @@ struct Task {
   std::vector<size_t> inputs;
   std::vector<size_t> outputs;
   int family = 0;  // Only tasks of one family are grouped, and those of family 0 never.
+  bool barrier = false;  // No group has tasks on both sides of it.
 };
 
 // The member does not have the loop, and is computed again for each tile along it. That is how a

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/control/flat.h"
 #include "graph/passes/updates.h"
 #include "planner/cost/cost.h"
 #include "planner/fusion/fusion.h"
@@ -45,6 +46,13 @@ std::vector<int64_t> IndexLimits(const Graph& graph) {
   return limits;
 }
 
+pb::Step::Kind KindOfStepFor(const Node& node) {
+  const Control control = node.op->control;
+  if (control == Control::kStart) return pb::Step::start;
+  if (control == Control::kTest) return pb::Step::test;
+  return control == Control::kEnd ? pb::Step::end : pb::Step::kernel;
+}
+
 class Lowering {
  public:
   Lowering(const Graph& graph, int ranks, const Machine& machine)
@@ -62,7 +70,13 @@ class Lowering {
     for (const GraphInput& input : graph_.inputs) {
       if (input.layout) homes_[input.value] = Obtain(input.value, *input.layout, kNoOp);
     }
-    for (size_t n = 0; n < graph_.nodes.size(); ++n) AddNode(graph_.nodes[n], placements[n]);
+    for (size_t n = 0; n < graph_.nodes.size(); ++n) {
+      const Control control = graph_.nodes[n].op->control;
+      if (control == Control::kStart) StartLoop(n, placements);
+      AddNode(graph_.nodes[n], placements[n]);
+      if (control == Control::kNext) Carry(graph_.nodes[n]);
+      if (control == Control::kEnd) EndLoop();
+    }
     AddOutputs();
     PlaceInArena(plan_);
     plan_.set_predicted_seconds(seconds_);
@@ -71,6 +85,11 @@ class Lowering {
 
  private:
   static constexpr int kNoOp = -1;
+
+  struct Loop {
+    int first_tensor = 0;
+    std::vector<int> pairs;  // The inputs of its end.
+  };
 
   Layout LayoutAt(int tensor) const { return LayoutOf(plan_.tensors(tensor)); }
 
@@ -91,12 +110,12 @@ class Lowering {
     if (start == layout) return tensor;
     // Priced as the search prices it, even if a hop on the way is there already.
     const bool first = wanted_.emplace(id, layout).second;
-    if (first && value.fused) seconds_ += SpillSeconds(machine_, value.type, start, layout);
+    if (first && value.fused) seconds_ += value.turns * SpillSeconds(machine_, value.type, start, layout);
     for (const Hop& hop : Route(value.type.shape, start, layout)) {
       const Errand errand = {HopSeconds(machine_, value, hop),
                              reader == kNoOp || !hop.from.partial.empty() ? makers_[id] : reader,
-                             HasCopiedHalo(hop.to) ? into : std::nullopt};
-      if (first) seconds_ += errand.seconds;
+                             HasCopiedHalo(hop.to) ? into : std::nullopt, value.turns};
+      if (first) seconds_ += value.turns * errand.seconds;
       if (errand.into) return builder_.AddHop(tensor, hop, errand);
       const auto [version, added] = versions_.try_emplace({id, hop.to});
       if (added) version->second = builder_.AddHop(tensor, hop, errand);
@@ -135,7 +154,7 @@ class Lowering {
     const bool repeated = node.op->tiling == Tiling::kPointwise &&
                           kManyRows * NumElements(graph_.type(node.inputs[i]).shape) <=
                               NumElements(graph_.type(node.outputs[0]).shape);
-    const bool dense = node.op->foreign || (repeated && graph_.values[node.inputs[i]].strided);
+    const bool dense = node.op->foreign || IsByOwner(node.rule, placement.sharding) || (repeated && graph_.values[node.inputs[i]].strided);
     return dense ? builder_.MakeDense(input) : input;
   }
 
@@ -156,7 +175,7 @@ class Lowering {
     }
     for (size_t i = outputs.size(); i < node.outputs.size(); ++i)
       outputs.push_back(AddResult(node.outputs[i], placement.computed[i]));
-    if (node.op->view == nullptr) builder_.AddStep(pb::Step::kernel, op, inputs, outputs);
+    if (node.op->view == nullptr) builder_.AddStep(KindOfStepFor(node), op, inputs, outputs);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId value = node.outputs[i];
       homes_[value] = outputs[i];
@@ -176,7 +195,13 @@ class Lowering {
     op.set_source(node.source);
     op.set_predicted_seconds(
         KernelSeconds(machine_, *node.op, node.attributes, LargestShards(graph_, node, placement)));
-    seconds_ += op.predicted_seconds();
+    if (const std::optional<Exchange> exchange = ExchangeOf(machine_, graph_, node, placement)) {
+      Encode(exchange->group, *op.mutable_exchange()->mutable_group_axes());
+      op.mutable_exchange()->set_most_bytes(exchange->most.bytes * plan_.ranks());
+      op.mutable_exchange()->set_memory_bytes(exchange->most.memory_bytes);
+      op.set_predicted_seconds(op.predicted_seconds() + exchange->seconds);
+    }
+    seconds_ += TurnsOf(graph_, node) * op.predicted_seconds();
     Encode(node.attributes, op);
     for (const Shape& pieces : InputPieces(node.rule, PiecesOf(placement.sharding))) {
       if (std::cmp_less(op.in_strategy().values_size(), node.named_inputs))
@@ -189,6 +214,49 @@ class Lowering {
     }
     op.set_repeat(plan_.ranks() / CountOf(matrix));
     return plan_.ops_size() - 1;
+  }
+
+  // What the loop that starts at node `start` reads of earlier values is converted before it.
+  void StartLoop(size_t start, const std::vector<Placement>& placements) {
+    const int64_t turns = IntAttribute(graph_.nodes[start].attributes, "turns");
+    size_t end = start;
+    std::set<ValueId> states;
+    for (int depth = 1; depth > 0;) {
+      const Node& node = graph_.nodes[++end];
+      depth += (node.op->control == Control::kStart ? 1 : 0) - (node.op->control == Control::kEnd ? 1 : 0);
+      if (node.op->control == Control::kNext) states.insert(node.lead.value().leader);
+    }
+    for (size_t n = start; n < end && turns != 1; ++n) {
+      for (size_t i = 0; i < graph_.nodes[n].inputs.size(); ++i) {
+        const ValueId input = graph_.nodes[n].inputs[i];
+        const Layout& layout = placements[n].fetched[i];
+        if ((homes_[input] || kept_[input]) && !states.contains(input) && !HasCopiedHalo(layout))
+          Obtain(input, layout, static_cast<int>(n));
+      }
+    }
+    loops_.push_back({plan_.tensors_size()});
+  }
+
+  // The next state needs memory that is made inside the loop, and that nothing else is carried in.
+  void Carry(const Node& next) {
+    Loop& loop = loops_.back();
+    const int state = homes_[next.lead.value().leader].value();
+    const int tensor = Obtain(next.outputs[0], LayoutAt(state), plan_.ops_size() - 1);
+    int base = BaseOf(plan_, Exclusive(tensor));
+    if (base == state) return;
+    if (base < loop.first_tensor || !carried_.insert(base).second) base = builder_.AddCopy(tensor);
+    carried_.insert({state, base});
+    loop.pairs.insert(loop.pairs.end(), {state, base});
+  }
+
+  // What was converted inside the loop is not there if it makes no turn, or is an earlier turn's.
+  void EndLoop() {
+    const Loop& loop = loops_.back();
+    plan_.mutable_steps()->rbegin()->mutable_inputs()->Add(loop.pairs.begin(), loop.pairs.end());
+    std::erase_if(versions_, [&](const auto& version) {
+      return version.second >= loop.first_tensor && !IsResident(plan_.tensors(version.second));
+    });
+    loops_.pop_back();
   }
 
   // A dense tensor of finished values that is all of an intermediate's memory.
@@ -223,6 +291,7 @@ class Lowering {
     }
     FuseSteps(graph_, plan_);
     MergeTransfers(plan_, machine_);
+    CarryInPlace(plan_);
     Overwrite(overwrites);
   }
 
@@ -237,6 +306,7 @@ class Lowering {
       const pb::Step& step = plan_.steps(s);
       if (step.kind() == pb::Step::kernel && fallible[step.index()])
         safe = graph_.nodes[step.index()].op->patches ? s : s + 1;
+      if (step.kind() == pb::Step::end) safe = s + 1;
     }
     for (const auto& [index, input] : overwrites) {
       pb::Port& port = *plan_.mutable_outputs(index);
@@ -263,6 +333,8 @@ class Lowering {
   double seconds_ = 0;
   std::vector<bool> kept_;
   std::vector<int64_t> index_limits_;
+  std::vector<Loop> loops_;  // Those around the current node.
+  std::set<int> carried_;    // The tensors of states and of their next values.
 };
 
 }  // namespace

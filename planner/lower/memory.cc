@@ -68,12 +68,21 @@ std::vector<Block> BlocksOf(const pb::Plan& plan) {
   return blocks;
 }
 
+// A state's next value counts from the start too, since the two trade places.
+void LastThroughLoop(const pb::Step& end, const Lifetime& loop, std::vector<Lifetime>& lifetimes) {
+  for (const int carried : end.inputs()) lifetimes[carried].first = std::min(lifetimes[carried].first, loop.first);
+  for (Lifetime& life : lifetimes) {
+    if (life.first < loop.first && life.last >= loop.first) life.last = loop.last;
+  }
+}
+
 }  // namespace
 
-std::vector<Lifetime> LifetimesOf(const pb::Plan& plan) {
+std::vector<Lifetime> LifetimesOf(const pb::Plan& plan, int end) {
   std::vector<Lifetime> lifetimes(plan.tensors_size());
   Lifetime together;
-  for (int s = 0; s < plan.steps_size(); ++s) {
+  std::vector<int> starts;
+  for (int s = 0; s < std::min(plan.steps_size(), end); ++s) {
     if (s > together.last) std::tie(together.first, together.last) = StepsRunWith(plan, s);
     for (const int input : plan.steps(s).inputs())
       lifetimes[BaseOf(plan, input)].last = together.last;
@@ -83,6 +92,10 @@ std::vector<Lifetime> LifetimesOf(const pb::Plan& plan) {
       Lifetime& life = lifetimes[transfers ? BaseOf(plan, output) : output];
       life = {life.first < 0 ? together.first : life.first, together.last};
     }
+    if (plan.steps(s).kind() == pb::Step::start) starts.push_back(s);
+    if (plan.steps(s).kind() != pb::Step::end) continue;
+    LastThroughLoop(plan.steps(s), {starts.back(), s}, lifetimes);
+    starts.pop_back();
   }
   return lifetimes;
 }
@@ -138,6 +151,21 @@ bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, i
   return true;
 }
 
+void CarryInPlace(pb::Plan& plan) {
+  for (int s = 0; s < plan.steps_size(); ++s) {
+    const pb::Step& end = plan.steps(s);
+    if (end.kind() != pb::Step::end) continue;
+    const std::vector<Lifetime> lifetimes = LifetimesOf(plan, s);
+    for (int i = 0; i < end.inputs_size(); i += 2) {
+      const int state = end.inputs(i);
+      const int next = end.inputs(i + 1);
+      if (lifetimes[state].last >= lifetimes[next].first && !CanTakeOver(plan, lifetimes, next, state)) continue;
+      plan.mutable_tensors(next)->set_storage(pb::Tensor::carried);
+      plan.mutable_tensors(next)->set_base(state);
+    }
+  }
+}
+
 // The largest blocks go first, each at the lowest offset that is free for all its life.
 void PlaceInArena(pb::Plan& plan) {
   std::vector<Block> blocks = BlocksOf(plan);
@@ -147,7 +175,7 @@ void PlaceInArena(pb::Plan& plan) {
     const int64_t offset = arena.Place(block.bytes, block.life.first, block.life.last);
     for (const int tensor : block.tensors) plan.mutable_tensors(tensor)->set_arena_offset(offset);
   }
-  int64_t peak = arena.bytes();
+  int64_t peak = arena.bytes() + ExchangeMemoryBytes(plan);
   for (const pb::Tensor& tensor : plan.tensors()) {
     if (IsResident(tensor)) peak += LargestShardBytes(tensor);
   }

@@ -1,6 +1,7 @@
 // Where a plan's tensors live.
 #pragma once
 
+#include <climits>
 #include <vector>
 
 #include "proto/plan.pb.h"
@@ -14,7 +15,8 @@ struct Lifetime {
   int last = -1;
 };
 
-std::vector<Lifetime> LifetimesOf(const pb::Plan& plan);
+// What a loop reads from before its start lives to its end. Only the steps before `end` count.
+std::vector<Lifetime> LifetimesOf(const pb::Plan& plan, int end = INT_MAX);
 
 // For each step, the bytes of the intermediates that are alive in it.
 std::vector<int64_t> BytesAlive(const pb::Plan& plan);
@@ -25,6 +27,10 @@ std::vector<int> AliveAtPeak(const pb::Plan& plan);
 // read that, and has read each position when it writes it.
 bool CanTakeOver(const pb::Plan& plan, const std::vector<Lifetime>& lifetimes, int output,
                  int base);
+
+// Lets each state of a loop that can be so be computed in its own memory. The others have two
+// places, which trade roles after each turn.
+void CarryInPlace(pb::Plan& plan);
 
 // Gives each intermediate an offset, such that those alive at one step do not overlap, and sets the
 // plan's arena and peak sizes. Offsets fit the largest shards, and are the same on every rank.

@@ -98,6 +98,7 @@ class Merger {
     std::vector<std::pair<Turn, Unit>> order;
     Waiting waiting;
     for (size_t u = first; u < std::min(units_.size(), first + kFurthestMerge); ++u) {
+      if (IsMarker(plan_.steps(units_[u].first))) break;
       const bool alike = SortOf(plan_.steps(units_[u].first)) == sort;
       const bool needs = Needs(units_[u], waiting);
       if ((alike && needs) || ((alike || needs) && !Add(units_[u], waiting))) break;

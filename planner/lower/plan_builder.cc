@@ -115,6 +115,7 @@ int PlanBuilder::AddHop(int input, const Hop& hop, const Errand& errand) {
   transfer.set_kind(static_cast<pb::Transfer::Kind>(hop.pattern));
   transfer.set_predicted_seconds(errand.seconds);
   transfer.set_op(errand.op);
+  if (errand.turns > 1) transfer.set_turns(errand.turns);
   Encode(hop.group, *transfer.mutable_group_axes());
 
   // A transport would walk a transposed view element by element. For a halo, that is still less.

@@ -19,6 +19,7 @@ struct Errand {
   double seconds = 0;
   int op = -1;              // The operator that causes it.
   std::optional<int> into;  // The output of a kernel that would only copy what the hop delivers.
+  double turns = 1;
 };
 
 // Tensors are named by their index in the plan.

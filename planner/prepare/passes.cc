@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "graph/control/flat.h"
+#include "graph/control/gradients.h"
 #include "graph/passes/access.h"
 #include "graph/passes/narrow.h"
 #include "graph/passes/round_trips.h"
@@ -9,7 +11,9 @@
 #include "planner/fusion/fusion.h"
 #include "planner/prepare/differentiate.h"
 #include "planner/prepare/expand.h"
+#include "planner/prepare/loops.h"
 #include "planner/prepare/pin.h"
+#include "planner/prepare/rows.h"
 #include "planner/prepare/split.h"
 
 namespace partita {
@@ -18,9 +22,7 @@ namespace {
 using Pass = void (*)(Preparation& work);
 
 constexpr auto kPasses = std::to_array<Pass>({
-    PinNodes,
-    ExpandCompositions,
-    AnswerGradientRequests,
+    SpellOut,
     [](Preparation& work) { ForgetChangingWeights(work.graph); },
     [](Preparation& work) {
       if (work.options.fusion.level > 0) SkipRoundTrips(work.graph);
@@ -28,6 +30,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     [](Preparation& work) { NarrowProducts(work.graph); },
     [](Preparation& work) { MarkTiedTables(work.graph); },
     [](Preparation& work) { Simplify(work.graph, work.evaluator); },
+    [](Preparation& work) { std::ranges::for_each(work.graph.nodes, CheckCanRun); },
     SplitFusedProducts,
     [](Preparation& work) { work.matcher.CheckAllMatched(); },
     [](Preparation& work) { ArrangeUpdates(work.graph, work.options.parallel_optimizer); },
@@ -37,9 +40,15 @@ constexpr auto kPasses = std::to_array<Pass>({
       MarkRereads(work.graph, work.options.cutting_ranks(), work.options.machine.cache_bytes);
     },
     [](Preparation& work) { ShareHalos(work.graph); },
+    [](Preparation& work) { MarkTurns(work.graph); },
 });
 
 }  // namespace
+
+void SpellOut(Preparation& work) {
+  for (const Pass pass : {PinNodes, PreferWholeRows, ExpandCompositions, AnswerGradientRequests, FlattenLoops})
+    pass(work);
+}
 
 void Prepare(Preparation& work) {
   for (const Pass pass : kPasses) pass(work);

@@ -33,6 +33,10 @@ struct Preparation {
   std::vector<std::string> warnings = options.warnings;
 };
 
+// The first passes, which a loop's body goes through too. They pin the nodes, and replace
+// compositions, requests for gradients and loops by the nodes that compute them.
+void SpellOut(Preparation& work);
+
 // Runs all passes. Only nodes that the engine can run are then left. Throws StrategyError.
 void Prepare(Preparation& work);
 

@@ -15,7 +15,7 @@ void PinNodes(Preparation& work) {
   const size_t entries = work.options.strategies.size();
   for (Node& node : work.graph.nodes) {
     work.record.NoteNode(work.graph, node);
-    if (!IsGradientRequest(node)) PinIfMatched(work, node, entries);
+    PinIfMatched(work, node, entries);
     if (!node.bprop) continue;
     Bprop pinned = *node.bprop;
     for (Node& part : pinned.nodes) PinIfMatched(work, part, entries);
@@ -24,6 +24,8 @@ void PinNodes(Preparation& work) {
 }
 
 void PinIfMatched(Preparation& work, Node& node, size_t before) {
+  const Control control = node.op->control;
+  if (IsGradientRequest(node) || (control != Control::kNone && control != Control::kState)) return;
   const std::optional<size_t> match =
       work.matcher.Match(node.name, work.graph.values[node.outputs[0]].name);
   if (!match || *match >= before) return;
@@ -82,18 +84,17 @@ void PinParts(const Node& node, const Pin& pin, Graph& body) {
       const size_t loop = classes.OfFactor(n, f);
       FactorCut cut = (late && after.contains(loop) ? after : before)[loop];
       if (cut.blocks != 0) cut.blocks = std::gcd(cut.blocks, part.rule.factors[f].size);
-      // Two loops of one part can be in one class, as those of x times its transpose are.
-      const Axes used = UsedAxes(part_pin.sharding);
-      if (std::ranges::find_first_of(used, cut.axes) != used.end()) cut = {};
       part_pin.sharding.push_back(cut);
     }
+    // Two loops of one part can be in one class, as those of x times its transpose are.
+    DropClashingCuts(part.rule, part_pin.sharding);
     if (late || (scatters && CutsFactor(part.rule, part_pin.sharding, Factor::Kind::kReduced))) {
       summed.insert(part.outputs.begin(), part.outputs.end());
     }
     for (size_t i = 0; i < pin.outputs.size(); ++i) {
       if (part.outputs == std::vector{body.outputs[i].value}) part_pin.outputs = {pin.outputs[i]};
     }
-    part.pin = part_pin;
+    if (part.op->control == Control::kNone) part.pin = part_pin;
   }
 }
 

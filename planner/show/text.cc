@@ -12,6 +12,7 @@
 #include "planner/strategy/strategy.h"
 #include "proto/codec.h"
 #include "proto/json.h"
+#include "tensor/text.h"
 
 namespace partita {
 namespace {
@@ -42,6 +43,23 @@ Row OpRow(const pb::Plan& plan, const pb::Step& step) {
           op.repeat() > 1 ? fmt::format("x{}", op.repeat()) : "",
           FusionMark(step),
           ShortSource(op)};
+}
+
+Row MarkerRow(const pb::Plan& plan, const pb::Step& step) {
+  const pb::Op& op = plan.ops(step.index());
+  std::string what;
+  if (step.kind() == pb::Step::start) {
+    const int64_t turns = IntAttribute(AttributesOf(op), "turns");
+    what = turns < 0 ? "until its test fails" : Counted(turns, "turn");
+  }
+  return {std::to_string(step.index() + 1), op.type(), op.name(), "", what, "", "", ShortSource(op)};
+}
+
+Row ExchangeRow(const pb::Op& op) {
+  const pb::Exchange& exchange = op.exchange();
+  return {"", "by_owner", op.name(), "",
+          fmt::format("at most {} in groups of {}", FormatBytes(exchange.most_bytes()), CountOf(AxesOf(exchange.group_axes()))),
+          "", "", ShortSource(op)};
 }
 
 Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
@@ -118,11 +136,17 @@ std::string PlanTable(const pb::Plan& plan) {
   std::vector<Row> rows = {{"#", "operator", "name", "strategy", "output", "repeat", "fusion"}};
   if (std::ranges::any_of(plan.ops(), [](const pb::Op& op) { return !op.source().empty(); }))
     rows[0].emplace_back("line");
-  for (const pb::Step& step : plan.steps()) {
-    if (step.kind() == pb::Step::transfer) rows.push_back(TransferRow(plan, step));
-    if (step.kind() == pb::Step::kernel || step.kind() == pb::Step::view) {
-      rows.push_back(OpRow(plan, step));
-    }
+  const std::vector<int> depths = DepthsOf(plan);
+  for (int s = 0; s < plan.steps_size(); ++s) {
+    const pb::Step& step = plan.steps(s);
+    const auto add = [&](Row row) {
+      row[1].insert(0, 2 * static_cast<size_t>(depths[s] - (IsMarker(step) ? 1 : 0)), ' ');
+      rows.push_back(std::move(row));
+    };
+    if (step.kind() == pb::Step::transfer) add(TransferRow(plan, step));
+    if (!IsOperator(step)) continue;
+    add(IsMarker(step) ? MarkerRow(plan, step) : OpRow(plan, step));
+    if (plan.ops(step.index()).has_exchange()) add(ExchangeRow(plan.ops(step.index())));
   }
   return FormatTable(rows) + "\n" + CausesOfTransfers(plan) + PlanSummary(plan);
 }
@@ -140,11 +164,13 @@ std::string PlanSummary(const pb::Plan& plan) {
     }
     if (!all) gap += " of the cuts tried";
   }
-  return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n",
+  const std::string split = plan.decides().empty() ? "" : fmt::format(
+      "split: the rest is planned when the value of \"{}\" is known\n", Printable(plan.decides()));
+  return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n{}",
                      Counted(plan.ops_size(), "operator"), Counted(plan.ranks(), "rank"),
                      plan.mode(), Counted(plan.transfers_size(), "transfer"),
                      FormatBytes(BytesTransferred(plan)), FormatBytes(plan.peak_memory_bytes()),
-                     FormatSeconds(plan.predicted_seconds()), gap);
+                     FormatSeconds(plan.predicted_seconds()), gap, split);
 }
 
 std::string PlanJson(pb::Plan plan) {

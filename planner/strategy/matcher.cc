@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/define/body.h"
 #include "tensor/error.h"
 
 namespace partita {
@@ -63,10 +64,31 @@ bool Matcher::Names(const std::string& name) const {
 
 void Matcher::CheckAllMatched() const {
   for (size_t i = 0; i < entries_.size(); ++i) {
-    if (matched_[i]) continue;
+    if (matched_[i] || entries_[i].optional) continue;
     throw StrategyError("the strategy for \"{}\" matches no operator; near names: {}",
                         entries_[i].match, NearNames(entries_[i].match, names_));
   }
+}
+
+std::vector<StrategyEntry> ForStageOf(const Graph& whole, bool last, std::vector<StrategyEntry> entries) {
+  Matcher matcher(entries);
+  std::set<std::string> names;
+  const auto note = [&](const auto& self, const Graph& graph) -> void {
+    for (const Node& node : graph.nodes) {
+      const std::string& output = graph.values[node.outputs[0]].name;
+      matcher.Match(node.name, output);
+      names.insert({EscapeGlob(node.name), EscapeGlob(output)});
+      for (const Graph* body : BodiesOf(node)) self(self, *body);
+    }
+  };
+  if (last && !entries.empty()) note(note, whole);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const std::string& match = entries[i].match;
+    entries[i].optional = !last || matcher.matched(i);
+    for (size_t end = match.find('/'); end != std::string::npos; end = match.find('/', end + 1))
+      entries[i].optional = entries[i].optional || names.contains(match.substr(0, end));
+  }
+  return entries;
 }
 
 std::string NearNames(std::string_view pattern, std::vector<std::string> names) {

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "graph/graph.h"
 #include "planner/strategy/strategy.h"
 
 namespace partita {
@@ -25,6 +26,8 @@ class Matcher {
   // Throws StrategyError, with near names, if an entry has matched no node so far.
   void CheckAllMatched() const;
 
+  bool matched(size_t entry) const { return matched_[entry]; }
+
  private:
   std::span<const StrategyEntry> entries_;
   std::unordered_multimap<std::string, size_t> literal_;
@@ -35,5 +38,9 @@ class Matcher {
 
 // A few of `names` that resemble `pattern`, quoted and joined, for a message.
 std::string NearNames(std::string_view pattern, std::vector<std::string> names);
+
+// The entries for one stage of a split graph. Only the last stage checks that they match: a node of
+// the `whole` graph, or a part of one.
+std::vector<StrategyEntry> ForStageOf(const Graph& whole, bool last, std::vector<StrategyEntry> entries);
 
 }  // namespace partita

@@ -89,9 +89,10 @@ std::vector<StrategyEntry> StrategyRecord::Entries(const Graph& graph,
   for (const Pinned& pin : pins_) entries.push_back({Choose(pin.name, pin.output), pin.strategy});
   const FactorClasses classes(graph);
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
-    if (graph.nodes[n].pin || graph.nodes[n].lead) continue;
+    const Node& node = graph.nodes[n];
+    if (node.pin || node.lead || node.op->control > Control::kState) continue;
     entries.push_back(
-        {UniqueName(graph, graph.nodes[n]), StrategyOf(graph, classes, n, placements[n], ranks)});
+        {UniqueName(graph, node), StrategyOf(graph, classes, n, placements[n], ranks)});
   }
   // An output that is called like another node matches that too, and so comes after its entry.
   std::ranges::stable_partition(

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -47,7 +48,10 @@ class Resolver {
       CheckForm("out_strategy", "output", strategy_.outputs, node_.outputs);
       CutFactorsOfOutputs(factors);
     }
+    const bool by_owner = MeansByOwner(factors);
+    if (by_owner) factors[rule_.owned->picks] = {};
     Pin pin{AssignAxes("strategy", strategy_.inputs, factors)};
+    if (by_owner) pin.sharding[rule_.owned->picks] = pin.sharding[rule_.owned->rows];
     ApplyUnits(pin.sharding);
     // One position cannot be gathered any further, so the ranks of such a cut just repeat the work.
     for (size_t f = 0; f < factors.size(); ++f) {
@@ -67,6 +71,17 @@ class Resolver {
   [[noreturn]] void Fail(fmt::format_string<Args...> format, Args&&... args) const {
     throw StrategyError("{}: {}", Describe(node_),
                         fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  // The rows and the indices name the same axes, or have equal counts for which the ranks would
+  // otherwise not suffice.
+  bool MeansByOwner(const std::vector<DimStrategy>& factors) const {
+    if (!rule_.owned) return false;
+    const DimStrategy& rows = factors[rule_.owned->rows];
+    if (!IsCut(rows) || rows != factors[rule_.owned->picks]) return false;
+    double pieces = 1;
+    for (const DimStrategy& factor : factors) pieces *= static_cast<double>(factor.pieces);
+    return !rows.axes.empty() || rows.pieces == DimStrategy::kRest || (pieces > 0 && std::fmod(ranks_, pieces) != 0);
   }
 
   void CheckDivides(const std::string& what, const Shape& sizes) const {

@@ -36,6 +36,8 @@ struct StrategyEntry {
   std::string match;  // A node's name or its first output's, or a glob over them.
   Strategy strategy;
   std::string origin;  // Where the user wrote it, such as "net.py:12", for messages.
+  // It may match nothing: for example, it may be meant for another stage of a split graph.
+  bool optional = false;
 };
 
 // The pattern that matches `name` and nothing else.

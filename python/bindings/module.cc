@@ -71,7 +71,8 @@ void BindModule(nb::module_& module) {
           weights.emplace_back(weight.name, weight.trained);
         }
         return std::tuple(names.required, names.optional, names.outputs, weights,
-                          GlobalTensor::FromSources(sources), names.data_files);
+                          GlobalTensor::FromSources(sources), names.data_files,
+ std::vector(names.sequences.begin(), names.sequences.end()));
       },
       "path"_a, WithoutGil());
   BindRanks(module);

@@ -6,6 +6,7 @@
 #include "launch/runtime/program.h"
 #include "planner/show/page.h"
 #include "planner/show/text.h"
+#include "planner/strategy/strategy_file.h"
 #include "proto/codec.h"
 #include "python/bindings/bindings.h"
 #include "tensor/error.h"
@@ -56,37 +57,73 @@ Callback CallbackOf(nb::callable function) {
   };
 }
 
-// `read_input` returns the values of one of the draft's inputs, on which the plan then depends.
-std::vector<ValueId> AddModel(Draft& draft, const std::string& path, const std::string& prefix,
+// `value_now` returns one of the draft's values, given those that are still needed besides. The
+// plan then depends on it. The outputs come with their names.
+std::vector<std::pair<std::string, ValueId>> AddModel(Draft& draft, const std::string& path, const std::string& prefix,
                               std::map<std::string, ValueId> operands,
                               std::map<std::string, ValueId> weights,
                               const std::string& strategy_file,
                               const std::vector<std::string>& allow_custom,
-                              const nb::callable& read_input) {
-  const auto read = [&](ValueId input) {
+                              const nb::callable& value_now) {
+  const auto read = [&](ValueId value, const std::vector<ValueId>& live) {
     const nb::gil_scoped_acquire gil;
-    return DenseCopy(FromNumpy(read_input(input)).view());
+    return DenseCopy(FromNumpy(value_now(value, live)).view());
   };
+  const Graph& graph = draft.graph();
   std::map<std::string, GivenInput> inputs;
   for (const auto& [name, operand] : operands) {
-    const auto evaluate = [&, operand](DType /*declared*/) {
-      const std::optional<Tensor> value =
-          EvaluateConstant(draft.graph(), operand, EvaluateNode, read);
-      if (!value) throw InputError("no custom operator may compute it");
-      return *value;
-    };
-    inputs[name] = {draft.graph().type(operand), evaluate};
+    const auto is_input = [&](ValueId root) { return graph.values[root].input; };
+    inputs[name] = {graph.type(operand), [&read, operand](DType /*declared*/) { return read(operand, {}); },
+                    std::ranges::all_of(AncestryOf(graph, operand).roots, is_input)};
   }
-  Model model =
-      LoadModel({.path = path,
-                 .strategy_file = strategy_file,
-                 .allow_custom = allow_custom,
-                 .parsed = draft.family() != nullptr ? draft.family()->Parsed(path) : nullptr},
-                inputs);
+  std::vector<StrategyEntry> strategies;
+  if (!strategy_file.empty()) strategies = ReadStrategyFile(strategy_file);
   // A program may load several models, so a message says which file it is about.
-  for (StrategyEntry& entry : model.strategies) entry.origin = strategy_file;
+  for (StrategyEntry& entry : strategies) entry.origin = strategy_file;
   operands.merge(weights);
-  return draft.AddModel(std::move(model.graph), prefix, operands, std::move(model.strategies));
+  Draft::ModelCopy copy(draft, prefix, std::move(operands), std::move(strategies));
+  const auto run_stage = [&](const Graph& model, ValueId wanted, std::vector<ValueId> live) {
+    copy.CatchUp(model);
+    for (ValueId& value : live) value = copy.Outer(model, value);
+    return read(copy.Outer(model, wanted), live);
+  };
+  Model model = LoadModel({.path = path,
+                           .allow_custom = allow_custom,
+                           .parsed = draft.family() != nullptr ? draft.family()->Parsed(path) : nullptr},
+                          inputs, run_stage);
+  std::vector<std::pair<std::string, ValueId>> outputs;
+  for (const GraphOutput& output : model.graph.outputs) outputs.emplace_back(output.name, 0);
+  size_t place = 0;
+  for (const ValueId value : copy.Finish(std::move(model.graph))) outputs[place++].second = value;
+  return outputs;
+}
+
+auto AsTuple(Draft::Split split) { return std::tuple(std::move(split.draft), std::move(split.given), std::move(split.results)); }
+
+// Loops, branches, vmap and stages.
+void BindControl(nb::class_<Draft>& draft) {
+  using Values = std::vector<ValueId>;
+  draft.def("add_placeholder", &Draft::AddPlaceholder, "name"_a, "type"_a)
+      .def(
+          "take_bodies",
+          [](Draft& self, const std::vector<std::tuple<size_t, Values, Values>>& given) {
+            std::vector<Sketch> sketches;
+            for (const auto& [first, arguments, results] : given) sketches.push_back({first, arguments, results});
+            Extracted extracted = self.TakeBodies(sketches);
+            return std::pair(std::move(extracted.bodies), std::move(extracted.captured));
+          },
+          "sketches"_a)
+      .def("add_batched", &Draft::AddBatched, "body"_a, "operands"_a, "batched"_a, "size"_a, "own_draws"_a)
+      .def_prop_ro("is_split", &Draft::is_split)
+      .def("next_stage", [](Draft& self, ValueId wanted, const Values& live) { return AsTuple(self.NextStage(wanted, live)); }, "wanted"_a, "live"_a)
+      .def("last_stage", [](const Draft& self) { return AsTuple(self.LastStage()); })
+      .def(
+          "constant_value",
+          [](const Draft& self, ValueId value) {
+            const std::optional<Tensor> known = EvaluateConstant(self.graph(), value, EvaluateNode);
+            return known ? std::optional(ToNumpy(DenseCopy(known->view()))) : std::nullopt;
+          },
+          "value"_a);
 }
 
 void BindDraft(nb::module_& module) {
@@ -95,8 +132,10 @@ void BindDraft(nb::module_& module) {
       .value("CAPTURED", Role::kCaptured)
       .value("PARAMETER", Role::kParameter);
   nb::class_<Family>(module, "Family").def(nb::init<>()).def_prop_ro("moves", &Family::moves);
-  nb::class_<Draft>(module, "Draft")
-      .def(nb::init<std::string, SharedRanks, std::shared_ptr<Family>>(), "name"_a, "ranks"_a,
+  const nb::class_<Graph> body(module, "Body");
+  nb::class_<Draft> drafts(module, "Draft");
+  BindControl(drafts);
+  drafts.def(nb::init<std::string, SharedRanks, std::shared_ptr<Family>>(), "name"_a, "ranks"_a,
            "family"_a.none())
       .def("add_input", &Draft::AddInput, "name"_a, "example"_a, "role"_a, "movable"_a)
       .def("set_example", &Draft::SetExample, "input"_a, "example"_a, "movable"_a)
@@ -110,7 +149,7 @@ void BindDraft(nb::module_& module) {
       .def("add_stored", &Draft::AddStored, "name"_a, "stored"_a)
       .def("add_node", &Draft::AddNode, "op"_a, "name"_a, "operands"_a, "attributes"_a)
       .def("add_model", AddModel, "path"_a, "prefix"_a, "operands"_a, "weights"_a,
-           "strategy_file"_a, "allow_custom"_a, "read_input"_a, WithoutGil())
+           "strategy_file"_a, "allow_custom"_a, "value_now"_a, WithoutGil())
       .def(
           "add_callback",
           [](Draft& draft, const std::string& name, nb::callable function) {
@@ -119,12 +158,12 @@ void BindDraft(nb::module_& module) {
           "name"_a, "function"_a)
       .def("add_output", &Draft::AddOutput, "value"_a, "overwrites"_a = nb::none())
       .def("mark", &Draft::Mark)
-      .def("add_gradients", &Draft::AddGradients, "name"_a, "losses"_a, "sources"_a, "first"_a)
+      .def("add_gradients", &Draft::AddGradients, "name"_a, "losses"_a, "sources"_a, "first"_a, "seeds"_a)
       .def("recompute", &Draft::Recompute, "first"_a)
       .def("add_seed", &Draft::AddSeed, "output"_a)
       .def("make_bprop", &Draft::MakeBprop, "first"_a, "seeds"_a, "gradients"_a)
-      .def("draws", &Draft::Draws, "first"_a, "only_unseeded"_a)
-      .def("draw_from", &Draft::DrawFrom, "key"_a, "first"_a)
+      .def("draws", &Draft::Draws, "first"_a, "only_unseeded"_a, "only_in_bodies"_a = false)
+      .def("draw_from", &Draft::DrawFrom, "key"_a, "first"_a, "only_in_bodies"_a)
       .def(
           "pin_last",
           [](Draft& draft, const Cuts& inputs, const Cuts& outputs, const Shape& device_matrix,

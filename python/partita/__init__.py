@@ -36,7 +36,10 @@ from partita.dtype import (
 )
 from partita.nn._function import jit, shard
 from partita.nn._gradient import grad, value_and_grad
+from partita.nn._jacobians import jacfwd, jacrev, jvp, vjp
+from partita.nn._loops import cond, fori_loop, scan, while_loop
 from partita.nn._onnx import load_onnx
+from partita.nn._vmap import vmap
 from partita.train import Model
 
 __version__ = VERSION
@@ -55,11 +58,13 @@ __all__ = [
     "bool_",
     "common",
     "communication",
+    "cond",
     "context",
     "dtype",
     "float16",
     "float32",
     "float64",
+    "fori_loop",
     "get_auto_parallel_context",
     "get_context",
     "grad",
@@ -67,7 +72,10 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "jacfwd",
+    "jacrev",
     "jit",
+    "jvp",
     "load",
     "load_checkpoint",
     "load_onnx",
@@ -78,6 +86,7 @@ __all__ = [
     "reset_auto_parallel_context",
     "save",
     "save_checkpoint",
+    "scan",
     "set_auto_parallel_context",
     "set_context",
     "set_seed",
@@ -88,6 +97,9 @@ __all__ = [
     "uint32",
     "uint64",
     "value_and_grad",
+    "vjp",
+    "vmap",
+    "while_loop",
 ]  # fmt: skip
 
 StrategyError.__module__ = __name__

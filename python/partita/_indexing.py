@@ -1,4 +1,4 @@
-"""`tensor[key]`: NumPy's basic indexing, and one array of indices among slices."""
+"""`tensor[key]`: NumPy's basic indexing, and one array of indices or one mask among slices."""
 
 import operator
 from numbers import Integral
@@ -8,8 +8,9 @@ import numpy as np
 
 from partita._tracing import nodes
 from partita._tracing.arguments import node_of
-from partita._tracing.node import run_unpinned
+from partita._tracing.node import run_sized, run_unpinned
 from partita._tracing.operand import Operand
+from partita._tracing.trace import ACTIVE
 
 
 def _one_for_each_axis(key: object, ndim: int) -> list[Any]:
@@ -33,14 +34,41 @@ def _index(item: Any, size: int, alone: bool) -> Any:
     indices = item if hasattr(item, "dtype") else np.asarray(item)
     if indices.dtype.kind not in "iu":
         raise IndexError(
-            f"an index is an integer, a slice, None, ... or an array of integers, not {item!r}"
+            f"an index is an integer, a slice, None, ..., a mask or an array of integers, not {item!r}"
         )
     if indices.ndim and not alone:
         raise IndexError("an array of indices can be combined only with slices, None and ...")
     return indices
 
 
+def _is_mask(item: object) -> bool:
+    return isinstance(item, Operand | np.ndarray) and item.dtype == bool and item.ndim > 0
+
+
+def _masked(tensor: Operand, items: list[Any], place: int) -> Operand:
+    """The dimensions under the mask `items[place]` become one, of the elements where it is true."""
+    mask, before, after = items[place], items[:place], items[place + 1 :]
+    if not all(item is None or item is Ellipsis or isinstance(item, slice) for item in before + after):
+        raise IndexError("a mask can be combined only with slices, None and ...")
+    axis = sum(isinstance(item, slice) for item in before)
+    if any(item is Ellipsis for item in before):
+        axis = tensor.ndim - mask.ndim - sum(isinstance(item, slice) for item in after)
+    shape = tensor.shape
+    if axis < 0 or shape[axis : axis + mask.ndim] != mask.shape:
+        raise IndexError(f"a mask of the shape {mask.shape} does not fit a tensor of {shape}")
+    merged = (*shape[:axis], mask.size, *shape[axis + mask.ndim :])
+    (rows,) = run_unpinned("Reshape", nodes.reshape(tensor, merged))
+    trace = ACTIVE.get()
+    name = trace.name_in_scope("Compress") if trace else "Compress"
+    (chosen,) = run_sized(node_of("Compress", rows, mask, own_dtype=[1], axis=axis), name, None, trace)
+    return select(chosen, (*before, slice(None), *after))
+
+
 def select(tensor: Operand, key: object) -> Operand:
+    given = list(key) if isinstance(key, tuple) else [key]
+    for place, item in enumerate(given):
+        if _is_mask(item):
+            return _masked(tensor, given, place)
     items = _one_for_each_axis(key, tensor.ndim)
     alone = sum(item is not None and not isinstance(item, slice) for item in items) == 1
     result, axis = tensor, 0

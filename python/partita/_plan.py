@@ -2,16 +2,22 @@
 
 import html
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from partita import _core
 
 
 class Plan:
-    """What `Cell.compile` returns. It prints as a table, and draws itself in a notebook."""
+    """What `Cell.compile` returns. It prints as a table, and draws itself in a notebook.
 
-    def __init__(self, program: _core.Program) -> None:
+    If the graph is split where a shape depends on data, the table shows all of it, and the methods
+    speak of the last stage. `earlier` has the plans of the others.
+    """
+
+    def __init__(self, program: _core.Program, earlier: Sequence[_core.Program] = ()) -> None:
         self._program = program
+        self.earlier = tuple(map(Plan, earlier))
 
     def to_dict(self) -> dict[str, Any]:
         """What `partita plan --json` writes, where 64-bit numbers are strings."""
@@ -27,7 +33,7 @@ class Plan:
         return self._program.explain(name)
 
     def __repr__(self) -> str:
-        return self._program.table().rstrip("\n")
+        return "\n\n".join([*map(repr, self.earlier), self._program.table().rstrip("\n")])
 
     def _repr_html_(self) -> str:
         return (

@@ -57,7 +57,7 @@ class Tensor(Arithmetic["Tensor"]):
         elif input_data is None or shape is not None or init is not None:
             raise TypeError("Tensor takes either input_data, or shape and init")
         elif isinstance(input_data, Tensor):
-            if dtype is None and input_data._weak:
+            if dtype is None and input_data._weak and input_data.dtype.kind == "f":
                 dtype = np.float32
             if dtype is not None and dtype_of(dtype) != input_data.dtype:
                 input_data = input_data.astype(dtype)
@@ -163,10 +163,18 @@ class Tensor(Arithmetic["Tensor"]):
         return float(self.item())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._as_size())
+
+    def _as_size(self) -> Any:
+        """Its one number. A graph that is being traced is split here, if that is an integer."""
+        data, trace = self._data, ACTIVE.get()
+        traced = trace and isinstance(data, Symbol) and data.recording is trace.recording
+        if not (trace and traced and self.dtype.kind in "iu" and self.size == 1):
+            return self.item()
+        return trace.value_now(trace.value_of(self)).item()
 
     def __index__(self) -> int:
-        number: SupportsIndex = self.item()
+        number: SupportsIndex = self._as_size()
         if not isinstance(number, int) or self.ndim:
             raise TypeError(f"{self.dtype.name}{list(self.shape)} is not one whole number")
         return number

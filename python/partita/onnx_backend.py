@@ -10,6 +10,7 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx.backend import base
 
+from partita._tracing.nest import map_tensors
 from partita._types import Array
 from partita.nn._onnx import load_onnx
 
@@ -21,6 +22,8 @@ class PreparedModel(base.BackendRep):
         path = Path(self._folder.name, "model.onnx")
         path.write_bytes(model.SerializeToString())
         self.cell = load_onnx(path)
+        initialized = {tensor.name for tensor in model.graph.initializer}
+        self._inputs = [x.name for x in model.graph.input if x.name not in initialized]
         names = [output.name for output in model.graph.output]
         self._outputs = base.namedtupledict("Outputs", names)
 
@@ -28,14 +31,19 @@ class PreparedModel(base.BackendRep):
         self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array, **kwargs: Any
     ) -> tuple[Array, ...]:
         """The outputs can be indexed by position or by name."""
-        if isinstance(inputs, Mapping):
-            results = self.cell(**{name: np.asarray(x) for name, x in inputs.items()})
-        else:
-            results = self.cell(
-                *map(np.asarray, [inputs] if isinstance(inputs, np.ndarray) else inputs)
-            )
-        tensors = results if isinstance(results, tuple) else (results,)
-        return self._outputs(*(tensor.asnumpy() for tensor in tensors))
+        if not isinstance(inputs, Mapping):
+            given = [inputs] if isinstance(inputs, np.ndarray) else list(inputs)
+            if len(given) > len(self._inputs):
+                raise TypeError(f"the model takes the inputs {self._inputs}, but got {len(given)}")
+            inputs = dict(zip(self._inputs, given, strict=False))
+        results = self.cell(**{name: self._arrays(name, x) for name, x in inputs.items()})
+        results = results if isinstance(results, tuple) else (results,)
+        return self._outputs(*map_tensors(np.asarray, results))
+
+    def _arrays(self, name: str, given: Any) -> Any:
+        if given is None:
+            return None
+        return list(map(np.asarray, given)) if name in self.cell._sequences else np.asarray(given)
 
 
 class Backend(base.Backend):

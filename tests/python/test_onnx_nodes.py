@@ -25,6 +25,8 @@ def cases():
 
 
 def array(value):
+    if isinstance(value, list):
+        return list(map(array, value))
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
@@ -32,6 +34,8 @@ def cut_along(dim, prepared):
     """Pins that dimension of each input, and lets the cut spread."""
 
     def run(inputs):
+        if prepared.cell._sequences or any(x is None for x in inputs):
+            return prepared.run(inputs)
         arrays = list(map(np.asarray, inputs))
         cuts = [tuple(3 if d == dim % x.ndim else 1 for d in range(x.ndim)) for x in arrays]
         results = pt.shard(prepared.cell, tuple(cuts))(*arrays)
@@ -50,14 +54,20 @@ def compare(case, actual, expected):
     # The expected 16-bit floats were rounded after every step, and Partita's only at the end.
     steps = {"float16": 2**-9, "bfloat16": 2**-6}.get(expected.dtype.name, 0)
     wide = actual.astype(np.float64), expected.astype(np.float64)
-    np.testing.assert_allclose(*wide, rtol=max(case.rtol, steps), atol=case.atol)
+    # The expected inverse transforms were computed in float32, and have its noise where 0 is right.
+    noise = 1e-6 if "dft_inverse" in case.name else 0
+    np.testing.assert_allclose(*wide, rtol=max(case.rtol, steps), atol=max(case.atol, noise))
 
 
 def check(case, run, expect):
     for inputs, outputs in case.data_sets:
         arrays = list(map(array, inputs))
         for actual, expected in zip(run(arrays), expect(arrays, outputs), strict=True):
-            compare(case, actual, np.asarray(array(expected)))
+            pairs = [(actual, array(expected))]
+            if isinstance(expected, list):
+                pairs = zip(actual, array(expected), strict=True)
+            for one, wanted in pairs:
+                compare(case, one, np.asarray(wanted))
 
 
 def is_refusal_by_name(error, model):
@@ -67,7 +77,7 @@ def is_refusal_by_name(error, model):
         names = {name.split(".")[-1] for name in re.sub(r" \(.*?\)", "", lacking[1]).split(", ")}
         return all(name in str(model) for name in names) and names.isdisjoint(_core.operators())
     return re.search(
-        r'": .*(; Partita has float16|Partita has no seq|Partita does not have)', message
+        r'": .*(; Partita has float16|Partita does not have)', message
     )
 
 
@@ -106,7 +116,7 @@ def test_each_case_passes_or_is_refused_by_name(cases, cut):
             faults.append(f"{case.name}: {' '.join(str(error).split())[:250]}")
     print(f"\n{cut}: {dict(outcomes)}")
     assert not faults, "\n".join(faults)
-    assert outcomes["passed"] >= 0.7 * len(cases)
+    assert outcomes["passed"] >= 0.85 * len(cases)
 
 
 def test_the_backend_runs_one_node_and_names_its_outputs():

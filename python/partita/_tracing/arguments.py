@@ -35,7 +35,8 @@ def _operand(x: Given) -> _TensorOrNumber:
 def _common_dtype(operands: Sequence[_TensorOrNumber]) -> DType:
     """By NumPy's rules, except that no scalar changes the precision of a tensor of floats."""
     dtypes = {x.dtype for x in operands if isinstance(x, Operand) and not x._weak}
-    scalars = [0.0 if isinstance(x, Operand) else x for x in operands if getattr(x, "_weak", True)]
+    weak = [x for x in operands if getattr(x, "_weak", True)]
+    scalars = [x.dtype.type(0).item() if isinstance(x, Operand) else x for x in weak]
     if any(map(is_float, dtypes)):
         scalars = []
     if _BRAIN not in dtypes:

@@ -63,13 +63,15 @@ class Layouts:
         tensors: Sequence[Operand],
         arguments: int,
         function: object,
+        counts: bool = True,
     ) -> None:
-        """`function` stands for all graphs of one function, or is None if it is no loop's body."""
+        """`function` stands for all graphs of one function, or is None if it is no loop's body. A
+        profile `counts` a split graph's last stage, and not the others."""
         self._target, self._arguments = target, arguments
         self._function = function if target.searches else None
         self._variants: dict[Hashable, Variant] = {}
         self.moves = 0  # How often it has put tensors in other shards.
-        self.current = self._planned(draft, tensors)
+        self.current = self._planned(draft, tensors, counts)
 
     def inputs(self, tensors: Sequence[Operand], runs: bool) -> list[_core.GlobalTensor]:
         """Chooses the plan for these tensors, and puts them in its shards. Only a call that `runs`
@@ -195,8 +197,9 @@ class Layouts:
             return None
         return better if _is_worth_moving(variant.program, better.program) else None
 
-    def _planned(self, draft: _core.Draft, tensors: Sequence[Operand]) -> Variant:
-        _profile.count_plan()
+    def _planned(self, draft: _core.Draft, tensors: Sequence[Operand], counts: bool = True) -> Variant:
+        if counts:
+            _profile.count_plan()
         variant = self._variant_of(draft, tensors)
         self._remember(variant, tensors)
         free = frozenset(

@@ -1,5 +1,6 @@
 """One call of an operator, which joins the graph that is being traced or else runs at once."""
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -33,7 +34,9 @@ def _add(node: Node, trace: Trace, name: str, pin: Pin | None) -> tuple[Operand,
             value = trace.add_node("Cast", f"{name}/cast", [value], to, None)[0].value
         operands.append(value)
     results = trace.add_node(node.op, name, operands, node.attributes, pin)
-    return tuple([tensor_from(x, node.weak and x.type.dtype == "float64") for x in results])
+    counts = node.weak and any(isinstance(x, Operand) and x.dtype == "int64" for x in node.operands)
+    weak = {"float64": node.weak, "int64": counts}
+    return tuple([tensor_from(x, weak.get(x.type.dtype, False)) for x in results])
 
 
 _PROGRAMS = Programs(loaded=0)
@@ -87,6 +90,17 @@ def run_node(node: Node, name: str, pin: Pin | None, trace: Trace | None) -> tup
     static = (node.op, node.dtypes, node.weak, repr(node.attributes))
     results: tuple[Operand, ...] = run_now(_PROGRAMS, name, add, node.operands, static, pin)
     return results
+
+
+def run_sized(node: Node, name: str, pin: Pin | None, trace: Trace | None) -> tuple[Any, ...]:
+    """The same for an operator whose results' size depends on data. That is computed first."""
+    size, *more = run_node(node._replace(op=f"{node.op}Size"), f"{name}/size", None, trace)
+    sized = node._replace(
+        operands=[*node.operands, *more],
+        attributes={**node.attributes, "size": operator.index(size)},
+        dtypes=node.dtypes + (None,) * len(more),
+    )
+    return run_node(sized, name, pin, trace)
 
 
 def run_unpinned(label: str, node: Node) -> tuple[Any, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -21,7 +21,8 @@ class Recording:
     is_open: bool = True
 
 
-class Symbol(NamedTuple):
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Symbol:
     """A value of a graph."""
 
     recording: Recording
@@ -33,8 +34,8 @@ class Symbol(NamedTuple):
         if self.recording.is_open:
             return RuntimeError(
                 f"a tensor has no value while {name} is traced, and nor has a float argument; to "
-                "read values or branch on them, use set_context(mode=PYNATIVE_MODE), outside any "
-                "sharded Cell"
+                "branch on values, use partita.cond or partita.while_loop, and to read them, use "
+                "set_context(mode=PYNATIVE_MODE), outside any sharded Cell"
             )
         return RuntimeError(
             f"this tensor was made while {name} was traced, and has no value; return it from "
@@ -49,7 +50,9 @@ class Operand:
     _class_of_results: ClassVar[type["Operand"]]
 
     _data: _core.GlobalTensor | Symbol
-    _weak: bool  # It stands for a Python float, and takes the precision of what it meets.
+    # It stands for a Python float or, as a loop's index does, for an int. So it takes the precision
+    # of what it meets.
+    _weak: bool
     _home: Home
 
     @classmethod

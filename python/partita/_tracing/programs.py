@@ -5,23 +5,20 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from partita import _core, _profile
 from partita._caller import warn
 from partita._context import settings as _settings
 from partita._context.ranks import Target
-from partita._seeds import next_number
-from partita._tracing.layouts import Layouts
 from partita._tracing.nest import Skeleton, put_together, take_apart
 from partita._tracing.operand import Operand, Variable, tensor_from
+from partita._tracing.stages import Call, Fork, Stage
 from partita._tracing.trace import ACTIVE, Trace
+from partita._types import Array
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 _PLANS = 256  # For each Cell, and for all operators that are called outside one.
-_SMALL_BYTES = 2**20  # A plan that needs no more for each rank keeps its memory.
 
 
 @dataclass
@@ -37,25 +34,16 @@ class Subject:
 
 
 class Compiled:
-    """One graph, with its plans and what it takes to call them."""
+    """A function's graph or, if that is split, its last stage."""
 
-    def __init__(
-        self,
-        subject: Subject,
-        target: Target,
-        args: Args,
-        kwargs: Kwargs,
-        function: object,
-        family: _core.Family | None,
-    ) -> None:
-        trace = Trace(subject.name, target, subject.paths, subject.moves_parameters, family)
-        arguments: list[Operand] = []
+    def __init__(self, subject: Subject, trace: Trace, args: Args, kwargs: Kwargs, call: Call, function: object) -> None:
+        arguments = iter(call.arguments)
 
         def stand_in(name: str, value: object) -> object:
             tensors: list[Operand] = []
             skeleton = take_apart(value, tensors, lift_floats=True)
-            arguments.extend(tensors)
-            values = [(trace.add_input(name, t, _core.Role.ARGUMENT), t._weak) for t in tensors]
+            given = [next(arguments) for _ in tensors]
+            values = [(trace.add_input(name, t, _core.Role.ARGUMENT), t._weak) for t in given]
             return put_together(
                 skeleton, (tensor_from(trace.symbol(v), weak) for v, weak in values)
             )
@@ -72,102 +60,103 @@ class Compiled:
             trace.recording.is_open = False
         for result in results:
             trace.draft.add_output(trace.value_of(result))
-
-        places = {id(t): at for at, t in enumerate(trace.captured, len(arguments))}
         self._updated: list[tuple[int, Variable]] = []  # With their places among the inputs.
         for key, (parameter, value) in trace.updates.items():
             trace.draft.add_output(value, trace.captured_as[key])
-            self._updated.append((places[key], parameter))
-        self._key_place = trace.key_place
+            self._updated.append((trace.places[trace.captured_as[key]], parameter))
         self.repeats_draws = trace.repeats_draws and trace.draft.draws(0, only_unseeded=False)
-        looping = function if subject.may_loop else None
-        tensors = arguments + trace.captured
-        self.layouts = Layouts(trace.draft, target, tensors, len(arguments), looping)
-        self.is_large = self.program.peak_memory_bytes > _SMALL_BYTES
+        draft, given = trace.draft.last_stage()[:2] if trace.draft.is_split else (trace.draft, [])
+        looping = function if subject.may_loop and draft is trace.draft else None
+        self.stage = Stage(trace, draft, given, call, looping, last=True)
         self.validity = trace.validity
-        self.decided = tuple(trace.decided.items())
         self.weak_results = [result._weak for result in results]
-        self._moves_parameters = subject.moves_parameters
-        self._captured = trace.captured
-        self._callbacks = trace.callbacks
-        for warning in self.program.warnings():
-            warn(warning)
 
-    @property
-    def program(self) -> _core.Program:
-        return self.layouts.current.program
-
-    def deciding(self, arguments: list[Operand]) -> tuple[tuple[int, bytes], ...]:
-        """What `decided` would be for this call."""
-        tensors = arguments + self._captured
-        return tuple([(at, tensors[at]._values().read().tobytes()) for at, _ in self.decided])
-
-    def inputs(self, arguments: list[Operand], runs: bool) -> tuple[list[_core.GlobalTensor], bool]:
-        """The program's inputs, and whether some had to be put in their shards first."""
-        tensors, moves = arguments + self._captured, self.layouts.moves
-        inputs = self.layouts.inputs(tensors, runs)
-        moved = self.layouts.moves != moves
-        for argument in arguments if self._updated else ():
+    def run(self, call: Call, inputs: list[_core.GlobalTensor]) -> Any:
+        for argument in call.arguments if self._updated else ():
             argument._snapshot()  # It may be a Parameter that is updated too.
-        if moved and self._moves_parameters:
-            for tensor in tensors:
-                if isinstance(tensor, Variable) and not tensor._is_held_for(self.validity.target):
-                    tensor._holder = self.validity
-        return inputs, moved
-
-    def run(self, inputs: list[_core.GlobalTensor]) -> Any:
-        if self._key_place is not None:
-            inputs[self._key_place] = _core.GlobalTensor.of(np.array(next_number()))
         for place, parameter in self._updated:
             if not parameter._unshared:
                 inputs[place] = inputs[place].unshared()
                 parameter._replace(inputs[place], unshared=True)
-        variant = self.layouts.current
-        _profile.count_run(variant.program)
-        outputs = variant.program.run(inputs)
+        outputs = self.stage.run(call, inputs)
         results = len(self.weak_results)
         for (_, parameter), data in zip(self._updated, outputs[results:], strict=True):
             parameter._replace(data, unshared=True)
-        tensors = map(tensor_from, outputs, self.weak_results, variant.result_homes)
-        return put_together(self.result, tensors)
+        homes = self.stage.layouts.current.result_homes
+        return put_together(self.result, map(tensor_from, outputs, self.weak_results, homes))
 
 
 class _Recent:
-    """The plans that were used last. Only a few of the large ones keep their memory."""
+    """The plans that were used last. Of the large ones, only those of a few calls keep their memory."""
 
     def __init__(self, loaded: int) -> None:
-        self.plans: OrderedDict[Hashable, Compiled] = OrderedDict()
-        self._loaded: list[Compiled] = []
+        self.plans: OrderedDict[Hashable, Compiled | Fork] = OrderedDict()
+        self._loaded: list[list[Stage]] = []
         self._most_loaded = loaded
 
-    def find(self, key: Hashable, arguments: list[Operand]) -> Compiled | None:
-        compiled = self.plans.get(key)
-        if compiled is not None and compiled.decided:
-            compiled = self.plans.get((key, compiled.deciding(arguments)))
-        return compiled if compiled is not None and compiled.validity.valid else None
+    def find(self, key: Hashable) -> Compiled | Fork | None:
+        entry = self.plans.get(key)
+        return entry if entry is not None and entry.validity.valid else None
 
-    def add(self, key: Hashable, compiled: Compiled) -> None:
-        for entry in (key, (key, compiled.decided)) if compiled.decided else (key,):
-            self.plans[entry] = compiled
-            self.plans.move_to_end(entry)
-            if len(self.plans) > _PLANS:
-                self.plans.popitem(last=False)
+    def add(self, key: Hashable, entry: Compiled | Fork) -> None:
+        self.plans[key] = entry
+        self.plans.move_to_end(key)
+        if len(self.plans) > _PLANS:
+            self.plans.popitem(last=False)
 
     def drop_outdated(self) -> None:
         """Frees the weights of the plans that hold them otherwise than a later plan does."""
-        for compiled in self.plans.values():
-            if compiled.validity.valid and compiled.program.is_outdated():
-                compiled.validity.valid = False
-                compiled.program.unload()
+        for entry in self.plans.values():
+            if entry.stage and entry.validity.valid and entry.stage.program.is_outdated():
+                entry.validity.valid = False
+                entry.stage.program.unload()
 
-    def note_run(self, compiled: Compiled) -> None:
-        others = [other for other in self._loaded if other is not compiled]
-        self._loaded = []
-        for candidate in [compiled, *others]:
-            if candidate.validity.valid and len(self._loaded) < self._most_loaded:
-                self._loaded.append(candidate)
-            else:
-                candidate.program.unload()
+    def note_run(self, stages: list[Stage]) -> None:
+        calls = [stages, *(other for other in self._loaded if other != stages)]
+        valid = [call for call in calls if all(stage.validity.valid for stage in call)]
+        self._loaded = valid[: self._most_loaded]
+        if len(self._loaded) == len(calls):
+            return
+        kept = {stage for call in self._loaded for stage in call}
+        for stage in dict.fromkeys(stage for call in calls for stage in call if stage not in kept):
+            stage.program.unload()
+
+
+class _Way:
+    """A call's way through the forks that a function has so far, and through new ones."""
+
+    def __init__(self, recent: _Recent, key: Hashable, call: Call) -> None:
+        self._recent, self._call = recent, call
+        self._keys = [key]  # Of each fork that was taken, and of what follows the last.
+        self._taken: list[tuple[Fork, Array]] = []
+        self._retraced = 0
+
+    def follow(self) -> Compiled | None:
+        while isinstance(entry := self._recent.find(self._keys[-1]), Fork):
+            self._take(entry)
+        return entry
+
+    def _take(self, fork: Fork) -> None:
+        self._recent.add(self._keys[-1], fork)
+        value = fork.decide(self._call)
+        self._taken.append((fork, value))
+        self._keys.append((fork, value.tobytes()))
+
+    def decide(self, trace: Trace, wanted: int, live: list[int]) -> Array:
+        """For a trace of the function, which meets the forks that have been taken already first."""
+        at = self._retraced
+        self._retraced += 1
+        if at == len(self._taken) or not self._taken[at][0].recurs_in(trace, wanted):
+            del self._taken[at:], self._keys[at + 1 :]
+            self._take(Fork(trace, wanted, live, self._call))
+        return self._taken[at][1]
+
+    def end_at(self, compiled: Compiled, traced: bool) -> Compiled | Fork:
+        """Returns the way's first entry."""
+        if traced:
+            del self._taken[self._retraced :], self._keys[self._retraced + 1 :]
+        self._recent.add(self._keys[-1], compiled)
+        return self._taken[0][0] if self._taken else compiled
 
 
 def _signatures(tensors: list[Operand], ranks: _core.Ranks) -> tuple[Hashable, ...]:
@@ -198,37 +187,42 @@ class Programs:
         kwargs: Kwargs,
         static: Hashable = None,
         runs: bool = False,
-    ) -> tuple[Compiled, list[_core.GlobalTensor]]:
+    ) -> tuple[Compiled, Call, list[_core.GlobalTensor]]:
+        """Runs all stages but the last, and returns that with its inputs."""
         ranks = target.ranks
         _profile.follow(ranks)
         recent = self._recent[ranks.spans_processes]
         tensors: list[Operand] = []
         positional = take_apart(args, tensors, lift_floats=True)
         named = take_apart(kwargs, tensors, lift_floats=True) if kwargs else None
-        call = (target, static, positional, named)
-        key = (call, _signatures(tensors, ranks))
+        form = (target, static, positional, named)
+        key = (form, _signatures(tensors, ranks))
         try:
-            compiled = recent.find(key, tensors)
+            hash(form)
         except TypeError as error:
             raise TypeError(
                 f"an argument of {describe().name} can be neither traced nor compared: {error}"
             ) from None
-        if compiled is None or not (runs or compiled.program.has_graph):
+        call = Call(tensors, runs)
+        way = _Way(recent, key, call)
+        compiled = found = way.follow()
+        if compiled is None or not (runs or compiled.stage.program.has_graph):
             subject = describe()
             family = self._families.setdefault(target, _core.Family()) if self._loaded else None
             moves = family.moves if family else 0
-            compiled = Compiled(subject, target, args, kwargs, self._identity, family)
+            trace = Trace(subject.name, target, subject.paths, subject.moves_parameters, family, way.decide)
+            compiled = Compiled(subject, trace, args, kwargs, call, self._identity)
             if family and family.moves != moves:
                 recent.drop_outdated()
             if runs:
-                compiled.program.forget_graph()
+                compiled.stage.program.forget_graph()
             if compiled.repeats_draws:
                 self._warn_of_draws(subject.name)
-        recent.add(key, compiled)
-        inputs, moved = compiled.inputs(tensors, runs)
-        if moved:
-            recent.add((call, _signatures(tensors, ranks)), compiled)
-        return compiled, inputs
+        first = way.end_at(compiled, traced=compiled is not found)
+        inputs = compiled.stage.inputs(call)
+        if call.moved:
+            recent.add((form, _signatures(tensors, ranks)), first)
+        return compiled, call, inputs
 
     def _warn_of_draws(self, name: str) -> None:
         if self._warned_of_draws or _settings.current.values["fresh_draws"] is not None:
@@ -247,8 +241,8 @@ class Programs:
         kwargs: Kwargs,
         static: Hashable = None,
     ) -> Any:
-        compiled, inputs = self.prepare(describe, target, args, kwargs, static, runs=True)
-        result = compiled.run(inputs)
-        if compiled.is_large:
-            self._recent[target.ranks.spans_processes].note_run(compiled)
+        compiled, call, inputs = self.prepare(describe, target, args, kwargs, static, runs=True)
+        result = compiled.run(call, inputs)
+        if large := [stage for stage in call.stages if stage.is_large]:
+            self._recent[target.ranks.spans_processes].note_run(large)
         return result

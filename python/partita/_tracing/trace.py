@@ -1,19 +1,20 @@
 """Records a graph while the user's Python runs on tensors that have no values yet."""
 
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 
 import numpy as np
 
 from partita import _core
-from partita._caller import users_line
+from partita._caller import users_line, warn
 from partita._context.ranks import Target
 from partita._pin import Pin
 from partita._revision import Revision, Validity
 from partita._tracing.operand import Operand, Recording, Symbol, Variable, tensor_from_array
 from partita._types import Array
 
-Attribute = int | float | str | tuple[int, ...] | tuple[float, ...]
+Attribute = int | float | str | tuple[int, ...] | tuple[float, ...] | _core.Body
 Attributes = Mapping[str, Attribute]
 
 FRESH_SEED = -(2**62)  # As a node's seed, it means: draw other numbers in each run.
@@ -27,7 +28,9 @@ class Trace:
         paths: Mapping[int, str],
         moves_parameters: bool,
         family: _core.Family | None,
+        decide: "Callable[[Trace, int, list[int]], Array] | None" = None,
     ) -> None:
+        """`decide` computes a value now, given those that are still needed besides."""
         self.name = name
         self.recording = Recording(name)
         self.target = target
@@ -40,8 +43,8 @@ class Trace:
         self.values: dict[int, int] = {}  # Of the captured tensors, by their ids.
         self.callbacks: list[object] = []  # The library refers to them weakly.
         self.running: set[int] = set()  # The ids of the Cells whose construct is running.
-        # The values of the inputs that decide a shape, by their places among the inputs.
-        self.decided: dict[int, bytes] = {}
+        self.bodies: list[object] = []  # One for each loop, branch or vmap that is being traced.
+        self.batching = False  # One of them is a vmap.
         self.arguments: set[int] = set()  # The ids of the tensors that were passed.
         self.differentiating = False
         self.draws_anew = target.fresh_draws  # Always in training, and for a gradient.
@@ -50,35 +53,49 @@ class Trace:
         # For each Parameter that has been assigned to, by its id: it, and its latest value.
         self.updates: dict[int, tuple[Variable, int]] = {}
         self.captured_as: dict[int, int] = {}  # Each captured tensor's input, by its id.
-        self._inputs: dict[int, tuple[int, Operand]] = {}  # Each one's place and tensor.
+        self.places: dict[int, int] = {}  # Of the inputs, by their values.
+        self.fresh_draws = 0  # How often nodes have been made to draw anew.
         self._key = 0
+        self._decide = decide
+        self._decided: dict[int, Array] = {}
+        self._symbols: weakref.WeakSet[Symbol] = weakref.WeakSet()
 
     def depend_on(self, revision: Revision) -> None:
         revision.watchers.add(self.validity)
 
     def symbol(self, value: int) -> Symbol:
-        return Symbol(self.recording, value, self.draft.type(value))
+        symbol = Symbol(self.recording, value, self.draft.type(value))
+        self._symbols.add(symbol)
+        return symbol
 
     def name_in_scope(self, name: str) -> str:
         return f"{self.scope}/{name}" if self.scope else name
 
+    def may_move(self, tensor: Operand) -> bool:
+        """Whether it is a Parameter whose layout this graph's plan is free to choose."""
+        return tensor._is_parameter and self.moves_parameters and not tensor._is_held_for(self.target)
+
     def add_input(self, name: str, tensor: Operand, role: _core.Role) -> int:
-        movable = False
         if role == _core.Role.ARGUMENT:
             self.arguments.add(id(tensor))
         if tensor._is_parameter:
             role = _core.Role.PARAMETER
-            movable = self.moves_parameters and not tensor._is_held_for(self.target)
-        value = self.draft.add_input(name, tensor._values(), role, movable)
-        self._inputs[value] = len(self._inputs), tensor
+        value = self.draft.add_input(name, tensor._values(), role, self.may_move(tensor))
+        self.places[value] = len(self.places)
         return value
 
-    def read_input(self, value: int) -> Array:
-        """The plan then holds for these values alone."""
-        place, tensor = self._inputs[value]
-        array = tensor._values().read()
-        self.decided[place] = array.tobytes()
-        return array
+    def value_now(self, value: int, needed: Sequence[int] = ()) -> Array:
+        """What is traced from here on holds for this value alone. Besides the tensors that Python
+        still has, later nodes may read those `needed`."""
+        if value not in self._decided:
+            known = self.draft.constant_value(value)
+            if known is None:
+                if self._decide is None:
+                    raise self.symbol(value).has_no_value()
+                live = {*needed, *self.values.values(), *(s.value for s in self._symbols)}
+                known = self._decide(self, value, sorted(live))
+            self._decided[value] = known
+        return self._decided[value]
 
     def value_of(self, operand: Operand | Array) -> int:
         if isinstance(operand, np.ndarray):
@@ -98,6 +115,11 @@ class Trace:
 
     def assign(self, parameter: Variable, value: int) -> None:
         """Later nodes read the new value, and so do later runs."""
+        if self.bodies:
+            raise ValueError(
+                "a Parameter cannot be assigned to inside a loop, a branch or vmap; carry its value "
+                "as state, and assign the result"
+            )
         self.value_of(parameter)
         # Without a node of its own, a gradient by this Parameter would also count the other uses
         # of the value.
@@ -105,16 +127,17 @@ class Trace:
         self.values[id(parameter)] = value
         self.updates[id(parameter)] = parameter, value
 
-    def draw_anew(self, first_node: int) -> None:
+    def draw_anew(self, first_node: int, only_in_bodies: bool = False) -> None:
         """Gives each run its own random numbers, in the nodes from that one on that lack a seed."""
-        if not self.draft.draws(first_node, only_unseeded=True):
+        if not self.draft.draws(first_node, only_unseeded=True, only_in_bodies=only_in_bodies):
             return
+        self.fresh_draws += 1
         if self.key_place is None:
-            self.key_place = len(self._inputs)
+            self.key_place = len(self.places)
             self._key = self._capture(
                 "the seed of set_seed", tensor_from_array(np.array(0, np.int64))
             )
-        self.draft.draw_from(self._key, first_node)
+        self.draft.draw_from(self._key, first_node, only_in_bodies)
 
     def add_node(
         self, op: str, name: str, operands: Sequence[int], attributes: Attributes, pin: Pin | None
@@ -123,7 +146,9 @@ class Trace:
         values = self.draft.add_node(op, name, operands, attributes)
         if attributes.get("seed") == FRESH_SEED:
             self.draw_anew(self.draft.mark() - 1)
-        if pin is not None:
+        if pin is not None and self.batching:
+            warn(f"inside vmap, the strategy of {pin.origin} is ignored; pin vmap's own arguments")
+        elif pin is not None:
             self.draft.pin_last(
                 pin.inputs, pin.outputs, pin.device_matrix, pin.alias_name, pin.origin
             )

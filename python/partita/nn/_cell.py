@@ -87,11 +87,13 @@ class Cell:
             _eager.INSIDE_CELL.reset(token)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Plan:
-        """Plans a call with these arguments and shards the Parameters, but computes nothing."""
+        """Plans a call with these arguments and shards the Parameters. It computes nothing but what
+        decides a shape."""
         args, kwargs = _eager.join_rows(args, kwargs)
         target = _settings.current.target
-        compiled, _ = self._cell_programs.prepare(self._cell_subject, target, args, kwargs)
-        return Plan(compiled.program)
+        _, call, _ = self._cell_programs.prepare(self._cell_subject, target, args, kwargs)
+        *earlier, last = (stage.program for stage in call.stages)
+        return Plan(last, earlier)
 
     def shard(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from partita._tensor import Parameter, Tensor
-from partita._tracing.nest import put_together, take_apart
+from partita._tracing.nest import Skeleton, put_together, take_apart
 from partita._tracing.programs import Args, Kwargs
 from partita._tracing.trace import ACTIVE
 from partita.nn._cell import Cell
@@ -13,6 +13,71 @@ from partita.nn._function import Function
 
 Positions = int | Sequence[int] | None
 Weights = Parameter | Iterable[Parameter] | None
+
+
+class Recorded:
+    """In a trace: one call of `fn`, of which gradients by some arguments and by weights can be taken."""
+
+    def __init__(
+        self, fn: Callable[..., Any], args: Args, kwargs: Kwargs, positions: Sequence[int], weights: Sequence[Parameter] = ()
+    ) -> None:
+        trace = ACTIVE.get()
+        assert trace is not None
+        self._trace = trace
+        self.sources: list[Tensor] = []  # The tensors of those arguments.
+        arguments, self._skeletons = list(args), []
+        for position in positions:
+            tensors: list[Tensor] = []
+            if position >= len(args):
+                raise ValueError(f"grad_position is {position}, but there are {len(args)} arguments")
+            self._skeletons.append(take_apart(args[position], tensors, lift_floats=True))
+            if not tensors:
+                raise TypeError(f"argument {position} is {args[position]!r}, which has no gradient")
+            copies = [self._own_copy(tensor) for tensor in tensors]
+            self.sources += copies
+            arguments[position] = put_together(self._skeletons[-1], iter(copies))
+        if passed := [weight.name for weight in weights if id(weight) in trace.arguments]:
+            raise ValueError(
+                f'the weight "{passed[0]}" is an argument too; let the function refer to it instead, '
+                "or ask for its gradient by grad_position"
+            )
+        self._values = list(map(trace.value_of, [*self.sources, *weights]))
+        self._first_node, outer = trace.draft.mark(), (trace.differentiating, trace.draws_anew)
+        trace.differentiating = trace.draws_anew = True
+        try:
+            self.result = fn(*arguments, **kwargs)
+        finally:
+            trace.differentiating, trace.draws_anew = outer
+
+    def _own_copy(self, tensor: Tensor) -> Tensor:
+        """So that the gradient does not count other uses of the same tensor."""
+        trace = self._trace
+        (symbol,) = trace.add_node("Identity", trace.name_in_scope("argument"), [trace.value_of(tensor)], {}, None)
+        return Tensor._of(symbol, tensor._weak)
+
+    def outputs(self, has_aux: bool) -> tuple[Skeleton, list[Tensor]]:
+        """The part of the result that is differentiated, taken apart."""
+        if has_aux and not (isinstance(self.result, tuple | list) and len(self.result) > 1):
+            raise ValueError("with has_aux, the function must return a tuple of the loss and more")
+        tensors: list[Tensor] = []
+        skeleton = take_apart(self.result[0] if has_aux else self.result, tensors)
+        if not tensors:
+            raise TypeError(f"a gradient is that of tensors, but the function returned {self.result!r}")
+        return skeleton, tensors
+
+    def gradients(self, losses: Sequence[Tensor], seeds: Sequence[Tensor] = ()) -> list[Tensor]:
+        """By each source and each weight. Without `seeds`, every element of a loss counts once."""
+        trace = self._trace
+        values = trace.draft.add_gradients(
+            trace.name_in_scope("grad"), list(map(trace.value_of, losses)), self._values, self._first_node,
+            list(map(trace.value_of, seeds)),
+        )
+        return [Tensor._of(trace.symbol(value)) for value in values]
+
+    def like_arguments(self, tensors: Iterable[object]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """What stands for each source, nested as the arguments are, and the rest."""
+        rest = iter(tensors)
+        return tuple([put_together(each, rest) for each in self._skeletons]), tuple(rest)
 
 
 def differentiate(
@@ -24,50 +89,16 @@ def differentiate(
     has_aux: bool = False,
 ) -> tuple[Any, tuple[Any, ...], tuple[Tensor, ...]]:
     """In a trace: fn's result, and its gradients by those arguments and by the weights."""
-    trace = ACTIVE.get()
-    assert trace is not None
-    sources: list[int] = []
+    call = Recorded(fn, args, kwargs, positions, weights)
+    return call.result, *call.like_arguments(call.gradients(call.outputs(has_aux)[1]))
 
-    def own_copy(tensor: Tensor) -> Tensor:
-        """So that the gradient does not count other uses of the same tensor."""
-        name = trace.name_in_scope("argument")
-        (symbol,) = trace.add_node("Identity", name, [trace.value_of(tensor)], {}, None)
-        sources.append(symbol.value)
-        return Tensor._of(symbol, tensor._weak)
 
-    arguments, skeletons = list(args), []
-    for position in positions:
-        tensors: list[Tensor] = []
-        if position >= len(args):
-            raise ValueError(f"grad_position is {position}, but there are {len(args)} arguments")
-        skeletons.append(take_apart(args[position], tensors, lift_floats=True))
-        if not tensors:
-            raise TypeError(f"argument {position} is {args[position]!r}, which has no gradient")
-        arguments[position] = put_together(skeletons[-1], iter([own_copy(t) for t in tensors]))
-    if passed := [weight.name for weight in weights if id(weight) in trace.arguments]:
-        raise ValueError(
-            f'the weight "{passed[0]}" is an argument too; let the function refer to it instead, '
-            "or ask for its gradient by grad_position"
-        )
-    sources += map(trace.value_of, weights)
-
-    first_node, outer = trace.draft.mark(), (trace.differentiating, trace.draws_anew)
-    trace.differentiating = trace.draws_anew = True
-    try:
-        result = fn(*arguments, **kwargs)
-    finally:
-        trace.differentiating, trace.draws_anew = outer
-    if has_aux and not (isinstance(result, tuple | list) and len(result) > 1):
-        raise ValueError("with has_aux, the function must return a tuple of the loss and more")
-    losses: list[Tensor] = []
-    take_apart(result[0] if has_aux else result, losses)
-    if not losses:
-        raise TypeError(f"a gradient is that of tensors, but the function returned {result!r}")
-    values = trace.draft.add_gradients(
-        trace.name_in_scope("grad"), list(map(trace.value_of, losses)), sources, first_node
-    )
-    gradients = (Tensor._of(trace.symbol(value)) for value in values)
-    return result, tuple([put_together(each, gradients) for each in skeletons]), tuple(gradients)
+def positions_of(grad_position: Positions) -> list[int]:
+    given = grad_position if isinstance(grad_position, Sequence) else [grad_position]
+    positions = [operator.index(place) for place in given if place is not None]
+    if min(positions, default=0) < 0 or len(set(positions)) < len(positions):
+        raise ValueError(f"grad_position counts from 0, each once, unlike {grad_position}")
+    return positions
 
 
 class _Gradient(Function):
@@ -87,10 +118,7 @@ class _Gradient(Function):
             raise ValueError("grad_position and weights cannot both be None")
         super().__init__(fn)
         self._cell_auto_prefix = False
-        given = grad_position if isinstance(grad_position, Sequence) else [grad_position]
-        self._positions = [operator.index(place) for place in given if place is not None]
-        if min(self._positions, default=0) < 0 or len(set(self._positions)) < len(self._positions):
-            raise ValueError(f"grad_position counts from 0, each once, unlike {grad_position}")
+        self._positions = positions_of(grad_position)
         self._one_weight = isinstance(weights, Tensor)
         self._weights = (weights,) if isinstance(weights, Tensor) else tuple(weights or ())
         self._has_weights = weights is not None

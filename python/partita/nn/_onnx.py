@@ -1,7 +1,8 @@
 """An ONNX model as a Cell."""
 
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from partita._caller import users_line
 from partita._files import PathLike
 from partita._tensor import Parameter, Tensor
 from partita._tracing.trace import ACTIVE
+from partita._types import Array
 from partita.nn._cell import Cell
 
 
@@ -22,16 +24,18 @@ class OnnxModel(Cell):
 
     `input_names` and `output_names` are in the order of its arguments and results. `weights` has
     the weights as Parameters, by name. Until one is trained or set, plans take it as a
-    constant, which they can fold and pack.
+    constant, which they can fold and pack. A sequence is a list, and an empty optional is None.
     """
 
     _cell_is_one_graph = True
+    _sequences: Collection[str] = ()  # The names of the inputs and outputs that are such.
 
     def __init__(self, path: str, strategy: str, allow_custom: list[str]) -> None:
         super().__init__()
         self._path, self._strategy, self._allow_custom = path, strategy, allow_custom
         stamp = _core.file_stamp(path)
-        required, self._optional, outputs, weights, values, files = _core.model_outline(path)
+        required, self._optional, outputs, weights, values, files, lists = _core.model_outline(path)
+        self._sequences = set(lists)
         self._stamps = {file: _core.file_stamp(file) for file in files} | {path: stamp}
         self.input_names, self.output_names = tuple(required), tuple(outputs)
         self.weights: dict[str, Parameter] = {}
@@ -59,11 +63,10 @@ class OnnxModel(Cell):
             )
         for file, stamp in self._stamps.items():
             _core.check_unchanged(file, stamp)
-        tensors = {name: x if isinstance(x, Tensor) else Tensor(x) for name, x in inputs.items()}
-        operands = {
-            name: trace.value_of(x.astype("float32") if x._weak else x)
-            for name, x in tensors.items()
-        }
+        operands = {}
+        for name, given in self._tensors_of(inputs):
+            x = given if isinstance(given, Tensor) and not given._weak else Tensor(given)
+            operands[name] = trace.value_of(x)
         weights = {}
         for name, weight in self.weights.items():
             if weight._as_in_model and id(weight) not in trace.values:
@@ -72,21 +75,35 @@ class OnnxModel(Cell):
                 weights[name] = trace.value_of(weight)
         first_node = trace.draft.mark()
         trace.draft.set_source(users_line() if trace.scope else "")  # Alone, it has no lines.
-        values = trace.draft.add_model(
-            self._path,
-            trace.scope,
-            operands,
-            weights,
-            self._strategy,
-            self._allow_custom,
-            trace.read_input,
+
+        def value_now(value: int, needed: list[int]) -> Array:
+            trace.draw_anew(first_node, only_in_bodies=not trace.draws_anew)
+            return trace.value_now(value, needed)
+
+        named = trace.draft.add_model(
+            self._path, trace.scope, operands, weights, self._strategy, self._allow_custom, value_now
         )
-        if trace.draws_anew:
-            trace.draw_anew(first_node)
-        elif trace.draft.draws(first_node, only_unseeded=True):
+        trace.draw_anew(first_node, only_in_bodies=not trace.draws_anew)
+        if trace.draft.draws(first_node, only_unseeded=True):
             trace.repeats_draws = True
-        outputs = tuple(Tensor._of(trace.symbol(value)) for value in values)
+        outputs = self._outputs_of({name: Tensor._of(trace.symbol(value)) for name, value in named})
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def _tensors_of(self, inputs: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+        """The tensors of a sequence "x" are called "x[0]", "x[1]" and so on."""
+        for name, given in inputs.items():
+            if name in self._sequences and given is not None:
+                yield from ((f"{name}[{place}]", x) for place, x in enumerate(given))
+            elif given is not None:
+                yield name, given
+
+    def _outputs_of(self, tensors: Mapping[str, Tensor]) -> tuple[Any, ...]:
+        def output(name: str) -> Any:
+            places = (f"{name}[{place}]" for place in itertools.count())
+            items = [tensors[at] for at in itertools.takewhile(tensors.__contains__, places)]
+            return tensors.get(name, items if items or name in self._sequences else None)
+
+        return tuple(map(output, self.output_names))
 
 
 def load_onnx(

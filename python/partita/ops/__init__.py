@@ -20,7 +20,10 @@ from partita.ops._order import *
 from partita.ops._pieces import *
 from partita.ops._quantize import *
 from partita.ops._reduce import *
+from partita.ops._sample import *
+from partita.ops._select import *
 from partita.ops._shape import *
+from partita.ops._sparse import *
 from partita.ops._training import *
 
 # So that help() lists them here, and that pickles name no private module.

@@ -9,8 +9,8 @@ from partita._tracing.arguments import node_of
 from partita.ops._operator import Operator, with_settings
 
 __all__ = [
-    "Attention", "BatchMatMul", "Einsum", "Gemm", "MatMul", "RotaryEmbedding", "attention", "bmm",
-    "einsum", "gemm", "matmul", "rotary_embedding",
+    "Attention", "BatchMatMul", "Det", "Einsum", "Gemm", "MatMul", "RotaryEmbedding", "attention", "bmm",
+    "det", "einsum", "gemm", "matmul", "rotary_embedding",
 ]  # fmt: skip
 
 
@@ -211,3 +211,15 @@ def rotary_embedding(
     """Rotates pairs of each head's elements: its two halves, or neighbours if `interleaved`.
     `positions` chooses rows of the tables `cos` and `sin`."""
     return RotaryEmbedding(interleaved, num_heads, rotary_embedding_dim)(x, cos, sin, positions)
+
+
+class Det(Operator):
+    """The determinant of each square matrix in the last two dimensions."""
+
+    def __call__(self, x: ArrayLike) -> Tensor:
+        return self._result_of(node_of("Det", x))
+
+
+def det(x: ArrayLike) -> Tensor:
+    """The determinant of each square matrix in the last two dimensions."""
+    return Det()(x)

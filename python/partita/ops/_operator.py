@@ -13,7 +13,7 @@ from partita._pin import Entry, Pin, is_entry
 from partita._revision import Revision
 from partita._tensor import Tensor
 from partita._tracing.arguments import node_of, tensor_of
-from partita._tracing.node import Node, run_node, run_unpinned
+from partita._tracing.node import Node, run_node, run_sized, run_unpinned
 from partita._tracing.trace import ACTIVE, Trace
 
 _BY_EITHER, _NO_DEFAULT = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
@@ -71,6 +71,10 @@ class Operator(Primitive):
     def _results_of(self, node: Node) -> tuple[Tensor, ...]:
         trace, owner = ACTIVE.get(), self if self._stands_for is None else self._stands_for
         return run_node(node, owner._name_in(trace), owner._pin, trace)
+
+    def _results_of_size_from_data(self, node: Node) -> tuple[Tensor, ...]:
+        trace, owner = ACTIVE.get(), self if self._stands_for is None else self._stands_for
+        return run_sized(node, owner._name_in(trace), owner._pin, trace)
 
     def _result_widened(self, node: Node, place: int, given: Tensor, before: int = 0) -> Tensor:
         """The node's operand at `place` is `given` with more dimensions, so many of them in front.

@@ -7,8 +7,8 @@ from partita._tracing.arguments import node_of
 from partita.ops._operator import Operator, with_settings
 
 __all__ = [
-    "ArgMaxWithValue", "ArgMinWithValue", "Argmax", "Argmin", "CumProd", "CumSum", "TopK", "argmax",
-    "argmax_with_value", "argmin", "argmin_with_value", "cumprod", "cumsum", "topk",
+    "ArgMaxWithValue", "ArgMinWithValue", "Argmax", "Argmin", "CumProd", "CumSum", "LogCumSumExp", "TopK", "argmax",
+    "argmax_with_value", "argmin", "argmin_with_value", "cumprod", "cumsum", "logcumsumexp", "topk",
 ]  # fmt: skip
 
 
@@ -140,3 +140,15 @@ def topk(
 ) -> tuple[Tensor, ...]:
     """The k largest or smallest elements along an axis, in order, and their indices."""
     return TopK(sorted, axis, largest)(x, k)
+
+
+class LogCumSumExp(Operator):
+    """The logarithms of the running sums of exp(x) along an axis, without overflow."""
+
+    def __call__(self, x: ArrayLike, axis: int) -> Tensor:
+        return self._result_of(node_of("LogCumSumExp", x, axis=nodes.one_axis(axis)))
+
+
+def logcumsumexp(x: ArrayLike, axis: int) -> Tensor:
+    """The logarithms of the running sums of exp(x) along an axis, without overflow."""
+    return LogCumSumExp()(x, axis)
