@@ -1,6 +1,8 @@
 // The program: values, and the nodes that compute them, on global shapes.
 #pragma once
 
+#include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -102,6 +104,8 @@ struct Node {
   // Wider reaches than the rule's, which take in those of the inputs' other readers. One exchange
   // of halos then serves them all.
   ReachMap shared_reaches;
+  // A sample of a lookup's indices: how far each is along them all, and its row along the table.
+  std::vector<std::array<double, 2>> picks;
 };
 
 // A gradient that the user has written: nodes that are not among the graph's, on its values.

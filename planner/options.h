@@ -14,6 +14,7 @@
 #include "planner/cost/machine.h"
 #include "planner/fusion/flags.h"
 #include "planner/strategy/strategy.h"
+#include "tensor/view.h"
 
 namespace partita {
 
@@ -46,6 +47,8 @@ struct PlanOptions {
   FusionOptions fusion;
   bool parallel_optimizer = false;    // Ranks that repeat a weight share its update and its state.
   std::vector<std::string> warnings;  // About the options themselves. The plan repeats them.
+  // Reads one element of an input of indices, and returns whether it could. It may be null.
+  std::function<bool(const std::string& input, const Box& box, const View& into)> peek;
   std::string decides;                // As in the plan.
   std::shared_ptr<const Precedents> precedents;  // Null for a plan that stands alone.
 

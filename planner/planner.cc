@@ -86,6 +86,7 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
     if (recomputing->Rank(limit) < best_->Rank(limit)) best_ = std::move(recomputing);
   }
   options_.machine = best_->machine;
+  options_.peek = nullptr;  // It need not outlive this call.
   MarkPacked(best_->graph, best_->plan);
   const std::string mode(Name(options_.mode));
   best_->plan.set_mode(mode);

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 
+#include "engine/kernels/conv_transpose.h"
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/kernel.h"
 #include "engine/kernels/scratch.h"
@@ -219,6 +220,11 @@ Kernel MakeConv(const KernelSpec& spec) {
   return in_panels ? in_panels : MakeByColumns(spec);
 }
 
+Kernel MakeConvTranspose(const KernelSpec& spec) {
+  Kernel strided = MakeStridedConvTranspose(spec);
+  return strided ? strided : MakeByColumns(spec);
+}
+
 Kernel MakeConvWeights(const KernelSpec& spec) {
   std::optional<ConvKernel> conv;
   if (!spec.inputs[0].box.empty() && !spec.inputs[1].box.empty())
@@ -233,7 +239,7 @@ Kernel MakeConvWeights(const KernelSpec& spec) {
 }  // namespace
 
 KernelTable ConvKernels() {
-  return {{"Conv", MakeConv}, {"ConvTranspose", MakeByColumns}, {"ConvWeights", MakeConvWeights}};
+  return {{"Conv", MakeConv}, {"ConvTranspose", MakeConvTranspose}, {"ConvWeights", MakeConvWeights}};
 }
 
 }  // namespace partita

@@ -93,8 +93,7 @@ ModelOutline OutlineOf(const std::string& path) {
     });
   }
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
-    const bool optional = initialized.contains(input.name()) || input.type().has_optional_type();
-    (optional ? names.optional : names.required).push_back(input.name());
+    (initialized.contains(input.name()) ? names.optional : names.required).push_back(input.name());
     if (IsSequence(input)) names.sequences.insert(input.name());
   }
   for (const onnx::ValueInfoProto& output : model.graph().output()) {

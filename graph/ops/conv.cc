@@ -73,6 +73,12 @@ void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*att
       (taps > 1 ? 0 : work.bytes_read[0]) + (static_cast<double>(y[0]) * work.bytes_read[1]);
 }
 
+// With strides, each position of the input is multiplied once, and the products are spread out.
+void TransposedWork(const Types& inputs, const Types& outputs, const Attributes& attributes, Work& work) {
+  const bool strided = std::ranges::any_of(IntsAttribute(attributes, "strides", Shape()), [](int64_t stride) { return stride > 1; });
+  ConvWork(strided ? Types{outputs[0], inputs[1]} : inputs, strided ? Types{inputs[0]} : outputs, attributes, work);
+}
+
 // Winograd's algorithm saves 5 of 9 products, and transforms the input, the output and the weights.
 void ForwardWork(const Types& inputs, const Types& outputs, const Attributes& attributes,
                  Work& work) {
@@ -199,7 +205,7 @@ OpDef Conv(std::string_view name, std::vector<std::string_view> attributes) {
           .has_kernel = [](const Types& inputs,
                            const Attributes& /*attributes*/) { return inputs.size() == 2; },
           .gradient = ConvGradient<Transposed>,
-          .work = Transposed ? ConvWork : ForwardWork,
+          .work = Transposed ? TransposedWork : ForwardWork,
           .tiling = Tiling::kProduct,
           .example = {{F32({2, 4, 9, 7}), F32({4, 4, 3, 2})},
                       {{"pads", Shape{1, 0, 1, 1}}, {"strides", Shape{2, 1}}}}};

@@ -27,6 +27,13 @@ std::unique_ptr<Planner> StagePlanner::Plan(const Graph& whole, Stage stage) {
   PlanOptions options = options_;
   if (!request_.file.strategy_file.empty()) options.strategies = ReadStrategyFile(request_.file.strategy_file);
   if (!last || !layouts_.empty()) options.strategies = ForStageOf(whole, last, std::move(options.strategies));
+  std::map<std::string, Feed> feeds;
+  options.peek = [&](const std::string& name, const Box& box, const View& into) {
+    if (!request_.inputs.contains(name)) return false;
+    if (!feeds.contains(name)) feeds[name] = OpenInput(request_, name, into.dtype).feed;
+    feeds[name](box, into);
+    return true;
+  };
   if (!last) options.decides = stage.graph.outputs[0].name;
   for (size_t i = 0; i < stage.given.size(); ++i) stage.graph.inputs[whole.inputs.size() + i].layout = layouts_.at(stage.given[i]);
   auto planner = std::make_unique<Planner>(std::move(stage.graph), std::move(options), EvaluateNode);

@@ -157,6 +157,16 @@ void GlobalTensor::ReadHere(const Box& box, const View& into) const {
   }
 }
 
+bool GlobalTensor::Peek(const Box& box, const View& into) const {
+  if (!spans_processes()) {
+    ReadHere(box, into);
+    return true;
+  }
+  if (Intersect(box, this->box(0)) != box) return false;
+  Copy(Crop(shard(0).view(), Relative(box, this->box(0))), into);
+  return true;
+}
+
 std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const Layout& layout,
                                                 bool borrow) const {
   if (LiesAs(ranks, layout)) return shards();

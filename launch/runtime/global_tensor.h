@@ -62,6 +62,9 @@ class GlobalTensor {
   // Collective. The tensor whose rows are every process's own, in the order of their ranks.
   GlobalTensor JoinRows(const SharedRanks& ranks) const;
 
+  // Fills `into` with a box if that needs no other rank, and returns whether it has.
+  bool Peek(const Box& box, const View& into) const;
+
   // Collective. A copy of one box, or of the whole tensor.
   Tensor Read(const Box& box) const;
   Tensor Read() const { return Read(WholeBox(type().shape)); }

@@ -29,7 +29,15 @@ Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor>
   if (family != nullptr) options_.precedents = family->precedents();
   std::shared_ptr<const Precedent> cuts;
   const auto make_plan = [&] {
-    Planner planner(draft_.graph(), Options(), EvaluateNode);
+    PlanOptions planning = Options();
+    planning.peek = [&](const std::string& name, const Box& box, const View& into) {
+      const auto named = [&](const GraphInput& input) { return draft_.graph().values[input.value].name == name; };
+      const std::vector<GraphInput>& all = draft_.graph().inputs;
+      if (!inputs[std::ranges::find_if(all, named) - all.begin()].Peek(box, into)) return false;
+      peeked_[name][box.offset] = BytesOf(into);
+      return true;
+    };
+    Planner planner(draft_.graph(), std::move(planning), EvaluateNode);
     if (options_.fusion.dump && !on_trial) DumpPlan(draft_.name(), planner.plan());
     cuts = planner.precedent();
     return std::move(planner).TakePlan();
@@ -67,6 +75,11 @@ PlanOptions Program::Options() const {
   PlanOptions options = ForCluster(options_, ranks.size(), ranks.cluster());
   options.strategies = draft_.strategies();
   options.decides = draft_.decides();
+  options.peek = [this](const std::string& name, const Box& box, const View& into) {
+    const bool known = peeked_.contains(name) && peeked_.at(name).contains(box.offset);
+    if (known) peeked_.at(name).at(box.offset).copy(reinterpret_cast<char*>(into.data()), into.bytes());
+    return known;
+  };
   return options;
 }
 

@@ -78,6 +78,8 @@ class Program {
   SharedPlan plan_;
   bool has_graph_ = true;
   std::map<std::string, std::string> stamps_;  // Of the constants' files, which a load reads again.
+  // The indices that the planner has looked at, so that it comes to the same plan to explain it.
+  std::map<std::string, std::map<Shape, std::string>> peeked_;
   std::vector<Port> ports_;
   std::vector<std::optional<Layout>> homes_;  // For each input, its one layout.
   std::shared_ptr<const StepLabels> labels_;  // Made for the first profile.

@@ -11,6 +11,7 @@
 #include "planner/fusion/fusion.h"
 #include "planner/prepare/differentiate.h"
 #include "planner/prepare/expand.h"
+#include "planner/prepare/locality.h"
 #include "planner/prepare/loops.h"
 #include "planner/prepare/pin.h"
 #include "planner/prepare/rows.h"
@@ -40,6 +41,7 @@ constexpr auto kPasses = std::to_array<Pass>({
       MarkRereads(work.graph, work.options.cutting_ranks(), work.options.machine.cache_bytes);
     },
     [](Preparation& work) { ShareHalos(work.graph); },
+    SampleIndices,
     [](Preparation& work) { MarkTurns(work.graph); },
 });
 

@@ -94,6 +94,7 @@ std::string Catalog::Likeness(size_t node) const {
                           reach.last);
     }
   }
+  if (!of.picks.empty()) text += fmt::format(" picks by {}", of.inputs[1]);
   if (of.copies) text += " copies";
   for (const Reread reread : of.rereads) text += std::to_string(static_cast<int>(reread));
   for (const auto* values : {&of.inputs, &of.outputs}) {

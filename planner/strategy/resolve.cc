@@ -184,8 +184,13 @@ class Resolver {
     for (size_t i = 0; i < rule_.outputs.size(); ++i) {
       for (size_t d = 0; d < rule_.outputs[i].size(); ++d) {
         const std::optional<size_t> f = rule_.outputs[i][d];
-        if (f && rule_.factors[*f].cuttable() && !rule_.InInputs(*f))
-          CutIfThereIsRoom(factors, *f, strategy_.outputs[i][d]);
+        if (!f || !rule_.factors[*f].cuttable() || rule_.InInputs(*f)) continue;
+        const DimStrategy& cut = strategy_.outputs[i][d];
+        if (rule_.owned && f == rule_.owned->rows && cut == factors[rule_.owned->picks]) {
+          factors[*f] = cut;
+        } else {
+          CutIfThereIsRoom(factors, *f, cut);
+        }
       }
     }
   }

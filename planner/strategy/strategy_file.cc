@@ -112,6 +112,7 @@ std::string EntryText(const StrategyEntry& from) {
   entry.set_match(from.match);
   for (const int64_t size : strategy.device_matrix) entry.add_device_matrix(static_cast<int>(size));
   entry.mutable_alias_name()->Add(strategy.alias_name.begin(), strategy.alias_name.end());
+  entry.mutable_in_strategy()->mutable_list_value();  // Even for an operator without inputs.
   WriteOperands(strategy.inputs, named, *entry.mutable_in_strategy());
   if (!strategy.outputs.empty())
     WriteOperands(strategy.outputs, named, *entry.mutable_out_strategy());

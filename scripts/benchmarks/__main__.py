@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import automatic, calls, cluster, planning, variants
+from benchmarks.irregular import loops, mesh
+from benchmarks.irregular import models as dynamic
 from benchmarks.llm import serving, speed
 from benchmarks.narrow import formats, lengths, models
 from benchmarks.peers import compare, sweep
@@ -22,6 +24,9 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "llm": speed.main,
     "serving": serving.main,
     "training": training.main,
+    "loops": loops.main,
+    "mesh": mesh.main,
+    "dynamic": dynamic.main,
     "cluster": cluster.main,
     "variants": variants.main,
     "automatic": automatic.main,

@@ -246,16 +246,20 @@ EXAMPLES = {
     "onnx_model": (4, 1e-4),
     "julia_operator": (4, 1e-12),
     "conjugate_gradients": (3, 1e-9),
+    "poisson": (6, 3e-5),
+    "mesh_network": (2, 0.05),
+    "spin_chain": (2, 1e-3),
 }
 
 
 def check_example(example, output):
-    (difference,) = re.findall("largest difference .*: (.*)", output)
+    (difference,) = re.findall("(?:largest|relative) difference.*: (.*)", output)
     assert float(difference) < EXAMPLES[example][1]
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
-def test_an_example_works_on_threads(request, capsys, example):
+def test_an_example_works_on_threads(request, capsys, monkeypatch, tmp_path, example):
+    monkeypatch.chdir(tmp_path)
     if "julia" in example:
         request.getfixturevalue("julia")
     runpy.run_path(ROOT / f"examples/{example}.py", run_name="__main__")

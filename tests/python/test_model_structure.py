@@ -68,10 +68,7 @@ def test_an_input_that_decides_a_shape_is_planned_for_again_when_it_changes(load
     assert outer.traces == 3
 
 
-def test_a_shape_that_depends_on_data_is_refused_by_name(load):
-    with pytest.raises(ValueError, match=r"NonZero \(.*shape.*data"):
-        load("(float[4] x) => (int64[1,n] y) { y = NonZero(x) }")
+def test_a_shape_may_depend_on_a_large_input(load):
     model = load("""(int64[2000] x) => (int64[n] y) <int64 zero = {0}, int64 one = {1}> {
         most = ReduceMax <keepdims = 0> (x)  y = Range(zero, most, one) }""")
-    with pytest.raises(ValueError, match=r'Range "y": "most" decides its limit.*1024'):
-        model(np.arange(2000))
+    expect(model(np.arange(2000)), np.arange(1999))

@@ -52,10 +52,11 @@ def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(
     classes = {name for name in vars(ops) if name[0].isupper()}
     assert classes - {row[0] for row in rows} == {"Custom", "Primitive", "Shape", "Size"}
     made = set()
-    monkeypatch.setattr(_operator, "run_node", lambda node, *_: [made.add(node.op)])
+    for name in ("run_node", "run_sized"):
+        monkeypatch.setattr(_operator, name, lambda node, *_: [made.add(node.op) or pt.Tensor(x)])
     for kind, settings, _, args, _ in rows:
         getattr(ops, kind)(**settings)(*args)
-    parts_of_others = {"Pool", "Resample", "SumAt", "ConvWeights"}
+    parts_of_others = {"Pool", "Resample", "ConvWeights", "RowsAt", "Inverse", "SortRows", "SelectBoxes"}
     parts_of_others |= {
         "Rotate",
         "StoreInCache",
@@ -63,12 +64,15 @@ def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(
         "ExpertMatMul",
     }  # partita.llm's.
     old_names = {"Scatter", "Upsample"}
-    # The operators of published models, which test_narrow.py and test_runtime_ops.py have.
+    # The operators of published models, which test_narrow.py, test_runtime_ops.py, test_onnx_nodes.py
+    # and test_onnx_control.py have.
     of_models = {
         name
         for name in _core.operators()
         if re.search(
-            r"microsoft|Simplified|Block|Int4|Unpack|Filled|QLinear|Quantized|ConvInt", name
+            r"microsoft|Simplified|Block|Int4|Unpack|Filled|QLinear|Quantized|ConvInt|.Size$"
+            r"|RNN|GRU|LSTM|ReverseSeq|LinearAtt|Grouped|CausalConv|Fourier|FT$|Window|Mel|Roi"
+            r"|Deform|Col2Im|Unpool|BitCast", name
         )
     }
     assert set(_core.operators()) - made - parts_of_others - old_names - of_models == {

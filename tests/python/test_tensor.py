@@ -86,7 +86,7 @@ def test_expressions_mean_what_they_do_in_numpy(ranks):
 
 
 @pytest.mark.parametrize(
-    "key", [5, (0, 0, 0, 0), (..., ...), 1.0, True, A > 0, ([0], [1]), (0, slice(None), [1])]
+    "key", [5, (0, 0, 0, 0), (..., ...), 1.0, True, A[0] > 0, ([0], [1]), (0, slice(None), [1])]
 )
 def test_bad_indices_are_refused(key):
     with pytest.raises(IndexError):

@@ -226,6 +226,22 @@ ROWS = [
 
 # Draws have a mean and a variance for their result.
 _ones = np.ones((300, 200), np.float32)
+grid, theta = distinct((2, 3, 5, 2)) / 1.7, distinct((2, 2, 3))
+segments, repeats = np.array([3, 0, 3, 1, 0]), np.int32([4, -1, 4, 7, -1, 4])
+boxes = np.float32([[[0, 0, 2, 2], [0, 0, 2, 3], [5, 5, 6, 6]]])
+ROWS += [
+    ("NonZero", {}, "nonzero", (p,), np.argwhere(p)),
+    ("Compress", {"axis": 1}, "compress", (x, p[0]), x[:, p[0]]),
+    ("Compress", {}, lambda: ops.masked_select(x, p[0]), (x, np.tile(p[0], 5)), x[:, p[0]].ravel()),
+    ("Unique", {}, "unique", (repeats,), tuple(np.unique_all(repeats))),
+    ("NonMaxSuppression", {}, "non_max_suppression", (boxes, np.float32([[[1, 3, 2]]])), np.array([[0, 0, 1], [0, 0, 2]])),
+    ("UnsortedSegmentSum", {}, "unsorted_segment_sum", (x, segments, 4), np.eye(4, dtype=np.float32)[segments].T @ x),
+    ("LogCumSumExp", {}, "logcumsumexp", (x * 50, 1), by_torch("logcumsumexp", x * 50, 1)),
+    ("Det", {}, "det", (filters,), np.linalg.det(filters)),
+    ("GridSample", {"mode": "bicubic"}, "grid_sample", (image, grid), by_torch("grid_sample", image, grid, "bicubic", align_corners=False)),
+    ("AffineGrid", {}, "affine_grid", (theta, (2, 1, 4, 5)), by_torch("affine_grid", theta, (2, 1, 4, 5), False)),
+]
+
 DRAWS = [
     ("UniformReal", {}, "rand", (_ones.shape, 1.0, 4.0), (2.5, 0.75)),
     ("StandardNormal", {}, "randn", (_ones.shape, 1.0, 0.5), (1, 0.25)),

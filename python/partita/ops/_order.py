@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from partita._tensor import Tensor
+from partita._tracing import nodes
 from partita._tracing.arguments import node_of
 from partita.ops._operator import Operator, with_settings
 

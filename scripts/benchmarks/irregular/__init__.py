@@ -1,0 +1,1 @@
+"""Loops, meshes, and shapes that depend on data."""
