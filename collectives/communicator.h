@@ -92,8 +92,8 @@ class Communicator {
   bool interruptible() const { return interrupt_ != nullptr; }
 
   Communicator(int rank, int size) : rank_(rank), everyone_(size) {
- std::iota(everyone_.begin(), everyone_.end(), 0);
- }
+    std::iota(everyone_.begin(), everyone_.end(), 0);
+  }
 
   virtual void Transport(std::span<const Message> sends, std::span<const Message> receives) = 0;
 

@@ -63,13 +63,15 @@ void ThrowIfFailed(const std::string& outcome) {
 }  // namespace
 
 // In round k each member hears from the one 2^k behind it, and so in the end from all.
-std::array<uint64_t, 2> Extremes(Communicator& comm, std::span<const int> members, size_t self, uint64_t value) {
+std::array<uint64_t, 2> Extremes(Communicator& comm, std::span<const int> members, size_t self,
+                                 uint64_t value) {
   std::array<uint64_t, 2> range = {value, value};
   std::array<uint64_t, 2> heard{};
   const size_t count = members.size();
   for (size_t distance = 1; distance < count; distance *= 2) {
-    comm.Exchange({{members[(self + distance) % count], BytesView(range.data(), sizeof(range))}},
-                  {{members[(self + count - distance) % count], BytesView(heard.data(), sizeof(heard))}});
+    comm.Exchange(
+        {{members[(self + distance) % count], BytesView(range.data(), sizeof(range))}},
+        {{members[(self + count - distance) % count], BytesView(heard.data(), sizeof(heard))}});
     range = {std::min(range[0], heard[0]), std::max(range[1], heard[1])};
   }
   return range;

@@ -17,7 +17,8 @@ void Barrier(Communicator& comm);
 bool AllEqual(Communicator& comm, uint64_t value);
 
 // The least and the greatest `value` among the `members`, of which this rank is number `self`.
-std::array<uint64_t, 2> Extremes(Communicator& comm, std::span<const int> members, size_t self, uint64_t value);
+std::array<uint64_t, 2> Extremes(Communicator& comm, std::span<const int> members, size_t self,
+                                 uint64_t value);
 
 // Returns rank 0's `bytes` on every rank.
 std::string Broadcast(Communicator& comm, std::string bytes);

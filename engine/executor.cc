@@ -57,7 +57,8 @@ Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& 
 
 void Executor::AddRoutine(StepKernel made, const pb::Step& step) {
   Role role = step.kind() == pb::Step::transfer ? kTransfer : kLocal;
-  if (step.kind() == pb::Step::kernel && plan_.ops(step.index()).has_exchange()) role = kCommunicates;
+  if (step.kind() == pb::Step::kernel && plan_.ops(step.index()).has_exchange())
+    role = kCommunicates;
   if (IsMarker(step)) role = kMarker;
   routines_.push_back({std::move(made.kernel), static_cast<int>(places_.size()),
                        static_cast<int>(made.operands.size()), role});
@@ -89,7 +90,8 @@ StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
   if (StepsRunWith(plan_, step).second != step) return {};
   if (current.kind() == pb::Step::transfer) return MakeTransfer(comm_, plan_, shards_, step);
   if (current.kind() != pb::Step::kernel) return {};
-  if (plan_.ops(current.index()).has_exchange()) return MakeKernelByOwner(comm_, plan_, shards_, current);
+  if (plan_.ops(current.index()).has_exchange())
+    return MakeKernelByOwner(comm_, plan_, shards_, current);
   try {
     return MakeStepKernel(plan_, shards_, step, options.threads, options.callbacks);
   } catch (const InputError& error) {
@@ -210,7 +212,8 @@ int Executor::RunStep(int step) {
 
 int Executor::PassMarker(int step) {
   try {
-    return loops_.Pass(step, arguments_.empty() || *arguments_[0] != std::byte{0}, failure_ != nullptr);
+    return loops_.Pass(step, arguments_.empty() || *arguments_[0] != std::byte{0},
+                       failure_ != nullptr);
   } catch (const TransportError& error) {
     Rethrow(error, step);
   }
@@ -218,7 +221,8 @@ int Executor::PassMarker(int step) {
 
 void Executor::Rethrow(const TransportError& error, int step) const {
   if (dynamic_cast<const Interrupted*>(&error) != nullptr) throw Interrupted();
-  throw TransportError(fmt::format("{} in {}{}", error.what(), Describe(plan_, plan_.steps(step)), LastSteps(plan_, step)));
+  throw TransportError(fmt::format("{} in {}{}", error.what(), Describe(plan_, plan_.steps(step)),
+                                   LastSteps(plan_, step)));
 }
 
 void Executor::LogValues(int step) const {

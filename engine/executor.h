@@ -64,7 +64,9 @@ class Executor {
   // fusion are there after its last step. RunStep returns the step that comes next.
   void Begin(std::span<const ShardedTensor> inputs);
   int RunStep(int step);
-  bool Works(int step) const { return routines_[step].kernel != nullptr || routines_[step].role == kMarker; }
+  bool Works(int step) const {
+    return routines_[step].kernel != nullptr || routines_[step].role == kMarker;
+  }
   ShardedTensor CopyOf(int tensor) const;
   std::vector<ShardedTensor> End();
 
@@ -85,7 +87,8 @@ class Executor {
     Role role = kLocal;
   };
   struct Place {
-    int buffer = 0;  // The tensor that has the memory, kInArena, or kInSlot less a slot of the loops.
+    int buffer =
+        0;  // The tensor that has the memory, kInArena, or kInSlot less a slot of the loops.
     int64_t offset = 0;
   };
   static constexpr int kInArena = -1;

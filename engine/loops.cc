@@ -8,14 +8,16 @@
 
 namespace partita {
 
-Loops::Loops(const pb::Plan& plan, const std::vector<Shard>& shards, Communicator& comm) : plan_(plan), comm_(comm) {
+Loops::Loops(const pb::Plan& plan, const std::vector<Shard>& shards, Communicator& comm)
+    : plan_(plan), comm_(comm) {
   std::vector<size_t> open;
   for (int s = 0; s < plan.steps_size(); ++s) {
     const pb::Step& step = plan.steps(s);
     if (!IsMarker(step)) continue;
     if (step.kind() == pb::Step::start) {
       open.push_back(loops_.size());
-      loops_.push_back({.start = s, .turns = IntAttribute(AttributesOf(plan.ops(step.index())), "turns")});
+      loops_.push_back(
+          {.start = s, .turns = IntAttribute(AttributesOf(plan.ops(step.index())), "turns")});
     }
     loop_at_.resize(s + 1, open.back());
     if (step.kind() != pb::Step::end) continue;
@@ -46,7 +48,8 @@ void Loops::Begin(const std::function<std::byte*(int)>& home) {
 }
 
 void Loops::Trade(const Loop& loop) {
-  for (const Traded& traded : loop.traded) std::swap(memory_[traded.state], memory_[traded.state + 1]);
+  for (const Traded& traded : loop.traded)
+    std::swap(memory_[traded.state], memory_[traded.state + 1]);
 }
 
 int Loops::Leave(const Loop& loop) {
@@ -69,11 +72,14 @@ int Loops::Pass(int step, bool truth, bool failed) {
   if (step == loop.end) {
     Trade(loop);
     if (++loop.turn == loop.turns) return Leave(loop);
-    const bool checks = loop.turn % kTurnsBetweenChecks == 0 || std::has_single_bit(static_cast<uint64_t>(loop.turn));
+    const bool checks = loop.turn % kTurnsBetweenChecks == 0 ||
+                        std::has_single_bit(static_cast<uint64_t>(loop.turn));
     if (loop.turns < 0 || !checks) return loop.start + 1;
   }
-  // Ranks that repeat a calculation on different CPUs may differ in its last bit. They stop together.
-  const auto [least, greatest] = Extremes(comm_, comm_.everyone(), comm_.rank(), failed ? kFailed : static_cast<uint64_t>(truth));
+  // Ranks that repeat a calculation on different CPUs may differ in its last bit. They stop
+  // together.
+  const auto [least, greatest] = Extremes(comm_, comm_.everyone(), comm_.rank(),
+                                          failed ? kFailed : static_cast<uint64_t>(truth));
   if (greatest == kFailed) return plan_.steps_size();
   if (step == loop.end) return loop.start + 1;
   return least == 0 ? Leave(loop) : step + 1;

@@ -16,7 +16,8 @@ class Loops {
  public:
   Loops(const pb::Plan& plan, const std::vector<Shard>& shards, Communicator& comm);
 
-  // A state and its next value trade their memory after each turn, so they are reached through slots.
+  // A state and its next value trade their memory after each turn, so they are reached through
+  // slots.
   std::optional<int> SlotOf(int tensor) const;
   std::byte* MemoryAt(int slot) const { return memory_[slot]; }
 
@@ -24,8 +25,9 @@ class Loops {
   void Begin(const std::function<std::byte*(int tensor)>& home);
 
   // Collective. Passes the marker at `step`, where a test has found `truth`, and returns the next
-  // step. Once any rank has `failed`, all go to the plan's end together: at the next test, or within
-  // 64 turns. Else a kernel's zeros could keep them in the loop for ever, or part their ways.
+  // step. Once any rank has `failed`, all go to the plan's end together: at the next test, or
+  // within 64 turns. Else a kernel's zeros could keep them in the loop for ever, or part their
+  // ways.
   int Pass(int step, bool truth, bool failed);
 
  private:

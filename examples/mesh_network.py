@@ -31,7 +31,10 @@ class Network(nn.Cell):
     def __init__(self) -> None:
         super().__init__()
         self.senders, self.receivers = pt.Tensor(senders), pt.Tensor(receivers)
-        self.up, self.down = nn.Dense(1, HIDDEN, has_bias=False), nn.Dense(HIDDEN, 1, has_bias=False)
+        self.up, self.down = (
+            nn.Dense(1, HIDDEN, has_bias=False),
+            nn.Dense(HIDDEN, 1, has_bias=False),
+        )
 
     def construct(self, heat: pt.Tensor) -> pt.Tensor:
         messages = self.down(ops.tanh(self.up(heat[self.senders] - heat[self.receivers])))

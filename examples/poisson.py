@@ -47,7 +47,9 @@ found, count = solution.asnumpy(), int(turns)
 
 if communication.get_rank() == 0:
     figure = Figure(figsize=(9, 4), layout="constrained")
-    for axes, title, values in zip(figure.subplots(1, 2), ("Solution", "Error"), (found, found - known), strict=True):
+    for axes, title, values in zip(
+        figure.subplots(1, 2), ("Solution", "Error"), (found, found - known), strict=True
+    ):
         figure.colorbar(axes.imshow(values, origin="lower", extent=(0, 1, 0, 1), cmap="RdBu_r"))
         axes.set(title=title, xlabel="x", ylabel="y")
     figure.savefig("poisson.png")

@@ -100,7 +100,8 @@ std::string ToString(const Attributes& attributes) {
       return fmt::format("{}", value);
     }
   };
-  for (const auto& [name, value] : attributes) items.push_back(name + "=" + std::visit(text, value));
+  for (const auto& [name, value] : attributes)
+    items.push_back(name + "=" + std::visit(text, value));
   return fmt::format("{}", fmt::join(items, ", "));
 }
 

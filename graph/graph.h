@@ -118,7 +118,8 @@ struct Bprop {
 // `MatMul "up"`: how a message names a node.
 std::string Describe(const Node& node);
 
-// Replaces each value that the node refers to: as an operand, as a key, in its Lead or in its bprop.
+// Replaces each value that the node refers to: as an operand, as a key, in its Lead or in its
+// bprop.
 void RenameValues(Node& node, const std::function<ValueId(ValueId)>& renamed);
 
 // The values that the node needs: its inputs, its keys, and what its bprop reads.

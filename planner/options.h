@@ -49,7 +49,7 @@ struct PlanOptions {
   std::vector<std::string> warnings;  // About the options themselves. The plan repeats them.
   // Reads one element of an input of indices, and returns whether it could. It may be null.
   std::function<bool(const std::string& input, const Box& box, const View& into)> peek;
-  std::string decides;                // As in the plan.
+  std::string decides;                           // As in the plan.
   std::shared_ptr<const Precedents> precedents;  // Null for a plan that stands alone.
 
   // The ranks over which operators are cut. In stand_alone, each computes everything.

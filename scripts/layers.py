@@ -12,7 +12,9 @@ from pathlib import Path
 _GRAPH = "tensor/ graph graph/define"
 _ENGINE = f"{_GRAPH} proto/ collectives"
 _BELOW_LAUNCH = "tensor/ graph/ proto/ formats/ collectives/ planner/ engine/"
-_PLANNER = "tensor/ graph graph/define graph/passes graph/control proto/ collectives/algorithm.h planner"
+_PLANNER = (
+    "tensor/ graph graph/define graph/passes graph/control proto/ collectives/algorithm.h planner"
+)
 _RUNTIME = f"{_BELOW_LAUNCH} launch launch/host launch/logs launch/mpirun launch/runtime"
 MAY_INCLUDE = {
     "include/partita": "partita/",

@@ -239,7 +239,8 @@ Kernel MakeConvWeights(const KernelSpec& spec) {
 }  // namespace
 
 KernelTable ConvKernels() {
-  return {{"Conv", MakeConv}, {"ConvTranspose", MakeConvTranspose}, {"ConvWeights", MakeConvWeights}};
+  return {
+      {"Conv", MakeConv}, {"ConvTranspose", MakeConvTranspose}, {"ConvWeights", MakeConvWeights}};
 }
 
 }  // namespace partita

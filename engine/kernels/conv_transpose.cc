@@ -37,16 +37,18 @@ class StridedConvTranspose {
         slidings_(std::move(slidings)),
         dtype_(y_.whole.dtype),
         size_(SizeOf(dtype_)),
-        groups_(std::max<int64_t>(y_.box.shape[1] / (y_.whole.shape[1] / IntAttribute(spec.attributes, "group", 1)), 1)),
+        groups_(std::max<int64_t>(
+            y_.box.shape[1] / (y_.whole.shape[1] / IntAttribute(spec.attributes, "group", 1)), 1)),
         filters_(y_.box.shape[1] / groups_),
         channels_(x_.box.shape[1] / groups_),
         taps_(NumElements(Spatial(weights_.shape))) {
     const Box read = Intersect(Reaching(), {Spatial(x_.box.offset), Spatial(x_.box.shape)});
     if (read.empty() || x_.box.empty()) return;
-    ForEachSlab(read.shape, std::max(kProductBytes / (size_ * filters_ * taps_), kNarrowestSlab), [&](Box box) {
-      for (size_t d = 0; d < box.offset.size(); ++d) box.offset[d] += read.offset[d];
-      AddSlab(box);
-    });
+    ForEachSlab(read.shape, std::max(kProductBytes / (size_ * filters_ * taps_), kNarrowestSlab),
+                [&](Box box) {
+                  for (size_t d = 0; d < box.offset.size(); ++d) box.offset[d] += read.offset[d];
+                  AddSlab(box);
+                });
   }
 
   void operator()(Pointers data, const KernelContext& /*context*/) const {
@@ -60,16 +62,20 @@ class StridedConvTranspose {
     const AccumulateRow add = AccumulateRowFor(Reduction::kSum, dtype_);
     for (int64_t image = 0; image < y_.box.shape[0] * groups_; ++image) {
       const int64_t group = image % groups_;
-      std::byte* x = data[0] + (((image / groups_ * x_.strides[0]) + (group * channels_ * x_.strides[1])) * size_);
+      std::byte* x =
+          data[0] +
+          (((image / groups_ * x_.strides[0]) + (group * channels_ * x_.strides[1])) * size_);
       const std::byte* weights = (copy ? copy.get() : data[1]) + (group * channels_ * rows * size_);
       for (const Slab& slab : slabs_) {
         Copy({dtype_, x, slab.window}, {dtype_, inputs.data(), DenseWindow(slab.window.shape)});
-        Gemm(dtype_, {rows, channels_, slab.positions}, {weights, rows, true}, {inputs.data(), slab.positions}, products.data());
+        Gemm(dtype_, {rows, channels_, slab.positions}, {weights, rows, true},
+             {inputs.data(), slab.positions}, products.data());
         for (int64_t f = 0; f < filters_; ++f) {
           const std::byte* from = products.data() + (f * taps_ * slab.positions * size_);
           std::byte* y = data[2] + (((image * filters_) + f) * y_.strides[1] * size_);
           for (const Spread& spread : slab.spreads)
-            add(from + (spread.first * size_), 1, y + (spread.target * size_), slidings_.back().stride, spread.count);
+            add(from + (spread.first * size_), 1, y + (spread.target * size_),
+                slidings_.back().stride, spread.count);
         }
       }
     }
@@ -82,15 +88,18 @@ class StridedConvTranspose {
     for (const Sliding& sliding : slidings_) {
       const size_t d = box.shape.size() + 2;
       const int64_t start = y_.box.offset[d] + sliding.before;
-      box.offset.push_back(DivideUp(std::max<int64_t>(start - sliding.span() + 1, 0), sliding.stride));
-      box.shape.push_back(DivideUp(std::max<int64_t>(start + y_.box.shape[d], 0), sliding.stride) - box.offset.back());
+      box.offset.push_back(
+          DivideUp(std::max<int64_t>(start - sliding.span() + 1, 0), sliding.stride));
+      box.shape.push_back(DivideUp(std::max<int64_t>(start + y_.box.shape[d], 0), sliding.stride) -
+                          box.offset.back());
     }
     return box;
   }
 
   void AddSlab(const Box& box) {
     Slab& slab = slabs_.emplace_back();
-    slab.window = Crop({Spatial(x_.box.shape), Spatial(x_.strides)}, Relative(box, {Spatial(x_.box.offset), Spatial(x_.box.shape)}));
+    slab.window = Crop({Spatial(x_.box.shape), Spatial(x_.strides)},
+                       Relative(box, {Spatial(x_.box.offset), Spatial(x_.box.shape)}));
     slab.window.shape.insert(slab.window.shape.begin(), channels_);
     slab.window.strides.insert(slab.window.strides.begin(), x_.strides[1]);
     slab.positions = NumElements(box.shape);
@@ -108,14 +117,18 @@ class StridedConvTranspose {
   // For the row of `box` that starts at `position`. Both that and `tap` count in row-major order.
   std::optional<Spread> SpreadOfRow(const Box& box, int64_t position, int64_t tap) const {
     Spread spread;
-    for (size_t d = slidings_.size(); d-- > 0; position /= box.shape[d], tap /= slidings_[d].window) {
+    for (size_t d = slidings_.size(); d-- > 0;
+         position /= box.shape[d], tap /= slidings_[d].window) {
       const Sliding& sliding = slidings_[d];
       const int64_t length = y_.box.shape[d + 2];
-      int64_t place = ((box.offset[d] + (position % box.shape[d])) * sliding.stride) + (tap % sliding.window * sliding.dilation) -
-                      sliding.before - y_.box.offset[d + 2];
+      int64_t place = ((box.offset[d] + (position % box.shape[d])) * sliding.stride) +
+                      (tap % sliding.window * sliding.dilation) - sliding.before -
+                      y_.box.offset[d + 2];
       if (d + 1 == slidings_.size()) {
         spread.first = DivideUp(std::max<int64_t>(-place, 0), sliding.stride);
-        spread.count = std::min(DivideUp(std::max<int64_t>(length - place, 0), sliding.stride), box.shape[d]) - spread.first;
+        spread.count =
+            std::min(DivideUp(std::max<int64_t>(length - place, 0), sliding.stride), box.shape[d]) -
+            spread.first;
         place += spread.first * sliding.stride;
       }
       if (spread.count <= 0 || place < 0 || place >= length) return std::nullopt;
@@ -142,8 +155,10 @@ class StridedConvTranspose {
 
 Kernel MakeStridedConvTranspose(const KernelSpec& spec) {
   std::vector<Sliding> slidings =
-      SlidingsOf(Spatial(spec.inputs[0].whole.shape), Spatial(spec.inputs[1].whole.shape), spec.attributes, /*transposed=*/true);
-  if (std::ranges::all_of(slidings, [](const Sliding& sliding) { return sliding.stride == 1; })) return nullptr;
+      SlidingsOf(Spatial(spec.inputs[0].whole.shape), Spatial(spec.inputs[1].whole.shape),
+                 spec.attributes, /*transposed=*/true);
+  if (std::ranges::all_of(slidings, [](const Sliding& sliding) { return sliding.stride == 1; }))
+    return nullptr;
   return StridedConvTranspose(spec, std::move(slidings));
 }
 

@@ -19,7 +19,8 @@ Kernel MakeFourier(const KernelSpec& spec) {
   lines.back() = 1;
   // The inverse transform is the forward one between two conjugations.
   const double sign = IntAttribute(spec.attributes, "inverse", 0) != 0 ? -1 : 1;
-  return [=, starts = RowWalk(lines, {x.strides, y.strides}), in_step = x.strides[axis], imaginary = x.strides.back(),
+  return [=, starts = RowWalk(lines, {x.strides, y.strides}), in_step = x.strides[axis],
+          imaginary = x.strides.back(),
           out_step = y.strides[axis]](Pointers data, const KernelContext& /*context*/) {
     Eigen::FFT<double> fft;
     std::vector<std::complex<double>> given(length);
@@ -27,7 +28,8 @@ Kernel MakeFourier(const KernelSpec& spec) {
     starts.ForEachElement([&](const RowWalk::Offsets& at) {
       const T* in = reinterpret_cast<const T*>(data[0]) + at[0];
       T* out = reinterpret_cast<T*>(data[1]) + at[1];
-      for (int64_t i = 0; i < length; ++i) given[i] = {in[i * in_step], sign * in[(i * in_step) + imaginary]};
+      for (int64_t i = 0; i < length; ++i)
+        given[i] = {in[i * in_step], sign * in[(i * in_step) + imaginary]};
       if (length > 1) fft.fwd(spectrum.data(), given.data(), length);
       for (int64_t i = 0; i < length; ++i) {
         const std::complex<double>& value = length > 1 ? spectrum[i] : given[i];
@@ -39,7 +41,8 @@ Kernel MakeFourier(const KernelSpec& spec) {
 }
 
 Kernel MakeAnyFourier(const KernelSpec& spec) {
-  return spec.outputs[0].whole.dtype == DType::kFloat32 ? MakeFourier<float>(spec) : MakeFourier<double>(spec);
+  return spec.outputs[0].whole.dtype == DType::kFloat32 ? MakeFourier<float>(spec)
+                                                        : MakeFourier<double>(spec);
 }
 
 }  // namespace

@@ -18,7 +18,8 @@ using IndexReader = int64_t (*)(const std::byte* indices, int64_t at, int64_t ro
 template <typename T>
 int64_t ReadIndex(const std::byte* indices, int64_t at, int64_t rows) {
   const auto index = +reinterpret_cast<const T*>(indices)[at];
-  if (std::cmp_less(index, -rows) || std::cmp_greater_equal(index, rows)) ThrowOutOfRange(index, rows);
+  if (std::cmp_less(index, -rows) || std::cmp_greater_equal(index, rows))
+    ThrowOutOfRange(index, rows);
   return static_cast<int64_t>(index) + (std::cmp_less(index, 0) ? rows : 0);
 }
 
@@ -109,10 +110,13 @@ Kernel GatheringPacked(Operand table, const Operand& indices) {
 Kernel InRows(const KernelSpec& spec, const Operand& table, decltype(&TakeRows) loops) {
   const Operand& indices = spec.inputs[1];
   const DType dtype = indices.whole.dtype;
-  if ((dtype != DType::kInt32 && dtype != DType::kInt64) || !IsDense(spec.inputs[0].window()) || !IsDense(indices.window()))
+  if ((dtype != DType::kInt32 && dtype != DType::kInt64) || !IsDense(spec.inputs[0].window()) ||
+      !IsDense(indices.window()))
     return nullptr;
-  return [loops, lookup = RowLookupOf(table.whole, table.box, IntAttribute(spec.attributes, "axis", 0), {dtype, indices.box.shape})](
-             Pointers data, const KernelContext& /*context*/) { loops(lookup, data); };
+  return
+      [loops, lookup = RowLookupOf(table.whole, table.box, IntAttribute(spec.attributes, "axis", 0),
+                                   {dtype, indices.box.shape})](
+          Pointers data, const KernelContext& /*context*/) { loops(lookup, data); };
 }
 
 Kernel MakeGather(const KernelSpec& spec) {
@@ -259,8 +263,8 @@ KernelTable IndexKernels() {
           {"SumAt", MakeSumAt},
           {"ScatterElements", MakeScatterElements},
           {"ScatterND", MakeScatterNd},
- {"TakeAt", MakeGather},
- {"PutAt", MakeScatterNd}};
+          {"TakeAt", MakeGather},
+          {"PutAt", MakeScatterNd}};
 }
 
 }  // namespace partita

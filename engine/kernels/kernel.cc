@@ -16,7 +16,8 @@ const KernelTable& AllKernels() {
     for (const auto family :
          {ElementwiseKernels, ReduceKernels, NormalizeKernels, MatMulKernels, NarrowKernels,
           AttentionKernels, DecoderKernels, ShapeKernels, IndexKernels, GenerateKernels,
-          OrderKernels, ConvKernels, PoolKernels, ResizeKernels, SelectKernels, RoiKernels, FourierKernels, SquareKernels}) {
+          OrderKernels, ConvKernels, PoolKernels, ResizeKernels, SelectKernels, RoiKernels,
+          FourierKernels, SquareKernels}) {
       for (const KernelRow& row : family()) rows.push_back(row);
     }
     std::ranges::sort(rows, {}, &KernelRow::op);

@@ -95,8 +95,10 @@ Kernel MakeAnyTopK(const KernelSpec& spec) {
 KernelTable OrderKernels() {
   return {{"CumSum", MakeAnyScan<Reduction::kSum>},
           {"CumProd", MakeAnyScan<Reduction::kProduct>},
-          {"LogCumSumExp", [](const KernelSpec& spec) {
-             return spec.outputs[0].whole.dtype == DType::kFloat32 ? MakeLogScan<float>(spec) : MakeLogScan<double>(spec);
+          {"LogCumSumExp",
+           [](const KernelSpec& spec) {
+             return spec.outputs[0].whole.dtype == DType::kFloat32 ? MakeLogScan<float>(spec)
+                                                                   : MakeLogScan<double>(spec);
            }},
           {"TopK", MakeAnyTopK}};
 }

@@ -18,7 +18,8 @@ void ForEachIndexOf(const RowLookup lookup, const Index* indices, Held held, Lac
       if (static_cast<uint64_t>(row - lookup.first) < static_cast<uint64_t>(lookup.held)) {
         held((o * lookup.indices) + i, (o * lookup.held) + row - lookup.first);
       } else {
-        if (lookup.checks && (row < 0 || row >= lookup.rows)) ThrowOutOfRange(indices[i], lookup.rows);
+        if (lookup.checks && (row < 0 || row >= lookup.rows))
+          ThrowOutOfRange(indices[i], lookup.rows);
         lacking((o * lookup.indices) + i);
       }
     }
@@ -42,14 +43,17 @@ void TakeRowsOf(Bytes bytes, const RowLookup& lookup, Pointers data) {
       [bytes, table = data[0], slices = data[2]](int64_t slice, int64_t row) {
         std::memcpy(slices + (slice * bytes), table + (row * bytes), bytes);
       },
-      [bytes, slices = data[2]](int64_t slice) { std::memset(slices + (slice * bytes), 0, bytes); });
+      [bytes, slices = data[2]](int64_t slice) {
+        std::memset(slices + (slice * bytes), 0, bytes);
+      });
 }
 
 template <typename T, typename Length>
 void SumRowsOf(Length length, const RowLookup& lookup, Pointers data) {
   ForEachIndex(
       lookup, data,
-      [length, slices = reinterpret_cast<const T*>(data[0]), table = reinterpret_cast<T*>(data[2])](int64_t slice, int64_t row) {
+      [length, slices = reinterpret_cast<const T*>(data[0]), table = reinterpret_cast<T*>(data[2])](
+          int64_t slice, int64_t row) {
         const T* __restrict more = slices + (slice * length);
         T* __restrict total = table + (row * length);
         for (int64_t e = 0; e < length; ++e) total[e] += more[e];
@@ -67,7 +71,8 @@ void SumRowsOf(const RowLookup& lookup, Pointers data) {
 
 }  // namespace
 
-RowLookup RowLookupOf(const TensorType& table, const Box& box, size_t axis, const TensorType& indices) {
+RowLookup RowLookupOf(const TensorType& table, const Box& box, size_t axis,
+                      const TensorType& indices) {
   const auto at = box.shape.begin() + static_cast<int64_t>(axis);
   return {.dtype = table.dtype,
           .index_dtype = indices.dtype,

@@ -19,7 +19,8 @@ struct RowLookup {
   bool checks = true;  // An index that is out of range throws InputError, and is not just skipped.
 };
 
-RowLookup RowLookupOf(const TensorType& table, const Box& box, size_t axis, const TensorType& indices);
+RowLookup RowLookupOf(const TensorType& table, const Box& box, size_t axis,
+                      const TensorType& indices);
 
 // From the table and the indices to the slices, with zeros for the rows that the shard lacks.
 void TakeRows(const RowLookup& lookup, Pointers data);
@@ -27,7 +28,9 @@ void TakeRows(const RowLookup& lookup, Pointers data);
 // From the slices and the indices to the table.
 void SumRows(const RowLookup& lookup, Pointers data);
 
-inline int64_t FromTheFront(int64_t index, int64_t rows) { return index < 0 ? index + rows : index; }
+inline int64_t FromTheFront(int64_t index, int64_t rows) {
+  return index < 0 ? index + rows : index;
+}
 
 template <typename Index>
 [[noreturn]] void ThrowOutOfRange(Index index, int64_t rows) {

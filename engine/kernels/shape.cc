@@ -33,14 +33,16 @@ Kernel MakeConcat(const KernelSpec& spec) {
 }
 
 Kernel MakeCopyOfBits(const KernelSpec& spec) {
-  return [dtype = spec.inputs[0].whole.dtype, from = spec.inputs[0].window(), to = spec.outputs[0].window()](
-             Pointers data, const KernelContext& /*context*/) {
+  return [dtype = spec.inputs[0].whole.dtype, from = spec.inputs[0].window(),
+          to = spec.outputs[0].window()](Pointers data, const KernelContext& /*context*/) {
     if (data[0] != data[1]) Copy({dtype, data[0], from}, {dtype, data[1], to});
   };
 }
 
 }  // namespace
 
-KernelTable ShapeKernels() { return {{"Concat", MakeConcat}, {"BitCast", MakeCopyOfBits}, {"LoopState", MakeCopyOfBits}}; }
+KernelTable ShapeKernels() {
+  return {{"Concat", MakeConcat}, {"BitCast", MakeCopyOfBits}, {"LoopState", MakeCopyOfBits}};
+}
 
 }  // namespace partita

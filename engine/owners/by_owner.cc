@@ -23,7 +23,8 @@ class ByOwner {
         lookup_(lookup),
         sums_(sums),
         row_bytes_(lookup.row * SizeOf(lookup.dtype)),
-        parcel_rows_(std::max<int64_t>(kParcelBytes / std::max<int64_t>(row_bytes_ * lookup.outer, 1), 1)),
+        parcel_rows_(
+            std::max<int64_t>(kParcelBytes / std::max<int64_t>(row_bytes_ * lookup.outer, 1), 1)),
         add_(sums ? AccumulateRowFor(Reduction::kSum, lookup.dtype) : nullptr) {}
 
   // In round d, each member sends to the one d ahead of it. So sums are added in one fixed order.
@@ -56,16 +57,22 @@ class ByOwner {
       const Span in = {first, std::clamp(received, first, first + parcel_rows_)};
       if (sums_) {
         if (out.size() > 0) std::memset(outgoing.data(), 0, out.size() * bytes);
-        ForEachPick(ahead, out, data[0], outgoing.data(), [&](auto* slice, auto* parcel) { Add(slice, parcel); });
+        ForEachPick(ahead, out, data[0], outgoing.data(),
+                    [&](auto* slice, auto* parcel) { Add(slice, parcel); });
       } else {
-        ForEachServed(ahead, out, data[0], outgoing.data(), [&](auto* row, auto* parcel) { std::memcpy(parcel, row, row_bytes_); });
+        ForEachServed(ahead, out, data[0], outgoing.data(),
+                      [&](auto* row, auto* parcel) { std::memcpy(parcel, row, row_bytes_); });
       }
-      comm_.Exchange({{pattern_.group().ranks[to], {DType::kUInt8, outgoing.data(), DenseWindow({out.size() * bytes})}}},
-                     {{pattern_.group().ranks[from], {DType::kUInt8, incoming.data(), DenseWindow({in.size() * bytes})}}});
+      comm_.Exchange({{pattern_.group().ranks[to],
+                       {DType::kUInt8, outgoing.data(), DenseWindow({out.size() * bytes})}}},
+                     {{pattern_.group().ranks[from],
+                       {DType::kUInt8, incoming.data(), DenseWindow({in.size() * bytes})}}});
       if (sums_) {
-        ForEachServed(behind, in, data[2], incoming.data(), [&](auto* row, auto* parcel) { Add(parcel, row); });
+        ForEachServed(behind, in, data[2], incoming.data(),
+                      [&](auto* row, auto* parcel) { Add(parcel, row); });
       } else {
-        ForEachPick(behind, in, data[2], incoming.data(), [&](auto* slice, auto* parcel) { std::memcpy(slice, parcel, row_bytes_); });
+        ForEachPick(behind, in, data[2], incoming.data(),
+                    [&](auto* slice, auto* parcel) { std::memcpy(slice, parcel, row_bytes_); });
       }
     }
   }
@@ -73,7 +80,8 @@ class ByOwner {
   void Add(const std::byte* more, std::byte* total) const { add_(more, 1, total, 1, lookup_.row); }
 
   template <typename Visit>
-  void ForEachPick(const Neighbour& neighbour, const Span& slots, std::byte* slices, std::byte* parcel, Visit visit) const {
+  void ForEachPick(const Neighbour& neighbour, const Span& slots, std::byte* slices,
+                   std::byte* parcel, Visit visit) const {
     const std::vector<Pick>& picks = neighbour.picks;
     for (auto pick = std::ranges::lower_bound(picks, slots.start, {}, &Pick::slot);
          pick != picks.end() && pick->slot < slots.end; ++pick) {
@@ -85,7 +93,8 @@ class ByOwner {
   }
 
   template <typename Visit>
-  void ForEachServed(const Neighbour& neighbour, const Span& slots, std::byte* table, std::byte* parcel, Visit visit) const {
+  void ForEachServed(const Neighbour& neighbour, const Span& slots, std::byte* table,
+                     std::byte* parcel, Visit visit) const {
     for (int64_t slot = slots.start; slot < slots.end; ++slot) {
       for (int64_t o = 0; o < lookup_.outer; ++o, parcel += row_bytes_)
         visit(table + (((o * lookup_.held) + neighbour.served[slot]) * row_bytes_), parcel);
@@ -103,7 +112,8 @@ class ByOwner {
 
 }  // namespace
 
-StepKernel MakeKernelByOwner(Communicator& comm, const pb::Plan& plan, const std::vector<Shard>& shards, const pb::Step& step) {
+StepKernel MakeKernelByOwner(Communicator& comm, const pb::Plan& plan,
+                             const std::vector<Shard>& shards, const pb::Step& step) {
   const pb::Op& op = plan.ops(step.index());
   const bool sums = op.type() == "SumAt";
   const Shard& table = shards[sums ? step.outputs(0) : step.inputs(0)];
@@ -115,7 +125,8 @@ StepKernel MakeKernelByOwner(Communicator& comm, const pb::Plan& plan, const std
     const Box box = BoxOf(table.type.shape, table.layout, member);
     spans.push_back({box.offset[axis], box.offset[axis] + box.shape[axis]});
   }
-  RowLookup lookup = RowLookupOf(table.type, table.box, axis, {indices.type.dtype, indices.box.shape});
+  RowLookup lookup =
+      RowLookupOf(table.type, table.box, axis, {indices.type.dtype, indices.box.shape});
   lookup.checks = false;
   return {ByOwner(comm, RowPattern(comm, group, std::move(spans), lookup.rows), lookup, sums),
           {step.inputs(0), step.inputs(1), step.outputs(0)}};

@@ -8,6 +8,7 @@
 namespace partita {
 
 // For a kernel step whose operator has an `exchange`. Its operands are dense.
-StepKernel MakeKernelByOwner(Communicator& comm, const pb::Plan& plan, const std::vector<Shard>& shards, const pb::Step& step);
+StepKernel MakeKernelByOwner(Communicator& comm, const pb::Plan& plan,
+                             const std::vector<Shard>& shards, const pb::Step& step);
 
 }  // namespace partita

@@ -30,7 +30,8 @@ uint64_t DigestOfIndices(std::span<const Index> indices) {
 }
 
 View ViewOfNumbers(std::span<int32_t> numbers) {
-  return {DType::kInt32, reinterpret_cast<std::byte*>(numbers.data()), DenseWindow({std::ssize(numbers)})};
+  return {DType::kInt32, reinterpret_cast<std::byte*>(numbers.data()),
+          DenseWindow({std::ssize(numbers)})};
 }
 
 }  // namespace
@@ -63,7 +64,8 @@ std::vector<std::vector<int32_t>> RowPattern::FindPicks(std::span<const Index> i
       continue;
     }
     const size_t owner = std::ranges::upper_bound(spans_, row, {}, &Span::end) - spans_.begin();
-    neighbours_[owner].picks.push_back({static_cast<int32_t>(i), static_cast<int32_t>(row - spans_[owner].start)});
+    neighbours_[owner].picks.push_back(
+        {static_cast<int32_t>(i), static_cast<int32_t>(row - spans_[owner].start)});
   }
   // So far a slot is the row itself.
   std::vector<std::vector<int32_t>> wanted(spans_.size());
@@ -72,7 +74,8 @@ std::vector<std::vector<int32_t>> RowPattern::FindPicks(std::span<const Index> i
     picks.shrink_to_fit();
     std::ranges::stable_sort(picks, {}, &Pick::slot);
     for (Pick& pick : picks) {
-      if (wanted[member].empty() || wanted[member].back() != pick.slot) wanted[member].push_back(pick.slot);
+      if (wanted[member].empty() || wanted[member].back() != pick.slot)
+        wanted[member].push_back(pick.slot);
       pick.slot = static_cast<int32_t>(wanted[member].size()) - 1;
     }
   }

@@ -1,8 +1,8 @@
 // ONNX's nodes with graphs inside: If, Loop, Scan and SequenceMap.
 //
-// A body becomes part of the graph once, for all turns, if its shapes are the same in each. Otherwise
-// the loop is unrolled, or only the branch that is taken is read, and the graph is split wherever
-// that needs a value.
+// A body becomes part of the graph once, for all turns, if its shapes are the same in each.
+// Otherwise the loop is unrolled, or only the branch that is taken is read, and the graph is split
+// wherever that needs a value.
 #pragma once
 
 #include "formats/onnx/importer.h"

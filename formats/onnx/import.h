@@ -19,7 +19,7 @@ namespace partita {
 struct InputShapes {
   // By input name. The tensors of a sequence "x" are "x[0]", "x[1]"..., among the outputs too.
   std::map<std::string, TensorType> inputs;
-  std::map<std::string, int64_t> dims;       // By dimension name.
+  std::map<std::string, int64_t> dims;  // By dimension name.
   // Whether the caller converts each input to the dtype that the model declares.
   bool converts = false;
   // Asked for the inputs that decide a shape or a branch. The graph holds for these values alone.
@@ -28,7 +28,8 @@ struct InputShapes {
   std::function<bool(const std::string& name)> has_values;  // Whether `value_of` knows that input.
   // Asked for any other value that decides one, with the graph so far. It is to run a stage: see
   // graph/control/stages.h. Without it, such a model is refused.
-  std::function<Tensor(const Graph& graph, ValueId wanted, const std::vector<ValueId>& live)> run_stage;
+  std::function<Tensor(const Graph& graph, ValueId wanted, const std::vector<ValueId>& live)>
+      run_stage;
 };
 
 // A file that ReadModelFile reads, without its weights. It serves for inputs of any shape.

@@ -27,17 +27,24 @@ int WantedOutputs(const onnx::NodeProto& node) {
 void NoteReads(const onnx::GraphProto& graph, int first, std::set<std::string>& names) {
   for (int n = first; n < graph.node_size(); ++n) {
     names.insert(graph.node(n).input().begin(), graph.node(n).input().end());
-    for (const onnx::AttributeProto& attribute : graph.node(n).attribute()) NoteReads(attribute.g(), 0, names);
+    for (const onnx::AttributeProto& attribute : graph.node(n).attribute())
+      NoteReads(attribute.g(), 0, names);
   }
   for (const onnx::ValueInfoProto& output : graph.output()) names.insert(output.name());
 }
 
 // Arithmetic on sizes, as opposed to a network whose input happens to be small.
 bool IsAboutSizes(const Graph& graph, const Ancestry& ancestry) {
-  const auto small = [&](ValueId id) { return NumElements(graph.type(id).shape) <= kMaxDecidingElements; };
-  const auto few = [&](ValueId id) { return NumElements(graph.type(id).shape) <= static_cast<int64_t>(2 * kMaxDims); };
-  return std::ranges::all_of(ancestry.roots, few) && std::ranges::all_of(ancestry.nodes, [&](const Node* node) {
-           return std::ranges::all_of(node->inputs, small) && std::ranges::all_of(node->outputs, small);
+  const auto small = [&](ValueId id) {
+    return NumElements(graph.type(id).shape) <= kMaxDecidingElements;
+  };
+  const auto few = [&](ValueId id) {
+    return NumElements(graph.type(id).shape) <= static_cast<int64_t>(2 * kMaxDims);
+  };
+  return std::ranges::all_of(ancestry.roots, few) &&
+         std::ranges::all_of(ancestry.nodes, [&](const Node* node) {
+           return std::ranges::all_of(node->inputs, small) &&
+                  std::ranges::all_of(node->outputs, small);
          });
 }
 
@@ -48,9 +55,15 @@ ValueId Item::tensor() const {
   throw InputError("it takes a tensor, but is given {}", kind == kSequence ? "a sequence" : "none");
 }
 
-Importer::Importer(const onnx::ModelProto& model, const InputShapes& shapes, std::filesystem::path folder,
-                   const Evaluator& evaluator, std::span<const std::string> allow_custom)
-    : model_(model), shapes_(shapes), folder_(std::move(folder)), evaluator_(evaluator), allow_custom_(allow_custom), opset_(OpsetOf(model)) {}
+Importer::Importer(const onnx::ModelProto& model, const InputShapes& shapes,
+                   std::filesystem::path folder, const Evaluator& evaluator,
+                   std::span<const std::string> allow_custom)
+    : model_(model),
+      shapes_(shapes),
+      folder_(std::move(folder)),
+      evaluator_(evaluator),
+      allow_custom_(allow_custom),
+      opset_(OpsetOf(model)) {}
 
 Graph Importer::Import() && {
   const onnx::GraphProto& source = model_.graph();
@@ -68,7 +81,9 @@ Graph Importer::Import() && {
     About("output", output.name(), [&] {
       const Item item = Find(output.name());
       for (size_t i = 0; i < item.values.size(); ++i)
-        graph_.AddOutput(item.kind == Item::kTensor ? output.name() : NameInSequence(output.name(), i), item.values[i]);
+        graph_.AddOutput(
+            item.kind == Item::kTensor ? output.name() : NameInSequence(output.name(), i),
+            item.values[i]);
     });
   }
   return std::move(graph_);
@@ -89,7 +104,8 @@ void Importer::DefineInputs() {
 }
 
 void Importer::Define(const std::string& name, const Item& item) {
-  if (!name.empty() && !scopes_.back().names.emplace(name, item).second) throw InputError("\"{}\" is defined twice", name);
+  if (!name.empty() && !scopes_.back().names.emplace(name, item).second)
+    throw InputError("\"{}\" is defined twice", name);
 }
 
 Item Importer::Find(const std::string& name) const {
@@ -100,10 +116,12 @@ Item Importer::Find(const std::string& name) const {
   throw InputError("nothing before it defines \"{}\"", name);
 }
 
-Items Importer::AddGraph(const onnx::GraphProto& source, const std::string& scope, const Items& inputs, const Items& holds) {
+Items Importer::AddGraph(const onnx::GraphProto& source, const std::string& scope,
+                         const Items& inputs, const Items& holds) {
   CheckOperators(source);
   if (std::ssize(inputs) != source.input_size())
-    throw InputError("its graph takes {} inputs, but is given {}", source.input_size(), inputs.size());
+    throw InputError("its graph takes {} inputs, but is given {}", source.input_size(),
+                     inputs.size());
   scopes_.push_back({&source, scope, holds});
   for (int i = 0; i < source.input_size(); ++i) Define(source.input(i).name(), inputs[i]);
   AddNodes();
@@ -117,13 +135,15 @@ void Importer::AddNodes() {
   Scope& scope = scopes_.back();
   const auto add = [&](const std::string& name, const auto& import) {
     if (scopes_.size() == 1 && shapes_.inputs.contains(name)) return;
-    About("initializer", name, [&] { Define(name, Item::Of(graph_.AddConstant(scope.prefix + name, import()))); });
+    About("initializer", name,
+          [&] { Define(name, Item::Of(graph_.AddConstant(scope.prefix + name, import()))); });
   };
   for (const onnx::TensorProto& tensor : scope.source->initializer())
     add(tensor.name(), [&] { return ImportTensor(tensor, folder_); });
   for (const onnx::SparseTensorProto& sparse : scope.source->sparse_initializer())
     add(sparse.values().name(), [&] { return ImportSparseTensor(sparse, folder_); });
-  for (; scope.position < scope.source->node_size(); ++scope.position) AddNode(scope.source->node(scope.position));
+  for (; scope.position < scope.source->node_size(); ++scope.position)
+    AddNode(scope.source->node(scope.position));
 }
 
 void Importer::AddNode(const onnx::NodeProto& node) {
@@ -133,10 +153,13 @@ void Importer::AddNode(const onnx::NodeProto& node) {
   Items outputs;
   About(node.op_type(), name, [&] {
     if (IsStandard(node, "Constant")) {
-      outputs = {Item::Of(graph_.AddConstant(prefix + node.output(0), ConstantValue(node, folder_)))};
+      outputs = {
+          Item::Of(graph_.AddConstant(prefix + node.output(0), ConstantValue(node, folder_)))};
     } else if (IsStructural(node)) {
-      outputs = IsControlFlow(node) ? AddControlFlow(*this, node, name) : Items{AddSequenceNode(*this, node, name)};
-    } else if (IsStandard(node, "Identity") && node.input_size() == 1 && !node.input(0).empty() && Find(node.input(0)).kind != Item::kTensor) {
+      outputs = IsControlFlow(node) ? AddControlFlow(*this, node, name)
+                                    : Items{AddSequenceNode(*this, node, name)};
+    } else if (IsStandard(node, "Identity") && node.input_size() == 1 && !node.input(0).empty() &&
+               Find(node.input(0)).kind != Item::kTensor) {
       outputs = {Find(node.input(0))};
     }
   });
@@ -154,7 +177,8 @@ Items Importer::AddOperator(const onnx::NodeProto& node, const std::string& name
   Attributes attributes;
   About(op.name, name, [&] {
     if (opset_ < op.oldest_opset)
-      throw InputError("Partita has it from opset {} on, and the model's is {}", op.oldest_opset, opset_);
+      throw InputError("Partita has it from opset {} on, and the model's is {}", op.oldest_opset,
+                       opset_);
     attributes = AttributesOf(node, op, folder_);
     inputs = ReadInputs(node, op, attributes);
     if (!op.measure.empty()) Measure(op, name, inputs, attributes);
@@ -166,21 +190,26 @@ Items Importer::AddOperator(const onnx::NodeProto& node, const std::string& name
     if (op.foreign) AdmitFromModel(attributes, folder_, allow_custom_);
   });
   std::vector<std::string> names;
-  for (const std::string& output : node.output()) names.push_back(output.empty() ? output : scopes_.back().prefix + output);
+  for (const std::string& output : node.output())
+    names.push_back(output.empty() ? output : scopes_.back().prefix + output);
   Items outputs;
-  for (const ValueId output : graph_.AddNode(op, name, inputs, attributes, names)) outputs.push_back(Item::Of(output));
+  for (const ValueId output : graph_.AddNode(op, name, inputs, attributes, names))
+    outputs.push_back(Item::Of(output));
   return outputs;
 }
 
 // Returns the data inputs.
-std::vector<ValueId> Importer::ReadInputs(const onnx::NodeProto& node, const OpDef& op, Attributes& attributes) {
+std::vector<ValueId> Importer::ReadInputs(const onnx::NodeProto& node, const OpDef& op,
+                                          Attributes& attributes) {
   std::vector<std::string> data;
   for (int i = 0; i < node.input_size(); ++i) {
     const std::string_view setting = SettingAt(op, i);
     if (setting.empty()) {
       data.push_back(node.input(i));
     } else if (!node.input(i).empty()) {
-      SetAttribute(op, setting, Decide(Find(node.input(i)).tensor(), fmt::format("its {}", setting)), attributes);
+      SetAttribute(op, setting,
+                   Decide(Find(node.input(i)).tensor(), fmt::format("its {}", setting)),
+                   attributes);
     }
   }
   while (data.size() > op.min_inputs && data.back().empty()) data.pop_back();
@@ -200,11 +229,16 @@ std::vector<ValueId> Importer::ReadInputs(const onnx::NodeProto& node, const OpD
 }
 
 // Exporters repeat a NonZero for each use of one mask, which is counted only once.
-void Importer::Measure(const OpDef& op, const std::string& name, std::vector<ValueId>& inputs, Attributes& attributes) {
-  const std::string call = fmt::format("{} {} {}", op.measure, fmt::join(inputs, ","), ToString(attributes));
+void Importer::Measure(const OpDef& op, const std::string& name, std::vector<ValueId>& inputs,
+                       Attributes& attributes) {
+  const std::string call =
+      fmt::format("{} {} {}", op.measure, fmt::join(inputs, ","), ToString(attributes));
   const std::vector<ValueId> results =
-      measured_.contains(call) ? measured_[call] : graph_.AddNode(*FindOp(op.measure), name + "/size", inputs, attributes);
-  attributes["size"] = Decide(results[0], "its size", {{Item::kSequence, results}}).ToVector<int64_t>();
+      measured_.contains(call)
+          ? measured_[call]
+          : graph_.AddNode(*FindOp(op.measure), name + "/size", inputs, attributes);
+  attributes["size"] =
+      Decide(results[0], "its size", {{Item::kSequence, results}}).ToVector<int64_t>();
   if (bodies_ == 0) measured_[call] = results;
   inputs.insert(inputs.end(), results.begin() + 1, results.end());
 }
@@ -213,9 +247,11 @@ void Importer::Measure(const OpDef& op, const std::string& name, std::vector<Val
 std::string Importer::WhyNotFromInputs(const Ancestry& ancestry) const {
   for (const ValueId root : ancestry.roots) {
     const Value& input = graph_.values[root];
-    if (input.input && shapes_.value_of && NumElements(input.type.shape) <= kMaxDecidingElements) continue;
-    return fmt::format(R"(it must follow from constants, shapes and inputs of at most {} elements, not from the values of "{}", {})",
-                       kMaxDecidingElements, input.name, ToString(input.type));
+    if (input.input && shapes_.value_of && NumElements(input.type.shape) <= kMaxDecidingElements)
+      continue;
+    return fmt::format(
+        R"(it must follow from constants, shapes and inputs of at most {} elements, not from the values of "{}", {})",
+        kMaxDecidingElements, input.name, ToString(input.type));
   }
   return "";
 }
@@ -235,23 +271,29 @@ std::optional<Tensor> Importer::DecideFromInputs(ValueId value, std::string_view
   for (const ValueId root : ancestry.roots) {
     if (!shapes_.has_values || !shapes_.has_values(graph_.values[root].name)) return std::nullopt;
   }
-  if (bodies_ > 0 && !ancestry.roots.empty() && !IsAboutSizes(graph_, ancestry)) return std::nullopt;
+  if (bodies_ > 0 && !ancestry.roots.empty() && !IsAboutSizes(graph_, ancestry))
+    return std::nullopt;
   return Decide(value, what);
 }
 
 Tensor Importer::Decide(ValueId value, std::string_view what, const Items& holds) {
-  if (const std::optional<Source>& constant = graph_.values[value].constant) return ReadWhole(*constant);
+  if (const std::optional<Source>& constant = graph_.values[value].constant)
+    return ReadWhole(*constant);
   if (const auto known = decided_.find(value); known != decided_.end()) return known->second;
   const Ancestry ancestry = AncestryOf(graph_, value);
   std::string obstacle = WhyNotFromInputs(ancestry);
-  const bool splits = shapes_.run_stage && !ancestry.roots.empty() && !IsAboutSizes(graph_, ancestry);
+  const bool splits =
+      shapes_.run_stage && !ancestry.roots.empty() && !IsAboutSizes(graph_, ancestry);
   if (obstacle.empty() && !splits) {
     const auto read = [&](ValueId input) { return ReadInput(input, what); };
-    if (std::optional<Tensor> tensor = EvaluateConstant(graph_, value, evaluator_, read)) return *tensor;
+    if (std::optional<Tensor> tensor = EvaluateConstant(graph_, value, evaluator_, read))
+      return *tensor;
     obstacle = "no custom operator and no loop may compute it";
   }
   const std::string name = graph_.values[value].name;
-  if (bodies_ > 0) throw UnknownInBody{fmt::format("\"{}\" decides {}, and can differ from turn to turn", name, what)};
+  if (bodies_ > 0)
+    throw UnknownInBody{
+        fmt::format("\"{}\" decides {}, and can differ from turn to turn", name, what)};
   if (!shapes_.run_stage) throw InputError("\"{}\" decides {}, so {}", name, what, obstacle);
   Tensor tensor = shapes_.run_stage(graph_, value, LiveValues(holds));
   NoteDecided(value, tensor);
@@ -263,10 +305,12 @@ std::vector<ValueId> Importer::LiveValues(const Items& holds) const {
   std::set<std::string> read;
   for (const Scope& scope : scopes_) NoteReads(*scope.source, scope.position, read);
   for (const Scope& scope : scopes_) {
-    for (const Item& item : scope.holds) live.insert(live.end(), item.values.begin(), item.values.end());
+    for (const Item& item : scope.holds)
+      live.insert(live.end(), item.values.begin(), item.values.end());
     for (const std::string& name : read) {
       const auto found = scope.names.find(name);
-      if (found != scope.names.end()) live.insert(live.end(), found->second.values.begin(), found->second.values.end());
+      if (found != scope.names.end())
+        live.insert(live.end(), found->second.values.begin(), found->second.values.end());
     }
   }
   return live;
@@ -276,7 +320,8 @@ std::vector<ValueId> Importer::LiveValues(const Items& holds) const {
 void Importer::NoteDecided(ValueId value, const Tensor& tensor) {
   decided_.emplace(value, tensor);
   if (IsFloat(tensor.type().dtype)) return;  // It may be on the way to a gradient.
-  const ValueId constant = graph_.AddConstant(graph_.values[value].name + "/known", InMemory(tensor));
+  const ValueId constant =
+      graph_.AddConstant(graph_.values[value].name + "/known", InMemory(tensor));
   for (Scope& scope : scopes_) {
     for (auto& [name, item] : scope.names) std::ranges::replace(item.values, value, constant);
   }

@@ -15,7 +15,8 @@
 
 namespace partita {
 
-// What an ONNX name stands for. Sequences and optionals exist only here: the graph has their tensors.
+// What an ONNX name stands for. Sequences and optionals exist only here: the graph has their
+// tensors.
 struct Item {
   enum Kind : uint8_t { kTensor, kSequence, kNothing };
 
@@ -47,7 +48,8 @@ class Importer {
 
   // Adds a graph inside a node, with `scope` before its names, and returns its outputs. The caller
   // will still need the items that it `holds`.
-  Items AddGraph(const onnx::GraphProto& source, const std::string& scope, const Items& inputs, const Items& holds = {});
+  Items AddGraph(const onnx::GraphProto& source, const std::string& scope, const Items& inputs,
+                 const Items& holds = {});
 
   // The value of a tensor that the plan depends on, since it decides `what`.
   Tensor Decide(ValueId value, std::string_view what, const Items& holds = {});
@@ -55,8 +57,8 @@ class Importer {
   // The same if it follows from constants, or from small inputs whose values are at hand.
   std::optional<Tensor> DecideFromInputs(ValueId value, std::string_view what);
 
-  // Runs `write`, which adds a body that is to serve for all values. If that cannot be, the graph is
-  // left as it was, and this returns the reason.
+  // Runs `write`, which adds a body that is to serve for all values. If that cannot be, the graph
+  // is left as it was, and this returns the reason.
   std::optional<std::string> TryBody(const std::function<void()>& write);
 
  private:
@@ -74,8 +76,10 @@ class Importer {
   void AddNodes();
   void AddNode(const onnx::NodeProto& node);
   Items AddOperator(const onnx::NodeProto& node, const std::string& name);
-  std::vector<ValueId> ReadInputs(const onnx::NodeProto& node, const OpDef& op, Attributes& attributes);
-  void Measure(const OpDef& op, const std::string& name, std::vector<ValueId>& inputs, Attributes& attributes);
+  std::vector<ValueId> ReadInputs(const onnx::NodeProto& node, const OpDef& op,
+                                  Attributes& attributes);
+  void Measure(const OpDef& op, const std::string& name, std::vector<ValueId>& inputs,
+               Attributes& attributes);
   std::string WhyNotFromInputs(const Ancestry& ancestry) const;
   Tensor ReadInput(ValueId input, std::string_view what) const;
   std::vector<ValueId> LiveValues(const Items& holds) const;
@@ -92,7 +96,8 @@ class Importer {
   std::deque<Scope> scopes_;
   int bodies_ = 0;  // How many TryBody calls are under way.
   std::map<ValueId, Tensor> decided_;
-  std::map<std::string, std::vector<ValueId>> measured_;  // By the measure, its inputs and its attributes.
+  std::map<std::string, std::vector<ValueId>>
+      measured_;  // By the measure, its inputs and its attributes.
 };
 
 }  // namespace partita

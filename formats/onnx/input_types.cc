@@ -140,7 +140,8 @@ void AboutInput(const onnx::ValueInfoProto& input, Action action) {
   try {
     if (!input.type().has_tensor_type())
       throw InputError(
-          "it is not declared as a tensor or a sequence of tensors, and Partita does not have other types");
+          "it is not declared as a tensor or a sequence of tensors, and Partita does not have "
+          "other types");
     action();
   } catch (const InputError& error) {
     throw InputError("input \"{}\": {}", input.name(), error.what());
@@ -158,7 +159,8 @@ onnx::ValueInfoProto TensorOf(const onnx::ValueInfoProto& input, const std::stri
   tensor.set_name(name);
   *tensor.mutable_type() = type.has_sequence_type() ? type.sequence_type().elem_type() : type;
   // The tensors of a sequence may differ in shape.
-  if (type.has_sequence_type() && tensor.type().has_tensor_type()) tensor.mutable_type()->mutable_tensor_type()->clear_shape();
+  if (type.has_sequence_type() && tensor.type().has_tensor_type())
+    tensor.mutable_type()->mutable_tensor_type()->clear_shape();
   return tensor;
 }
 
@@ -166,9 +168,11 @@ onnx::ValueInfoProto TensorOf(const onnx::ValueInfoProto& input, const std::stri
 onnx::GraphProto TensorInputsOf(const onnx::GraphProto& graph, const InputShapes& shapes) {
   onnx::GraphProto flat;
   for (const onnx::ValueInfoProto& input : graph.input()) {
-    for (size_t i = 0; IsSequence(input) && shapes.inputs.contains(NameInSequence(input.name(), i)); ++i)
+    for (size_t i = 0; IsSequence(input) && shapes.inputs.contains(NameInSequence(input.name(), i));
+         ++i)
       *flat.add_input() = TensorOf(input, NameInSequence(input.name(), i));
-    if (!IsSequence(input) && (!input.type().has_optional_type() || shapes.inputs.contains(input.name())))
+    if (!IsSequence(input) &&
+        (!input.type().has_optional_type() || shapes.inputs.contains(input.name())))
       *flat.add_input() = TensorOf(input, input.name());
   }
   return flat;
@@ -176,7 +180,9 @@ onnx::GraphProto TensorInputsOf(const onnx::GraphProto& graph, const InputShapes
 
 }  // namespace
 
-bool IsSequence(const onnx::ValueInfoProto& value) { return Unwrapped(value.type()).has_sequence_type(); }
+bool IsSequence(const onnx::ValueInfoProto& value) {
+  return Unwrapped(value.type()).has_sequence_type();
+}
 
 void CheckDeclaredInputs(const onnx::GraphProto& graph) {
   const std::set<std::string> initialized = InitializedNames(graph);

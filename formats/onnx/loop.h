@@ -1,5 +1,5 @@
-// ONNX's Loop. It becomes a Scan if its turns are counted beforehand, and else a While. If its states
-// change their shapes, or it has no bound on the results that it stacks, it is unrolled.
+// ONNX's Loop. It becomes a Scan if its turns are counted beforehand, and else a While. If its
+// states change their shapes, or it has no bound on the results that it stacks, it is unrolled.
 #pragma once
 
 #include "formats/onnx/importer.h"

@@ -50,8 +50,9 @@ bool IsStandard(const onnx::NodeProto& node, std::string_view op_type) {
 
 bool IsStructural(const onnx::NodeProto& node) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"Constant", "If", "Loop", "Scan", "SequenceMap", "SequenceEmpty", "SequenceConstruct", "SequenceInsert", "SequenceErase",
-       "SequenceAt", "SequenceLength", "SplitToSequence", "ConcatFromSequence", "Optional", "OptionalHasElement", "OptionalGetElement"});
+      {"Constant", "If", "Loop", "Scan", "SequenceMap", "SequenceEmpty", "SequenceConstruct",
+       "SequenceInsert", "SequenceErase", "SequenceAt", "SequenceLength", "SplitToSequence",
+       "ConcatFromSequence", "Optional", "OptionalHasElement", "OptionalGetElement"});
   return DomainOf(node.domain()).empty() && std::ranges::count(kNames, node.op_type()) > 0;
 }
 
@@ -69,7 +70,8 @@ const onnx::GraphProto& GraphAttribute(const onnx::NodeProto& node, const std::s
 Attributes PlainAttributesOf(const onnx::NodeProto& node) {
   Attributes attributes;
   for (const AttributeProto& attribute : node.attribute()) {
-    if (!attribute.has_g() && !attribute.has_tp()) attributes[attribute.name()] = ImportAttribute(attribute);
+    if (!attribute.has_g() && !attribute.has_tp())
+      attributes[attribute.name()] = ImportAttribute(attribute);
   }
   return attributes;
 }
@@ -105,8 +107,7 @@ void CheckOperators(const onnx::GraphProto& graph) {
   std::set<std::string> unknown;
   for (const onnx::NodeProto& node : graph.node()) {
     const std::string_view domain = DomainOf(node.domain());
-    if (IsStructural(node) || OperatorOf(node) != nullptr)
-      continue;
+    if (IsStructural(node) || OperatorOf(node) != nullptr) continue;
     unknown.insert(fmt::format("{}{}{}{}", domain, domain.empty() ? "" : ".", node.op_type(),
                                Remark(FindOp(node.op_type()))));
   }

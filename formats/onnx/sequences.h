@@ -9,6 +9,7 @@ namespace partita {
 Item AddSequenceNode(Importer& importer, const onnx::NodeProto& node, const std::string& name);
 
 // The tensors, of which there is at least one, along a new axis.
-ValueId Stacked(Graph& graph, const std::vector<ValueId>& tensors, int64_t axis, const std::string& name);
+ValueId Stacked(Graph& graph, const std::vector<ValueId>& tensors, int64_t axis,
+                const std::string& name);
 
 }  // namespace partita

@@ -7,7 +7,8 @@ namespace partita {
 
 std::vector<ValueId> ValuesOf(const Items& items) {
   std::vector<ValueId> values;
-  for (const Item& item : items) values.insert(values.end(), item.values.begin(), item.values.end());
+  for (const Item& item : items)
+    values.insert(values.end(), item.values.begin(), item.values.end());
   return values;
 }
 
@@ -26,12 +27,14 @@ bool HaveSameForm(const Graph& graph, const Items& some, const Items& others) {
 }
 
 ValueId AsScalar(Graph& graph, ValueId value, DType dtype, const std::string& name) {
-  if (!graph.type(value).shape.empty()) value = graph.Apply("Reshape", name, {value}, {{"shape", Shape()}});
+  if (!graph.type(value).shape.empty())
+    value = graph.Apply("Reshape", name, {value}, {{"shape", Shape()}});
   if (graph.type(value).dtype == dtype) return value;
   return graph.Apply("Cast", name + "/cast", {value}, {{"to", static_cast<int64_t>(dtype)}});
 }
 
-Extracted ExtractInside(Graph& graph, const std::string& name, const std::vector<Sketch>& sketches) {
+Extracted ExtractInside(Graph& graph, const std::string& name,
+                        const std::vector<Sketch>& sketches) {
   for (Node& node : std::span(graph.nodes).subspan(sketches[0].first_node)) {
     if (node.name.starts_with(name + '/')) node.name.erase(0, name.size() + 1);
   }

@@ -36,7 +36,8 @@ Graph Answered(Graph body) {
       starts.push_back(tape.size());
       std::vector<Node> nodes = {node};
       if (IsGradientRequest(node))
-        nodes = Differentiate(body, node, std::span(tape).subspan(starts.rbegin()[SpanOf(node)]), false);
+        nodes = Differentiate(body, node, std::span(tape).subspan(starts.rbegin()[SpanOf(node)]),
+                              false);
       for (const Node& added : nodes) tape.push_back(AppendInParts(body, added));
     }
   }
@@ -107,10 +108,12 @@ class Batcher {
   static Graph Alone(const Graph& body, const Node& node) {
     Graph alone;
     std::map<ValueId, ValueId> inner;
-    for (const ValueId id : DistinctNeeds(node)) inner.emplace(id, alone.AddInput("", body.type(id)));
+    for (const ValueId id : DistinctNeeds(node))
+      inner.emplace(id, alone.AddInput("", body.type(id)));
     Node& copy = alone.nodes.emplace_back(node);
     RenameValues(copy, [&](ValueId id) {
-      if (!inner.contains(id)) inner[id] = alone.AddPlaceholder(body.values[id].name, body.type(id));
+      if (!inner.contains(id))
+        inner[id] = alone.AddPlaceholder(body.values[id].name, body.type(id));
       return inner[id];
     });
     for (size_t i = 0; i < copy.inputs.size(); ++i) copy.inputs[i] = alone.inputs[i].value;
@@ -129,7 +132,9 @@ class Batcher {
     std::optional<Samples> results;
     const bool composed = IsComposition(alone, node);
     if (node.op->control == Control::kNested) {
-      results = node.op->name == "Scan" ? Scan(node, inputs) : node.op->name == "If" ? If(node, inputs) : While(node, inputs);
+      results = node.op->name == "Scan" ? Scan(node, inputs)
+                : node.op->name == "If" ? If(node, inputs)
+                                        : While(node, inputs);
     } else if (!node.op->foreign && !node.bprop && (!composed || node.op->gradient != nullptr)) {
       if (const std::optional<Terms> terms = BatchedByRule(graph_, alone, inputs, batch_.size))
         results = SamplesOf(*terms, Flags(terms->size(), true));
@@ -151,12 +156,14 @@ class Batcher {
   // What no rule batches, such as the user's own code, is a loop over the samples.
   Samples OneByOne(const Graph& alone, const Samples& operands) {
     ScanOperands loop = {.turns = batch_.size};
-    for (const Sample& operand : operands) (operand.batched ? loop.sliced : loop.captured).push_back(operand.term);
+    for (const Sample& operand : operands)
+      (operand.batched ? loop.sliced : loop.captured).push_back(operand.term);
     const Terms results = ApplyScan(graph_, loop, [&](Graph& body, const Terms& given) {
       Terms inputs;
       size_t sliced = 0;
       size_t captured = loop.sliced.size();
-      for (const Sample& operand : operands) inputs.push_back(given[operand.batched ? sliced++ : captured++]);
+      for (const Sample& operand : operands)
+        inputs.push_back(given[operand.batched ? sliced++ : captured++]);
       return Inline(body, alone, inputs);
     });
     return SamplesOf(results, Flags(results.size(), true));
@@ -235,7 +242,8 @@ class Batcher {
       turn = WriteBody(TypesTakenBy(*each_turn), [&](Graph& body, const Terms& terms) {
         const Term going = Inline(body, *each_test, terms)[0];
         Terms next = Inline(body, *each_turn, terms);
-        for (int64_t i = 0; i < states; ++i) next[i] = Where(going.Before(next[i].dims() - 1), next[i], terms[i]);
+        for (int64_t i = 0; i < states; ++i)
+          next[i] = Where(going.Before(next[i].dims() - 1), next[i], terms[i]);
         return next;
       });
     }

@@ -38,7 +38,9 @@ Term SplitFrom(const Term& term, int64_t dim, Shape shape, int64_t size) {
   return MovedAxis(term.Reshape(shape), dim, 0);
 }
 
-int64_t DimOf(const FactorMap& map, size_t factor) { return std::ranges::find(map, factor) - map.begin(); }
+int64_t DimOf(const FactorMap& map, size_t factor) {
+  return std::ranges::find(map, factor) - map.begin();
+}
 
 // ONNX's names for the attributes that count dimensions, for operands with one more in front.
 Attributes Shifted(const OpDef& op, Attributes attributes, int64_t size) {
@@ -49,7 +51,8 @@ Attributes Shifted(const OpDef& op, Attributes attributes, int64_t size) {
     if (name == std::string_view("perm")) axes.insert(axes.begin(), 0);
     attributes[name] = name == std::string_view("axis") ? Attribute(axes[0]) : axes;
   }
-  if (op.Knows("batch_dims")) attributes["batch_dims"] = IntAttribute(attributes, "batch_dims", 0) + 1;
+  if (op.Knows("batch_dims"))
+    attributes["batch_dims"] = IntAttribute(attributes, "batch_dims", 0) + 1;
   if (attributes.contains("shape")) {
     Shape shape = IntsAttribute(attributes, "shape");
     shape.insert(shape.begin(), size);
@@ -74,7 +77,8 @@ std::string LoopsOf(const Graph& graph, const Node& node, std::optional<size_t> 
       text += fmt::format(" {}", shape[d]);
       if (!factor) continue;
       text += fmt::format(":{}:{}{}", numbers.try_emplace(*factor, numbers.size()).first->second,
-                          static_cast<int>(node.rule.factors[*factor].kind), node.rule.Reaches(i, d) ? "~" : "");
+                          static_cast<int>(node.rule.factors[*factor].kind),
+                          node.rule.Reaches(i, d) ? "~" : "");
     }
     text += ';';
   }
@@ -84,7 +88,11 @@ std::string LoopsOf(const Graph& graph, const Node& node, std::optional<size_t> 
 class NodeBatcher {
  public:
   NodeBatcher(Graph& graph, const Graph& alone, Samples inputs, int64_t size)
-      : graph_(graph), alone_(alone), node_(alone.nodes[0]), inputs_(std::move(inputs)), size_(size) {}
+      : graph_(graph),
+        alone_(alone),
+        node_(alone.nodes[0]),
+        inputs_(std::move(inputs)),
+        size_(size) {}
 
   std::optional<Terms> Run() {
     if (OnlyReshapes()) return Terms{inputs_[0].term.Reshape(BatchedShape(0))};
@@ -140,7 +148,8 @@ class NodeBatcher {
                               ? node.op->infer(types, node.attributes)
                               : SignatureOf(Expand(graph_, node));
     node.rule = std::move(signature.rule);
-    for (const TensorType& type : signature.outputs) node.outputs.push_back(graph_.AddPlaceholder(node.name, type));
+    for (const TensorType& type : signature.outputs)
+      node.outputs.push_back(graph_.AddPlaceholder(node.name, type));
     return graph_.nodes.emplace_back(std::move(node));
   }
 
@@ -160,7 +169,8 @@ class NodeBatcher {
     for (const Way way : {Way::kFirst, Way::kAligned, Way::kAsMatrices, Way::kLast}) {
       if (way == Way::kAsMatrices && node_.op->tiling != Tiling::kProduct) continue;
       for (const bool shifted : {true, false}) {
-        if (std::optional<Terms> results = Attempt([&] { return WithNewLoop(way, shifted); })) return results;
+        if (std::optional<Terms> results = Attempt([&] { return WithNewLoop(way, shifted); }))
+          return results;
       }
     }
     return std::nullopt;
@@ -168,15 +178,21 @@ class NodeBatcher {
 
   std::optional<Terms> WithNewLoop(Way way, bool shifted) {
     Terms operands;
-    for (size_t i = 0; i < inputs_.size(); ++i) operands.push_back(inputs_[i].batched ? Arranged(i, way) : inputs_[i].term);
-    const Node node = AddAgain(operands, shifted ? Shifted(*node_.op, node_.attributes, size_) : node_.attributes);
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      operands.push_back(inputs_[i].batched ? Arranged(i, way) : inputs_[i].term);
+    const Node node = AddAgain(
+        operands, shifted ? Shifted(*node_.op, node_.attributes, size_) : node_.attributes);
     const ShardingRule& rule = node.rule;
-    const auto batch_of = [&](const FactorMap& map) { return way == Way::kLast ? map.back() : map.front(); };
+    const auto batch_of = [&](const FactorMap& map) {
+      return way == Way::kLast ? map.back() : map.front();
+    };
     const size_t first = std::ranges::find_if(inputs_, &Sample::batched) - inputs_.begin();
     if (first == inputs_.size() && rule.outputs[0].empty()) return std::nullopt;
-    const std::optional<size_t> loop = batch_of(first < inputs_.size() ? rule.inputs[first] : rule.outputs[0]);
-    if (!loop || rule.factors[*loop].kind != Factor::Kind::kParallel || rule.factors[*loop].size != size_ ||
-        rule.HasReach(*loop) || LoopsOf(graph_, node, loop) != LoopsOf(alone_, node_, std::nullopt))
+    const std::optional<size_t> loop =
+        batch_of(first < inputs_.size() ? rule.inputs[first] : rule.outputs[0]);
+    if (!loop || rule.factors[*loop].kind != Factor::Kind::kParallel ||
+        rule.factors[*loop].size != size_ || rule.HasReach(*loop) ||
+        LoopsOf(graph_, node, loop) != LoopsOf(alone_, node_, std::nullopt))
       return std::nullopt;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const bool has_loop = std::ranges::count(rule.inputs[i], loop) > 0;
@@ -185,7 +201,8 @@ class NodeBatcher {
     Terms results;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (std::ranges::count(rule.outputs[i], loop) != 1) return std::nullopt;
-      results.push_back(MovedAxis({graph_, node.outputs[i]}, DimOf(rule.outputs[i], *loop), 0).Reshape(BatchedShape(i)));
+      results.push_back(MovedAxis({graph_, node.outputs[i]}, DimOf(rule.outputs[i], *loop), 0)
+                            .Reshape(BatchedShape(i)));
     }
     return results;
   }
@@ -193,20 +210,23 @@ class NodeBatcher {
   // Only a kernel that can run on tiles is known to ignore its position along a loop.
   std::optional<Terms> InLoop(size_t factor) {
     const ShardingRule& rule = node_.rule;
-    if (node_.op->tiling == Tiling::kNone || rule.factors[factor].kind != Factor::Kind::kParallel || rule.HasReach(factor))
+    if (node_.op->tiling == Tiling::kNone || rule.factors[factor].kind != Factor::Kind::kParallel ||
+        rule.HasReach(factor))
       return std::nullopt;
     Terms operands;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const Term& term = inputs_[i].term;
       const int64_t dim = DimOf(rule.inputs[i], factor);
       const bool has_loop = dim < std::ssize(rule.inputs[i]);
-      if (has_loop != inputs_[i].batched || (has_loop && term.Size(dim + 1) != rule.factors[factor].size))
+      if (has_loop != inputs_[i].batched ||
+          (has_loop && term.Size(dim + 1) != rule.factors[factor].size))
         return std::nullopt;
       operands.push_back(has_loop ? MergedInto(term, dim) : term);
     }
     const Node node = AddAgain(operands, node_.attributes);
     if (node.rule.inputs != rule.inputs || node.rule.outputs != rule.outputs) return std::nullopt;
-    return Terms{SplitFrom({graph_, node.outputs[0]}, DimOf(rule.outputs[0], factor), ShapeOf(0), size_)};
+    return Terms{
+        SplitFrom({graph_, node.outputs[0]}, DimOf(rule.outputs[0], factor), ShapeOf(0), size_)};
   }
 
   // Where each sample has indices of its own into a table of its own, the tables are joined, and
@@ -227,9 +247,11 @@ class NodeBatcher {
     const auto count = static_cast<double>(rows);
     const Term within = Where(Less(indices, 0.0), indices + count, indices);
     const Term valid = Binary("And", Less(-1.0, within), Less(within, count));
-    const Term joined = Where(valid, within + (indices.Positions(0) * count), count * static_cast<double>(size_));
+    const Term joined =
+        Where(valid, within + (indices.Positions(0) * count), count * static_cast<double>(size_));
     if (!sums)
-      return Terms{MovedAxis(Apply("Gather", {MergedInto(inputs_[0].term, axis), joined}, {{"axis", axis}}), axis, 0)};
+      return Terms{MovedAxis(
+          Apply("Gather", {MergedInto(inputs_[0].term, axis), joined}, {{"axis", axis}}), axis, 0)};
     const Term tables = Apply("SumAt", {MovedAxis(inputs_[0].ForAll(size_), 0, axis), joined},
                               {{"axis", axis}, {"size", rows * size_}});
     return Terms{SplitFrom(tables, axis, ShapeOf(0), size_)};
@@ -244,7 +266,8 @@ class NodeBatcher {
 
 }  // namespace
 
-std::optional<Terms> BatchedByRule(Graph& graph, const Graph& alone, const Samples& inputs, int64_t size) {
+std::optional<Terms> BatchedByRule(Graph& graph, const Graph& alone, const Samples& inputs,
+                                   int64_t size) {
   return NodeBatcher(graph, alone, inputs, size).Run();
 }
 

@@ -37,7 +37,8 @@ class Flattener {
     const int64_t turns = IntAttribute(attributes_, "turns");
     const bool reverse = IntAttribute(attributes_, "reverse", 0) != 0;
     Terms firsts = Part(inputs_, 0, count);
-    for (const TensorType& stack : std::span(outputs).subspan(count)) firsts.push_back(Zeros(stack));
+    for (const TensorType& stack : std::span(outputs).subspan(count))
+      firsts.push_back(Zeros(stack));
     firsts.push_back(Number(reverse ? turns - 1 : 0));
     const Terms states = Start(firsts, turns);
     const Term& index = states.back();
@@ -48,19 +49,22 @@ class Flattener {
     // The history is written first, so that the body may work in the states' memory.
     const size_t results = BodyAttribute(attributes_, "body").outputs.size();
     Terms history;
-    for (size_t i = results; i < outputs.size(); ++i) history.push_back(put(states[i], states[i - results]));
+    for (size_t i = results; i < outputs.size(); ++i)
+      history.push_back(put(states[i], states[i - results]));
     Terms operands = Joined({Part(states, 0, count), Part(inputs_, count)});
     for (Term& slice : std::span(operands).subspan(count, sliced))
       slice = Apply("TakeAt", {slice, index});
     Terms next = Add("body", operands);
     for (size_t i = count; i < results; ++i) next[i] = put(states[i], next[i]);
-    return Part(End(states, Joined({next, history, {index + (reverse ? -1.0 : 1.0)}})), 0, outputs.size());
+    return Part(End(states, Joined({next, history, {index + (reverse ? -1.0 : 1.0)}})), 0,
+                outputs.size());
   }
 
   Terms If(const Types& outputs) {
     Terms results;
     for (const TensorType& type : outputs) results.push_back(Zeros(type));
-    for (const auto& [branch, taken] : {std::pair("then", inputs_[0]), std::pair("else", inputs_[0].Map("Not"))}) {
+    for (const auto& [branch, taken] :
+         {std::pair("then", inputs_[0]), std::pair("else", inputs_[0].Map("Not"))}) {
       const Terms states = Start(results, 1);
       Mark("LoopTest", "test", {taken});
       results = End(states, Add(branch, Part(inputs_, 1)));
@@ -70,16 +74,20 @@ class Flattener {
 
  private:
   Term Number(int64_t value) { return Constant(graph_, DType::kInt64, {}, value); }
-  Term Zeros(const TensorType& type) { return Constant(graph_, type.dtype, {}, 0).Expand(type.shape); }
+  Term Zeros(const TensorType& type) {
+    return Constant(graph_, type.dtype, {}, 0).Expand(type.shape);
+  }
 
-  Term Mark(std::string_view op, const std::string& name, const Terms& inputs, const Attributes& attributes = {}) {
+  Term Mark(std::string_view op, const std::string& name, const Terms& inputs,
+            const Attributes& attributes = {}) {
     Term output = ApplyAll(graph_, op, inputs, attributes).front();
     graph_.nodes.back().name = name;
     return output;
   }
 
   Terms Start(Terms states, int64_t turns) {
-    for (size_t i = 0; i < states.size(); ++i) states[i] = Mark("LoopState", fmt::format("state{}", i), {states[i]});
+    for (size_t i = 0; i < states.size(); ++i)
+      states[i] = Mark("LoopState", fmt::format("state{}", i), {states[i]});
     Mark("LoopStart", "start", {}, {{"turns", turns}});
     return states;
   }
@@ -111,7 +119,8 @@ class Flattener {
     std::map<std::optional<ValueId>, ValueId> mixed;
     if (turn_) mixed[std::nullopt] = turn_->value();
     for (const Term& key : Joined({operands, key_ ? Terms{*key_} : Terms()})) {
-      if (turn_ && key.dtype() == DType::kInt64 && key.dims() == 0) mixed[key.value()] = (key + *turn_).value();
+      if (turn_ && key.dtype() == DType::kInt64 && key.dims() == 0)
+        mixed[key.value()] = (key + *turn_).value();
     }
     const size_t first = graph_.nodes.size();
     Terms outputs = Inline(graph_, body, operands);
@@ -155,7 +164,8 @@ Body Flattened(const Graph& graph, const Node& node) {
 }
 
 void HoistInvariants(std::vector<Node>& nodes) {
-  const auto start = std::ranges::find(nodes, Control::kStart, [](const Node& node) { return node.op->control; });
+  const auto start =
+      std::ranges::find(nodes, Control::kStart, [](const Node& node) { return node.op->control; });
   const int64_t turns = IntAttribute(start->attributes, "turns");
   if (turns == 0 || turns == 1) return;
   std::set<ValueId> varying;
@@ -164,8 +174,9 @@ void HoistInvariants(std::vector<Node>& nodes) {
   int depth = 0;
   for (Node& node : nodes) {
     depth += node.op->control == Control::kStart ? 1 : 0;
-    const bool invariant = depth <= 1 && CannotFail(node) &&
-                           std::ranges::none_of(node.inputs, [&](ValueId id) { return varying.contains(id); });
+    const bool invariant =
+        depth <= 1 && CannotFail(node) &&
+        std::ranges::none_of(node.inputs, [&](ValueId id) { return varying.contains(id); });
     depth -= node.op->control == Control::kEnd ? 1 : 0;
     if (!invariant) varying.insert(node.outputs.begin(), node.outputs.end());
     (invariant ? before : rest).push_back(std::move(node));
@@ -180,7 +191,9 @@ void MarkTurns(Graph& graph) {
     const Control control = node.op->control;
     if (control == Control::kStart) {
       const int64_t count = IntAttribute(node.attributes, "turns");
-      turns.push_back(turns.back() * (count == kUncounted ? kAssumedTurns : std::max<double>(static_cast<double>(count), 1)));
+      turns.push_back(turns.back() * (count == kUncounted
+                                          ? kAssumedTurns
+                                          : std::max<double>(static_cast<double>(count), 1)));
     }
     for (const ValueId output : node.outputs) graph.values[output].turns = turns.back();
     if (control == Control::kNext) graph.values[node.lead.value().leader].turns = turns.back();
@@ -189,7 +202,8 @@ void MarkTurns(Graph& graph) {
 }
 
 double TurnsOf(const Graph& graph, const Node& node) {
-  return node.op->control == Control::kState ? graph.values[node.inputs[0]].turns : graph.values[node.outputs[0]].turns;
+  return node.op->control == Control::kState ? graph.values[node.inputs[0]].turns
+                                             : graph.values[node.outputs[0]].turns;
 }
 
 }  // namespace partita

@@ -61,14 +61,16 @@ Gradients Scattered(size_t inputs, const Places& places, const Terms& terms) {
   return gradients;
 }
 
-Terms Request(Graph& graph, const Terms& losses, const Terms& seeds, const Terms& sources, size_t first) {
+Terms Request(Graph& graph, const Terms& losses, const Terms& seeds, const Terms& sources,
+              size_t first) {
   const auto values = [](const Terms& terms) {
     std::vector<ValueId> ids;
     for (const Term& term : terms) ids.push_back(term.value());
     return ids;
   };
   Terms gradients;
-  for (const ValueId id : RequestGradients(graph, "grad", values(losses), values(sources), first, values(seeds)))
+  for (const ValueId id :
+       RequestGradients(graph, "grad", values(losses), values(sources), first, values(seeds)))
     gradients.emplace_back(graph, id);
   return gradients;
 }
@@ -99,8 +101,9 @@ Gradients IfGradient(const Backward& call) {
   Attributes branches;
   for (const char* name : {"then", "else"}) {
     branches[name] = WriteBody(TypesOf(Part(operands, 1)), [&](Graph& graph, const Terms& in) {
-      return PullBack(graph, BodyAttribute(call.attributes, name), Part(in, 0, captured), in_body, of,
-                      Part(in, captured)).gradients;
+      return PullBack(graph, BodyAttribute(call.attributes, name), Part(in, 0, captured), in_body,
+                      of, Part(in, captured))
+          .gradients;
     });
   }
   return Scattered(call.inputs.size(), by, ApplyAll(call.body, "If", operands, branches));
@@ -112,7 +115,8 @@ Gradients ScanGradient(const Backward& call) {
   const int64_t varying = states + call.Int("sliced");
   const int64_t results = std::ssize(body.outputs);
   if (std::ssize(call.outputs) < results + states)
-    throw InputError("a gradient needs the state of each of a loop's {} turns, which is too much", call.Int("turns"));
+    throw InputError("a gradient needs the state of each of a loop's {} turns, which is too much",
+                     call.Int("turns"));
   const Places carried = FloatStates(call);
   const Places slices = WantedInputs(call, states, varying);
   const Places shared = WantedInputs(call, varying, std::ssize(call.inputs));
@@ -132,7 +136,8 @@ Gradients ScanGradient(const Backward& call) {
     const Terms seeds = Part(in, sums + varying, stacked.size() + histories.size());
     const Terms primal = Joined({Part(in, sums, varying), Part(in, sums + operands.sliced.size())});
     Terms next = PullBack(graph, body, primal, by, Both(carried, stacked),
-                          Joined({Part(in, 0, carried.size()), Part(seeds, 0, stacked.size())})).gradients;
+                          Joined({Part(in, 0, carried.size()), Part(seeds, 0, stacked.size())}))
+                     .gradients;
     for (size_t i = carried.size(); i < sums; ++i) next[i] = in[i] + next[i];
     for (size_t h = 0; h < histories.size(); ++h) {
       Term& of_state = next[std::ranges::find(carried, histories[h] - results) - carried.begin()];
@@ -148,7 +153,8 @@ Gradients WhileGradient(const Backward& call) {
   Attributes attributes = call.attributes;
   attributes["by"] = by;
   const Terms operands = Joined({call.All(), SeedsAt(call, FloatStates(call))});
-  return Scattered(call.inputs.size(), by, ApplyAll(call.body, "WhileBackwards", operands, attributes));
+  return Scattered(call.inputs.size(), by,
+                   ApplyAll(call.body, "WhileBackwards", operands, attributes));
 }
 
 // The loop again, with a tangent beside each float state. A turn's tangents are the gradient of
@@ -163,8 +169,10 @@ Gradients WhileBackwardsGradient(const Backward& call) {
   const Terms inputs = Part(call.All(), 0, primals);
   Terms tangents = ZerosLike(inputs);
   for (size_t i = 0; i < given.size(); ++i) tangents[given[i]] = call.SeedOrZeros(i);
-  const Places shared = PlacesWhere(states, primals, [&](int64_t i) { return std::ranges::count(given, i) > 0; });
-  const Terms operands = Joined({Part(inputs, 0, states), At(tangents, carried), Part(inputs, states), At(tangents, shared)});
+  const Places shared =
+      PlacesWhere(states, primals, [&](int64_t i) { return std::ranges::count(given, i) > 0; });
+  const Terms operands = Joined(
+      {Part(inputs, 0, states), At(tangents, carried), Part(inputs, states), At(tangents, shared)});
   const size_t all_states = states + carried.size();
   const auto primal = [&](const Terms& in) {
     return Joined({Part(in, 0, states), Part(in, all_states, primals - states)});
@@ -177,11 +185,13 @@ Gradients WhileBackwardsGradient(const Backward& call) {
     for (Term& seed : seeds) seed = seed.Map("Identity");
     const size_t first = graph.nodes.size();
     const Pulled pulled = PullBack(graph, body, primal(in), Both(carried, shared), carried, seeds);
-    const Terms along = Joined({Part(in, states, carried.size()), Part(in, in.size() - shared.size())});
+    const Terms along =
+        Joined({Part(in, states, carried.size()), Part(in, in.size() - shared.size())});
     return Joined({pulled.outputs, Request(graph, pulled.gradients, along, seeds, first)});
   });
-  const Terms outputs = ApplyAll(call.body, "While", operands,
-                                 {{"cond", test}, {"body", turn}, {"states", static_cast<int64_t>(all_states)}});
+  const Terms outputs =
+      ApplyAll(call.body, "While", operands,
+               {{"cond", test}, {"body", turn}, {"states", static_cast<int64_t>(all_states)}});
   Gradients gradients(primals);
   gradients.insert(gradients.end(), outputs.begin() + states, outputs.end());
   return gradients;
@@ -192,7 +202,8 @@ bool CanRun(const Node& node) { return node.op->gradient != WhileBackwardsGradie
 void CheckCanRun(const Node& node) {
   if (CanRun(node)) return;
   throw InputError(
-      "\"{}\" is the gradient of a loop whose turns are not counted beforehand, which has none; use scan, fori_loop "
+      "\"{}\" is the gradient of a loop whose turns are not counted beforehand, which has none; "
+      "use scan, fori_loop "
       "with fixed bounds, jvp or stop_gradient",
       node.name.substr(0, node.name.rfind('/')));
 }

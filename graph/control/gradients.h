@@ -12,7 +12,8 @@ Gradients IfGradient(const Backward& call);
 Gradients ScanGradient(const Backward& call);
 
 // A While keeps no history, so its gradient is a node that cannot run: WhileBackwards. But that
-// node's gradient by its seeds can, since it carries tangents forwards. That is all that a jvp needs.
+// node's gradient by its seeds can, since it carries tangents forwards. That is all that a jvp
+// needs.
 Gradients WhileGradient(const Backward& call);
 Gradients WhileBackwardsGradient(const Backward& call);
 

@@ -1,9 +1,11 @@
 // Loops and branches, and the markers between which the planner spells them out.
 //
-//   While  inputs: states, captured. "cond" and "body" take both, and give a bool and the next states.
-//   Scan   inputs: states, sliced, captured. "body" takes a slice of each of the sliced in each of
-//          its "turns", and gives the next states and more results. The outputs are the last states,
-//          those results stacked, and the history: the states with which the turns began, stacked.
+//   While  inputs: states, captured. "cond" and "body" take both, and give a bool and the next
+//   states. Scan   inputs: states, sliced, captured. "body" takes a slice of each of the sliced in
+//   each of
+//          its "turns", and gives the next states and more results. The outputs are the last
+//          states, those results stacked, and the history: the states with which the turns began,
+//          stacked.
 //   If     inputs: a bool, captured. "then" and "else" take the captured, and give the outputs.
 #include <algorithm>
 #include <span>
@@ -21,7 +23,8 @@ Signature Uncut(const Types& inputs, Types outputs) {
   if (outputs.empty()) throw InputError("it has no results");
   Signature signature = {std::move(outputs)};
   for (const TensorType& type : inputs) signature.rule.inputs.emplace_back(type.shape.size());
-  for (const TensorType& type : signature.outputs) signature.rule.outputs.emplace_back(type.shape.size());
+  for (const TensorType& type : signature.outputs)
+    signature.rule.outputs.emplace_back(type.shape.size());
   return signature;
 }
 
@@ -35,8 +38,9 @@ Types CheckStates(const Types& inputs, const Types& results, const Attributes& a
   Types states(inputs.begin(), inputs.begin() + IntAttribute(attributes, "states"));
   for (size_t i = 0; i < states.size(); ++i) {
     if (states[i] == results.at(i)) continue;
-    throw InputError("a state must keep its type, but tensor {} of it is {} before a turn and {} after",
-                     i, ToString(states[i]), ToString(results[i]));
+    throw InputError(
+        "a state must keep its type, but tensor {} of it is {} before a turn and {} after", i,
+        ToString(states[i]), ToString(results[i]));
   }
   return states;
 }
@@ -52,13 +56,16 @@ Signature InferScanLoop(const Types& inputs, Attributes& attributes) {
   const int64_t turns = IntAttribute(attributes, "turns");
   Types outputs = TypesGivenBy(BodyAttribute(attributes, "body"));
   const Types states = CheckStates(inputs, outputs, attributes);
-  for (const TensorType& sliced : std::span(inputs).subspan(states.size(), IntAttribute(attributes, "sliced"))) {
+  for (const TensorType& sliced :
+       std::span(inputs).subspan(states.size(), IntAttribute(attributes, "sliced"))) {
     if (sliced.shape.empty() || sliced.shape[0] != turns)
       throw InputError("it has {} turns, but is to take slices of {}", turns, ToString(sliced));
   }
-  const bool fits = turns <= kMaxElements && std::ranges::all_of(states, [&](const TensorType& state) {
-    return state.shape.size() < kMaxDims && NumElements(state.shape) <= kMaxElements / (turns + 1);
-  });
+  const bool fits =
+      turns <= kMaxElements && std::ranges::all_of(states, [&](const TensorType& state) {
+        return state.shape.size() < kMaxDims &&
+               NumElements(state.shape) <= kMaxElements / (turns + 1);
+      });
   if (fits) outputs.insert(outputs.end(), states.begin(), states.end());
   for (TensorType& stacked : std::span(outputs).subspan(states.size()))
     stacked.shape.insert(stacked.shape.begin(), turns);
@@ -73,8 +80,9 @@ Signature InferIf(const Types& inputs, Attributes& attributes) {
     throw InputError("its branches give {} and {} tensors", yes.size(), no.size());
   const auto [one, other] = std::ranges::mismatch(yes, no);
   if (one != yes.end()) {
-    throw InputError("its branches must give the same types, but tensor {} is {} in one and {} in the other",
-                     one - yes.begin(), ToString(*one), ToString(*other));
+    throw InputError(
+        "its branches must give the same types, but tensor {} is {} in one and {} in the other",
+        one - yes.begin(), ToString(*one), ToString(*other));
   }
   return Uncut(inputs, yes);
 }
@@ -85,8 +93,8 @@ Signature InferWhileBackwards(const Types& inputs, Attributes& attributes) {
   return Uncut(inputs, outputs);
 }
 
-OpDef Nested(std::string_view name, decltype(OpDef::infer) infer, decltype(OpDef::gradient) gradient,
-             std::vector<std::string_view> attributes) {
+OpDef Nested(std::string_view name, decltype(OpDef::infer) infer,
+             decltype(OpDef::gradient) gradient, std::vector<std::string_view> attributes) {
   return {.name = name,
           .min_inputs = 0,
           .max_inputs = kAnyNumber,
@@ -103,9 +111,8 @@ OpDef Marker(std::string_view name, Control control, size_t inputs) {
           .min_inputs = inputs,
           .max_inputs = inputs,
           .attributes = {"turns"},
-          .infer = [](const Types& given, Attributes& /*attributes*/) {
-            return Uncut(given, {{DType::kBool, {0}}});
-          },
+          .infer = [](const Types& given,
+                      Attributes& /*attributes*/) { return Uncut(given, {{DType::kBool, {0}}}); },
           .control = control};
 }
 
@@ -139,7 +146,8 @@ OpDef TakeAt() {
 OpDef PutAt() {
   OpDef op = Own(*FindOp("ScatterND"));
   op.name = "PutAt";
-  op.work = [](const Types& inputs, const Types& /*outputs*/, const Attributes& /*attributes*/, Work& work) {
+  op.work = [](const Types& inputs, const Types& /*outputs*/, const Attributes& /*attributes*/,
+               Work& work) {
     work.bytes_read[0] = 0;
     work.vector_ops = static_cast<double>(NumElements(inputs[2].shape));
   };
@@ -161,8 +169,8 @@ std::span<const OpDef> ControlOps() {
       Carrier("LoopNext", Control::kNext),
       Marker("LoopEnd", Control::kEnd, 0),
       Carrier("LoopResult", Control::kResult),
- TakeAt(),
- PutAt()};
+      TakeAt(),
+      PutAt()};
   return kOps;
 }
 

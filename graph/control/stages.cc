@@ -14,14 +14,16 @@ std::vector<bool> RunTimeValues(const Graph& graph) {
   std::vector<bool> varies(graph.values.size());
   for (const GraphInput& input : graph.inputs) varies[input.value] = true;
   for (const Node& node : graph.nodes) {
-    const bool any = node.op->foreign ||
-                     std::ranges::any_of(ValuesNeededBy(node), [&](ValueId id) { return varies[id]; });
+    const bool any = node.op->foreign || std::ranges::any_of(ValuesNeededBy(node), [&](ValueId id) {
+                       return varies[id];
+                     });
     for (const ValueId output : node.outputs) varies[output] = any;
   }
   return varies;
 }
 
-// The values of the `staged` nodes that the `live` ones need. A view is left for its reader to take.
+// The values of the `staged` nodes that the `live` ones need. A view is left for its reader to
+// take.
 std::vector<ValueId> ValuesToKeep(const Graph& graph, const std::vector<bool>& staged,
                                   std::span<const ValueId> live, const std::set<ValueId>& made) {
   const std::vector<bool> varies = RunTimeValues(graph);
@@ -53,7 +55,8 @@ std::vector<bool> Stages::NodesFor(const Graph& whole, std::span<const ValueId> 
   for (size_t n = nodes.size(); n-- > 0;) {
     const Node& node = whole.nodes[n];
     nodes[n] = std::ranges::any_of(node.outputs, [&](ValueId id) {
-      return needed[id] && (!made_.contains(id) || (n >= forward_from && IsFloat(whole.type(id).dtype)));
+      return needed[id] &&
+             (!made_.contains(id) || (n >= forward_from && IsFloat(whole.type(id).dtype)));
     });
     if (!nodes[n]) continue;
     for (const ValueId id : ValuesNeededBy(node)) needed[id] = true;
@@ -62,7 +65,8 @@ std::vector<bool> Stages::NodesFor(const Graph& whole, std::span<const ValueId> 
   return nodes;
 }
 
-Stage Stages::StageOf(const Graph& whole, const std::vector<bool>& nodes, std::vector<GraphOutput> outputs) const {
+Stage Stages::StageOf(const Graph& whole, const std::vector<bool>& nodes,
+                      std::vector<GraphOutput> outputs) const {
   Stage stage;
   Graph& graph = stage.graph;
   std::map<ValueId, ValueId> inner;

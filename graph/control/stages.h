@@ -32,7 +32,8 @@ class Stages {
 
  private:
   std::vector<bool> NodesFor(const Graph& whole, std::span<const ValueId> values) const;
-  Stage StageOf(const Graph& whole, const std::vector<bool>& nodes, std::vector<GraphOutput> outputs) const;
+  Stage StageOf(const Graph& whole, const std::vector<bool>& nodes,
+                std::vector<GraphOutput> outputs) const;
 
   std::set<ValueId> made_;  // The results of the stages so far.
 };

@@ -89,10 +89,12 @@ Extracted Extract(Graph& graph, const std::vector<Sketch>& sketches) {
     const auto body = std::make_shared<Graph>();
     std::map<ValueId, ValueId> inner;
     for (const auto* inputs : {&sketches[s].arguments, &std::as_const(extracted.captured)}) {
-      for (const ValueId id : *inputs) inner[id] = body->AddInput(graph.values[id].name, graph.type(id));
+      for (const ValueId id : *inputs)
+        inner[id] = body->AddInput(graph.values[id].name, graph.type(id));
     }
     const auto renamed = [&](ValueId id) {
-      if (!inner.contains(id)) inner[id] = body->AddPlaceholder(graph.values[id].name, graph.type(id));
+      if (!inner.contains(id))
+        inner[id] = body->AddPlaceholder(graph.values[id].name, graph.type(id));
       return inner[id];
     };
     for (Node& node : nodes_of(s)) RenameValues(body->nodes.emplace_back(std::move(node)), renamed);
@@ -111,19 +113,21 @@ std::vector<const Graph*> BodiesOf(const Node& node) {
   return bodies;
 }
 
-bool LacksSeed(const Node& node) { return node.op->Knows("seed") && FloatAttribute(node.attributes, "seed", 0) < 0; }
+bool LacksSeed(const Node& node) {
+  return node.op->Knows("seed") && FloatAttribute(node.attributes, "seed", 0) < 0;
+}
 
 bool Draws(const Graph& graph, const Node& node, bool only_unseeded) {
   const auto any_draws = [](const Graph& body, bool unseeded) {
-    return std::ranges::any_of(body.nodes, [&](const Node& part) { return Draws(body, part, unseeded); });
+    return std::ranges::any_of(body.nodes,
+                               [&](const Node& part) { return Draws(body, part, unseeded); });
   };
   if (node.op->control == Control::kNested) {
-    return !(only_unseeded && node.key) && std::ranges::any_of(BodiesOf(node), [&](const Graph* body) {
-      return any_draws(*body, only_unseeded);
-    });
+    return !(only_unseeded && node.key) &&
+           std::ranges::any_of(BodiesOf(node),
+                               [&](const Graph* body) { return any_draws(*body, only_unseeded); });
   }
-  if (!node.op->Knows("seed") || (only_unseeded && !LacksSeed(node)))
-    return false;
+  if (!node.op->Knows("seed") || (only_unseeded && !LacksSeed(node))) return false;
   // An operator that takes a seed may still draw nothing, as a Dropout outside training does.
   return node.op->draws || (node.op->expand != nullptr && any_draws(Expand(graph, node), false));
 }

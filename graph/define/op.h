@@ -109,8 +109,8 @@ struct OpDef {
   void (*work)(const Types& inputs, const Types& outputs, const Attributes& attributes,
                Work& work) = nullptr;
   double ops_per_element = 1;
-  // Its kernel communicates if it is cut by owner (see ShardingRule::owned). Given a member's shards
-  // and the number of members, this bounds what that takes.
+  // Its kernel communicates if it is cut by owner (see ShardingRule::owned). Given a member's
+  // shards and the number of members, this bounds what that takes.
   Traffic (*traffic)(const Types& inputs, const Types& outputs, const Attributes& attributes,
                      int64_t members) = nullptr;
   // Its output's size depends on data. The operator of this name, on the same inputs, gives that
@@ -158,7 +158,7 @@ struct OpDef {
   bool Knows(std::string_view attribute) const;
 };
 
-std::span<const OpDef> AllOps();  // By name.
+std::span<const OpDef> AllOps();      // By name.
 std::span<const OpDef> ControlOps();  // Those of loops and branches, which AllOps leaves out.
 const OpDef* FindOp(std::string_view name);
 

@@ -72,7 +72,9 @@ Term GradientOfTaps(const Backward& call, int64_t axis, const std::vector<std::v
                {{"axis", axis}, {"size", call[0].Size(axis)}});
 }
 
-Term CheckedIndices(const Term& indices, int64_t limit) { return Apply("Gather", {Iota(indices.body(), limit), indices}); }
+Term CheckedIndices(const Term& indices, int64_t limit) {
+  return Apply("Gather", {Iota(indices.body(), limit), indices});
+}
 
 DType CommonDType(const Types& inputs, bool (*allowed)(DType)) {
   const DType dtype = inputs.front().dtype;

@@ -74,9 +74,12 @@ void ConvWork(const Types& inputs, const Types& outputs, const Attributes& /*att
 }
 
 // With strides, each position of the input is multiplied once, and the products are spread out.
-void TransposedWork(const Types& inputs, const Types& outputs, const Attributes& attributes, Work& work) {
-  const bool strided = std::ranges::any_of(IntsAttribute(attributes, "strides", Shape()), [](int64_t stride) { return stride > 1; });
-  ConvWork(strided ? Types{outputs[0], inputs[1]} : inputs, strided ? Types{inputs[0]} : outputs, attributes, work);
+void TransposedWork(const Types& inputs, const Types& outputs, const Attributes& attributes,
+                    Work& work) {
+  const bool strided = std::ranges::any_of(IntsAttribute(attributes, "strides", Shape()),
+                                           [](int64_t stride) { return stride > 1; });
+  ConvWork(strided ? Types{outputs[0], inputs[1]} : inputs, strided ? Types{inputs[0]} : outputs,
+           attributes, work);
 }
 
 // Winograd's algorithm saves 5 of 9 products, and transforms the input, the output and the weights.

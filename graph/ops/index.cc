@@ -34,7 +34,8 @@ Signature InferGather(const Types& inputs, Attributes& attributes) {
   for (const int64_t size : indices) chosen.emplace_back(signature.rule.AddFactor(size));
   signature.rule.inputs.push_back(chosen);
   const bool wide = inputs[1].dtype == DType::kInt32 || inputs[1].dtype == DType::kInt64;
-  if (wide && !indices.empty() && std::max(NumElements(indices), inputs[0].shape[axis]) <= INT32_MAX)
+  if (wide && !indices.empty() &&
+      std::max(NumElements(indices), inputs[0].shape[axis]) <= INT32_MAX)
     signature.rule.owned = {static_cast<size_t>(axis), chosen[0].value()};
   Shape& shape = signature.outputs[0].shape;
   FactorMap& map = signature.rule.outputs[0];
@@ -245,7 +246,8 @@ void SumAtWork(const Types& inputs, const Types& outputs, const Attributes& /*at
 
 // A row crosses once for each rank that picks it, however often that does so. A rank keeps 8 bytes
 // for each of its indices that crosses, and 4 for each row that another rank picks.
-Traffic TrafficByOwner(const TensorType& table, const TensorType& indices, const Attributes& attributes, int64_t members) {
+Traffic TrafficByOwner(const TensorType& table, const TensorType& indices,
+                       const Attributes& attributes, int64_t members) {
   const int64_t rows = table.shape[IntAttribute(attributes, "axis")];
   const int64_t picks = NumElements(indices.shape);
   const int64_t row_bytes = rows == 0 ? 0 : table.bytes() / rows;
@@ -304,12 +306,15 @@ std::vector<OpDef> IndexOps() {
   gather.looks_up_rows = [](const Attributes& attributes) {
     return IntAttribute(attributes, "axis", 0) == 0;
   };
-  gather.traffic = [](const Types& inputs, const Types& /*outputs*/, const Attributes& attributes, int64_t members) {
+  gather.traffic = [](const Types& inputs, const Types& /*outputs*/, const Attributes& attributes,
+                      int64_t members) {
     return TrafficByOwner(inputs[0], inputs[1], attributes, members);
   };
   return {
       gather,
-      TakingHalf(Own(Composed("RowsAt", ExpandRowsAt, {{F32({7, 5}), I64({6, 1}), F32({6, 5})}, {{"dims", 1}}}, {"dims"}, 1))),
+      TakingHalf(
+          Own(Composed("RowsAt", ExpandRowsAt,
+                       {{F32({7, 5}), I64({6, 1}), F32({6, 5})}, {{"dims", 1}}}, {"dims"}, 1))),
       Indexing("GatherElements", InferGatherElements, GatherElementsGradient, {"axis"}, AxisLimit,
                {elements[0], elements[1]}),
       Indexing("GatherND", InferGatherNd, GatherNdGradient, {"batch_dims"}, NdLimit,
@@ -328,9 +333,11 @@ std::vector<OpDef> IndexOps() {
        .infer = InferSumAt,
        .gradient = SumAtGradient,
        .work = SumAtWork,
-       .traffic = [](const Types& inputs, const Types& outputs, const Attributes& attributes, int64_t members) {
-         return TrafficByOwner(outputs[0], inputs[1], attributes, members);
-       },
+       .traffic =
+           [](const Types& inputs, const Types& outputs, const Attributes& attributes,
+              int64_t members) {
+             return TrafficByOwner(outputs[0], inputs[1], attributes, members);
+           },
        .index_limit = [](const Types& /*inputs*/,
                          const Attributes& attributes) { return IntAttribute(attributes, "size"); },
        .example = {{F32({6, 4, 5}), I64({6, 4})}, {{"size", 7}}}},

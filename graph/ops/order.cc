@@ -96,14 +96,17 @@ Signature InferLogCumSumExp(const Types& inputs, Attributes& attributes) {
   return InferScan(inputs, attributes);
 }
 
-// The sum over later outputs of dy exp(x - y), in logarithms so that nothing overflows. For that dy is
-// shifted to be positive, and the shift's share is taken off again.
+// The sum over later outputs of dy exp(x - y), in logarithms so that nothing overflows. For that dy
+// is shifted to be positive, and the shift's share is taken off again.
 Gradients LogCumSumExpGradient(const Backward& call) {
-  const Attributes backwards = {{"axis", call.Int("axis")}, {"reverse", call.Flag("reverse") ? 0 : 1}};
+  const Attributes backwards = {{"axis", call.Int("axis")},
+                                {"reverse", call.Flag("reverse") ? 0 : 1}};
   const auto part = [&](const Term& positive) {
-    return (call[0] + Apply("LogCumSumExp", {positive.Map("Log") - call.y()}, backwards)).Map("Exp");
+    return (call[0] + Apply("LogCumSumExp", {positive.Map("Log") - call.y()}, backwards))
+        .Map("Exp");
   };
-  const Term size = call.dy().Map("Abs").Reduce("ReduceMax", {call.Int("axis")}).Map("StopGradient");
+  const Term size =
+      call.dy().Map("Abs").Reduce("ReduceMax", {call.Int("axis")}).Map("StopGradient");
   const Term shift = (Nonzero(size) * 2.0).Expand(call.dy().shape());
   return {part(shift + call.dy()) - part(shift)};
 }

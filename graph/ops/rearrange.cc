@@ -211,7 +211,12 @@ std::vector<OpDef> RearrangeOps() {
                        {"split"}, {"axis", "num_outputs"});
   split.counts_outputs = true;
   return {pad,
-          {.name = "BitCast", .attributes = {"to"}, .infer = InferBitCast, .gradient = Flat, .in_place = true, .takes_half = true,
+          {.name = "BitCast",
+           .attributes = {"to"},
+           .infer = InferBitCast,
+           .gradient = Flat,
+           .in_place = true,
+           .takes_half = true,
            .example = {matrix, {{"to", static_cast<int64_t>(DType::kInt32)}}}},
           Moving("CenterCropPad", ExpandCenterCropPad, {matrix, {{"shape", Shape{3, 8}}}},
                  {"shape"}, {"axes"}),

@@ -19,13 +19,15 @@ Term RunningCount(const Term& marks) { return Apply("CumSum", {marks}, {{"axis",
 
 Term SumsAt(const Term& values, const Term& places, int64_t size) {
   if (size == 0) return Iota(values.body(), 0);
-  return Apply("SumAt", {values, Min(Max(places, 0.0), static_cast<double>(size - 1))}, {{"size", size}});
+  return Apply("SumAt", {values, Min(Max(places, 0.0), static_cast<double>(size - 1))},
+               {{"size", size}});
 }
 
 // Where the first `size` ones are. Each goes to the place that the running count gives it.
 Term PlacesOfOnes(const Term& marks, int64_t size) {
   const Term counts = RunningCount(marks);
-  const Term places = Where(Less(static_cast<double>(size), counts), 0.0, marks * marks.Positions(0));
+  const Term places =
+      Where(Less(static_cast<double>(size), counts), 0.0, marks * marks.Positions(0));
   return SumsAt(places, counts - 1.0, size);
 }
 
@@ -59,12 +61,14 @@ Term MarksOfCompress(const Call& call) {
 
 Terms ExpandCompress(const Call& call) {
   const auto [x, axis] = AlongItsAxis(call);
-  return {Apply("Gather", {x, PlacesOfOnes(MarksOfCompress(call), call.Int("size"))}, {{"axis", axis}})};
+  return {Apply("Gather", {x, PlacesOfOnes(MarksOfCompress(call), call.Int("size"))},
+                {{"axis", axis}})};
 }
 
 // The order that sorts a matrix's rows, as words are sorted. It is stable, and NaN comes last.
 Signature InferSortRows(const Types& inputs, Attributes& /*attributes*/) {
-  if (inputs[0].shape.size() != 2) throw InputError("it takes a matrix, not {}", ToString(inputs[0].shape));
+  if (inputs[0].shape.size() != 2)
+    throw InputError("it takes a matrix, not {}", ToString(inputs[0].shape));
   Signature signature = AlongAxes(inputs[0], {0, 1}, Factor::Kind::kWhole);
   signature.outputs = {I64({inputs[0].shape[0]})};
   signature.rule.outputs[0].pop_back();
@@ -77,19 +81,23 @@ Terms MeasureUnique(const Call& call) {
   Shape order = x.AxesFrom(0);
   std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
   const int64_t count = x.Size(axis);
-  const Term rows = x.Transpose(order).Reshape({count, NumElements(x.shape()) / std::max<int64_t>(count, 1)});
+  const Term rows =
+      x.Transpose(order).Reshape({count, NumElements(x.shape()) / std::max<int64_t>(count, 1)});
   const Term sorting = rows.Map("SortRows");
   const Term sorted = Apply("Gather", {rows, sorting});
   const Term changes = Binary("NotEqual", sorted.Slice(0, 1, count), sorted.Slice(0, 0, -1));
   const Term later = changes.Cast(DType::kInt64).Reduce("ReduceSum", {1}, /*keep=*/false);
-  const Term firsts = later.Pad(0, std::min<int64_t>(count, 1), 0, later.Like(1)).Cast(DType::kBool);
+  const Term firsts =
+      later.Pad(0, std::min<int64_t>(count, 1), 0, later.Like(1)).Cast(DType::kBool);
   return {Count(Marks(firsts)), sorting, firsts};
 }
 
 Terms ExpandUnique(const Call& call) {
   const auto [x, axis] = AlongItsAxis(call);
   const int64_t size = call.Int("size");
-  const auto take = [](const Term& from, const Term& places) { return Apply("Gather", {from, places}); };
+  const auto take = [](const Term& from, const Term& places) {
+    return Apply("Gather", {from, places});
+  };
   const Term marks = Marks(call[2]);
   Term firsts = take(call[1], PlacesOfOnes(marks, size));
   Term groups = Min(Max(RunningCount(marks) - 1.0, 0.0), static_cast<double>(size - 1));
@@ -98,7 +106,8 @@ Terms ExpandUnique(const Call& call) {
     firsts = take(firsts, by_place);
     groups = take(SumsAt(by_place.Positions(0), by_place, size), groups);
   }
-  return {Apply("Gather", {x, firsts}, {{"axis", axis}}), firsts, SumsAt(groups, call[1], x.Size(axis)),
+  return {Apply("Gather", {x, firsts}, {{"axis", axis}}), firsts,
+          SumsAt(groups, call[1], x.Size(axis)),
           SumsAt(marks.Like(1).Expand(marks.shape()), groups, size)};
 }
 
@@ -117,7 +126,9 @@ Signature InferSelectBoxes(const Types& inputs, Attributes& attributes) {
 }
 
 Terms MeasureSuppression(const Call& call) {
-  const Term kept = Apply("SelectBoxes", {call[0].Cast(DType::kFloat32), call[1].Cast(DType::kFloat32)}, call.attributes);
+  const Term kept =
+      Apply("SelectBoxes", {call[0].Cast(DType::kFloat32), call[1].Cast(DType::kFloat32)},
+            call.attributes);
   return {Count(Marks(Less(-1.0, kept))), kept};
 }
 
@@ -144,8 +155,10 @@ struct Sized {
 void AddSized(const Sized& sized, std::vector<OpDef>& ops) {
   Example counted = sized.example;
   counted.inputs.resize(sized.inputs);
-  ops.push_back(Own(TakingHalf(WithSettings(Composed(sized.measure, sized.count, counted, sized.attributes), sized.settings))));
-  OpDef op = TakingHalf(WithSettings(Composed(sized.name, sized.expand, sized.example, sized.attributes), sized.settings));
+  ops.push_back(Own(TakingHalf(WithSettings(
+      Composed(sized.measure, sized.count, counted, sized.attributes), sized.settings))));
+  OpDef op = TakingHalf(WithSettings(
+      Composed(sized.name, sized.expand, sized.example, sized.attributes), sized.settings));
   op.min_inputs = sized.inputs;
   op.attributes.insert(op.attributes.end(), {"size", "num_outputs"});
   op.example.attributes["size"] = 3;
@@ -158,23 +171,52 @@ void AddSized(const Sized& sized, std::vector<OpDef>& ops) {
 std::vector<OpDef> SelectOps() {
   const TensorType mask = {DType::kBool, {6}};
   const Example boxes = {{F32({2, 6, 4}), F32({2, 5, 6})}, {{"max_output_boxes_per_class", 2}}};
-  std::vector<OpDef> ops = {
-      {.name = "SortRows", .domain = "partita", .infer = InferSortRows, .ops_per_element = 1000, .example = {{F32({6, 5})}}},
-      {.name = "SelectBoxes",
-       .domain = "partita",
-       .min_inputs = 2,
-       .max_inputs = 2,
-       .attributes = {"center_point_box", "max_output_boxes_per_class", "iou_threshold", "score_threshold"},
-       .infer = InferSelectBoxes,
-       .ops_per_element = 200,
-       .example = boxes}};
-  AddSized({"NonZero", ExpandNonZero, "NonZeroSize", [](const Call& call) { return Terms{Count(Marks(call[0]))}; }, 1, {{F32({6, 5})}}}, ops);
-  AddSized({"Compress", ExpandCompress, "CompressSize", [](const Call& call) { return Terms{Count(MarksOfCompress(call))}; }, 2,
-            {{F32({6, 5}), mask}, {{"axis", 0}}}, {"axis"}}, ops);
-  AddSized({"Unique", ExpandUnique, "UniqueSize", MeasureUnique, 1, {{F32({6}), I64({6}), mask}}, {"axis", "sorted"}}, ops);
-  AddSized({"NonMaxSuppression", ExpandSuppression, "NonMaxSuppressionSize", MeasureSuppression, 2,
-            {{boxes.inputs[0], boxes.inputs[1], I64({2, 5, 2})}, boxes.attributes}, {"center_point_box"},
-            {"", "max_output_boxes_per_class", "iou_threshold", "score_threshold"}}, ops);
+  std::vector<OpDef> ops = {{.name = "SortRows",
+                             .domain = "partita",
+                             .infer = InferSortRows,
+                             .ops_per_element = 1000,
+                             .example = {{F32({6, 5})}}},
+                            {.name = "SelectBoxes",
+                             .domain = "partita",
+                             .min_inputs = 2,
+                             .max_inputs = 2,
+                             .attributes = {"center_point_box", "max_output_boxes_per_class",
+                                            "iou_threshold", "score_threshold"},
+                             .infer = InferSelectBoxes,
+                             .ops_per_element = 200,
+                             .example = boxes}};
+  AddSized({"NonZero",
+            ExpandNonZero,
+            "NonZeroSize",
+            [](const Call& call) { return Terms{Count(Marks(call[0]))}; },
+            1,
+            {{F32({6, 5})}}},
+           ops);
+  AddSized({"Compress",
+            ExpandCompress,
+            "CompressSize",
+            [](const Call& call) { return Terms{Count(MarksOfCompress(call))}; },
+            2,
+            {{F32({6, 5}), mask}, {{"axis", 0}}},
+            {"axis"}},
+           ops);
+  AddSized({"Unique",
+            ExpandUnique,
+            "UniqueSize",
+            MeasureUnique,
+            1,
+            {{F32({6}), I64({6}), mask}},
+            {"axis", "sorted"}},
+           ops);
+  AddSized({"NonMaxSuppression",
+            ExpandSuppression,
+            "NonMaxSuppressionSize",
+            MeasureSuppression,
+            2,
+            {{boxes.inputs[0], boxes.inputs[1], I64({2, 5, 2})}, boxes.attributes},
+            {"center_point_box"},
+            {"", "max_output_boxes_per_class", "iou_threshold", "score_threshold"}},
+           ops);
   return ops;
 }
 

@@ -163,8 +163,8 @@ std::optional<Window> TransposeView(const Window& input, const Shape& output,
   return window;
 }
 
-// After inference, "starts", "ends" and "steps" are in range, and "axes" has only those that change, whose
-// "sizes" are the input's.
+// After inference, "starts", "ends" and "steps" are in range, and "axes" has only those that
+// change, whose "sizes" are the input's.
 Signature InferSlice(const Types& inputs, Attributes& attributes) {
   const Shape starts = IntsAttribute(attributes, "starts");
   const Shape ends = IntsAttribute(attributes, "ends");
@@ -207,7 +207,8 @@ Signature InferSlice(const Types& inputs, Attributes& attributes) {
     signature.rule.SetReach(0, changed[i], sizes[i],
                             {shape[changed[i]], static_cast<double>(strides[i]), first, first});
   }
-  attributes = {{"axes", changed}, {"starts", firsts}, {"ends", stops}, {"steps", strides}, {"sizes", sizes}};
+  attributes = {
+      {"axes", changed}, {"starts", firsts}, {"ends", stops}, {"steps", strides}, {"sizes", sizes}};
   return signature;
 }
 

@@ -13,7 +13,8 @@ namespace {
 Signature InferFourier(const Types& inputs, Attributes& attributes) {
   CommonDType(inputs, IsFloat);
   const Shape& shape = inputs[0].shape;
-  const auto axis = static_cast<int64_t>(NormalizeAxis(IntAttribute(attributes, "axis"), shape.size()));
+  const auto axis =
+      static_cast<int64_t>(NormalizeAxis(IntAttribute(attributes, "axis"), shape.size()));
   if (shape.back() != 2 || axis + 1 == std::ssize(shape) || shape[axis] > INT32_MAX)
     throw InputError("{} has no complex numbers along axis {}", ToString(shape), axis);
   attributes["axis"] = axis;
@@ -24,10 +25,13 @@ Term Fourier(const Term& x, int64_t axis, bool inverse) {
   return Apply("Fourier", {x}, {{"axis", axis}, {"inverse", inverse ? 1 : 0}});
 }
 
-Gradients FourierGradient(const Backward& call) { return {Fourier(call.dy(), call.Int("axis"), !call.Flag("inverse"))}; }
+Gradients FourierGradient(const Backward& call) {
+  return {Fourier(call.dy(), call.Int("axis"), !call.Flag("inverse"))};
+}
 
 Term WithLength(const Term& x, int64_t axis, int64_t length) {
-  return x.Slice(axis, 0, length).Pad(axis, 0, std::max<int64_t>(length - x.Size(axis), 0), x.Like(0));
+  return x.Slice(axis, 0, length)
+      .Pad(axis, 0, std::max<int64_t>(length - x.Size(axis), 0), x.Like(0));
 }
 
 Terms ExpandDft(const Call& call) {
@@ -35,7 +39,8 @@ Terms ExpandDft(const Call& call) {
   const int64_t axis = x.Axis(call.Int("axis", -2));
   const bool inverse = call.Flag("inverse");
   const bool half = call.Flag("onesided");
-  const int64_t length = call.Int("dft_length", half && inverse ? 2 * (x.Size(axis) - 1) : x.Size(axis));
+  const int64_t length =
+      call.Int("dft_length", half && inverse ? 2 * (x.Size(axis) - 1) : x.Size(axis));
   if (length < 1 || length > kMaxElements || x.Size(-1) < 1 || x.Size(-1) > 2)
     throw InputError("it cannot transform {} with the length {}", ToString(x.shape()), length);
   x = WithLength(WithLength(x, -1, 2), axis, half && inverse ? (length / 2) + 1 : length);
@@ -57,10 +62,14 @@ Terms ExpandStft(const Call& call) {
   Term signal = call[0].dims() == 2 ? call[0].Before(1) : call[0];
   const int64_t step = call.Int("frame_step");
   const int64_t length = call.Int("frame_length", call.Has(1) ? call[1].Size(0) : signal.Size(1));
-  if (signal.dims() != 3 || step < 1 || length < 1 || length > signal.Size(1) || (call.Has(1) && call[1].shape() != Shape{length}))
-    throw InputError("frames of {} in steps of {} do not fit {} and its window", length, step, ToString(signal.shape()));
-  const Term starts = Iota(call.body, ((signal.Size(1) - length) / step) + 1) * Constant(call.body, DType::kInt64, {}, step);
-  Term frames = Apply("Gather", {signal, starts.Before(1) + Iota(call.body, length)}, {{"axis", 1}});
+  if (signal.dims() != 3 || step < 1 || length < 1 || length > signal.Size(1) ||
+      (call.Has(1) && call[1].shape() != Shape{length}))
+    throw InputError("frames of {} in steps of {} do not fit {} and its window", length, step,
+                     ToString(signal.shape()));
+  const Term starts = Iota(call.body, ((signal.Size(1) - length) / step) + 1) *
+                      Constant(call.body, DType::kInt64, {}, step);
+  Term frames =
+      Apply("Gather", {signal, starts.Before(1) + Iota(call.body, length)}, {{"axis", 1}});
   if (call.Has(1)) frames = frames * call[1].Before(1);
   return {Apply("DFT", {frames}, {{"onesided", call.Int("onesided", 1)}})};
 }
@@ -87,31 +96,43 @@ Terms ExpandMelWeights(const Call& call) {
   const auto rate = static_cast<double>(call.Int("sample_rate"));
   CheckShape({length, mels});
   const auto mel = [&](std::string_view name) { return std::log1p(call.Float(name) / 700); };
-  const double step = (mel("upper_edge_hertz") - mel("lower_edge_hertz")) / static_cast<double>(mels + 2);
-  const Term hertz = ((Iota(call.body, mels + 2).Cast(DType::kFloat64) * step) + mel("lower_edge_hertz")).Map("Expm1") * 700.0;
+  const double step =
+      (mel("upper_edge_hertz") - mel("lower_edge_hertz")) / static_cast<double>(mels + 2);
+  const Term hertz =
+      ((Iota(call.body, mels + 2).Cast(DType::kFloat64) * step) + mel("lower_edge_hertz"))
+          .Map("Expm1") *
+      700.0;
   const Term corners = (hertz * static_cast<double>(length + 1) / rate).Map("Floor");
   const Term bins = Iota(call.body, (length / 2) + 1).Cast(DType::kFloat64).Before(1);
   const Term centre = corners.Slice(0, 1, mels + 1);
-  const Term foot = Where(Less(bins, centre), corners.Slice(0, 0, mels), corners.Slice(0, 2, mels + 2));
-  const Term weights = Max(1.0 - ((bins - centre).Map("Abs") / Max((foot - centre).Map("Abs"), 1.0)), 0.0);
+  const Term foot =
+      Where(Less(bins, centre), corners.Slice(0, 0, mels), corners.Slice(0, 2, mels + 2));
+  const Term weights =
+      Max(1.0 - ((bins - centre).Map("Abs") / Max((foot - centre).Map("Abs"), 1.0)), 0.0);
   return {weights.Cast(DTypeAttribute(call.attributes, "output_datatype", DType::kFloat32))};
 }
 
 OpDef WindowOp(std::string_view name, decltype(OpDef::expand) expand) {
-  return WithSettings(Composed(name, expand, {{}, {{"size", 6}}}, {"periodic", "output_datatype"}), {"size"});
+  return WithSettings(Composed(name, expand, {{}, {{"size", 6}}}, {"periodic", "output_datatype"}),
+                      {"size"});
 }
 
 }  // namespace
 
 std::vector<OpDef> SignalOps() {
-  OpDef dft = WithSettings(Composed("DFT", ExpandDft, {{F32({5, 6, 2})}}, {"inverse", "onesided"}), {"dft_length", "axis"});
+  OpDef dft = WithSettings(Composed("DFT", ExpandDft, {{F32({5, 6, 2})}}, {"inverse", "onesided"}),
+                           {"dft_length", "axis"});
   dft.upgrade = UpgradeDft;
   OpDef hamming = WindowOp("HammingWindow", [](const Call& call) {
     return CosineWindow(call, call.Float("alpha", 0.54), call.Float("beta", 0.46), 0);
   });
   hamming.attributes.insert(hamming.attributes.end(), {"alpha", "beta"});
   hamming.upgrade = UpgradeHamming;
-  const Attributes mel = {{"num_mel_bins", 5}, {"dft_length", 16}, {"sample_rate", 8000}, {"lower_edge_hertz", 0.0}, {"upper_edge_hertz", 4000.0}};
+  const Attributes mel = {{"num_mel_bins", 5},
+                          {"dft_length", 16},
+                          {"sample_rate", 8000},
+                          {"lower_edge_hertz", 0.0},
+                          {"upper_edge_hertz", 4000.0}};
   return {
       {.name = "Fourier",
        .domain = "partita",
@@ -121,13 +142,16 @@ std::vector<OpDef> SignalOps() {
        .ops_per_element = 100,
        .example = {{F32({5, 6, 2})}, {{"axis", 1}}}},
       dft,
-      WithSettings(Composed("STFT", ExpandStft, {{F32({5, 14, 1}), F32({4})}, {{"frame_step", 2}}}, {"onesided"}, 1),
+      WithSettings(Composed("STFT", ExpandStft, {{F32({5, 14, 1}), F32({4})}, {{"frame_step", 2}}},
+                            {"onesided"}, 1),
                    {"frame_step", "", "frame_length"}),
       WindowOp("HannWindow", [](const Call& call) { return CosineWindow(call, 0.5, 0.5, 0); }),
       hamming,
-      WindowOp("BlackmanWindow", [](const Call& call) { return CosineWindow(call, 0.42, 0.5, 0.08); }),
-      WithSettings(Composed("MelWeightMatrix", ExpandMelWeights, {{}, mel}, {"output_datatype"}),
-                   {"num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz"})};
+      WindowOp("BlackmanWindow",
+               [](const Call& call) { return CosineWindow(call, 0.42, 0.5, 0.08); }),
+      WithSettings(
+          Composed("MelWeightMatrix", ExpandMelWeights, {{}, mel}, {"output_datatype"}),
+          {"num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz"})};
 }
 
 }  // namespace partita

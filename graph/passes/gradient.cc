@@ -68,7 +68,7 @@ class Writer {
               .op = &RequestOp(),
               .rule = {origin.rule.factors},
               .key = origin.key,
- .turn = origin.turn,
+              .turn = origin.turn,
               .source = origin.source} {}
 
   Graph& body() { return body_; }
@@ -149,7 +149,8 @@ class Differentiator {
   }
 
   void Seed() {
-    const auto losses = std::span(request_.inputs).first(IntAttribute(request_.attributes, "losses"));
+    const auto losses =
+        std::span(request_.inputs).first(IntAttribute(request_.attributes, "losses"));
     const bool given = IntAttribute(request_.attributes, "seeds") > 0;
     Writer writer(graph_, request_, "/seed");
     for (const ValueId loss : losses) {
@@ -292,14 +293,15 @@ class Differentiator {
 std::vector<ValueId> RequestGradients(Graph& graph, const std::string& name,
                                       const std::vector<ValueId>& losses,
                                       const std::vector<ValueId>& sources, size_t first_node,
- const std::vector<ValueId>& seeds) {
+                                      const std::vector<ValueId>& seeds) {
   if (sources.empty()) return {};
   std::vector<ValueId> operands = losses;
   operands.insert(operands.end(), seeds.begin(), seeds.end());
   operands.insert(operands.end(), sources.begin(), sources.end());
   const auto span = static_cast<int64_t>(graph.nodes.size() - first_node);
-  return graph.AddNode(RequestOp(), name, operands,
-                       {{"losses", std::ssize(losses)}, {"seeds", std::ssize(seeds)}, {"span", span}});
+  return graph.AddNode(
+      RequestOp(), name, operands,
+      {{"losses", std::ssize(losses)}, {"seeds", std::ssize(seeds)}, {"span", span}});
 }
 
 bool IsGradientRequest(const Node& node) { return node.op == &RequestOp(); }

@@ -12,12 +12,12 @@ namespace partita {
 
 // Adds a node that asks for the gradient of the sum of all elements of `losses` by each of
 // `sources`, through the nodes from number `first_node` on. It is answered when the graph is
-// planned, once compositions have become their parts. Given `seeds`, each element counts as often as
-// its seed says, which makes this a vector-Jacobian product.
+// planned, once compositions have become their parts. Given `seeds`, each element counts as often
+// as its seed says, which makes this a vector-Jacobian product.
 std::vector<ValueId> RequestGradients(Graph& graph, const std::string& name,
                                       const std::vector<ValueId>& losses,
                                       const std::vector<ValueId>& sources, size_t first_node,
- const std::vector<ValueId>& seeds = {});
+                                      const std::vector<ValueId>& seeds = {});
 
 bool IsGradientRequest(const Node& node);
 // How many of the nodes just before it a request is about.

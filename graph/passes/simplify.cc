@@ -100,7 +100,8 @@ bool MarkNeeded(const Graph& graph, std::vector<bool>& used, std::vector<bool>& 
     const Node& node = graph.nodes[n];
     const Control control = node.op->control;
     if (control == Control::kEnd) around.push_back({n});
-    bool wanted = node.pin || std::ranges::any_of(node.outputs, [&](ValueId id) { return used[id]; });
+    bool wanted =
+        node.pin || std::ranges::any_of(node.outputs, [&](ValueId id) { return used[id]; });
     if (control == Control::kNext) wanted = used[node.lead.value().leader];
     if (control == Control::kTest || control == Control::kStart) wanted = around.back().needed;
     if (control == Control::kStart) {
@@ -155,7 +156,8 @@ std::optional<Tensor> EvaluateConstant(const Graph& graph, ValueId value,
                                        const Evaluator& evaluator, const InputReader& read_input) {
   const Ancestry ancestry = AncestryOf(graph, value);
   if ((!ancestry.roots.empty() && !read_input) ||
-      !std::ranges::all_of(ancestry.nodes, [&](const Node* node) { return CanEvaluate(graph, *node); }))
+      !std::ranges::all_of(ancestry.nodes,
+                           [&](const Node* node) { return CanEvaluate(graph, *node); }))
     return std::nullopt;
   std::map<ValueId, Source> known;
   for (const ValueId input : ancestry.roots) known.emplace(input, InMemory(read_input(input)));

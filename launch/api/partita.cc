@@ -185,11 +185,11 @@ void Graph::Apply(const std::string& name, const std::string& op,
   const OpDef& definition = OpNamed(op);
   partita::Attributes settings;
   for (const auto& [key, value] : attributes)
-    settings[key] = std::visit([](const auto& given) -> partita::Attribute { return given; }, value);
+    settings[key] =
+        std::visit([](const auto& given) -> partita::Attribute { return given; }, value);
   std::vector<ValueId> operands;
   for (const std::string& input : inputs) operands.push_back(state_->Find(input));
-  for (const ValueId output :
-       graph.AddNode(definition, name, operands, settings))
+  for (const ValueId output : graph.AddNode(definition, name, operands, settings))
     state_->values[graph.values[output].name] = output;
 }
 

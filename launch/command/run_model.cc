@@ -58,7 +58,10 @@ std::string TimesText(const pb::Report& report) {
 class ModelRun {
  public:
   ModelRun(const Runtime& runtime, const RunRequest& request)
-      : runtime_(runtime), comm_(runtime.comm()), request_(request), loaded_(runtime, request.model) {}
+      : runtime_(runtime),
+        comm_(runtime.comm()),
+        request_(request),
+        loaded_(runtime, request.model) {}
 
   void Run(std::ostream& out, std::ostream& warnings) {
     Prepare();
@@ -66,7 +69,8 @@ class ModelRun {
     const std::string profile = RunAll();
     const LoadedStages::Loaded& last = loaded_.all().back();
     const std::string checked = request_.check ? Check() : "";
-    const std::string results = DeliverOutputs(comm_, last.executor->plan(), last.outputs, request_.output_dir);
+    const std::string results =
+        DeliverOutputs(comm_, last.executor->plan(), last.outputs, request_.output_dir);
     Report();
     runtime_.WarnOfLostLogs();
     if (comm_.rank() == 0) out << summaries_ << TimesText(report_) << profile << results << checked;
@@ -75,11 +79,13 @@ class ModelRun {
  private:
   struct IsSplit {};
 
-  // Rank 0 alone imports a model, unless its graph is split. Then all do, and run its stages on the way.
+  // Rank 0 alone imports a model, unless its graph is split. Then all do, and run its stages on the
+  // way.
   void Prepare() {
     const PlanPointer whole = Shared([&] {
       try {
-        const Graph graph = LoadModel(request_.model, [](const auto&...) -> Tensor { throw IsSplit(); }).graph;
+        const Graph graph =
+            LoadModel(request_.model, [](const auto&...) -> Tensor { throw IsSplit(); }).graph;
         return Plan(graph, {graph});
       } catch (const IsSplit&) {
         return pb::Plan();
@@ -93,11 +99,14 @@ class ModelRun {
       return;
     }
     Stages stages;
-    const auto add = [&](const Graph& graph, const Stage& stage) { Load(Shared([&] { return Plan(graph, stage); }), &stage); };
-    const Model model = LoadModel(request_.model, [&](const Graph& graph, ValueId wanted, const std::vector<ValueId>& live) {
-      add(graph, stages.Next(graph, wanted, live));
-      return loaded_.Decide();
-    });
+    const auto add = [&](const Graph& graph, const Stage& stage) {
+      Load(Shared([&] { return Plan(graph, stage); }), &stage);
+    };
+    const Model model = LoadModel(
+        request_.model, [&](const Graph& graph, ValueId wanted, const std::vector<ValueId>& live) {
+          add(graph, stages.Next(graph, wanted, live));
+          return loaded_.Decide();
+        });
     add(model.graph, stages.Last(model.graph));
   }
 
@@ -110,12 +119,15 @@ class ModelRun {
 
   // On rank 0. Whatever can be refused is refused here, before any rank loads this plan.
   pb::Plan Plan(const Graph& graph, const Stage& stage) {
-    if (!planner_) planner_.emplace(request_.model, ForCluster(request_.model.options, comm_.size(), runtime_.cluster()));
+    if (!planner_)
+      planner_.emplace(request_.model,
+                       ForCluster(request_.model.options, comm_.size(), runtime_.cluster()));
     const std::unique_ptr<Planner> planner = planner_->Plan(graph, stage);
     const pb::Plan& plan = planner->plan();
     for (const std::string& text : plan.warnings()) warnings_ += "partita: warning: " + text + '\n';
     summaries_ += PlanSummary(plan);
-    if (!request_.random_inputs) CheckInputsGiven(graph, request_.model, "give --input NAME=FILE.npy, or --random-inputs");
+    if (!request_.random_inputs)
+      CheckInputsGiven(graph, request_.model, "give --input NAME=FILE.npy, or --random-inputs");
     if (!request_.report_file.empty()) CheckWritable(request_.report_file);
     if (!request_.trace_file.empty()) CheckWritable(request_.trace_file);
     if (!stage.results.empty()) return plan;
@@ -149,8 +161,8 @@ class ModelRun {
   std::string Check() {
     const LoadedStages::Loaded& last = loaded_.all().back();
     return fmt::format("check passed: largest error {:.3g} against one rank\n",
-                       CheckAgainstUnsharded(comm_, *last.executor, last.inputs, last.outputs, unsharded_,
-                                             loaded_.feeds(), request_.tolerance));
+                       CheckAgainstUnsharded(comm_, *last.executor, last.inputs, last.outputs,
+                                             unsharded_, loaded_.feeds(), request_.tolerance));
   }
 
   void Load(const PlanPointer& plan, const Stage* stage) {
@@ -171,7 +183,8 @@ class ModelRun {
     }
     own_.add_run_seconds(seconds);
     own_.set_bytes_received(received);
-    runtime_.Log(fmt::format("run {} took {}, received {} bytes", own_.run_seconds_size(), FormatSeconds(seconds), received));
+    runtime_.Log(fmt::format("run {} took {}, received {} bytes", own_.run_seconds_size(),
+                             FormatSeconds(seconds), received));
     return runs;
   }
 

@@ -25,8 +25,10 @@ Feed RandomInput(const pb::Plan& plan, const pb::Port& port) {
 std::unique_ptr<Planner> StagePlanner::Plan(const Graph& whole, Stage stage) {
   const bool last = stage.results.empty();
   PlanOptions options = options_;
-  if (!request_.file.strategy_file.empty()) options.strategies = ReadStrategyFile(request_.file.strategy_file);
-  if (!last || !layouts_.empty()) options.strategies = ForStageOf(whole, last, std::move(options.strategies));
+  if (!request_.file.strategy_file.empty())
+    options.strategies = ReadStrategyFile(request_.file.strategy_file);
+  if (!last || !layouts_.empty())
+    options.strategies = ForStageOf(whole, last, std::move(options.strategies));
   std::map<std::string, Feed> feeds;
   options.peek = [&](const std::string& name, const Box& box, const View& into) {
     if (!request_.inputs.contains(name)) return false;
@@ -35,12 +37,15 @@ std::unique_ptr<Planner> StagePlanner::Plan(const Graph& whole, Stage stage) {
     return true;
   };
   if (!last) options.decides = stage.graph.outputs[0].name;
-  for (size_t i = 0; i < stage.given.size(); ++i) stage.graph.inputs[whole.inputs.size() + i].layout = layouts_.at(stage.given[i]);
-  auto planner = std::make_unique<Planner>(std::move(stage.graph), std::move(options), EvaluateNode);
+  for (size_t i = 0; i < stage.given.size(); ++i)
+    stage.graph.inputs[whole.inputs.size() + i].layout = layouts_.at(stage.given[i]);
+  auto planner =
+      std::make_unique<Planner>(std::move(stage.graph), std::move(options), EvaluateNode);
   const pb::Plan& plan = planner->plan();
   for (size_t i = 0; i < stage.results.size(); ++i)
     layouts_[stage.results[i]] = LayoutOf(plan.tensors(plan.outputs(static_cast<int>(i)).tensor()));
-  if (!last && !request_.save_strategy_file.empty()) std::ranges::move(planner->Strategies(), std::back_inserter(earlier_));
+  if (!last && !request_.save_strategy_file.empty())
+    std::ranges::move(planner->Strategies(), std::back_inserter(earlier_));
   return planner;
 }
 
@@ -50,14 +55,17 @@ void StagePlanner::WriteByproducts(const Planner& last) const {
     std::ranges::move(last.Strategies(), std::back_inserter(entries));
     WriteFile(request_.save_strategy_file, StrategyFileText(entries));
   }
-  if (request_.options.fusion.dump) DumpPlan(std::filesystem::path(request_.file.path).filename(), last.plan());
+  if (request_.options.fusion.dump)
+    DumpPlan(std::filesystem::path(request_.file.path).filename(), last.plan());
 }
 
 void LoadedStages::Load(const PlanPointer& plan, const Stage* stage) {
   std::map<std::string, ValueId> given;
   for (size_t i = 0; stage != nullptr && i < stage->given.size(); ++i)
-    given[stage->graph.values[stage->graph.inputs.rbegin()[static_cast<int64_t>(i)].value].name] = stage->given.rbegin()[static_cast<int64_t>(i)];
-  for (size_t i = 0; stage != nullptr && i < stage->results.size(); ++i) makers_[stage->results[i]] = {stages_.size(), i};
+    given[stage->graph.values[stage->graph.inputs.rbegin()[static_cast<int64_t>(i)].value].name] =
+        stage->given.rbegin()[static_cast<int64_t>(i)];
+  for (size_t i = 0; stage != nullptr && i < stage->results.size(); ++i)
+    makers_[stage->results[i]] = {stages_.size(), i};
   Loaded& loaded = stages_.emplace_back(Loaded{runtime_.Load(plan, nullptr, arena_)});
   Together(runtime_.comm(), [&] {
     for (const pb::Port& port : plan->inputs()) {
@@ -68,16 +76,20 @@ void LoadedStages::Load(const PlanPointer& plan, const Stage* stage) {
         continue;
       }
       if (!feeds_.contains(port.name())) {
-        feeds_[port.name()] = request_.inputs.contains(port.name()) ? OpenInput(request_, port.name(), TypeOf(tensor).dtype).feed : RandomInput(*plan, port);
+        feeds_[port.name()] = request_.inputs.contains(port.name())
+                                  ? OpenInput(request_, port.name(), TypeOf(tensor).dtype).feed
+                                  : RandomInput(*plan, port);
       }
-      loaded.inputs.push_back(LoadShard(TypeOf(tensor), LayoutOf(tensor), runtime_.comm().rank(), feeds_[port.name()]));
+      loaded.inputs.push_back(
+          LoadShard(TypeOf(tensor), LayoutOf(tensor), runtime_.comm().rank(), feeds_[port.name()]));
     }
   });
 }
 
 TimedRun LoadedStages::Run(size_t stage) {
   Loaded& loaded = stages_[stage];
-  for (const auto& [input, maker] : loaded.given) loaded.inputs[input] = stages_[maker.first].outputs[maker.second];
+  for (const auto& [input, maker] : loaded.given)
+    loaded.inputs[input] = stages_[maker.first].outputs[maker.second];
   loaded.outputs.clear();
   TimedRun run;
   Together(runtime_.comm(), [&] { run = RunTimed(*loaded.executor, loaded.inputs); });
@@ -89,13 +101,16 @@ Tensor LoadedStages::Decide() {
   Run(stages_.size() - 1);
   const ShardedTensor& result = stages_.back().outputs[0];
   Tensor whole(result.type);
-  Collect(runtime_.comm(), result, [&](int /*rank*/) { return WholeBox(result.type.shape); }, whole.view());
+  Collect(
+      runtime_.comm(), result, [&](int /*rank*/) { return WholeBox(result.type.shape); },
+      whole.view());
   return whole;
 }
 
 int64_t LoadedStages::memory_bytes() const {
   int64_t bytes = arena_->bytes;
-  for (const Loaded& stage : stages_) bytes += stage.executor->memory_bytes() - stage.executor->plan().arena_bytes();
+  for (const Loaded& stage : stages_)
+    bytes += stage.executor->memory_bytes() - stage.executor->plan().arena_bytes();
   return bytes;
 }
 
@@ -103,10 +118,12 @@ void CheckInputsGiven(const Graph& graph, const ModelRequest& request, const std
   std::vector<std::string> missing;
   for (const GraphInput& input : graph.inputs) {
     const Value& value = graph.values[input.value];
-    if (!request.inputs.contains(value.name)) missing.push_back(fmt::format("\"{}\" ({})", value.name, ToString(value.type)));
+    if (!request.inputs.contains(value.name))
+      missing.push_back(fmt::format("\"{}\" ({})", value.name, ToString(value.type)));
   }
   if (missing.empty()) return;
-  throw InputError("missing input{} {}; {}", missing.size() == 1 ? "" : "s", fmt::join(missing, ", "), advice);
+  throw InputError("missing input{} {}; {}", missing.size() == 1 ? "" : "s",
+                   fmt::join(missing, ", "), advice);
 }
 
 }  // namespace partita

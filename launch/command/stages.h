@@ -19,7 +19,8 @@ namespace partita {
 class StagePlanner {
  public:
   // `options` are without the request's strategies.
-  StagePlanner(const ModelRequest& request, PlanOptions options) : request_(request), options_(std::move(options)) {}
+  StagePlanner(const ModelRequest& request, PlanOptions options)
+      : request_(request), options_(std::move(options)) {}
 
   std::unique_ptr<Planner> Plan(const Graph& whole, Stage stage);
 
@@ -40,11 +41,13 @@ class LoadedStages {
     std::unique_ptr<Executor> executor;
     std::vector<ShardedTensor> inputs;
     std::vector<ShardedTensor> outputs;
-    std::map<int, std::pair<size_t, size_t>> given;  // For some inputs, an earlier stage and its output.
+    std::map<int, std::pair<size_t, size_t>>
+        given;  // For some inputs, an earlier stage and its output.
   };
 
   // An input that the request has no file for is random.
-  LoadedStages(const Runtime& runtime, const ModelRequest& request) : runtime_(runtime), request_(request) {}
+  LoadedStages(const Runtime& runtime, const ModelRequest& request)
+      : runtime_(runtime), request_(request) {}
 
   // `stage` is null for a graph that is not split.
   void Load(const PlanPointer& plan, const Stage* stage);
@@ -67,7 +70,8 @@ class LoadedStages {
   std::shared_ptr<SharedArena> arena_ = std::make_shared<SharedArena>();
 };
 
-// Throws InputError, with this advice, unless the request has a file for each of the graph's inputs.
+// Throws InputError, with this advice, unless the request has a file for each of the graph's
+// inputs.
 void CheckInputsGiven(const Graph& graph, const ModelRequest& request, const std::string& advice);
 
 }  // namespace partita

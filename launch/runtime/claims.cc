@@ -34,7 +34,8 @@ std::string NodeText(const Graph& graph, const Node& node) {
   if (node.recompute != 0) parts.emplace_back("recomputed");
   for (const Graph* body : BodiesOf(node)) {
     for (const Node& part : body->nodes) parts.push_back("a body that " + NodeText(*body, part));
-    for (const GraphOutput& output : body->outputs) parts.push_back("the result " + OperandText(body->values[output.value]));
+    for (const GraphOutput& output : body->outputs)
+      parts.push_back("the result " + OperandText(body->values[output.value]));
   }
   if (node.bprop) {
     for (const Node& part : node.bprop->nodes)

@@ -12,7 +12,6 @@
 
 namespace partita {
 
-
 std::string Draft::Unique(const std::string& name) {
   std::string unique = name;
   while (uses_.contains(unique)) unique = fmt::format("{}_{}", name, ++uses_[name]);
@@ -27,7 +26,10 @@ void Draft::NoteSource(size_t first) {
 void Draft::CheckVisible(const std::vector<ValueId>& values) const {
   for (const ValueId value : values) {
     if (!inside_bodies_.contains(value)) continue;
-    throw InputError("\"{}\" was made inside a loop, a branch or vmap, and is used outside; return it from there", graph_.values[value].name);
+    throw InputError(
+        "\"{}\" was made inside a loop, a branch or vmap, and is used outside; return it from "
+        "there",
+        graph_.values[value].name);
   }
 }
 
@@ -88,9 +90,7 @@ void Draft::ReadSparingly(std::span<const GlobalTensor> examples) {
   }
 }
 
-ValueId Draft::AddConstant(const Tensor& value) {
-  return AddStored("constant", InMemory(value));
-}
+ValueId Draft::AddConstant(const Tensor& value) { return AddStored("constant", InMemory(value)); }
 
 ValueId Draft::AddStored(const std::string& name, const Source& source) {
   return graph_.AddConstant(Unique(name), source);
@@ -130,9 +130,11 @@ void Draft::AddOutput(ValueId value, std::optional<ValueId> overwrites) {
 
 std::vector<ValueId> Draft::AddGradients(const std::string& name,
                                          const std::vector<ValueId>& losses,
-                                         const std::vector<ValueId>& sources, size_t first, const std::vector<ValueId>& seeds) {
+                                         const std::vector<ValueId>& sources, size_t first,
+                                         const std::vector<ValueId>& seeds) {
   const size_t request = Mark();
-  std::vector<ValueId> gradients = RequestGradients(graph_, Unique(name), losses, sources, first, seeds);
+  std::vector<ValueId> gradients =
+      RequestGradients(graph_, Unique(name), losses, sources, first, seeds);
   NoteSource(request);
   return gradients;
 }
@@ -153,7 +155,9 @@ void Draft::MakeBprop(size_t first, std::vector<ValueId> seeds,
 
 ValueId Draft::AddSeed(ValueId output) { return AddPlaceholder("dout", graph_.type(output)); }
 
-ValueId Draft::AddPlaceholder(const std::string& name, const TensorType& type) { return graph_.AddPlaceholder(Unique(name), type); }
+ValueId Draft::AddPlaceholder(const std::string& name, const TensorType& type) {
+  return graph_.AddPlaceholder(Unique(name), type);
+}
 
 Extracted Draft::TakeBodies(const std::vector<Sketch>& sketches) {
   std::set<ValueId> inside;
@@ -161,16 +165,21 @@ Extracted Draft::TakeBodies(const std::vector<Sketch>& sketches) {
     node.keeps_name = true;
     inside.insert(node.outputs.begin(), node.outputs.end());
   }
-  for (const Sketch& sketch : sketches) inside.insert(sketch.arguments.begin(), sketch.arguments.end());
+  for (const Sketch& sketch : sketches)
+    inside.insert(sketch.arguments.begin(), sketch.arguments.end());
   Extracted extracted = Extract(graph_, sketches);
   inside_bodies_.merge(inside);
   CheckVisible(extracted.captured);
   return extracted;
 }
 
-std::vector<std::pair<ValueId, bool>> Draft::AddBatched(const Graph& body, const std::vector<ValueId>& operands, size_t batched, int64_t size, bool own_draws) {
+std::vector<std::pair<ValueId, bool>> Draft::AddBatched(const Graph& body,
+                                                        const std::vector<ValueId>& operands,
+                                                        size_t batched, int64_t size,
+                                                        bool own_draws) {
   Samples inputs;
-  for (const ValueId operand : operands) inputs.push_back({{graph_, operand}, inputs.size() < batched});
+  for (const ValueId operand : operands)
+    inputs.push_back({{graph_, operand}, inputs.size() < batched});
   const size_t first = Mark();
   std::vector<std::pair<ValueId, bool>> outputs;
   for (const Sample& output : partita::AddBatched(graph_, body, inputs, {size, own_draws}))
@@ -204,7 +213,9 @@ Draft::Split Draft::LastStage() const { return DraftOf(stages_.Last(graph_), /*l
 void Draft::DrawFrom(ValueId key, size_t first, bool only_in_bodies) {
   for (Node& node : std::span(graph_.nodes).subspan(first)) {
     const bool nested = node.op->control == Control::kNested;
-    if ((only_in_bodies && !nested) || !(nested ? partita::Draws(graph_, node, /*only_unseeded=*/true) : LacksSeed(node))) continue;
+    if ((only_in_bodies && !nested) ||
+        !(nested ? partita::Draws(graph_, node, /*only_unseeded=*/true) : LacksSeed(node)))
+      continue;
     if (!nested) node.attributes["seed"] = draws_++;
     node.key = key;
   }
@@ -212,7 +223,8 @@ void Draft::DrawFrom(ValueId key, size_t first, bool only_in_bodies) {
 
 bool Draft::Draws(size_t first, bool only_unseeded, bool only_in_bodies) const {
   return std::ranges::any_of(std::span(graph_.nodes).subspan(first), [&](const Node& node) {
-    return (!only_in_bodies || node.op->control == Control::kNested) && partita::Draws(graph_, node, only_unseeded);
+    return (!only_in_bodies || node.op->control == Control::kNested) &&
+           partita::Draws(graph_, node, only_unseeded);
   });
 }
 
@@ -222,7 +234,9 @@ std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
   return ModelCopy(*this, prefix, operands, std::move(strategies)).Finish(std::move(model));
 }
 
-Draft::ModelCopy::ModelCopy(Draft& draft, const std::string& prefix, std::map<std::string, ValueId> operands, std::vector<StrategyEntry> strategies)
+Draft::ModelCopy::ModelCopy(Draft& draft, const std::string& prefix,
+                            std::map<std::string, ValueId> operands,
+                            std::vector<StrategyEntry> strategies)
     : draft_(draft), operands_(std::move(operands)), has_strategies_(!strategies.empty()) {
   // A second call of a model gets a scope of its own.
   const std::string unique = draft.Unique(prefix + "/");
@@ -237,7 +251,8 @@ ValueId Draft::ModelCopy::Outer(const Graph& model, ValueId value) {
   const auto [entry, added] = outer_.try_emplace(value, draft_.graph_.values.size());
   const Value& own = model.values[value];
   if (!added) return entry->second;
-  if (own.input || (own.constant && operands_.contains(own.name))) return entry->second = operands_.at(own.name);
+  if (own.input || (own.constant && operands_.contains(own.name)))
+    return entry->second = operands_.at(own.name);
   draft_.uses_.try_emplace(draft_.graph_.values.emplace_back(own).name.insert(0, scope_), 1);
   return entry->second;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <map>
-#include <span>
 #include <set>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -62,7 +62,8 @@ class Draft {
   // number, `first`, on.
   size_t Mark() const { return graph_.nodes.size(); }
   std::vector<ValueId> AddGradients(const std::string& name, const std::vector<ValueId>& losses,
-                                    const std::vector<ValueId>& sources, size_t first, const std::vector<ValueId>& seeds = {});
+                                    const std::vector<ValueId>& sources, size_t first,
+                                    const std::vector<ValueId>& seeds = {});
   void Recompute(size_t first);
   // Takes those nodes out of the graph, and makes them the user's gradient of the node before them.
   // `seeds` stand for the gradients by that node's outputs, and come from AddSeed.
@@ -77,7 +78,9 @@ class Draft {
 
   // Computes `body` for `size` samples at once. The first `batched` operands have a first dimension
   // for them. Returns each output, and whether it has that dimension.
-  std::vector<std::pair<ValueId, bool>> AddBatched(const Graph& body, const std::vector<ValueId>& operands, size_t batched, int64_t size, bool own_draws);
+  std::vector<std::pair<ValueId, bool>> AddBatched(const Graph& body,
+                                                   const std::vector<ValueId>& operands,
+                                                   size_t batched, int64_t size, bool own_draws);
 
   // A graph in which a shape depends on data runs in stages: see graph/control/stages.h. A stage's
   // draft has this one's inputs, and then those that it is `given`, which await their examples.
@@ -102,7 +105,8 @@ class Draft {
   // The same bit by bit, for a model that is split while it is being imported.
   class ModelCopy {
    public:
-    ModelCopy(Draft& draft, const std::string& prefix, std::map<std::string, ValueId> operands, std::vector<StrategyEntry> strategies);
+    ModelCopy(Draft& draft, const std::string& prefix, std::map<std::string, ValueId> operands,
+              std::vector<StrategyEntry> strategies);
     void CatchUp(const Graph& model);  // Adds the nodes that the model has got since the last call.
     ValueId Outer(const Graph& model, ValueId value);
     std::vector<ValueId> Finish(Graph model);

@@ -6,7 +6,8 @@
 
 namespace partita {
 
-Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& inputs, const StageRunner& run_stage) {
+Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& inputs,
+                const StageRunner& run_stage) {
   Model model;
   InputShapes shapes = {.dims = file.dims, .converts = file.converts_inputs};
   for (const auto& [name, input] : inputs) shapes.inputs[name] = input.type;
@@ -16,7 +17,9 @@ Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& 
       model.decided.emplace(name, inputs.at(name).read(type.dtype));
     return model.decided.at(name);
   };
-  shapes.has_values = [&](const std::string& name) { return inputs.contains(name) && inputs.at(name).readable; };
+  shapes.has_values = [&](const std::string& name) {
+    return inputs.contains(name) && inputs.at(name).readable;
+  };
   shapes.run_stage = run_stage;
   model.graph = ImportOnnx(*(file.parsed ? file.parsed : ParseOnnx(file.path)), shapes,
                            EvaluateNode, file.allow_custom);

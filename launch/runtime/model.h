@@ -41,6 +41,6 @@ using StageRunner = decltype(InputShapes::run_stage);
 // Reads no weights. An input that is not given has the type that the model declares. Throws
 // InputError.
 Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& inputs,
- const StageRunner& run_stage = nullptr);
+                const StageRunner& run_stage = nullptr);
 
 }  // namespace partita

@@ -31,7 +31,9 @@ Program::Program(Draft draft, PlanOptions options, std::span<const GlobalTensor>
   const auto make_plan = [&] {
     PlanOptions planning = Options();
     planning.peek = [&](const std::string& name, const Box& box, const View& into) {
-      const auto named = [&](const GraphInput& input) { return draft_.graph().values[input.value].name == name; };
+      const auto named = [&](const GraphInput& input) {
+        return draft_.graph().values[input.value].name == name;
+      };
       const std::vector<GraphInput>& all = draft_.graph().inputs;
       if (!inputs[std::ranges::find_if(all, named) - all.begin()].Peek(box, into)) return false;
       peeked_[name][box.offset] = BytesOf(into);
@@ -77,7 +79,8 @@ PlanOptions Program::Options() const {
   options.decides = draft_.decides();
   options.peek = [this](const std::string& name, const Box& box, const View& into) {
     const bool known = peeked_.contains(name) && peeked_.at(name).contains(box.offset);
-    if (known) peeked_.at(name).at(box.offset).copy(reinterpret_cast<char*>(into.data()), into.bytes());
+    if (known)
+      peeked_.at(name).at(box.offset).copy(reinterpret_cast<char*>(into.data()), into.bytes());
     return known;
   };
   return options;

@@ -26,7 +26,8 @@ std::shared_ptr<const StepLabels> LabelsOf(const pb::Plan& plan);
 
 struct TimedRun {
   std::vector<ShardedTensor> outputs;
-  // The start, and each step's end. A step inside a loop counts once, with the time of all its turns.
+  // The start, and each step's end. A step inside a loop counts once, with the time of all its
+  // turns.
   std::vector<std::chrono::steady_clock::time_point> marks;
   int64_t bytes_received = 0;
 };

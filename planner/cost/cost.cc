@@ -151,7 +151,8 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
   return seconds + multiplying;
 }
 
-std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node, const Placement& placement) {
+std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node,
+                                   const Placement& placement) {
   if (!IsByOwner(node.rule, placement.sharding)) return std::nullopt;
   const Shards shards = LargestShards(graph, node, placement);
   const Axes& group = placement.sharding[node.rule.owned.value().rows].axes;
@@ -161,14 +162,16 @@ std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, c
   const auto crossing = std::ranges::count_if(node.picks, [&](const std::array<double, 2>& pick) {
     return std::floor(pick[0] * members) != std::floor(pick[1] * members);
   });
-  const double share = static_cast<double>(crossing + 1) / static_cast<double>(node.picks.size() + 1);
+  const double share =
+      static_cast<double>(crossing + 1) / static_cast<double>(node.picks.size() + 1);
   const double bytes = share * static_cast<double>(most.bytes);
-  const Link& link = MembersOnHost(group, machine.ranks_per_host) < members ? machine.between_hosts : machine.within_host;
+  const Link& link = MembersOnHost(group, machine.ranks_per_host) < members ? machine.between_hosts
+                                                                            : machine.within_host;
   // The members first agree that their indices are those of the last call.
   const double messages = std::ceil(std::log2(members)) + members - 1;
   return Exchange{group, most,
-                  link.latency_seconds + (messages * link.message_seconds) + (bytes / link.bytes_per_second) +
-                      CopySeconds(machine, bytes)};
+                  link.latency_seconds + (messages * link.message_seconds) +
+                      (bytes / link.bytes_per_second) + CopySeconds(machine, bytes)};
 }
 
 double SpillSeconds(const Machine& machine, const TensorType& type, const Layout& from,

@@ -49,7 +49,8 @@ struct Exchange {
   Traffic most;
   double seconds = 0;
 };
-std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node, const Placement& placement);
+std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node,
+                                   const Placement& placement);
 
 // Whether a transfer of such shards is one to merge with others: small, and between hosts.
 bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int64_t bytes);

@@ -18,7 +18,8 @@ bool Lists(const std::vector<std::string>& names, const Node& node) {
 }
 
 bool MayFuse(const Node& node, const FusionOptions& options) {
-  if (options.level == 0 || node.op->control != Control::kNone || Lists(options.disabled, node)) return false;
+  if (options.level == 0 || node.op->control != Control::kNone || Lists(options.disabled, node))
+    return false;
   if (node.op->view != nullptr) return true;
   if (!options.only.empty()) return Lists(options.only, node);
   return options.level > 1 || node.op->tiling != Tiling::kProduct || Lists(options.enabled, node);
@@ -80,7 +81,8 @@ void MarkFusion(Graph& graph, const FusionOptions& options, std::vector<std::str
   WarnOfUnknownNames(options, warnings);
   std::vector<Task> tasks;
   for (const Node& node : graph.nodes)
-    tasks.push_back({&node, node.inputs, node.outputs, MayFuse(node, options) ? 1 : 0, node.op->control != Control::kNone});
+    tasks.push_back({&node, node.inputs, node.outputs, MayFuse(node, options) ? 1 : 0,
+                     node.op->control != Control::kNone});
   std::vector<size_t> results;
   for (const GraphOutput& output : graph.outputs) results.push_back(output.value);
   std::vector<int> fusions(tasks.size());

@@ -72,7 +72,8 @@ class Grouper {
   bool IsView(size_t task) const { return NodeOf(task).op->view != nullptr; }
 
   void Add(size_t task) {
-    for (; tasks_[task].barrier && closed_ < groups_.size(); ++closed_) groups_[closed_].open = false;
+    for (; tasks_[task].barrier && closed_ < groups_.size(); ++closed_)
+      groups_[closed_].open = false;
     Growing group = Alone(task);
     std::vector<size_t> sources;
     for (const size_t input : tasks_[task].inputs) {

@@ -19,7 +19,7 @@ struct Task {
   const Node* node = nullptr;  // Null for a transfer or a copy.
   std::vector<size_t> inputs;
   std::vector<size_t> outputs;
-  int family = 0;  // Only tasks of one family are grouped, and those of family 0 never.
+  int family = 0;        // Only tasks of one family are grouped, and those of family 0 never.
   bool barrier = false;  // No group has tasks on both sides of it.
 };
 

@@ -110,7 +110,8 @@ class Lowering {
     if (start == layout) return tensor;
     // Priced as the search prices it, even if a hop on the way is there already.
     const bool first = wanted_.emplace(id, layout).second;
-    if (first && value.fused) seconds_ += value.turns * SpillSeconds(machine_, value.type, start, layout);
+    if (first && value.fused)
+      seconds_ += value.turns * SpillSeconds(machine_, value.type, start, layout);
     for (const Hop& hop : Route(value.type.shape, start, layout)) {
       const Errand errand = {HopSeconds(machine_, value, hop),
                              reader == kNoOp || !hop.from.partial.empty() ? makers_[id] : reader,
@@ -154,7 +155,8 @@ class Lowering {
     const bool repeated = node.op->tiling == Tiling::kPointwise &&
                           kManyRows * NumElements(graph_.type(node.inputs[i]).shape) <=
                               NumElements(graph_.type(node.outputs[0]).shape);
-    const bool dense = node.op->foreign || IsByOwner(node.rule, placement.sharding) || (repeated && graph_.values[node.inputs[i]].strided);
+    const bool dense = node.op->foreign || IsByOwner(node.rule, placement.sharding) ||
+                       (repeated && graph_.values[node.inputs[i]].strided);
     return dense ? builder_.MakeDense(input) : input;
   }
 
@@ -223,7 +225,8 @@ class Lowering {
     std::set<ValueId> states;
     for (int depth = 1; depth > 0;) {
       const Node& node = graph_.nodes[++end];
-      depth += (node.op->control == Control::kStart ? 1 : 0) - (node.op->control == Control::kEnd ? 1 : 0);
+      depth += (node.op->control == Control::kStart ? 1 : 0) -
+               (node.op->control == Control::kEnd ? 1 : 0);
       if (node.op->control == Control::kNext) states.insert(node.lead.value().leader);
     }
     for (size_t n = start; n < end && turns != 1; ++n) {

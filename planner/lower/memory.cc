@@ -70,7 +70,8 @@ std::vector<Block> BlocksOf(const pb::Plan& plan) {
 
 // A state's next value counts from the start too, since the two trade places.
 void LastThroughLoop(const pb::Step& end, const Lifetime& loop, std::vector<Lifetime>& lifetimes) {
-  for (const int carried : end.inputs()) lifetimes[carried].first = std::min(lifetimes[carried].first, loop.first);
+  for (const int carried : end.inputs())
+    lifetimes[carried].first = std::min(lifetimes[carried].first, loop.first);
   for (Lifetime& life : lifetimes) {
     if (life.first < loop.first && life.last >= loop.first) life.last = loop.last;
   }
@@ -159,7 +160,9 @@ void CarryInPlace(pb::Plan& plan) {
     for (int i = 0; i < end.inputs_size(); i += 2) {
       const int state = end.inputs(i);
       const int next = end.inputs(i + 1);
-      if (lifetimes[state].last >= lifetimes[next].first && !CanTakeOver(plan, lifetimes, next, state)) continue;
+      if (lifetimes[state].last >= lifetimes[next].first &&
+          !CanTakeOver(plan, lifetimes, next, state))
+        continue;
       plan.mutable_tensors(next)->set_storage(pb::Tensor::carried);
       plan.mutable_tensors(next)->set_base(state);
     }

@@ -15,9 +15,11 @@ struct Origin {
   Window window;
 };
 
-// The same for the output of a view, of a Cast, or of a Gather of one constant index, as in edges[0].
+// The same for the output of a view, of a Cast, or of a Gather of one constant index, as in
+// edges[0].
 std::optional<Window> WindowAfter(const Graph& graph, const Node& node, Window window) {
-  if (node.op->view != nullptr) return node.op->view(window, graph.type(node.outputs[0]).shape, node.attributes);
+  if (node.op->view != nullptr)
+    return node.op->view(window, graph.type(node.outputs[0]).shape, node.attributes);
   if (node.op->name == "Cast") return window;
   if (node.op->looks_up_rows == nullptr) return std::nullopt;
   const std::optional<Source>& index = graph.values[node.inputs[1]].constant;
@@ -56,7 +58,8 @@ std::vector<std::pair<double, int64_t>> SampleOf(const Preparation& work, const 
   const int64_t count = NumElements(origin.window.shape);
   std::vector<std::pair<double, int64_t>> sample;
   for (int64_t s = 0; s < kSamples; ++s) {
-    const int64_t place = (s * count / kSamples) + static_cast<int64_t>(Mix(0, s) % (count / kSamples));
+    const int64_t place =
+        (s * count / kSamples) + static_cast<int64_t>(Mix(0, s) % (count / kSamples));
     if (const std::optional<int64_t> index = ElementOf(work, origin, place))
       sample.emplace_back(static_cast<double>(place) / static_cast<double>(count), *index);
   }
@@ -72,20 +75,25 @@ void SampleIndices(Preparation& work) {
   std::map<ValueId, std::vector<std::pair<double, int64_t>>> samples;
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     const TensorType& type = graph.type(id);
-    if (graph.values[id].loaded() && IsInteger(type.dtype) && NumElements(type.shape) >= kFewestPicksByOwner)
+    if (graph.values[id].loaded() && IsInteger(type.dtype) &&
+        NumElements(type.shape) >= kFewestPicksByOwner)
       origins[id] = {id, DenseWindow(type.shape)};
   }
   for (Node& node : graph.nodes) {
-    if (const auto from = node.inputs.empty() ? origins.end() : origins.find(node.inputs[0]); from != origins.end()) {
+    if (const auto from = node.inputs.empty() ? origins.end() : origins.find(node.inputs[0]);
+        from != origins.end()) {
       if (const std::optional<Window> window = WindowAfter(graph, node, from->second.window))
         origins[node.outputs[0]] = {from->second.loaded, *window};
     }
-    if (!node.rule.owned || !origins.contains(node.inputs[1]) || NumElements(graph.type(node.inputs[1]).shape) < kFewestPicksByOwner)
+    if (!node.rule.owned || !origins.contains(node.inputs[1]) ||
+        NumElements(graph.type(node.inputs[1]).shape) < kFewestPicksByOwner)
       continue;
-    if (!samples.contains(node.inputs[1])) samples[node.inputs[1]] = SampleOf(work, origins[node.inputs[1]]);
+    if (!samples.contains(node.inputs[1]))
+      samples[node.inputs[1]] = SampleOf(work, origins[node.inputs[1]]);
     const int64_t rows = node.rule.factors[node.rule.owned->rows].size;
     for (const auto& [place, index] : samples[node.inputs[1]])
-      node.picks.push_back({place, static_cast<double>(index < 0 ? index + rows : index) / static_cast<double>(rows)});
+      node.picks.push_back({place, static_cast<double>(index < 0 ? index + rows : index) /
+                                       static_cast<double>(rows)});
   }
 }
 

@@ -21,7 +21,8 @@ void NameAfter(Preparation& work, const Node& loop) {
     uses[node.name] = 1;
     node.name.insert(0, prefix);
     for (size_t i = 0; i < node.outputs.size(); ++i)
-      work.graph.values[node.outputs[i]].name = i == 0 ? node.name : fmt::format("{}:{}", node.name, i);
+      work.graph.values[node.outputs[i]].name =
+          i == 0 ? node.name : fmt::format("{}:{}", node.name, i);
     if (node.source.empty()) node.source = loop.source;
   }
 }

@@ -48,7 +48,8 @@ constexpr auto kPasses = std::to_array<Pass>({
 }  // namespace
 
 void SpellOut(Preparation& work) {
-  for (const Pass pass : {PinNodes, PreferWholeRows, ExpandCompositions, AnswerGradientRequests, FlattenLoops})
+  for (const Pass pass :
+       {PinNodes, PreferWholeRows, ExpandCompositions, AnswerGradientRequests, FlattenLoops})
     pass(work);
 }
 

@@ -14,15 +14,18 @@ struct RowIndices {
 };
 
 // `columns` has, for each value that repeats a column, that column.
-std::optional<RowIndices> RowIndicesOf(const Graph& graph, const Node& node, const std::map<ValueId, ValueId>& columns) {
+std::optional<RowIndices> RowIndicesOf(const Graph& graph, const Node& node,
+                                       const std::map<ValueId, ValueId>& columns) {
   const std::string_view op = node.op->name;
   const Shape& table = graph.type(node.inputs[0]).shape;
   const Shape& indices = graph.type(node.inputs[1]).shape;
   if (op == "GatherND" || op == "ScatterND") {
-    if (indices.back() != 1 || IntAttribute(node.attributes, "batch_dims", 0) != 0) return std::nullopt;
+    if (indices.back() != 1 || IntAttribute(node.attributes, "batch_dims", 0) != 0)
+      return std::nullopt;
     return RowIndices{node.inputs[1], std::ssize(indices) - 1};
   }
-  if ((op != "GatherElements" && op != "ScatterElements") || IntAttribute(node.attributes, "axis") != 0 ||
+  if ((op != "GatherElements" && op != "ScatterElements") ||
+      IntAttribute(node.attributes, "axis") != 0 ||
       !std::equal(table.begin() + 1, table.end(), indices.begin() + 1))
     return std::nullopt;
   if (indices.size() == 1) return RowIndices{node.inputs[1], 1};
@@ -34,7 +37,8 @@ bool RepeatsColumn(const Graph& graph, const Node& node) {
   if (node.op->name != "Expand") return false;
   const Shape& from = graph.type(node.inputs[0]).shape;
   const Shape& to = graph.type(node.outputs[0]).shape;
-  return from.size() == to.size() && !from.empty() && from[0] == to[0] && NumElements(from) == from[0];
+  return from.size() == to.size() && !from.empty() && from[0] == to[0] &&
+         NumElements(from) == from[0];
 }
 
 }  // namespace
@@ -50,8 +54,8 @@ void PreferWholeRows(Preparation& work) {
     const TensorType& table = graph.type(node.inputs[0]);
     const int64_t picks = NumElements(graph.type(rows->value).shape);
     // A few updates of a large table are cheaper in place.
-    const bool adds = TextAttribute(node.attributes, "reduction", "") == "add" && IsNumber(table.dtype) &&
-                      !IsHalf(table.dtype) && 2 * picks >= table.shape[0];
+    const bool adds = TextAttribute(node.attributes, "reduction", "") == "add" &&
+                      IsNumber(table.dtype) && !IsHalf(table.dtype) && 2 * picks >= table.shape[0];
     if (picks < kFewestPicksByOwner || (node.op->patches && !adds)) continue;
     node.part_of.push_back(node.op->name);
     node.op = FindOp("RowsAt");

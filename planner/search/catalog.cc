@@ -22,8 +22,9 @@ std::string Spelled(const Sharding& sharding) {
 
 // Everything that the prices of a value's layouts depend on.
 std::string TableKey(const Value& value) {
-  return fmt::format("{} x{} {:d}{:d}{:d}{:d}{:d}{:d}", ToString(value.type), value.turns, value.fused,
-                     value.can_wait, value.strided, value.for_one_run, value.tied, value.borrowed);
+  return fmt::format("{} x{} {:d}{:d}{:d}{:d}{:d}{:d}", ToString(value.type), value.turns,
+                     value.fused, value.can_wait, value.strided, value.for_one_run, value.tied,
+                     value.borrowed);
 }
 
 // The same cut of a table, with the indices cut like its rows. A tied table is held packed.
@@ -60,8 +61,9 @@ double LayoutTable::ReloadSeconds(int held, int to) const {
 double LayoutTable::Price(int from, int to) {
   std::vector<double>& row = entries_[from].seconds;
   row.resize(entries_.size(), -1);
-  return row[to] = value_.turns * (RouteSeconds(machine_, value_, layout(from), layout(to)) +
-                   (fused() ? SpillSeconds(machine_, value_.type, layout(from), layout(to)) : 0));
+  return row[to] = value_.turns *
+                   (RouteSeconds(machine_, value_, layout(from), layout(to)) +
+                    (fused() ? SpillSeconds(machine_, value_.type, layout(from), layout(to)) : 0));
 }
 
 Catalog::Catalog(const Graph& graph, const Machine& machine, int ranks)
@@ -124,7 +126,8 @@ void Catalog::AddCandidate(size_t node, const Placement& placement, Menu& menu) 
   const Node& of = graph_.nodes[node];
   double seconds =
       KernelSeconds(machine_, *of.op, of.attributes, LargestShards(graph_, of, placement));
-  if (const std::optional<Exchange> exchange = ExchangeOf(machine_, graph_, of, placement)) seconds += exchange->seconds;
+  if (const std::optional<Exchange> exchange = ExchangeOf(machine_, graph_, of, placement))
+    seconds += exchange->seconds;
   seconds *= TurnsOf(graph_, of);
   for (size_t i = 0; i < of.inputs.size(); ++i) {
     menu.inputs[i].push_back(TableOf(of.inputs[i]).Add(placement.fetched[i]));
@@ -176,7 +179,8 @@ const Menu& Catalog::MenuOf(size_t node, const Axes& mesh) {
   }
   shardings.insert(shardings.end(), from_pins_[node].begin(), from_pins_[node].end());
   for (size_t c = 0, count = of.pin ? 0 : shardings.size(); c < count; ++c) {
-    if (std::optional<Sharding> by_owner = ByOwner(graph_, of, shardings[c])) shardings.push_back(*std::move(by_owner));
+    if (std::optional<Sharding> by_owner = ByOwner(graph_, of, shardings[c]))
+      shardings.push_back(*std::move(by_owner));
   }
   std::vector<Placement> taken;
   for (const Sharding& sharding : shardings) {

@@ -52,14 +52,21 @@ Row MarkerRow(const pb::Plan& plan, const pb::Step& step) {
     const int64_t turns = IntAttribute(AttributesOf(op), "turns");
     what = turns < 0 ? "until its test fails" : Counted(turns, "turn");
   }
-  return {std::to_string(step.index() + 1), op.type(), op.name(), "", what, "", "", ShortSource(op)};
+  return {
+      std::to_string(step.index() + 1), op.type(), op.name(), "", what, "", "", ShortSource(op)};
 }
 
 Row ExchangeRow(const pb::Op& op) {
   const pb::Exchange& exchange = op.exchange();
-  return {"", "by_owner", op.name(), "",
-          fmt::format("at most {} in groups of {}", FormatBytes(exchange.most_bytes()), CountOf(AxesOf(exchange.group_axes()))),
-          "", "", ShortSource(op)};
+  return {"",
+          "by_owner",
+          op.name(),
+          "",
+          fmt::format("at most {} in groups of {}", FormatBytes(exchange.most_bytes()),
+                      CountOf(AxesOf(exchange.group_axes()))),
+          "",
+          "",
+          ShortSource(op)};
 }
 
 Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
@@ -164,8 +171,11 @@ std::string PlanSummary(const pb::Plan& plan) {
     }
     if (!all) gap += " of the cuts tried";
   }
-  const std::string split = plan.decides().empty() ? "" : fmt::format(
-      "split: the rest is planned when the value of \"{}\" is known\n", Printable(plan.decides()));
+  const std::string split =
+      plan.decides().empty()
+          ? ""
+          : fmt::format("split: the rest is planned when the value of \"{}\" is known\n",
+                        Printable(plan.decides()));
   return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n{}",
                      Counted(plan.ops_size(), "operator"), Counted(plan.ranks(), "rank"),
                      plan.mode(), Counted(plan.transfers_size(), "transfer"),

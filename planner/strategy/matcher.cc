@@ -70,7 +70,8 @@ void Matcher::CheckAllMatched() const {
   }
 }
 
-std::vector<StrategyEntry> ForStageOf(const Graph& whole, bool last, std::vector<StrategyEntry> entries) {
+std::vector<StrategyEntry> ForStageOf(const Graph& whole, bool last,
+                                      std::vector<StrategyEntry> entries) {
   Matcher matcher(entries);
   std::set<std::string> names;
   const auto note = [&](const auto& self, const Graph& graph) -> void {

@@ -41,6 +41,7 @@ std::string NearNames(std::string_view pattern, std::vector<std::string> names);
 
 // The entries for one stage of a split graph. Only the last stage checks that they match: a node of
 // the `whole` graph, or a part of one.
-std::vector<StrategyEntry> ForStageOf(const Graph& whole, bool last, std::vector<StrategyEntry> entries);
+std::vector<StrategyEntry> ForStageOf(const Graph& whole, bool last,
+                                      std::vector<StrategyEntry> entries);
 
 }  // namespace partita

@@ -81,7 +81,8 @@ class Resolver {
     if (!IsCut(rows) || rows != factors[rule_.owned->picks]) return false;
     double pieces = 1;
     for (const DimStrategy& factor : factors) pieces *= static_cast<double>(factor.pieces);
-    return !rows.axes.empty() || rows.pieces == DimStrategy::kRest || (pieces > 0 && std::fmod(ranks_, pieces) != 0);
+    return !rows.axes.empty() || rows.pieces == DimStrategy::kRest ||
+           (pieces > 0 && std::fmod(ranks_, pieces) != 0);
   }
 
   void CheckDivides(const std::string& what, const Shape& sizes) const {

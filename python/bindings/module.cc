@@ -72,7 +72,7 @@ void BindModule(nb::module_& module) {
         }
         return std::tuple(names.required, names.optional, names.outputs, weights,
                           GlobalTensor::FromSources(sources), names.data_files,
- std::vector(names.sequences.begin(), names.sequences.end()));
+                          std::vector(names.sequences.begin(), names.sequences.end()));
       },
       "path"_a, WithoutGil());
   BindRanks(module);

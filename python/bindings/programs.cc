@@ -59,12 +59,13 @@ Callback CallbackOf(nb::callable function) {
 
 // `value_now` returns one of the draft's values, given those that are still needed besides. The
 // plan then depends on it. The outputs come with their names.
-std::vector<std::pair<std::string, ValueId>> AddModel(Draft& draft, const std::string& path, const std::string& prefix,
-                              std::map<std::string, ValueId> operands,
-                              std::map<std::string, ValueId> weights,
-                              const std::string& strategy_file,
-                              const std::vector<std::string>& allow_custom,
-                              const nb::callable& value_now) {
+std::vector<std::pair<std::string, ValueId>> AddModel(Draft& draft, const std::string& path,
+                                                      const std::string& prefix,
+                                                      std::map<std::string, ValueId> operands,
+                                                      std::map<std::string, ValueId> weights,
+                                                      const std::string& strategy_file,
+                                                      const std::vector<std::string>& allow_custom,
+                                                      const nb::callable& value_now) {
   const auto read = [&](ValueId value, const std::vector<ValueId>& live) {
     const nb::gil_scoped_acquire gil;
     return DenseCopy(FromNumpy(value_now(value, live)).view());
@@ -73,7 +74,8 @@ std::vector<std::pair<std::string, ValueId>> AddModel(Draft& draft, const std::s
   std::map<std::string, GivenInput> inputs;
   for (const auto& [name, operand] : operands) {
     const auto is_input = [&](ValueId root) { return graph.values[root].input; };
-    inputs[name] = {graph.type(operand), [&read, operand](DType /*declared*/) { return read(operand, {}); },
+    inputs[name] = {graph.type(operand),
+                    [&read, operand](DType /*declared*/) { return read(operand, {}); },
                     std::ranges::all_of(AncestryOf(graph, operand).roots, is_input)};
   }
   std::vector<StrategyEntry> strategies;
@@ -87,10 +89,11 @@ std::vector<std::pair<std::string, ValueId>> AddModel(Draft& draft, const std::s
     for (ValueId& value : live) value = copy.Outer(model, value);
     return read(copy.Outer(model, wanted), live);
   };
-  Model model = LoadModel({.path = path,
-                           .allow_custom = allow_custom,
-                           .parsed = draft.family() != nullptr ? draft.family()->Parsed(path) : nullptr},
-                          inputs, run_stage);
+  Model model =
+      LoadModel({.path = path,
+                 .allow_custom = allow_custom,
+                 .parsed = draft.family() != nullptr ? draft.family()->Parsed(path) : nullptr},
+                inputs, run_stage);
   std::vector<std::pair<std::string, ValueId>> outputs;
   for (const GraphOutput& output : model.graph.outputs) outputs.emplace_back(output.name, 0);
   size_t place = 0;
@@ -98,7 +101,9 @@ std::vector<std::pair<std::string, ValueId>> AddModel(Draft& draft, const std::s
   return outputs;
 }
 
-auto AsTuple(Draft::Split split) { return std::tuple(std::move(split.draft), std::move(split.given), std::move(split.results)); }
+auto AsTuple(Draft::Split split) {
+  return std::tuple(std::move(split.draft), std::move(split.given), std::move(split.results));
+}
 
 // Loops, branches, vmap and stages.
 void BindControl(nb::class_<Draft>& draft) {
@@ -108,14 +113,21 @@ void BindControl(nb::class_<Draft>& draft) {
           "take_bodies",
           [](Draft& self, const std::vector<std::tuple<size_t, Values, Values>>& given) {
             std::vector<Sketch> sketches;
-            for (const auto& [first, arguments, results] : given) sketches.push_back({first, arguments, results});
+            for (const auto& [first, arguments, results] : given)
+              sketches.push_back({first, arguments, results});
             Extracted extracted = self.TakeBodies(sketches);
             return std::pair(std::move(extracted.bodies), std::move(extracted.captured));
           },
           "sketches"_a)
-      .def("add_batched", &Draft::AddBatched, "body"_a, "operands"_a, "batched"_a, "size"_a, "own_draws"_a)
+      .def("add_batched", &Draft::AddBatched, "body"_a, "operands"_a, "batched"_a, "size"_a,
+           "own_draws"_a)
       .def_prop_ro("is_split", &Draft::is_split)
-      .def("next_stage", [](Draft& self, ValueId wanted, const Values& live) { return AsTuple(self.NextStage(wanted, live)); }, "wanted"_a, "live"_a)
+      .def(
+          "next_stage",
+          [](Draft& self, ValueId wanted, const Values& live) {
+            return AsTuple(self.NextStage(wanted, live));
+          },
+          "wanted"_a, "live"_a)
       .def("last_stage", [](const Draft& self) { return AsTuple(self.LastStage()); })
       .def(
           "constant_value",
@@ -135,7 +147,8 @@ void BindDraft(nb::module_& module) {
   const nb::class_<Graph> body(module, "Body");
   nb::class_<Draft> drafts(module, "Draft");
   BindControl(drafts);
-  drafts.def(nb::init<std::string, SharedRanks, std::shared_ptr<Family>>(), "name"_a, "ranks"_a,
+  drafts
+      .def(nb::init<std::string, SharedRanks, std::shared_ptr<Family>>(), "name"_a, "ranks"_a,
            "family"_a.none())
       .def("add_input", &Draft::AddInput, "name"_a, "example"_a, "role"_a, "movable"_a)
       .def("set_example", &Draft::SetExample, "input"_a, "example"_a, "movable"_a)
@@ -158,7 +171,8 @@ void BindDraft(nb::module_& module) {
           "name"_a, "function"_a)
       .def("add_output", &Draft::AddOutput, "value"_a, "overwrites"_a = nb::none())
       .def("mark", &Draft::Mark)
-      .def("add_gradients", &Draft::AddGradients, "name"_a, "losses"_a, "sources"_a, "first"_a, "seeds"_a)
+      .def("add_gradients", &Draft::AddGradients, "name"_a, "losses"_a, "sources"_a, "first"_a,
+           "seeds"_a)
       .def("recompute", &Draft::Recompute, "first"_a)
       .def("add_seed", &Draft::AddSeed, "output"_a)
       .def("make_bprop", &Draft::MakeBprop, "first"_a, "seeds"_a, "gradients"_a)

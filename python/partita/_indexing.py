@@ -48,7 +48,9 @@ def _is_mask(item: object) -> bool:
 def _masked(tensor: Operand, items: list[Any], place: int) -> Operand:
     """The dimensions under the mask `items[place]` become one, of the elements where it is true."""
     mask, before, after = items[place], items[:place], items[place + 1 :]
-    if not all(item is None or item is Ellipsis or isinstance(item, slice) for item in before + after):
+    if not all(
+        item is None or item is Ellipsis or isinstance(item, slice) for item in before + after
+    ):
         raise IndexError("a mask can be combined only with slices, None and ...")
     axis = sum(isinstance(item, slice) for item in before)
     if any(item is Ellipsis for item in before):
@@ -60,7 +62,9 @@ def _masked(tensor: Operand, items: list[Any], place: int) -> Operand:
     (rows,) = run_unpinned("Reshape", nodes.reshape(tensor, merged))
     trace = ACTIVE.get()
     name = trace.name_in_scope("Compress") if trace else "Compress"
-    (chosen,) = run_sized(node_of("Compress", rows, mask, own_dtype=[1], axis=axis), name, None, trace)
+    (chosen,) = run_sized(
+        node_of("Compress", rows, mask, own_dtype=[1], axis=axis), name, None, trace
+    )
     return select(chosen, (*before, slice(None), *after))
 
 

@@ -26,7 +26,9 @@ _MOST_TOKENS = 32
 def piper(_: Path) -> Case:
     """Its noise scales are 0."""
     config = json.loads(Path(hf_hub_download(_VOICE[0], f"{_VOICE[1]}.json")).read_bytes())
-    ids = [n for sign in f"^{'_'.join(['', *_PHONEMES, ''])}$" for n in config["phoneme_id_map"][sign]]
+    ids = [
+        n for sign in f"^{'_'.join(['', *_PHONEMES, ''])}$" for n in config["phoneme_id_map"][sign]
+    ]
     return Path(hf_hub_download(*_VOICE)), {
         "input": np.array([ids]),
         "input_lengths": np.array([len(ids)]),
@@ -61,7 +63,9 @@ def kokoro_in_halves(folder: Path) -> Case:
 
     session = onnxruntime.InferenceSession(read_from("own_spectrum").SerializeToString())
     (spectrum,) = session.run(["own_spectrum"], inputs)
-    model.graph.input.append(onnx.helper.make_tensor_value_info("spectrum", onnx.TensorProto.FLOAT, None))
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info("spectrum", onnx.TensorProto.FLOAT, None)
+    )
     return _saved(path, lambda: read_from("spectrum")), inputs | {"spectrum": spectrum}
 
 
@@ -70,7 +74,16 @@ def _exported(module: Any, inputs: Arrays, outputs: list[str], **options: Any) -
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         export: Any = torch.onnx.export
         arguments = tuple(map(torch.from_numpy, inputs.values()))
-        export(module.eval(), arguments, file, input_names=list(inputs), output_names=outputs, dynamo=False, opset_version=18, **options)
+        export(
+            module.eval(),
+            arguments,
+            file,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamo=False,
+            opset_version=18,
+            **options,
+        )
     return onnx.load_from_string(file.getvalue())
 
 
@@ -90,10 +103,14 @@ class _Call(torch.nn.Module):
         return self.function(*inputs)
 
 
-def _with_loop(encoder: onnx.ModelProto, step: onnx.ModelProto, prompt: list[int], end: int, grows: bool) -> onnx.ModelProto:
+def _with_loop(
+    encoder: onnx.ModelProto, step: onnx.ModelProto, prompt: list[int], end: int, grows: bool
+) -> onnx.ModelProto:
     """Greedy decoding. The tokens grow by one in each turn, or fill a row that keeps its length."""
     first = prompt + ([] if grows else [0] * (_MOST_TOKENS - len(prompt)))
-    longer = "Concat <axis = 1> (step_tokens, column)" if grows else "Where(here, column, step_tokens)"
+    longer = (
+        "Concat <axis = 1> (step_tokens, column)" if grows else "Where(here, column, step_tokens)"
+    )
     graph = onnx.parser.parse_graph(f"""decode () => (int64[1,?] tokens)
         <int64[1,{len(first)}] first = {{{str(first)[1:-1]}}}, int64 start = {{{len(prompt) - 1}}}, int64 end = {{{end}}},
          int64 turns = {{{_MOST_TOKENS - len(prompt)}}}, bool yes = {{1}}, int64 one = {{1}}, int64[2] cell = {{1, 1}},
@@ -125,23 +142,46 @@ def _whisper(folder: Path, grows: bool) -> Case:
     features = extractor(sound, sampling_rate=16000, return_tensors="np").input_features
 
     def make() -> onnx.ModelProto:
-        model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(name, attn_implementation="eager")
+        model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
+            name, attn_implementation="eager"
+        )
         model.eval().requires_grad_(False)
 
         def choose(tokens: torch.Tensor, heard: torch.Tensor, last: torch.Tensor) -> Any:
             places = torch.arange(tokens.size(1))
             mask = torch.where(places[:, None] < places, -1e9, 0.0)[None, None]
-            states = model.model.decoder(tokens, mask, heard, position_ids=places[None], use_cache=False)[0]
+            states = model.model.decoder(
+                tokens, mask, heard, position_ids=places[None], use_cache=False
+            )[0]
             return model.proj_out(states[0, last]).argmax()
 
         config = model.generation_config
-        prompt = [config.decoder_start_token_id, config.lang_to_id["<|en|>"], config.task_to_id["transcribe"], config.no_timestamps_token_id]
+        prompt = [
+            config.decoder_start_token_id,
+            config.lang_to_id["<|en|>"],
+            config.task_to_id["transcribe"],
+            config.no_timestamps_token_id,
+        ]
         encode = _Call(model.model.encoder, lambda x: model.model.encoder(x)[0])
-        given = {"tokens": np.array([prompt]), "heard": encode(torch.from_numpy(features)).numpy(), "last": np.array(3)}
-        step = _exported(_Call(model, choose), given, ["token"], dynamic_axes={"tokens": {1: "length"}})
-        return _with_loop(_exported(encode, {"features": features}, ["heard"]), step, prompt, model.config.eos_token_id, grows)
+        given = {
+            "tokens": np.array([prompt]),
+            "heard": encode(torch.from_numpy(features)).numpy(),
+            "last": np.array(3),
+        }
+        step = _exported(
+            _Call(model, choose), given, ["token"], dynamic_axes={"tokens": {1: "length"}}
+        )
+        return _with_loop(
+            _exported(encode, {"features": features}, ["heard"]),
+            step,
+            prompt,
+            model.config.eos_token_id,
+            grows,
+        )
 
-    return _saved(folder / f"whisper-{'growing' if grows else 'fixed'}.onnx", make), {"features": features}
+    return _saved(folder / f"whisper-{'growing' if grows else 'fixed'}.onnx", make), {
+        "features": features
+    }
 
 
 def detr(folder: Path) -> Case:

@@ -11,7 +11,9 @@ from job import parse
 from onnx_programs import MODELS, X
 
 
-@pytest.mark.parametrize("name", ["a branch in a scan", "until, with stacked results", "growing", "sizes from data"])
+@pytest.mark.parametrize(
+    "name", ["a branch in a scan", "until, with stacked results", "growing", "sizes from data"]
+)
 def test_the_command_runs_checks_and_repeats_a_model_and_its_saved_strategy(job, name):
     model = parse(MODELS[name][0])
     options = ["--check", "--repeat", 2, "--trace", "trace.json", "--save-strategy", "saved.json"]
@@ -20,7 +22,9 @@ def test_the_command_runs_checks_and_repeats_a_model_and_its_saved_strategy(job,
     session = onnxruntime.InferenceSession(model.SerializeToString())
     for output, expected in zip(model.graph.output, session.run(None, {"x": X}), strict=True):
         for result in (first, again):
-            np.testing.assert_allclose(result.outputs[output.name], expected, 1e-5, 1e-5, strict=True)
+            np.testing.assert_allclose(
+                result.outputs[output.name], expected, 1e-5, 1e-5, strict=True
+            )
     assert first.received == again.received
     assert ("split: " in first.stdout) == MODELS[name][2]
 
@@ -37,7 +41,9 @@ def test_plan_shows_each_stage_and_needs_the_inputs_for_that(job):
 def test_a_size_from_data_that_would_not_fit_is_refused(job):
     model = """(int64[2000] x) => (int64[n] y) <int64 zero = {0}, int64 one = {1}> {
         sum = ReduceSum <keepdims = 0> (x)  y = Range(zero, sum, one) }"""
-    assert re.search("fit.*TiB", job.refusal("run", *job.arguments(model, {"x": np.full(2000, 2**29)}), "-n", 2))
+    assert re.search(
+        "fit.*TiB", job.refusal("run", *job.arguments(model, {"x": np.full(2000, 2**29)}), "-n", 2)
+    )
 
 
 def test_a_failure_in_an_endless_loop_is_one_message(job):
@@ -45,8 +51,12 @@ def test_a_failure_in_an_endless_loop_is_one_message(job):
         first = Gather(x, at)
         y = Loop("", yes, first) <body = b (int64 i, bool c, float[3] s) => (bool still, float[3] t) {
             still = Identity(c)  places = Mul(at, i)  taken = Gather(x, places)  t = Add(s, taken) }> }"""
-    words = job.arguments(model, {"x": X[0, :6], "at": np.array([0, 0, 1])}, pins={"y/taken": [[1], [3]]})
-    assert re.search(r'Gather "y/taken": index 6 is out .*rank 2', job.refusal("run", *words, "-n", 3))
+    words = job.arguments(
+        model, {"x": X[0, :6], "at": np.array([0, 0, 1])}, pins={"y/taken": [[1], [3]]}
+    )
+    assert re.search(
+        r'Gather "y/taken": index 6 is out .*rank 2', job.refusal("run", *words, "-n", 3)
+    )
 
 
 def test_the_logs_show_a_lookup_by_owner_with_its_bound(job):
@@ -59,7 +69,10 @@ def test_the_logs_show_a_lookup_by_owner_with_its_bound(job):
     assert max(result.received) < 3 * 100 * 36
     logs = "".join(path.read_text() for path in (job.folder / "logs").rglob("*.log"))
     assert re.search(r'exit: Gather "y" by owner \(at most \d+ bytes.*received \d+ bytes', logs)
-    assert json.loads((job.folder / "saved.json").read_text())["ops"][0]["in_strategy"] == [[4, 1], [4]]
+    assert json.loads((job.folder / "saved.json").read_text())["ops"][0]["in_strategy"] == [
+        [4, 1],
+        [4],
+    ]
 
 
 def test_processes_split_alike_whatever_python_still_holds(job):

@@ -136,9 +136,13 @@ def test_draws_are_new_in_each_turn_and_do_not_depend_on_the_cut(seed):
         cut = ops.Identity().shard(((ranks,),))
 
         def inner(*_):
-            return None, pt.cond(True, lambda: cut(ops.rand(6, seed=seed)), lambda: ops.zeros_like(X[:6, 0]))
+            return None, pt.cond(
+                True, lambda: cut(ops.rand(6, seed=seed)), lambda: ops.zeros_like(X[:6, 0])
+            )
 
-        function = pt.jit(lambda: pt.scan(lambda *_: pt.scan(inner, None, length=4), None, length=5)[1])
+        function = pt.jit(
+            lambda: pt.scan(lambda *_: pt.scan(inner, None, length=4), None, length=5)[1]
+        )
         return function().asnumpy(), function().asnumpy()
 
     first, second = draws(1)
@@ -153,7 +157,9 @@ def test_a_gradient_sees_the_draws_of_its_own_turn():
 
     y, gradient = pt.value_and_grad(product)(X)
     expect(gradient * X, y.asnumpy())
-    y, tangent = pt.jvp(lambda x: pt.fori_loop(0, pt.Tensor(4), lambda _, s: s * ops.rand_like(s), x), X, X)
+    y, tangent = pt.jvp(
+        lambda x: pt.fori_loop(0, pt.Tensor(4), lambda _, s: s * ops.rand_like(s), x), X, X
+    )
     expect(tangent, y.asnumpy())
 
 
@@ -194,7 +200,11 @@ WEIGHT = pt.Parameter(X)
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
-        (lambda x: pt.fori_loop(0, 2, lambda _, s: s[1:], x), ValueError, r"f32\[12,5\] before.*f32\[11,5\]"),
+        (
+            lambda x: pt.fori_loop(0, 2, lambda _, s: s[1:], x),
+            ValueError,
+            r"f32\[12,5\] before.*f32\[11,5\]",
+        ),
         (lambda x: pt.fori_loop(0, 2, lambda _, s: (s, s), x), TypeError, "keep its form"),
         (lambda x: pt.fori_loop(0.5, x[0, 0], lambda _, s: s, x), TypeError, "whole numbers"),
         (lambda x: pt.while_loop(lambda s: s > 0, lambda s: s, x), TypeError, "one bool"),
@@ -202,9 +212,21 @@ WEIGHT = pt.Parameter(X)
         (lambda x: pt.scan(lambda s, _: s, x, x), TypeError, "a state and a result"),
         (lambda x: pt.cond(True, lambda: x, lambda: x.T), ValueError, "same types"),
         (lambda x: pt.cond(True, lambda: x, lambda: [x]), TypeError, r"tensor and \[tensor\]"),
-        (pt.grad(lambda x: pt.while_loop(lambda s: s[0, 0] < 9, ops.exp, x)), ValueError, "while_loop.*use scan"),
-        (lambda x: pt.fori_loop(0, 2, lambda _, s: s + s[s > 0].sum(), x), ValueError, "no shape can depend"),
-        (lambda x: pt.fori_loop(0, 2, lambda _, s: ops.assign(WEIGHT, s), x), ValueError, "carry its value"),
+        (
+            pt.grad(lambda x: pt.while_loop(lambda s: s[0, 0] < 9, ops.exp, x)),
+            ValueError,
+            "while_loop.*use scan",
+        ),
+        (
+            lambda x: pt.fori_loop(0, 2, lambda _, s: s + s[s > 0].sum(), x),
+            ValueError,
+            "no shape can depend",
+        ),
+        (
+            lambda x: pt.fori_loop(0, 2, lambda _, s: ops.assign(WEIGHT, s), x),
+            ValueError,
+            "carry its value",
+        ),
         (leak, ValueError, "made inside a loop"),
     ],
 )

@@ -18,7 +18,9 @@ def test_a_pinned_gather_and_its_gradient_are_right_for_any_indices(seed):
     rng = np.random.default_rng(seed)
     members, others = rng.choice([2, 3, 5]), rng.choice([1, 2])
     on_ranks(members * others)
-    outer, rows, count, width = (rng.choice(sizes) for sizes in ([1, 3], [2, 41, 3000], [1, 7, 9000], [1, 40]))
+    outer, rows, count, width = (
+        rng.choice(sizes) for sizes in ([1, 3], [2, 41, 3000], [1, 7, 9000], [1, 40])
+    )
     layout = pt.Layout((members, others), ("owner", "other"))
     gather = ops.Gather().shard((layout("None", "owner", "other"), layout("owner", "None")))
     table = distinct((outer, rows, width), rng.choice([np.float32, np.float64]))
@@ -27,7 +29,9 @@ def test_a_pinned_gather_and_its_gradient_are_right_for_any_indices(seed):
         indices = rng.integers(-rows, rows, (count, 2)).astype(np.int32 if seed % 2 else np.int64)
         for _ in range(2):
             y, gradient = function(table, indices)
-            counts = np.bincount(indices.ravel() % rows, minlength=rows)[:, None].astype(table.dtype)
+            counts = np.bincount(indices.ravel() % rows, minlength=rows)[:, None].astype(
+                table.dtype
+            )
             expect(y, table[:, indices] ** 2)
             np.testing.assert_allclose(gradient.asnumpy(), 2 * table * counts, 1e-3)
     assert by_owner(function, table, indices) == ["Gather", "SumAt"]
@@ -48,7 +52,9 @@ def test_the_pattern_is_found_once_and_the_bits_repeat():
     on_ranks(5)
     rng = np.random.default_rng(0)
     values, segments = rng.standard_normal((5000, 4), np.float32), rng.integers(100, size=5000)
-    function = pt.jit(lambda x, i: ops.UnsortedSegmentSum().shard(((5, 1), (5,)), ((5, 1),))(x, i, 100))
+    function = pt.jit(
+        lambda x, i: ops.UnsortedSegmentSum().shard(((5, 1), (5,)), ((5, 1),))(x, i, 100)
+    )
     moved, results = [], set()
     for _ in range(3):
         with pt.profile() as profile:
@@ -66,8 +72,14 @@ def test_a_network_on_a_mesh_moves_its_halo_and_holds_its_share(ranks, name, hal
     alone, cut = (mesh.measure(mesh.functions()[name], side, count) for count in (1, ranks))
     assert 0 < cut.moved < 1.25 * halos * mesh.halo_bytes(*mesh.triangles(side), side * side, ranks)
     assert cut.peak < 1.5 * alone.peak / ranks
-    for got, wanted in zip(cut.results, alone.results, strict=True) if halos == 2 else [(cut.results, alone.results)]:
-        np.testing.assert_allclose(got.asnumpy(), wanted.asnumpy(), 1e-3, 1e-4 * abs(wanted.asnumpy()).max())
+    for got, wanted in (
+        zip(cut.results, alone.results, strict=True)
+        if halos == 2
+        else [(cut.results, alone.results)]
+    ):
+        np.testing.assert_allclose(
+            got.asnumpy(), wanted.asnumpy(), 1e-3, 1e-4 * abs(wanted.asnumpy()).max()
+        )
 
 
 SPELLINGS = {
@@ -75,7 +87,9 @@ SPELLINGS = {
     "elements": lambda x, e: ops.tensor_scatter_elements(
         x, ops.broadcast_to(e[1][:, None], (e.shape[1], 3)), x[e[0]], reduction="add"
     ),
-    "sparse": lambda x, e: x + ops.sparse_dense_matmul(e[1], e[0], ops.fill(x.dtype, e.shape[1], 1), (len(x),) * 2, x),
+    "sparse": lambda x, e: (
+        x + ops.sparse_dense_matmul(e[1], e[0], ops.fill(x.dtype, e.shape[1], 1), (len(x),) * 2, x)
+    ),
 }
 
 

@@ -76,9 +76,7 @@ def is_refusal_by_name(error, model):
     if lacking := re.search(r"operators that Partita does not have: (.*); `", message):
         names = {name.split(".")[-1] for name in re.sub(r" \(.*?\)", "", lacking[1]).split(", ")}
         return all(name in str(model) for name in names) and names.isdisjoint(_core.operators())
-    return re.search(
-        r'": .*(; Partita has float16|Partita does not have)', message
-    )
+    return re.search(r'": .*(; Partita has float16|Partita does not have)', message)
 
 
 def outcome(case, cut):

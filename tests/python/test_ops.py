@@ -56,7 +56,15 @@ def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(
         monkeypatch.setattr(_operator, name, lambda node, *_: [made.add(node.op) or pt.Tensor(x)])
     for kind, settings, _, args, _ in rows:
         getattr(ops, kind)(**settings)(*args)
-    parts_of_others = {"Pool", "Resample", "ConvWeights", "RowsAt", "Inverse", "SortRows", "SelectBoxes"}
+    parts_of_others = {
+        "Pool",
+        "Resample",
+        "ConvWeights",
+        "RowsAt",
+        "Inverse",
+        "SortRows",
+        "SelectBoxes",
+    }
     parts_of_others |= {
         "Rotate",
         "StoreInCache",
@@ -72,7 +80,8 @@ def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(
         if re.search(
             r"microsoft|Simplified|Block|Int4|Unpack|Filled|QLinear|Quantized|ConvInt|.Size$"
             r"|RNN|GRU|LSTM|ReverseSeq|LinearAtt|Grouped|CausalConv|Fourier|FT$|Window|Mel|Roi"
-            r"|Deform|Col2Im|Unpool|BitCast", name
+            r"|Deform|Col2Im|Unpool|BitCast",
+            name,
         )
     }
     assert set(_core.operators()) - made - parts_of_others - old_names - of_models == {

@@ -72,7 +72,9 @@ def test_each_sample_gets_its_own_gradient_by_a_shared_weight():
 
 
 def test_axes_follow_the_nests_of_arguments_and_results():
-    function = pt.vmap(lambda d, k: (d["a"] * d["b"] * k, {"b": d["b"]}), ({"a": -1, "b": None}, 0), (1, None))
+    function = pt.vmap(
+        lambda d, k: (d["a"] * d["b"] * k, {"b": d["b"]}), ({"a": -1, "b": None}, 0), (1, None)
+    )
     product, same = function({"a": X, "b": X[:, 0]}, W[:, 0])
     expect(product, X * X[:, :1] * W[:, 0])
     expect(same["b"], X[:, 0])
@@ -93,7 +95,11 @@ def test_each_sample_draws_its_own_numbers_but_a_jacobian_sees_one_draw():
 
 def test_the_users_own_operator_runs_for_each_sample_and_keeps_its_bprop():
     cube = ops.Custom(
-        lambda x: x**3, lambda shape: shape, lambda dtype: dtype, "pyfunc", bprop=lambda x, y, dy: (3 * x * x * dy,)
+        lambda x: x**3,
+        lambda shape: shape,
+        lambda dtype: dtype,
+        "pyfunc",
+        bprop=lambda x, y, dy: (3 * x * x * dy,),
     )
     expect(pt.vmap(cube)(X), X**3)
     expect(pt.vmap(pt.grad(cube))(X), 3 * X**2)

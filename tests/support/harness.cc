@@ -85,7 +85,8 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs, int threads) {
   // In loops and before they overwrite an input, the ranks also tell each other that nothing has
   // failed. What a kernel exchanges depends on its indices.
   if (std::ranges::count(plan.tensors(), pb::Tensor::overwrite, &pb::Tensor::storage) == 0 &&
-      std::ranges::none_of(plan.steps(), IsMarker) && std::ranges::none_of(plan.ops(), &pb::Op::has_exchange)) {
+      std::ranges::none_of(plan.steps(), IsMarker) &&
+      std::ranges::none_of(plan.ops(), &pb::Op::has_exchange)) {
     EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()),
               BytesTransferred(plan));
   }

@@ -234,12 +234,36 @@ ROWS += [
     ("Compress", {"axis": 1}, "compress", (x, p[0]), x[:, p[0]]),
     ("Compress", {}, lambda: ops.masked_select(x, p[0]), (x, np.tile(p[0], 5)), x[:, p[0]].ravel()),
     ("Unique", {}, "unique", (repeats,), tuple(np.unique_all(repeats))),
-    ("NonMaxSuppression", {}, "non_max_suppression", (boxes, np.float32([[[1, 3, 2]]])), np.array([[0, 0, 1], [0, 0, 2]])),
-    ("UnsortedSegmentSum", {}, "unsorted_segment_sum", (x, segments, 4), np.eye(4, dtype=np.float32)[segments].T @ x),
+    (
+        "NonMaxSuppression",
+        {},
+        "non_max_suppression",
+        (boxes, np.float32([[[1, 3, 2]]])),
+        np.array([[0, 0, 1], [0, 0, 2]]),
+    ),
+    (
+        "UnsortedSegmentSum",
+        {},
+        "unsorted_segment_sum",
+        (x, segments, 4),
+        np.eye(4, dtype=np.float32)[segments].T @ x,
+    ),
     ("LogCumSumExp", {}, "logcumsumexp", (x * 50, 1), by_torch("logcumsumexp", x * 50, 1)),
     ("Det", {}, "det", (filters,), np.linalg.det(filters)),
-    ("GridSample", {"mode": "bicubic"}, "grid_sample", (image, grid), by_torch("grid_sample", image, grid, "bicubic", align_corners=False)),
-    ("AffineGrid", {}, "affine_grid", (theta, (2, 1, 4, 5)), by_torch("affine_grid", theta, (2, 1, 4, 5), False)),
+    (
+        "GridSample",
+        {"mode": "bicubic"},
+        "grid_sample",
+        (image, grid),
+        by_torch("grid_sample", image, grid, "bicubic", align_corners=False),
+    ),
+    (
+        "AffineGrid",
+        {},
+        "affine_grid",
+        (theta, (2, 1, 4, 5)),
+        by_torch("affine_grid", theta, (2, 1, 4, 5), False),
+    ),
 ]
 
 DRAWS = [

@@ -57,10 +57,13 @@ class Program:
 
     def __init__(self, rng, ranks, depth, differentiated=False, batched=False):
         self.steps = [
-            self._step(rng, ranks, depth, differentiated, batched) for _ in range(rng.integers(1, 4))
+            self._step(rng, ranks, depth, differentiated, batched)
+            for _ in range(rng.integers(1, 4))
         ]
         self.picks = rng.random(len(self.steps))
-        ways = [(p, q) for p in range(1, ranks + 1) for q in range(1, ranks + 1) if ranks % (p * q) == 0]
+        ways = [
+            (p, q) for p in range(1, ranks + 1) for q in range(1, ranks + 1) if ranks % (p * q) == 0
+        ]
         self.cut = None if batched or rng.random() < 0.5 else ways[rng.integers(len(ways))]
 
     def __call__(self, m, a, b):

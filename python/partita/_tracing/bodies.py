@@ -59,13 +59,17 @@ def converted(tensor: Operand, dtype: DType) -> Operand:
     return result
 
 
-def placeholder(trace: Trace, name: str, like: Operand, shape: Sequence[int] | None = None) -> Operand:
+def placeholder(
+    trace: Trace, name: str, like: Operand, shape: Sequence[int] | None = None
+) -> Operand:
     kind = _core.TensorType(like.dtype.name, like.shape if shape is None else shape)
     return tensor_from(trace.symbol(trace.draft.add_placeholder(name, kind)), like._weak)
 
 
 @contextlib.contextmanager
-def sketching(trace: Trace, arguments: Sequence[Operand], batching: bool = False) -> Iterator[Sketch]:
+def sketching(
+    trace: Trace, arguments: Sequence[Operand], batching: bool = False
+) -> Iterator[Sketch]:
     """The block adds a body's nodes, and fills in the sketch's results."""
     outer = trace.draws_anew, trace.batching
     values = dict(trace.values)
@@ -80,7 +84,12 @@ def sketching(trace: Trace, arguments: Sequence[Operand], batching: bool = False
 
 
 def add_nested(
-    trace: Trace, op: str, label: str, operands: Sequence[Operand], bodies: dict[str, Sketch], attributes: Attributes
+    trace: Trace,
+    op: str,
+    label: str,
+    operands: Sequence[Operand],
+    bodies: dict[str, Sketch],
+    attributes: Attributes,
 ) -> list[Operand]:
     """Makes the sketches, which have the graph's last nodes, the bodies of one node."""
     values = list(map(trace.value_of, operands))

@@ -197,7 +197,9 @@ class Layouts:
             return None
         return better if _is_worth_moving(variant.program, better.program) else None
 
-    def _planned(self, draft: _core.Draft, tensors: Sequence[Operand], counts: bool = True) -> Variant:
+    def _planned(
+        self, draft: _core.Draft, tensors: Sequence[Operand], counts: bool = True
+    ) -> Variant:
         if counts:
             _profile.count_plan()
         variant = self._variant_of(draft, tensors)

@@ -36,7 +36,15 @@ class Subject:
 class Compiled:
     """A function's graph or, if that is split, its last stage."""
 
-    def __init__(self, subject: Subject, trace: Trace, args: Args, kwargs: Kwargs, call: Call, function: object) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        trace: Trace,
+        args: Args,
+        kwargs: Kwargs,
+        call: Call,
+        function: object,
+    ) -> None:
         arguments = iter(call.arguments)
 
         def stand_in(name: str, value: object) -> object:
@@ -210,7 +218,9 @@ class Programs:
             subject = describe()
             family = self._families.setdefault(target, _core.Family()) if self._loaded else None
             moves = family.moves if family else 0
-            trace = Trace(subject.name, target, subject.paths, subject.moves_parameters, family, way.decide)
+            trace = Trace(
+                subject.name, target, subject.paths, subject.moves_parameters, family, way.decide
+            )
             compiled = Compiled(subject, trace, args, kwargs, call, self._identity)
             if family and family.moves != moves:
                 recent.drop_outdated()

@@ -39,7 +39,13 @@ class Stage:
     the tensors that the function refers to, and what it is `given` by earlier stages."""
 
     def __init__(
-        self, trace: Trace, draft: _core.Draft, given: Sequence[int], call: Call, function: object, last: bool
+        self,
+        trace: Trace,
+        draft: _core.Draft,
+        given: Sequence[int],
+        call: Call,
+        function: object,
+        last: bool,
     ) -> None:
         self.validity = trace.validity
         self._captured, self._given = list(trace.captured), given

@@ -73,7 +73,9 @@ class Trace:
 
     def may_move(self, tensor: Operand) -> bool:
         """Whether it is a Parameter whose layout this graph's plan is free to choose."""
-        return tensor._is_parameter and self.moves_parameters and not tensor._is_held_for(self.target)
+        return (
+            tensor._is_parameter and self.moves_parameters and not tensor._is_held_for(self.target)
+        )
 
     def add_input(self, name: str, tensor: Operand, role: _core.Role) -> int:
         if role == _core.Role.ARGUMENT:

@@ -19,7 +19,12 @@ class Recorded:
     """In a trace: one call of `fn`, of which gradients by some arguments and by weights can be taken."""
 
     def __init__(
-        self, fn: Callable[..., Any], args: Args, kwargs: Kwargs, positions: Sequence[int], weights: Sequence[Parameter] = ()
+        self,
+        fn: Callable[..., Any],
+        args: Args,
+        kwargs: Kwargs,
+        positions: Sequence[int],
+        weights: Sequence[Parameter] = (),
     ) -> None:
         trace = ACTIVE.get()
         assert trace is not None
@@ -29,7 +34,9 @@ class Recorded:
         for position in positions:
             tensors: list[Tensor] = []
             if position >= len(args):
-                raise ValueError(f"grad_position is {position}, but there are {len(args)} arguments")
+                raise ValueError(
+                    f"grad_position is {position}, but there are {len(args)} arguments"
+                )
             self._skeletons.append(take_apart(args[position], tensors, lift_floats=True))
             if not tensors:
                 raise TypeError(f"argument {position} is {args[position]!r}, which has no gradient")
@@ -52,7 +59,9 @@ class Recorded:
     def _own_copy(self, tensor: Tensor) -> Tensor:
         """So that the gradient does not count other uses of the same tensor."""
         trace = self._trace
-        (symbol,) = trace.add_node("Identity", trace.name_in_scope("argument"), [trace.value_of(tensor)], {}, None)
+        (symbol,) = trace.add_node(
+            "Identity", trace.name_in_scope("argument"), [trace.value_of(tensor)], {}, None
+        )
         return Tensor._of(symbol, tensor._weak)
 
     def outputs(self, has_aux: bool) -> tuple[Skeleton, list[Tensor]]:
@@ -62,14 +71,19 @@ class Recorded:
         tensors: list[Tensor] = []
         skeleton = take_apart(self.result[0] if has_aux else self.result, tensors)
         if not tensors:
-            raise TypeError(f"a gradient is that of tensors, but the function returned {self.result!r}")
+            raise TypeError(
+                f"a gradient is that of tensors, but the function returned {self.result!r}"
+            )
         return skeleton, tensors
 
     def gradients(self, losses: Sequence[Tensor], seeds: Sequence[Tensor] = ()) -> list[Tensor]:
         """By each source and each weight. Without `seeds`, every element of a loss counts once."""
         trace = self._trace
         values = trace.draft.add_gradients(
-            trace.name_in_scope("grad"), list(map(trace.value_of, losses)), self._values, self._first_node,
+            trace.name_in_scope("grad"),
+            list(map(trace.value_of, losses)),
+            self._values,
+            self._first_node,
             list(map(trace.value_of, seeds)),
         )
         return [Tensor._of(trace.symbol(value)) for value in values]

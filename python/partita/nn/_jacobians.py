@@ -28,7 +28,9 @@ def _vectors(given: object, like: Sequence[Tensor], what: str) -> list[Tensor]:
         raise ValueError(
             f"the vectors have the shapes {[v.shape for v in vectors]}, but the {what} have {[x.shape for x in like]}"
         )
-    return [v if v.dtype == x.dtype else v.astype(x.dtype) for v, x in zip(vectors, like, strict=True)]
+    return [
+        v if v.dtype == x.dtype else v.astype(x.dtype) for v, x in zip(vectors, like, strict=True)
+    ]
 
 
 def _tangents(call: Recorded, outputs: Sequence[Tensor], along: Sequence[Tensor]) -> list[Tensor]:
@@ -56,7 +58,9 @@ def jvp(fn: Callable[..., Any], inputs: Any, v: Any, has_aux: bool = False) -> t
     return result
 
 
-def vjp(fn: Callable[..., Any], *inputs: Any, weights: Weights = None, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(
+    fn: Callable[..., Any], *inputs: Any, weights: Weights = None, has_aux: bool = False
+) -> tuple[Any, ...]:
     """`fn(*inputs)`, and a function from a vector for each result to the tuple of gradients by the
     inputs: that vector times the Jacobian. With `weights`, it returns a pair, with their gradients
     second. With `has_aux`, only fn's first result counts, and the others come third.
@@ -70,7 +74,9 @@ def vjp(fn: Callable[..., Any], *inputs: Any, weights: Weights = None, has_aux: 
 
     def pull(call: Recorded, vectors: tuple[Any, ...]) -> Any:
         outputs = call.outputs(has_aux)[1]
-        by_inputs, by_weights = call.like_arguments(call.gradients(outputs, _vectors(vectors, outputs, "results")))
+        by_inputs, by_weights = call.like_arguments(
+            call.gradients(outputs, _vectors(vectors, outputs, "results"))
+        )
         if weights is None:
             return by_inputs
         return by_inputs, by_weights[0] if isinstance(weights, Parameter) else by_weights
@@ -97,7 +103,9 @@ def vjp(fn: Callable[..., Any], *inputs: Any, weights: Weights = None, has_aux: 
             return pull(first, vectors)
         return vjp_function(inputs, vectors)
 
-    result = first.result if first else in_a_graph("vjp", lambda _, args: record(args).result, inputs)
+    result = (
+        first.result if first else in_a_graph("vjp", lambda _, args: record(args).result, inputs)
+    )
     if not has_aux:
         return result, function
     if not isinstance(result, tuple | list) or len(result) < 2:
@@ -120,19 +128,27 @@ def _blocks(stacked: Tensor, like: Sequence[Tensor], last: bool) -> list[Tensor]
     rest = stacked.shape[1:]
     parts = [stacked[end - x.size : end] for x, end in zip(like, ends, strict=True)]
     if last:
-        return [moved_axis(p, 0, -1).reshape(rest + x.shape) for p, x in zip(parts, like, strict=True)]
+        return [
+            moved_axis(p, 0, -1).reshape(rest + x.shape) for p, x in zip(parts, like, strict=True)
+        ]
     return [p.reshape(x.shape + rest) for p, x in zip(parts, like, strict=True)]
 
 
 class _Jacobian(Function):
     _cell_is_one_graph = True
 
-    def __init__(self, fn: Callable[..., Any], grad_position: Positions, has_aux: bool, forward: bool) -> None:
+    def __init__(
+        self, fn: Callable[..., Any], grad_position: Positions, has_aux: bool, forward: bool
+    ) -> None:
         if not callable(fn):
             raise TypeError(f"a Jacobian is that of a Cell or a function, not of {fn!r}")
         super().__init__(fn)
         self._cell_auto_prefix = False
-        self._positions, self._has_aux, self._forward = positions_of(grad_position), has_aux, forward
+        self._positions, self._has_aux, self._forward = (
+            positions_of(grad_position),
+            has_aux,
+            forward,
+        )
         if not self._positions:
             raise ValueError("grad_position names no argument")
 
@@ -146,7 +162,9 @@ class _Jacobian(Function):
             call = Recorded(self.fn, args, kwargs, self._positions)
             skeleton, outputs = call.outputs(self._has_aux)
             units = _unit_vectors(place, call.sources if self._forward else outputs)
-            line = _tangents(call, outputs, units) if self._forward else call.gradients(outputs, units)
+            line = (
+                _tangents(call, outputs, units) if self._forward else call.gradients(outputs, units)
+            )
             others: list[Tensor] = []
             of_aux = take_apart(_aux(call.result) if self._has_aux else None, others)
             sketch.results.extend(map(trace.value_of, line + others))
@@ -157,7 +175,10 @@ class _Jacobian(Function):
         if self._forward:
             rows = [_blocks(line, call.sources, last=True) for line in lines]
         else:
-            rows = [list(row) for row in zip(*(_blocks(line, outputs, last=False) for line in lines), strict=True)]
+            rows = [
+                list(row)
+                for row in zip(*(_blocks(line, outputs, last=False) for line in lines), strict=True)
+            ]
         nests = (call.like_arguments(row)[0] for row in rows)
         jacobian = put_together(skeleton, (nest[0] if len(nest) == 1 else nest for nest in nests))
         return (jacobian, aux) if self._has_aux else jacobian

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from partita._tensor import Tensor
-from partita._tracing.bodies import Sketch, add_nested, converted, in_a_graph, leaves_of, placeholder, sketching
+from partita._tracing.bodies import (
+    Sketch,
+    add_nested,
+    converted,
+    in_a_graph,
+    leaves_of,
+    placeholder,
+    sketching,
+)
 from partita._tracing.nest import Skeleton, put_together
 from partita._tracing.operand import Operand, tensor_from
 from partita._tracing.trace import Trace
@@ -68,7 +76,9 @@ class _State:
         return self.nested([tensor_from(x._data, w) for x, w in zip(outputs, weak, strict=False)])
 
 
-def _while_loop(trace: Trace, cond: Callable[[Any], Any], body: Callable[[Any], Any], first: Any, label: str) -> Any:
+def _while_loop(
+    trace: Trace, cond: Callable[[Any], Any], body: Callable[[Any], Any], first: Any, label: str
+) -> Any:
     state = _State(trace, first)
     while True:
         with sketching(trace, arguments := state.placeholders()) as turn:
@@ -80,7 +90,9 @@ def _while_loop(trace: Trace, cond: Callable[[Any], Any], body: Callable[[Any], 
         truth = _truth(trace, cond(state.nested(arguments)), "the condition of while_loop")
         test.results.append(trace.value_of(truth))
     bodies = {"body": turn, "cond": test}
-    return state.last(add_nested(trace, "While", label, state.tensors, bodies, {"states": len(after)}))
+    return state.last(
+        add_nested(trace, "While", label, state.tensors, bodies, {"states": len(after)})
+    )
 
 
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
@@ -89,7 +101,9 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], state: An
     The state is a tensor, a number, or a nest of them in tuples, lists and dicts. It keeps its form,
     shapes and dtypes. This loop has a `jvp`, but no gradient.
     """
-    return in_a_graph("while_loop", lambda t, first: _while_loop(t, cond, body, first, "while_loop"), state)
+    return in_a_graph(
+        "while_loop", lambda t, first: _while_loop(t, cond, body, first, "while_loop"), state
+    )
 
 
 def _turns(sliced: Sequence[Operand], length: int | None) -> int:
@@ -105,7 +119,13 @@ def _turns(sliced: Sequence[Operand], length: int | None) -> int:
 
 
 def _scan(
-    trace: Trace, body: Callable[[Any, Any], Any], first: Any, xs: Any, length: int | None, reverse: bool, label: str
+    trace: Trace,
+    body: Callable[[Any, Any], Any],
+    first: Any,
+    xs: Any,
+    length: int | None,
+    reverse: bool,
+    label: str,
 ) -> tuple[Any, Any]:
     state = _State(trace, first)
     of_xs, sliced = leaves_of(trace, xs)
@@ -122,13 +142,22 @@ def _scan(
             turn.results.extend(trace.value_of(x) for x in after + [Tensor(y) for y in ys])
         if state.settles(turn, after):
             break
-    attributes = {"states": len(after), "sliced": len(sliced), "turns": turns, "reverse": int(reverse)}
+    attributes = {
+        "states": len(after),
+        "sliced": len(sliced),
+        "turns": turns,
+        "reverse": int(reverse),
+    }
     outputs = add_nested(trace, "Scan", label, state.tensors + sliced, {"body": turn}, attributes)
     return state.last(outputs), put_together(of_ys, iter(outputs[len(after) :]))
 
 
 def scan(
-    body: Callable[[Any, Any], Any], state: Any, xs: Any = None, length: int | None = None, reverse: bool = False
+    body: Callable[[Any, Any], Any],
+    state: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
 ) -> tuple[Any, Any]:
     """For each slice x of `xs` along its first dimension, `state, y = body(state, x)`. Returns the
     last state, and the ys stacked. Without `xs`, it makes `length` turns.
@@ -136,19 +165,32 @@ def scan(
     Its gradient keeps each turn's state, and computes the body again.
     """
     result: tuple[Any, Any] = in_a_graph(
-        "scan", lambda t, first, given: _scan(t, body, first, given, length, reverse, "scan"), state, xs
+        "scan",
+        lambda t, first, given: _scan(t, body, first, given, length, reverse, "scan"),
+        state,
+        xs,
     )
     return result
 
 
-def _fori_loop(trace: Trace, body: Callable[[Any, Any], Any], lower: Any, upper: Any, first: Any) -> Any:
+def _fori_loop(
+    trace: Trace, body: Callable[[Any, Any], Any], lower: Any, upper: Any, first: Any
+) -> Any:
     def turn(pair: tuple[Any, Any]) -> tuple[Any, Any]:
         return pair[0] + 1, body(*pair)
 
     if not isinstance(lower, Operand) and not isinstance(upper, Operand):
         lower = operator.index(lower)
         turns = max(operator.index(upper) - lower, 0)
-        return _scan(trace, lambda pair, _: (turn(pair), None), (lower, first), None, turns, False, "fori_loop")[0][1]
+        return _scan(
+            trace,
+            lambda pair, _: (turn(pair), None),
+            (lower, first),
+            None,
+            turns,
+            False,
+            "fori_loop",
+        )[0][1]
     for bound in leaves_of(trace, (lower, upper))[1]:
         if bound.ndim or bound.dtype.kind not in "iu":
             raise TypeError(f"the bounds of fori_loop are whole numbers, not {bound!r}")
@@ -161,10 +203,14 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], state: An
 
     It has a gradient if both bounds are Python's integers, and not tensors.
     """
-    return in_a_graph("fori_loop", lambda t, *given: _fori_loop(t, body, *given), lower, upper, state)
+    return in_a_graph(
+        "fori_loop", lambda t, *given: _fori_loop(t, body, *given), lower, upper, state
+    )
 
 
-def _cond(trace: Trace, branches: Sequence[Callable[..., Any]], predicate: Any, *operands: Any) -> Any:
+def _cond(
+    trace: Trace, branches: Sequence[Callable[..., Any]], predicate: Any, *operands: Any
+) -> Any:
     truth = _truth(trace, predicate, "the predicate of cond")
     dtypes: dict[int, np.dtype[Any]] = {}  # For a number that meets a tensor in the other branch.
     while True:
@@ -178,7 +224,9 @@ def _cond(trace: Trace, branches: Sequence[Callable[..., Any]], predicate: Any, 
             forms.append(skeleton)
             results.append(tensors)
         if forms[0] != forms[1]:
-            raise TypeError(f"the branches of cond return {_shown(forms[0])} and {_shown(forms[1])}")
+            raise TypeError(
+                f"the branches of cond return {_shown(forms[0])} and {_shown(forms[1])}"
+            )
         pairs = list(zip(*results, strict=True))
         unequal = {
             at: (b if a._weak and (not b._weak or b.dtype.kind == "f") else a).dtype
@@ -189,12 +237,18 @@ def _cond(trace: Trace, branches: Sequence[Callable[..., Any]], predicate: Any, 
             break
         trace.draft.take_bodies(sketches)
         dtypes |= unequal
-    outputs = add_nested(trace, "If", "cond", [truth], dict(zip(("then", "else"), sketches, strict=True)), {})
+    outputs = add_nested(
+        trace, "If", "cond", [truth], dict(zip(("then", "else"), sketches, strict=True)), {}
+    )
     weak = [a._weak and b._weak and a.dtype.kind == "f" for a, b in pairs]
     return put_together(forms[0], map(tensor_from, (x._data for x in outputs), weak))
 
 
-def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
+def cond(
+    predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
+) -> Any:
     """`if_true(*operands)` if the predicate is true, and else `if_false(*operands)`. Both are traced,
     and must return the same shapes and dtypes, but only one runs."""
-    return in_a_graph("cond", lambda t, *given: _cond(t, (if_true, if_false), *given), predicate, *operands)
+    return in_a_graph(
+        "cond", lambda t, *given: _cond(t, (if_true, if_false), *given), predicate, *operands
+    )

@@ -81,7 +81,13 @@ class OnnxModel(Cell):
             return trace.value_now(value, needed)
 
         named = trace.draft.add_model(
-            self._path, trace.scope, operands, weights, self._strategy, self._allow_custom, value_now
+            self._path,
+            trace.scope,
+            operands,
+            weights,
+            self._strategy,
+            self._allow_custom,
+            value_now,
         )
         trace.draw_anew(first_node, only_in_bodies=not trace.draws_anew)
         if trace.draft.draws(first_node, only_unseeded=True):

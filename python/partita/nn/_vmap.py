@@ -22,9 +22,13 @@ def _axes_of_tensors(axes: Axes, skeleton: Skeleton, name: str) -> Iterator[int 
         if skeleton is None:
             yield None if axes is None else operator.index(axes)
         for item in skeleton[1] if skeleton and nested else ():
-            yield from _axes_of_tensors(axes, item[1] if skeleton and skeleton[0] is dict else item, name)
+            yield from _axes_of_tensors(
+                axes, item[1] if skeleton and skeleton[0] is dict else item, name
+            )
         return
-    if not (skeleton and nested and len(skeleton[1]) == len(axes)) or (skeleton[0] is dict) != isinstance(axes, dict):
+    if not (skeleton and nested and len(skeleton[1]) == len(axes)) or (
+        skeleton[0] is dict
+    ) != isinstance(axes, dict):
         raise ValueError(f"{name} has {axes}, which does not fit the tensors that it is for")
     for place, item in enumerate(skeleton[1]):
         key, inner = item if skeleton[0] is dict else (place, item)
@@ -47,7 +51,9 @@ class Result(NamedTuple):
         return self.tensor if self.varies else broadcast_to(self.tensor, (size, *self.tensor.shape))
 
 
-def add_batched(trace: Trace, sketch: Sketch, batches: Callable[[], Sequence[Tensor]], own_draws: bool) -> list[Result]:
+def add_batched(
+    trace: Trace, sketch: Sketch, batches: Callable[[], Sequence[Tensor]], own_draws: bool
+) -> list[Result]:
     """Replaces the sketch by nodes for all samples. `batches` gives a batch for each argument."""
     (body,), captured = trace.draft.take_bodies([sketch])
     given = batches()
@@ -63,7 +69,9 @@ def _batched(fn: Callable[..., Any], args: Sequence[Any], in_axes: Axes, out_axe
     tensors: list[Tensor] = []
     skeleton = take_apart(tuple(args), tensors)
     axes = _axes_of_tensors(in_axes, skeleton, "in_axes")
-    mapped = {at: moved_axis(tensors[at], axis, 0) for at, axis in enumerate(axes) if axis is not None}
+    mapped = {
+        at: moved_axis(tensors[at], axis, 0) for at, axis in enumerate(axes) if axis is not None
+    }
     sizes = {x.shape[0] for x in mapped.values()}
     if len(sizes) != 1:
         raise ValueError(f"vmap needs one size of the batch, but in_axes gives {sorted(sizes)}")
@@ -83,7 +91,9 @@ def _batched(fn: Callable[..., Any], args: Sequence[Any], in_axes: Axes, out_axe
 
     if of_results is None and isinstance(out_axes, tuple | list) and len(out_axes) == 1:
         (out_axes,) = out_axes
-    return put_together(of_results, map(arranged, outputs, _axes_of_tensors(out_axes, of_results, "out_axes")))
+    return put_together(
+        of_results, map(arranged, outputs, _axes_of_tensors(out_axes, of_results, "out_axes"))
+    )
 
 
 class _Vectorised(Function):
@@ -95,7 +105,9 @@ class _Vectorised(Function):
         self._in_axes, self._out_axes = in_axes, out_axes
 
     def construct(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _batched(lambda *given: self.fn(*given, **kwargs), args, self._in_axes, self._out_axes)
+        return _batched(
+            lambda *given: self.fn(*given, **kwargs), args, self._in_axes, self._out_axes
+        )
 
 
 def vmap(fn: Callable[..., Any], in_axes: Axes = 0, out_axes: Axes = 0) -> Cell:

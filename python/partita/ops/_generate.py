@@ -45,7 +45,8 @@ class Range(Operator):
     def __call__(self, start: float, limit: float | None = None, delta: float = 1) -> Tensor:
         start, limit = (0, start) if limit is None else (start, limit)
         start, limit, delta = (
-            int(x) if isinstance(x, Tensor) and x.dtype.kind in "iu" else x for x in (start, limit, delta)
+            int(x) if isinstance(x, Tensor) and x.dtype.kind in "iu" else x
+            for x in (start, limit, delta)
         )
         dtype = Tensor((start, limit, delta)).dtype
         return self._result_of(

@@ -21,12 +21,23 @@ class GridSample(Operator):
 
     def __call__(self, x: ArrayLike, grid: ArrayLike) -> Tensor:
         return self._result_of(
-            node_of("GridSample", x, grid, mode=self.mode, padding_mode=self.padding_mode, align_corners=self.align_corners)
+            node_of(
+                "GridSample",
+                x,
+                grid,
+                mode=self.mode,
+                padding_mode=self.padding_mode,
+                align_corners=self.align_corners,
+            )
         )
 
 
 def grid_sample(
-    x: ArrayLike, grid: ArrayLike, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False
+    x: ArrayLike,
+    grid: ArrayLike,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = False,
 ) -> Tensor:
     """The images' values at the points of `grid`, whose coordinates run from -1 to 1, the last
     dimension's first. The modes are PyTorch's."""
@@ -40,7 +51,9 @@ class AffineGrid(Operator):
     align_corners: bool = False
 
     def __call__(self, theta: ArrayLike, size: Ints) -> Tensor:
-        return self._result_of(node_of("AffineGrid", theta, size=ints_of(size), align_corners=self.align_corners))
+        return self._result_of(
+            node_of("AffineGrid", theta, size=ints_of(size), align_corners=self.align_corners)
+        )
 
 
 def affine_grid(theta: ArrayLike, size: Ints, align_corners: bool = False) -> Tensor:

@@ -56,7 +56,9 @@ class Unique(Operator):
     sorted: bool = True
 
     def __call__(self, x: ArrayLike) -> tuple[Tensor, ...]:
-        return self._results_of_size_from_data(node_of("Unique", x, axis=self.axis, sorted=self.sorted))
+        return self._results_of_size_from_data(
+            node_of("Unique", x, axis=self.axis, sorted=self.sorted)
+        )
 
 
 def unique(x: ArrayLike, axis: int | None = None, sorted: bool = True) -> tuple[Tensor, ...]:

@@ -22,8 +22,8 @@ def _timed(call: Callable[[], Any]) -> dict[str, float]:
 
 
 def _on_partita(name: str) -> dict[str, float] | None:
-    import partita as pt  # noqa: PLC0415  Neither process loads the other's library.
-    from partita import communication, ops  # noqa: PLC0415
+    import partita as pt
+    from partita import communication, ops
 
     pt.set_auto_parallel_context(parallel_mode="auto_parallel")
     library = Library(
@@ -31,14 +31,17 @@ def _on_partita(name: str) -> dict[str, float] | None:
         ops.select, ops.exp, ops.log, lambda _, shape: ops.rand(shape),
     )  # fmt: skip
     program, arrays = workloads()[name]
-    function, tensors = pt.jit(lambda *given: program(library, *given)), list(map(pt.Tensor, arrays))
+    function, tensors = (
+        pt.jit(lambda *given: program(library, *given)),
+        list(map(pt.Tensor, arrays)),
+    )
     figures = _timed(lambda: function(*tensors))
     return figures if communication.get_rank() == 0 else None
 
 
 def _on_jax(name: str) -> dict[str, float]:
-    import jax  # noqa: PLC0415
-    import jax.numpy as jnp  # noqa: PLC0415
+    import jax
+    import jax.numpy as jnp
 
     def uniform(turn: Any, shape: Any) -> Any:
         return jax.random.uniform(jax.random.fold_in(jax.random.key(0), turn), shape, jnp.float32)
@@ -49,9 +52,14 @@ def _on_jax(name: str) -> dict[str, float]:
         jnp.where, jnp.exp, jnp.log, uniform,
     )  # fmt: skip
     program, arrays = workloads()[name]
-    function, given = jax.jit(lambda *given: program(library, *given)), list(map(jnp.asarray, arrays))
+    function, given = (
+        jax.jit(lambda *given: program(library, *given)),
+        list(map(jnp.asarray, arrays)),
+    )
     return _timed(lambda: function(*given).block_until_ready())
 
 
-if __name__ == "__main__" and (figures := {"partita": _on_partita, "jax": _on_jax}[sys.argv[1]](sys.argv[2])):
+if __name__ == "__main__" and (
+    figures := {"partita": _on_partita, "jax": _on_jax}[sys.argv[1]](sys.argv[2])
+):
     print(json.dumps(figures))

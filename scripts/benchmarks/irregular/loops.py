@@ -23,11 +23,21 @@ def _rows() -> Iterator[list[str]]:
     for name in workloads():
         rounds = []
         for _ in range(ROUNDS):
-            theirs = json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.irregular.job", "jax", name]))
+            theirs = json.loads(
+                subprocess.check_output(
+                    [sys.executable, "-m", "benchmarks.irregular.job", "jax", name]
+                )
+            )
             ours = launch("irregular.job", "partita", name)
             if not math.isclose(ours["mean"], theirs["mean"], rel_tol=0.01):
                 raise RuntimeError(f"{name}: Partita gives {ours}, but JAX {theirs}")
-            rounds.append((theirs["seconds"] * 1e3, ours["seconds"] * 1e3, theirs["seconds"] / ours["seconds"]))
+            rounds.append(
+                (
+                    theirs["seconds"] * 1e3,
+                    ours["seconds"] * 1e3,
+                    theirs["seconds"] / ours["seconds"],
+                )
+            )
         yield [name, *(f"{median(column):.3g}" for column in zip(*rounds, strict=True))]
 
 
@@ -42,5 +52,9 @@ def _planning_seconds(turns: int) -> float:
 def main(_: Path) -> None:
     print_table(["Program of 200 turns, ms", "JAX", "Partita", "Speed"], _rows())
     pt.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=8)
-    few, many = (median(_planning_seconds(turns) for _ in range(21)) * 1e3 for turns in (10, 10_000))
-    print(f"\nA loop and its gradient are planned for 8 ranks in {few:.1f} ms for 10 turns, and {many:.1f} ms for 10,000.")
+    few, many = (
+        median(_planning_seconds(turns) for _ in range(21)) * 1e3 for turns in (10, 10_000)
+    )
+    print(
+        f"\nA loop and its gradient are planned for 8 ranks in {few:.1f} ms for 10 turns, and {many:.1f} ms for 10,000."
+    )

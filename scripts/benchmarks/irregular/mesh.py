@@ -72,6 +72,15 @@ def main(_: Path) -> None:
             for ranks in (8, 16):
                 moved, peak, _ = measure(functions()[name], side, ranks)
                 halo = halo_bytes(*triangles(side), side * side, ranks)
-                yield [name, str(ranks), f"{moved / 1e6:.2f}", f"{moved / halo:.2f}", f"{peak / 2**20:.0f}", f"{peak * ranks / alone:.2f}"]
+                yield [
+                    name,
+                    str(ranks),
+                    f"{moved / 1e6:.2f}",
+                    f"{moved / halo:.2f}",
+                    f"{peak / 2**20:.0f}",
+                    f"{peak * ranks / alone:.2f}",
+                ]
 
-    print_table(["Program", "Ranks", "Moved, MB", "In halos", "Fullest rank, MiB", "In shares"], rows())
+    print_table(
+        ["Program", "Ranks", "Moved, MB", "In halos", "Fullest rank, MiB", "In shares"], rows()
+    )

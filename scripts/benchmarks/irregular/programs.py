@@ -44,7 +44,9 @@ def on_a_grid(m: Library, b: Any) -> Any:
 
 
 def on_a_mesh(m: Library, b: Any, senders: Any, receivers: Any) -> Any:
-    return _conjugate_gradients(m, lambda u: 6 * u - m.segment_sum(u[senders], receivers, b.shape[0]), b)
+    return _conjugate_gradients(
+        m, lambda u: 6 * u - m.segment_sum(u[senders], receivers, b.shape[0]), b
+    )
 
 
 def dense(m: Library, matrix: Any, b: Any) -> Any:
@@ -72,7 +74,11 @@ def workloads() -> dict[str, tuple[Callable[..., Any], list[NDArray[Any]]]]:
     rng = np.random.default_rng(0)
 
     def spins(chains: int, count: int) -> list[NDArray[Any]]:
-        arrays = rng.choice([-1, 1], (chains, count)), rng.normal(0, 0.05, (count, 2 * count)), 1 - 2 * np.eye(count)
+        arrays = (
+            rng.choice([-1, 1], (chains, count)),
+            rng.normal(0, 0.05, (count, 2 * count)),
+            1 - 2 * np.eye(count),
+        )
         return [array.astype(np.float32) for array in arrays]
 
     line = 2 * np.eye(2000) - np.eye(2000, k=1) - np.eye(2000, k=-1)
