@@ -1,4 +1,4 @@
-"""Solves Poisson's equation on a square by conjugate gradients, in one loop that runs on the ranks."""
+"""Solves Poisson's equation on a square by conjugate gradients, in one loop on the ranks."""
 
 import numpy as np
 import partita as pt

@@ -1,5 +1,5 @@
 // float32 goes to Partita's panels or to oneDNN, which both pick their instructions at run time.
-// Eigen has the other dtypes.
+// float64 has a product of its own, and Eigen has the integers.
 #include "engine/kernels/gemm.h"
 
 #include <dnnl.h>
@@ -9,6 +9,7 @@
 #include <Eigen/Core>
 #include <stdexcept>
 
+#include "engine/kernels/simd/double_gemm.h"
 #include "engine/kernels/simd/panel_gemm.h"
 
 namespace partita {
@@ -68,6 +69,10 @@ void Gemm(DType dtype, const GemmSize& size, const GemmOperand& a, const GemmOpe
               reinterpret_cast<float*>(c), a.transposed);
     return;
   }
+  if (dtype == DType::kFloat64) {
+    DoubleGemm(size, a, b, reinterpret_cast<double*>(c));
+    return;
+  }
   const OneThread alone;
   if (dtype == DType::kFloat32) {
     const dnnl_status_t status = dnnl_sgemm(
@@ -78,9 +83,7 @@ void Gemm(DType dtype, const GemmSize& size, const GemmOperand& a, const GemmOpe
     return;
   }
   VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
-    if constexpr (std::is_same_v<T, double>) {
-      EigenGemm<T>(size, a, b, c);
-    } else if constexpr (std::is_integral_v<T> && sizeof(T) >= sizeof(int32_t)) {
+    if constexpr (std::is_integral_v<T> && sizeof(T) >= sizeof(int32_t)) {
       // A wrapping product has the same bits whatever the sign.
       EigenGemm<std::make_signed_t<T>>(size, a, b, c);
     } else {

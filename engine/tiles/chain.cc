@@ -16,8 +16,10 @@ constexpr size_t kMostChainMembers = 32;
 constexpr size_t kMostChainRows = 3 * kMostChainMembers;
 static_assert(kMostChainMembers <= kMostSavedValues);
 
+DType DTypeOf(const Member& member) { return member.spec.outputs[0].whole.dtype; }
+
 std::optional<ChainStep> StepOf(const Member& member, bool swapped = false) {
-  return FindChainStep(member.spec.op, member.spec.inputs.size(), swapped);
+  return FindChainStep(member.spec.op, DTypeOf(member), member.spec.inputs.size(), swapped);
 }
 
 bool IsSum(const Member& member) {
@@ -58,7 +60,8 @@ bool HasLongRows(const Member& member, const Shape& shape) {
 
 class ChainKernel {
  public:
-  explicit ChainKernel(std::span<const Member> chain) : shape_(chain[0].spec.outputs[0].box.shape) {
+  explicit ChainKernel(std::span<const Member> chain)
+      : dtype_(DTypeOf(chain[0])), shape_(chain[0].spec.outputs[0].box.shape) {
     size_t first_use = 0;
     for (size_t m = 0; m < chain.size(); first_use += chain[m++].uses.size()) {
       const Member& member = chain[m];
@@ -97,27 +100,18 @@ class ChainKernel {
     if (running.first) std::fill_n(totals, sum_->count, 0);
     Walk(data, running.totals);
     if (!running.last) return;
-    auto* results = reinterpret_cast<float*>(data[rows_.back().use]);
-    const int64_t length = sum_->results.length();
-    const int64_t step = sum_->results.step(0);
-    const double divisor = sum_->divisor;
-    sum_->results.ForEach([&](const RowWalk::Offsets& at) {
-      const double* from = std::exchange(totals, totals + length);
-      float* to = results + at[0];
-      if (step == 1 && divisor == 1) {
-#pragma omp simd
-        for (int64_t i = 0; i < length; ++i) to[i] = static_cast<float>(from[i]);
-      } else {
-        for (int64_t i = 0; i < length; ++i) to[i * step] = static_cast<float>(from[i] / divisor);
-      }
-    });
+    if (dtype_ == DType::kFloat32) {
+      Finish(totals, reinterpret_cast<float*>(data[rows_.back().use]));
+    } else {
+      Finish(totals, reinterpret_cast<double*>(data[rows_.back().use]));
+    }
   }
 
  private:
   struct Row {
     size_t use;
     Shape strides;
-    int64_t element_bytes = sizeof(float);
+    int64_t element_bytes;
   };
   struct Loop {
     int64_t count;
@@ -129,6 +123,24 @@ class ChainKernel {
     double divisor;
   };
 
+  template <typename T>
+  void Finish(const double* totals, T* results) const {
+    const Sum& sum = sum_.value();
+    const int64_t length = sum.results.length();
+    const int64_t step = sum.results.step(0);
+    const double divisor = sum.divisor;
+    sum.results.ForEach([&](const RowWalk::Offsets& at) {
+      const double* from = std::exchange(totals, totals + length);
+      T* to = results + at[0];
+      if (step == 1 && divisor == 1) {
+#pragma omp simd
+        for (int64_t i = 0; i < length; ++i) to[i] = static_cast<T>(from[i]);
+      } else {
+        for (int64_t i = 0; i < length; ++i) to[i * step] = static_cast<T>(from[i] / divisor);
+      }
+    });
+  }
+
   // Adds a step that reads or writes one of the member's operands.
   void AddStep(ChainStep step, const Member& member, size_t operand, size_t first_use) {
     if (const int inner = member.uses[operand].inner; inner != kOuter) {
@@ -136,7 +148,8 @@ class ChainKernel {
       step.index = saved_.try_emplace(inner, saved_.size()).first->second;
     } else {
       step.index = static_cast<uint16_t>(rows_.size());
-      rows_.push_back({first_use + operand, StridesOver(member.operand(operand), shape_)});
+      rows_.push_back(
+          {first_use + operand, StridesOver(member.operand(operand), shape_), SizeOf(dtype_)});
     }
     steps_.push_back(step);
   }
@@ -228,9 +241,10 @@ class ChainKernel {
     }
   }
 
+  DType dtype_;
   Shape shape_;
   bool empty_ = NumElements(shape_) == 0;
-  ChainFunction run_ = FindChainFunction();
+  ChainFunction run_ = FindChainFunction(dtype_);
   std::vector<ChainStep> steps_;
   std::vector<Row> rows_;
   std::map<int, uint16_t> saved_;
@@ -244,15 +258,12 @@ class ChainKernel {
 
 bool ExtendsChain(std::span<const Member> chain, const Member& next) {
   const std::optional<ChainStep> step = StepOf(next);
-  if (!step || next.spec.outputs[0].whole.dtype != DType::kFloat32) return false;
+  if (!step) return false;
   const Shape& shape = next.operand(FullOperand(next)).box.shape;
   if (!HasLongRows(next, shape)) return false;
-  if (step->op == ChainOp::kPow &&
-      (NumElements(next.spec.inputs[1].whole.shape) != 1 || next.uses[1].inner != kOuter))
-    return false;
   if (chain.empty()) return step->op != ChainOp::kSum;
   const Member& last = chain.back();
-  return chain.size() < kMostChainMembers && !IsSum(last) &&
+  return chain.size() < kMostChainMembers && !IsSum(last) && DTypeOf(next) == DTypeOf(last) &&
          shape == last.spec.outputs[0].box.shape &&
          next.uses[FullOperand(next)].dims == last.uses.back().dims;
 }

@@ -1,4 +1,4 @@
-// Turns consecutive members of a nest into one chain of float32 steps.
+// Turns consecutive members of a nest into one chain of steps on floats.
 #pragma once
 
 #include <span>

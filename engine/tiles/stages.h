@@ -10,8 +10,8 @@
 
 namespace partita {
 
-// A stage is what one kernel call computes on a tile. It is a single member, or a float32 chain of
-// them, or all the members between two products, which are cut into smaller tiles for the
+// A stage is what one kernel call computes on a tile. It is a single member, or a chain of them,
+// or all the members between two products, which are cut into smaller tiles for the
 // first-level cache.
 struct Stage {
   size_t first_member = 0;

@@ -34,7 +34,8 @@ def _index(item: Any, size: int, alone: bool) -> Any:
     indices = item if hasattr(item, "dtype") else np.asarray(item)
     if indices.dtype.kind not in "iu":
         raise IndexError(
-            f"an index is an integer, a slice, None, ..., a mask or an array of integers, not {item!r}"
+            "an index is an integer, a slice, None, ..., a mask or an array of integers, "
+            f"not {item!r}"
         )
     if indices.ndim and not alone:
         raise IndexError("an array of indices can be combined only with slices, None and ...")

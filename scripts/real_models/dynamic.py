@@ -47,8 +47,8 @@ def kokoro(_: Path) -> Case:
 
 
 def kokoro_in_halves(folder: Path) -> Case:
-    """Kokoro takes the phase of a spectrum that is mostly rounding noise, so no two FFTs give it the
-    same sound. This returns that spectrum too, and goes on from ONNX Runtime's."""
+    """Kokoro takes the phase of a spectrum that is mostly rounding noise, so no two FFTs give it
+    the same sound. This returns that spectrum too, and goes on from ONNX Runtime's."""
     published, inputs = kokoro(folder)
     path, model = folder / "kokoro-in-halves.onnx", onnx.load(published)
     (stft,) = (node for node in model.graph.node if node.op_type == "STFT")
@@ -112,13 +112,16 @@ def _with_loop(
         "Concat <axis = 1> (step_tokens, column)" if grows else "Where(here, column, step_tokens)"
     )
     graph = onnx.parser.parse_graph(f"""decode () => (int64[1,?] tokens)
-        <int64[1,{len(first)}] first = {{{str(first)[1:-1]}}}, int64 start = {{{len(prompt) - 1}}}, int64 end = {{{end}}},
-         int64 turns = {{{_MOST_TOKENS - len(prompt)}}}, bool yes = {{1}}, int64 one = {{1}}, int64[2] cell = {{1, 1}},
-         int64[1] zeros = {{0}}, int64[1] ones = {{1}},
+        <int64[1,{len(first)}] first = {{{str(first)[1:-1]}}},
+         int64 start = {{{len(prompt) - 1}}}, int64 end = {{{end}}},
+         int64 turns = {{{_MOST_TOKENS - len(prompt)}}}, bool yes = {{1}}, int64 one = {{1}},
+         int64[2] cell = {{1, 1}}, int64[1] zeros = {{0}}, int64[1] ones = {{1}},
          int64[{_MOST_TOKENS}] places = {{{str(list(range(_MOST_TOKENS)))[1:-1]}}}> {{
-        row, last = Loop(turns, yes, first, start) <body = turn (int64 i, bool go, int64[1,?] step_tokens, int64 step_last)
+        row, last = Loop(turns, yes, first, start)
+            <body = turn (int64 i, bool go, int64[1,?] step_tokens, int64 step_last)
                 => (bool going, int64[1,?] longer, int64 next) {{
-            next = Add(step_last, one)  here = Equal(places, next)  column = Reshape(step_token, cell)
+            next = Add(step_last, one)  here = Equal(places, next)
+            column = Reshape(step_token, cell)
             longer = {longer}  ended = Equal(step_token, end)  going = Not(ended) }}>
         length = Add(last, ones)  tokens = Slice(row, zeros, length, ones) }}""")
     inner = onnx.compose.add_prefix_graph(step.graph, "step_")

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <tuple>
 
@@ -57,6 +58,37 @@ TEST_P(Kernels, TanhSigmoidAndErfc) {
   ExpectLike("Tanh", [](double x) { return std::tanh(x); }, 10, 1e-6);
   ExpectLike("Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, 80, 1e-6);
   ExpectLike("Erfc", [](double x) { return std::erfc(x); }, 4, 3e-6);
+}
+
+// long double has 11 more bits than float64 on x86, and 60 on Arm.
+TEST_P(Kernels, FunctionsOfTheLibraryAreWithinFourUnitsInTheLastPlace) {
+  using Exact = long double (*)(long double);
+  const std::map<const char*, Exact> references = {
+      {"Log", std::log},     {"Log1p", std::log1p}, {"Expm1", std::expm1}, {"Sin", std::sin},
+      {"Cos", std::cos},     {"Tan", std::tan},     {"Asin", std::asin},   {"Acos", std::acos},
+      {"Atan", std::atan},   {"Sinh", std::sinh},   {"Cosh", std::cosh},   {"Asinh", std::asinh},
+      {"Acosh", std::acosh}, {"Atanh", std::atanh}, {"Tanh", std::tanh},   {"Exp", std::exp},
+      {"Erf", std::erf}};
+  std::vector<double> x = {0, -0.0, 1, -1, 1e-42, -1e-310, 1e300, -3e38, kInf, -kInf, NAN};
+  for (int i = 0; i < 1500; ++i) x.push_back(std::exp((i - 750) / 70.0) * (i % 2 == 0 ? 1 : -1));
+  const auto check = [&]<typename T>(const char* op, Exact exact, DType dtype, T /*type*/) {
+    const std::vector<T> given(x.begin(), x.end());
+    const auto y = Apply(op, {Tensor::Of({dtype, {std::ssize(x)}}, given)}).template ToVector<T>();
+    for (size_t i = 0; i < x.size(); ++i) {
+      const auto expected = static_cast<T>(exact(given[i]));
+      const T unit = std::abs(expected - std::nextafter(expected, T{0}));
+      const bool near =
+          y[i] == expected || (std::isfinite(expected) && std::abs(y[i] - expected) <= 4 * unit);
+      ASSERT_TRUE(std::isnan(expected) ? std::isnan(y[i])
+                                       : near && std::signbit(y[i]) == std::signbit(expected))
+          << op << " of " << given[i] << " is " << y[i];
+    }
+  };
+  for (const auto& [op, exact] : references) {
+    check(op, exact, DType::kFloat64, 0.0);
+    const std::string_view name = op;
+    if (name != "Exp" && name != "Erf" && name != "Tanh") check(op, exact, DType::kFloat32, 0.0F);
+  }
 }
 
 TEST_P(Kernels, Atan2InEveryOctantAndAtZerosAndInfinities) {
@@ -138,7 +170,33 @@ TEST_P(Kernels, ProductsAtTheEdgesOfPanelsAndBlocks) {
   }
 }
 
-// float64 takes the plain way, through columns and Eigen.
+TEST_P(Kernels, ProductsOfFloat64InEveryOrderOfTheirOperands) {
+  for (const auto& [m, k, n] : std::vector<GemmSize>{
+           {1, 1, 1}, {1, 70, 531}, {67, 45, 1}, {2, 385, 150}, {17, 5, 1100}, {131, 530, 79}}) {
+    const Tensor a = WholeNumbers({m, k}, DType::kFloat64);
+    const Tensor b = WholeNumbers({k, n}, DType::kFloat64);
+    std::vector<double> expected((m * n) + 1);
+    expected.back() = 777;
+    for (int64_t i = 0; i < m * n; ++i) {
+      for (int64_t p = 0; p < k; ++p)
+        expected[i] +=
+            a.elements<double>()[(i / n * k) + p] * b.elements<double>()[(p * n) + (i % n)];
+    }
+    const Tensor a_turned = DenseCopy({DType::kFloat64, a.buffer().get(), {{k, m}, {1, k}}});
+    const Tensor b_turned = DenseCopy({DType::kFloat64, b.buffer().get(), {{n, k}, {1, n}}});
+    for (const GemmOperand& left :
+         {GemmOperand{a.buffer().get(), k}, {a_turned.buffer().get(), m, true}}) {
+      for (const GemmOperand& right :
+           {GemmOperand{b.buffer().get(), n}, {b_turned.buffer().get(), k, true}}) {
+        std::vector<double> c(expected.size(), 777);
+        Gemm(DType::kFloat64, {m, k, n}, left, right, reinterpret_cast<std::byte*>(c.data()));
+        ASSERT_TRUE(c == expected) << m << " x " << k << " x " << n;
+      }
+    }
+  }
+}
+
+// float64 takes the plain way, through columns.
 TEST_P(Kernels, ConvolutionsAsInFloat64) {
   const Attributes padded = {{"pads", Shape{1, 1, 1, 1}}};
   for (const auto& [x, w, attributes] : std::vector<std::tuple<Shape, Shape, Attributes>>{
@@ -163,6 +221,26 @@ TEST_P(Kernels, ConvolutionsAsInFloat64) {
   }
 }
 
+void ExpectChainLikeKernels(const char* body, DType dtype) {
+  const Graph graph = Parse(fmt::format(
+      "({1}[3,213] x, {1}[213] y) => (z) <{1} s = {{1.5}}, {1} two = {{2}}, {1} three = {{3}},"
+      "int64[1] first = {{0}}, int64[1] last = {{1}}> {{ t = Neg(x) {0} }}",
+      body, dtype == DType::kFloat32 ? "float" : "double"));
+  Floats x = {0, -0.0F, 200, -200, 3e38F, kInf, -kInf, NAN};
+  while (x.size() < 639) x.push_back(static_cast<float>(x.size() * 37 % 101) / 8 - 6);
+  const Inputs inputs = {{"x", Tensor::Of({dtype, {3, 213}}, x)},
+                         {"y", Tensor::Of({dtype, {213}}, Floats(x.begin() + 3, x.begin() + 216))}};
+  const pb::Plan fused = PlanOf(graph, 1);
+  ASSERT_EQ(fused.ops(1).fusion(), 1);
+  const auto result = [&](const pb::Plan& plan) {
+    return Execute(plan, inputs).outputs[0].ToVector<double>();
+  };
+  const std::vector<double> got = result(fused);
+  const std::vector<double> expected = result(PlanOf(graph, {.fusion = {.level = 0}}));
+  for (size_t i = 0; i < got.size(); ++i)
+    ASSERT_THAT(got[i], testing::NanSensitiveDoubleNear(expected[i], 0)) << body << " at " << i;
+}
+
 // The single kernels are held against the C++ library above.
 TEST_P(Kernels, ChainsGiveTheBitsOfSingleKernels) {
   for (const char* body : {"z = Add(t, y)",
@@ -174,6 +252,9 @@ TEST_P(Kernels, ChainsGiveTheBitsOfSingleKernels) {
                            "z = Max(t, y)",
                            "z = Min(y, t)",
                            "z = Pow(t, s)",
+                           "z = Pow(t, y)",
+                           "z = Pow(y, t)",
+                           "z = Log(t)",
                            "z = Pow(t, two)",
                            "z = Pow(t, three)",
                            "z = Relu(t)",
@@ -190,24 +271,8 @@ TEST_P(Kernels, ChainsGiveTheBitsOfSingleKernels) {
                            "z = Sigmoid(t)",
                            "z = ReduceSum(t, first)",
                            "z = ReduceMean(t, last)"}) {
-    const Graph graph =
-        Parse(fmt::format("(float[3,213] x, float[213] y) => (z) <float s = {{1.5}}, float two = "
-                          "{{2}}, float three = {{3}},"
-                          "int64[1] first = {{0}}, int64[1] last = {{1}}> {{ t = Neg(x) {} }}",
-                          body));
-    Floats x = {0, -0.0F, 200, -200, 3e38F, kInf, -kInf, NAN};
-    while (x.size() < 639) x.push_back(static_cast<float>(x.size() * 37 % 101) / 8 - 6);
-    const Inputs inputs = {{"x", FloatTensor({3, 213}, x)},
-                           {"y", FloatTensor({213}, {x.begin() + 3, x.begin() + 216})}};
-    const pb::Plan fused = PlanOf(graph, 1);
-    ASSERT_EQ(fused.ops(1).fusion(), 1);
-    const auto result = [&](const pb::Plan& plan) {
-      return Execute(plan, inputs).outputs[0].ToVector<float>();
-    };
-    const Floats got = result(fused);
-    const Floats expected = result(PlanOf(graph, {.fusion = {.level = 0}}));
-    for (size_t i = 0; i < got.size(); ++i)
-      ASSERT_THAT(got[i], testing::NanSensitiveFloatNear(expected[i], 0)) << body << " at " << i;
+    ExpectChainLikeKernels(body, DType::kFloat32);
+    ExpectChainLikeKernels(body, DType::kFloat64);
   }
 }
 

@@ -49,8 +49,9 @@ def test_a_size_from_data_that_would_not_fit_is_refused(job):
 def test_a_failure_in_an_endless_loop_is_one_message(job):
     model = """(float[6] x, int64[3] at) => (float[3] y) <bool yes = {1}> {
         first = Gather(x, at)
-        y = Loop("", yes, first) <body = b (int64 i, bool c, float[3] s) => (bool still, float[3] t) {
-            still = Identity(c)  places = Mul(at, i)  taken = Gather(x, places)  t = Add(s, taken) }> }"""
+        y = Loop("", yes, first) <body = b (int64 i, bool c, float[3] s)
+            => (bool still, float[3] t) { still = Identity(c)  places = Mul(at, i)
+            taken = Gather(x, places)  t = Add(s, taken) }> }"""
     words = job.arguments(
         model, {"x": X[0, :6], "at": np.array([0, 0, 1])}, pins={"y/taken": [[1], [3]]}
     )

@@ -11,12 +11,14 @@ import pytest
 from job import PARTITA, ROOT
 
 
-@pytest.mark.parametrize("page", ["README", "docs/python", "docs/training", "docs/mindspore"])
+@pytest.mark.parametrize(
+    "page", ["README", "docs/python", "docs/training", "docs/mindspore", "docs/loops"]
+)
 def test_a_pages_python(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"{page}.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text("\n".join(blocks))
-    assert "net" in runpy.run_path("page.py")
+    assert "pt" in runpy.run_path("page.py")
 
 
 def test_the_readme_shows_the_plan_of_its_example(capsys):

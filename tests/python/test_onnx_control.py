@@ -55,7 +55,8 @@ def test_a_counted_loop_has_a_gradient_and_a_model_can_be_a_body(tmp_path):
 
 
 def test_draws_in_a_loop_are_new_in_each_turn_and_each_call(tmp_path):
-    model = parse("""() => (float[4,3] y) <int64 n = {4}> { y = Loop(n, "") <body = b (int64 i, bool c)
+    model = parse("""() => (float[4,3] y) <int64 n = {4}> {
+        y = Loop(n, "") <body = b (int64 i, bool c)
         => (bool c, float[3] r) { r = RandomUniform <shape = [3]> () }> }""")
     onnx.save(model, tmp_path / "model.onnx")
     cell = pt.load_onnx(tmp_path / "model.onnx")

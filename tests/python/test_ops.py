@@ -72,8 +72,8 @@ def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(
         "ExpertMatMul",
     }  # partita.llm's.
     old_names = {"Scatter", "Upsample"}
-    # The operators of published models, which test_narrow.py, test_runtime_ops.py, test_onnx_nodes.py
-    # and test_onnx_control.py have.
+    # The operators of published models, which test_narrow.py, test_runtime_ops.py,
+    # test_onnx_nodes.py and test_onnx_control.py have.
     of_models = {
         name
         for name in _core.operators()

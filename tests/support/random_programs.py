@@ -1,4 +1,4 @@
-"""Seeded random programs of loops, branches and transformations, written once for Partita and JAX."""
+"""Seeded random programs of loops, branches and transformations, for Partita and JAX alike."""
 
 from types import SimpleNamespace
 
@@ -18,8 +18,9 @@ JAX = SimpleNamespace(
     softmax=lambda x, axis: jax.nn.softmax(x, axis), take=lambda x, i, axis: jnp.take(x, i, axis),
     argmax=jnp.argmax, det=jnp.linalg.det, cut=lambda x, pieces: x,
     segment_sum=jax.ops.segment_sum, add_at=lambda x, i, u: x.at[i].add(u),
-    scan=jax.lax.scan, fori_loop=jax.lax.fori_loop, while_loop=jax.lax.while_loop, cond=jax.lax.cond,
-    vmap=jax.vmap, grad=jax.grad, jacfwd=jax.jacfwd, jacrev=jax.jacrev, jvp=jax.jvp, vjp=jax.vjp,
+    scan=jax.lax.scan, fori_loop=jax.lax.fori_loop, while_loop=jax.lax.while_loop,
+    cond=jax.lax.cond, vmap=jax.vmap, grad=jax.grad, jacfwd=jax.jacfwd, jacrev=jax.jacrev,
+    jvp=jax.jvp, vjp=jax.vjp,
 )  # fmt: skip
 
 PARTITA = SimpleNamespace(

@@ -98,21 +98,6 @@ Result Applied(T a, T b) {
 uint8_t Not(uint8_t x) { return x == 0 ? 1 : 0; }
 
 template <typename T>
-T Pow(T base, T exponent) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (exponent == 3) return base * base * base;
-    return exponent == 2 ? base * base : std::pow(base, exponent);
-  } else {
-    T result = 1;
-    if (exponent < T{1} && exponent != 0) base = Div<T>(1, base);
-    for (; exponent != 0; exponent /= 2, base = Mul(base, base)) {
-      if (exponent % 2 != 0) result = Mul(result, base);
-    }
-    return result;
-  }
-}
-
-template <typename T>
 T Relu(T x) {
   return std::max(x, T{0});  // In this order, NaN stays NaN.
 }
@@ -207,20 +192,6 @@ RowsByDType WhereRows() {
   return rows;
 }
 
-// Squares, as in a spelled-out variance, are by far the most common power.
-template <typename T>
-void PowRow(const std::byte* const* inputs, std::byte* output, int64_t count) {
-  const T* exponents = reinterpret_cast<const T*>(inputs[1]);
-  int others = 0;
-  for (int64_t i = 0; i < count; ++i) others |= exponents[i] != 2 ? 1 : 0;
-  if (others != 0) {
-    Binary<T, Pow<T>>(inputs, output, count);
-  } else {
-    const std::array<const std::byte*, 2> twice = {inputs[0], inputs[0]};
-    Binary<T, Mul<T>>(twice.data(), output, count);
-  }
-}
-
 template <float (*Function)(float, float), size_t Single>
 void WithScalar(const std::byte* const* inputs, std::byte* output, int64_t count) {
   const float one = *reinterpret_cast<const float*>(inputs[Single]);
@@ -229,22 +200,6 @@ void WithScalar(const std::byte* const* inputs, std::byte* output, int64_t count
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i)
     y[i] = Single == 0 ? Function(one, x[i]) : Function(x[i], one);
-}
-
-template <int Exponent>
-float WholePower(float x) {
-  return Pow<float>(x, Exponent);
-}
-
-void PowOfScalar(const std::byte* const* inputs, std::byte* output, int64_t count) {
-  const float exponent = *reinterpret_cast<const float*>(inputs[1]);
-  if (exponent == 2) {
-    Unary<float, WholePower<2>>(inputs, output, count);
-  } else if (exponent == 3) {
-    Unary<float, WholePower<3>>(inputs, output, count);
-  } else {
-    WithScalar<Pow<float>, 1>(inputs, output, count);
-  }
 }
 
 template <float (*Function)(float, float)>
@@ -267,7 +222,6 @@ std::span<const Pointwise> Arithmetic() {
        kWithScalar<Mul<float>>},
       {"Div", For<kNumbers>([]<typename T>() { return Binary<T, Div<T>>; }), false,
        kWithScalar<Div<float>>},
-      {"Pow", For<kNumbers>([]<typename T>() { return PowRow<T>; }), false, {nullptr, PowOfScalar}},
       {"Mod", For<kNumbers>([]<typename T>() { return Binary<T, Mod<T>>; })},
       {"FloorMod", For<kNumbers>([]<typename T>() { return Binary<T, FloorMod<T>>; })},
       {"FloorDiv", For<kNumbers>([]<typename T>() { return Binary<T, FloorDiv<T>>; })},

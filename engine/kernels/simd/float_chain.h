@@ -1,6 +1,6 @@
-// Runs a chain of float32 operators on a few vectors at a time, which stay in registers from one
-// operator to the next. So the arithmetic overlaps the wait for memory, with no compiler at run
-// time.
+// Runs a chain of float32 or float64 operators on a few vectors at a time, which stay in registers
+// from one operator to the next. So the arithmetic overlaps the wait for memory, with no compiler
+// at run time.
 #pragma once
 
 #include <cstddef>
@@ -25,7 +25,7 @@ enum class ChainOp : uint8_t {
   kDivInto,
   kMax,
   kMin,
-  kPow,       // Its operand is one element.
+  kPow,       // As kCallWith, but squares and cubes stay in registers.
   kCallWith,  // Calls the step's function on the running value and the operand.
   kStore,
   kSum,  // Adds to float64 totals.
@@ -52,13 +52,14 @@ struct ChainStep {
 
 // The step for an operator of so many inputs, without its operand; nothing if a chain cannot run
 // it. `swapped` means that the running value is its second input.
-std::optional<ChainStep> FindChainStep(std::string_view op, size_t inputs, bool swapped = false);
+std::optional<ChainStep> FindChainStep(std::string_view op, DType dtype, size_t inputs,
+                                       bool swapped = false);
 
 inline constexpr size_t kMostSavedValues = 64;
 
 using ChainFunction = void (*)(std::span<const ChainStep> steps, std::byte* const* rows,
                                int64_t count);
 
-ChainFunction FindChainFunction();
+ChainFunction FindChainFunction(DType dtype);
 
 }  // namespace partita

@@ -1,5 +1,5 @@
-// The table of mathematical functions. A float32 function that is written here in vectors also runs
-// inside fused chains. The others, and float64, come from the C library.
+// The table of mathematical functions. Those that networks use most are written here for float32,
+// and the others come from the C library.
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -11,8 +11,8 @@
 #define HWY_TARGET_INCLUDE "engine/kernels/simd/functions.cc"
 #include <hwy/foreach_target.h>
 
+#include "engine/kernels/simd/library_math-inl.h"
 #include "engine/kernels/simd/row_loops-inl.h"
-#include "engine/kernels/simd/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace partita::HWY_NAMESPACE {
@@ -79,72 +79,99 @@ bool IsFinite(T x) {
   return std::isfinite(x);
 }
 
-double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+using Wide = VectorOf<double>;
 
-template <Vector (*Function)(Vector)>
-void UnaryInVectors(const std::byte* const* inputs, std::byte* output, int64_t count) {
-  const auto* x = reinterpret_cast<const float*>(inputs[0]);
-  auto* y = reinterpret_cast<float*>(output);
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) Store(Function(Load(x + i)), y + i);
-  if (i < count) StoreTail(Function(LoadTail(x + i, count - i, 0)), y + i, count - i);
+HWY_INLINE Wide WideSigmoid(Wide x) {
+  return hn::Div(Splat<double>(1), hn::Add(Splat<double>(1), library::exp(hn::Neg(x))));
 }
 
-template <Vector (*Function)(Vector, Vector)>
-void BinaryInVectors(const std::byte* const* inputs, std::byte* output, int64_t count) {
-  const auto* a = reinterpret_cast<const float*>(inputs[0]);
-  const auto* b = reinterpret_cast<const float*>(inputs[1]);
-  auto* y = reinterpret_cast<float*>(output);
+// Squares, as in a spelled-out variance, are by far the most common power, and then cubes.
+template <typename V>
+HWY_INLINE V VectorPow(V base, V exponent) {
+  using T = hn::TFromV<V>;
+  const auto cubes = hn::Eq(exponent, Splat<T>(3));
+  const auto whole = hn::Or(hn::Eq(exponent, Splat<T>(2)), cubes);
+  const V square = hn::Mul(base, base);
+  const V product = hn::IfThenElse(cubes, hn::Mul(square, base), square);
+  if (hn::AllTrue(hn::ScalableTag<T>(), whole)) return product;
+  return hn::IfThenElse(whole, product, library::pow(base, exponent));
+}
+
+// A negative power is that of 1 / base, rounded towards zero.
+template <typename T>
+T IntegerPow(T base, T exponent) {
+  using Unsigned = std::make_unsigned_t<std::common_type_t<T, int>>;
+  const bool negative = exponent < T{1} && exponent != 0;
+  if (negative && base != 1 && base != static_cast<T>(-1)) return 0;
+  Unsigned result = 1;
+  for (auto factor = static_cast<Unsigned>(base); exponent != 0; exponent /= 2, factor *= factor) {
+    if (exponent % 2 != 0) result *= factor;
+  }
+  return static_cast<T>(result);
+}
+
+template <typename T, VectorOf<T> (*Function)(VectorOf<T>)>
+void UnaryInVectors(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const auto* x = reinterpret_cast<const T*>(inputs[0]);
+  auto* y = reinterpret_cast<T*>(output);
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) Store(Function(Load(a + i), Load(b + i)), y + i);
+  for (; i + kLanesOf<T> <= count; i += kLanesOf<T>) Store(Function(Load(x + i)), y + i);
+  if (i < count) StoreTail(Function(LoadTail(x + i, count - i, 1)), y + i, count - i);
+}
+
+template <typename T, VectorOf<T> (*Function)(VectorOf<T>, VectorOf<T>)>
+void BinaryInVectors(const std::byte* const* inputs, std::byte* output, int64_t count) {
+  const auto* a = reinterpret_cast<const T*>(inputs[0]);
+  const auto* b = reinterpret_cast<const T*>(inputs[1]);
+  auto* y = reinterpret_cast<T*>(output);
+  int64_t i = 0;
+  for (; i + kLanesOf<T> <= count; i += kLanesOf<T>)
+    Store(Function(Load(a + i), Load(b + i)), y + i);
   const int64_t rest = count - i;
   if (rest > 0)
-    StoreTail(Function(LoadTail(a + i, rest, 0), LoadTail(b + i, rest, 0)), y + i, rest);
+    StoreTail(Function(LoadTail(a + i, rest, 1), LoadTail(b + i, rest, 2)), y + i, rest);
 }
 
-template <Vector (*Single)(Vector), double (*Double)(double)>
+template <Vector (*Single)(Vector), Wide (*Double)(Wide)>
 Pointwise InVectors(std::string_view name) {
   return {name,
-          {{DType::kFloat32, UnaryInVectors<Single>}, {DType::kFloat64, Unary<double, Double>}},
+          {{DType::kFloat32, UnaryInVectors<float, Single>},
+           {DType::kFloat64, UnaryInVectors<double, Double>}},
           true};
 }
 
-template <Vector (*Single)(Vector, Vector), double (*Double)(double, double)>
-Pointwise InVectors(std::string_view name) {
-  return {name,
-          {{DType::kFloat32, BinaryInVectors<Single>}, {DType::kFloat64, Binary<double, Double>}},
-          true};
-}
-
-template <float (*Single)(float), double (*Double)(double)>
-Pointwise FromLibrary(std::string_view name) {
-  return {name,
-          {{DType::kFloat32, Unary<float, Single>}, {DType::kFloat64, Unary<double, Double>}}};
+template <Vector (*Single)(Vector, Vector), Wide (*Double)(Wide, Wide)>
+Pointwise InVectors(std::string_view name, RowsByDType others = {}) {
+  others[DType::kFloat32] = BinaryInVectors<float, Single>;
+  others[DType::kFloat64] = BinaryInVectors<double, Double>;
+  return {name, others, true};
 }
 
 std::span<const Pointwise> Functions() {
   static const std::vector<Pointwise> kTable = {
-      InVectors<VectorExp, std::exp>("Exp"),
-      InVectors<VectorErf, std::erf>("Erf"),
-      InVectors<VectorErfc, std::erfc>("Erfc"),
-      InVectors<VectorTanh, std::tanh>("Tanh"),
-      InVectors<VectorSigmoid, Sigmoid>("Sigmoid"),
-      InVectors<VectorAtan2, std::atan2>("Atan2"),
+      InVectors<VectorExp, library::exp>("Exp"),
+      InVectors<VectorErf, library::erf>("Erf"),
+      InVectors<VectorErfc, library::erfc>("Erfc"),
+      InVectors<VectorTanh, library::tanh>("Tanh"),
+      InVectors<VectorSigmoid, WideSigmoid>("Sigmoid"),
+      InVectors<VectorAtan2, library::atan2>("Atan2"),
+      InVectors<VectorPow, VectorPow>(
+          "Pow", For<kIntegers>([]<typename T>() { return Binary<T, IntegerPow<T>>; })),
       {"IsFinite", For<kAnyType>([]<typename T>() { return Unary<T, IsFinite<T>>; })},
-      FromLibrary<std::log, std::log>("Log"),
-      FromLibrary<std::log1p, std::log1p>("Log1p"),
-      FromLibrary<std::expm1, std::expm1>("Expm1"),
-      FromLibrary<std::sin, std::sin>("Sin"),
-      FromLibrary<std::cos, std::cos>("Cos"),
-      FromLibrary<std::tan, std::tan>("Tan"),
-      FromLibrary<std::asin, std::asin>("Asin"),
-      FromLibrary<std::acos, std::acos>("Acos"),
-      FromLibrary<std::atan, std::atan>("Atan"),
-      FromLibrary<std::sinh, std::sinh>("Sinh"),
-      FromLibrary<std::cosh, std::cosh>("Cosh"),
-      FromLibrary<std::asinh, std::asinh>("Asinh"),
-      FromLibrary<std::acosh, std::acosh>("Acosh"),
-      FromLibrary<std::atanh, std::atanh>("Atanh"),
+      InVectors<library::log, library::log>("Log"),
+      InVectors<library::log1p, library::log1p>("Log1p"),
+      InVectors<library::expm1, library::expm1>("Expm1"),
+      InVectors<library::sin, library::sin>("Sin"),
+      InVectors<library::cos, library::cos>("Cos"),
+      InVectors<library::tan, library::tan>("Tan"),
+      InVectors<library::asin, library::asin>("Asin"),
+      InVectors<library::acos, library::acos>("Acos"),
+      InVectors<library::atan, library::atan>("Atan"),
+      InVectors<library::sinh, library::sinh>("Sinh"),
+      InVectors<library::cosh, library::cosh>("Cosh"),
+      InVectors<library::asinh, library::asinh>("Asinh"),
+      InVectors<library::acosh, library::acosh>("Acosh"),
+      InVectors<library::atanh, library::atanh>("Atanh"),
   };
   return kTable;
 }

@@ -19,7 +19,7 @@ using RowsByDType = std::map<DType, RowFunction>;
 struct Pointwise {
   std::string_view name;
   RowsByDType rows;  // By the dtype of the last input.
-  // Its float32 row is written in vectors and gives float32, so a fused chain can call it.
+  // Its rows for floats are written in vectors and keep their dtype, so a chain can call them.
   bool in_vectors = false;
   // For each input: a float32 row for which that input is a single element, or null.
   std::array<RowFunction, 2> with_scalar{};

@@ -26,7 +26,7 @@ class Sketch(NamedTuple):
 
 
 def in_a_graph(name: str, function: Callable[..., Any], *args: Any) -> Any:
-    """Calls `function(trace, *args)` in the graph that is being traced, or else in one of its own."""
+    """Calls `function(trace, *args)` in the graph that is being traced, or in one of its own."""
     if trace := ACTIVE.get():
         return function(trace, *args)
     tensors: list[Operand] = []

@@ -95,7 +95,7 @@ class Compiled:
 
 
 class _Recent:
-    """The plans that were used last. Of the large ones, only those of a few calls keep their memory."""
+    """The plans that were used last. Of the large ones, only a few calls' keep their memory."""
 
     def __init__(self, loaded: int) -> None:
         self.plans: OrderedDict[Hashable, Compiled | Fork] = OrderedDict()

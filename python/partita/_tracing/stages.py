@@ -35,8 +35,8 @@ class Call:
 
 
 class Stage:
-    """One graph, with its plans and what it takes to call them. Its inputs are the call's arguments,
-    the tensors that the function refers to, and what it is `given` by earlier stages."""
+    """One graph, with its plans and what it takes to call them. Its inputs are the call's
+    arguments, the tensors that the function refers to, and what earlier stages have `given` it."""
 
     def __init__(
         self,

@@ -119,8 +119,8 @@ class Trace:
         """Later nodes read the new value, and so do later runs."""
         if self.bodies:
             raise ValueError(
-                "a Parameter cannot be assigned to inside a loop, a branch or vmap; carry its value "
-                "as state, and assign the result"
+                "a Parameter cannot be assigned to inside a loop, a branch or vmap; carry its "
+                "value as state, and assign the result"
             )
         self.value_of(parameter)
         # Without a node of its own, a gradient by this Parameter would also count the other uses

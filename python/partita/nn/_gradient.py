@@ -16,7 +16,7 @@ Weights = Parameter | Iterable[Parameter] | None
 
 
 class Recorded:
-    """In a trace: one call of `fn`, of which gradients by some arguments and by weights can be taken."""
+    """One traced call of `fn`, which has gradients by some of its arguments and by weights."""
 
     def __init__(
         self,
@@ -45,8 +45,8 @@ class Recorded:
             arguments[position] = put_together(self._skeletons[-1], iter(copies))
         if passed := [weight.name for weight in weights if id(weight) in trace.arguments]:
             raise ValueError(
-                f'the weight "{passed[0]}" is an argument too; let the function refer to it instead, '
-                "or ask for its gradient by grad_position"
+                f'the weight "{passed[0]}" is an argument too; let the function refer to it '
+                "instead, or ask for its gradient by grad_position"
             )
         self._values = list(map(trace.value_of, [*self.sources, *weights]))
         self._first_node, outer = trace.draft.mark(), (trace.differentiating, trace.draws_anew)

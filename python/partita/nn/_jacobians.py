@@ -26,7 +26,8 @@ def _vectors(given: object, like: Sequence[Tensor], what: str) -> list[Tensor]:
     take_apart(given, vectors, lift_floats=True)
     if [v.shape for v in vectors] != [x.shape for x in like]:
         raise ValueError(
-            f"the vectors have the shapes {[v.shape for v in vectors]}, but the {what} have {[x.shape for x in like]}"
+            f"the vectors have the shapes {[v.shape for v in vectors]}, "
+            f"but the {what} have {[x.shape for x in like]}"
         )
     return [
         v if v.dtype == x.dtype else v.astype(x.dtype) for v, x in zip(vectors, like, strict=True)
@@ -89,8 +90,8 @@ def vjp(
         call = record(args)
         if now.fresh_draws != draws:
             raise ValueError(
-                "this would draw other random numbers than vjp did; call vjp and its function in one "
-                "jit, and in one body of any loop or vmap"
+                "this would draw other random numbers than vjp did; call vjp and its function in "
+                "one jit, and in one body of any loop or vmap"
             )
         return pull(call, vectors)
 
@@ -185,9 +186,9 @@ class _Jacobian(Function):
 
 
 def jacfwd(fn: Callable[..., Any], grad_position: Positions = 0, has_aux: bool = False) -> Cell:
-    """A function that returns fn's Jacobian by the arguments at `grad_position`, a column at a time:
-    best for few inputs. Its shape is the result's followed by the argument's. With `has_aux`, only
-    fn's first result counts, and the others follow the Jacobian."""
+    """A function that returns fn's Jacobian by the arguments at `grad_position`, a column at a
+    time: best for few inputs. Its shape is the result's followed by the argument's. With `has_aux`,
+    only fn's first result counts, and the others follow the Jacobian."""
     return _Jacobian(fn, grad_position, has_aux, forward=True)
 
 

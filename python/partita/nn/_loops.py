@@ -1,5 +1,5 @@
-"""Loops and branches inside a graph, with the arguments of JAX's. A body is traced and planned once,
-and then runs without Python."""
+"""Loops and branches inside a graph, with the arguments of JAX's. A body is traced and planned
+once, and then runs without Python."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -98,8 +98,8 @@ def _while_loop(
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
     """Replaces `state` by `body(state)` for as long as `cond(state)` is true, and returns it.
 
-    The state is a tensor, a number, or a nest of them in tuples, lists and dicts. It keeps its form,
-    shapes and dtypes. This loop has a `jvp`, but no gradient.
+    The state is a tensor, a number, or a nest of them in tuples, lists and dicts. It keeps its
+    form, shapes and dtypes. This loop has a `jvp`, but no gradient.
     """
     return in_a_graph(
         "while_loop", lambda t, first: _while_loop(t, cond, body, first, "while_loop"), state
@@ -247,8 +247,8 @@ def _cond(
 def cond(
     predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
 ) -> Any:
-    """`if_true(*operands)` if the predicate is true, and else `if_false(*operands)`. Both are traced,
-    and must return the same shapes and dtypes, but only one runs."""
+    """`if_true(*operands)` if the predicate is true, and else `if_false(*operands)`. Both are
+    traced, and must return the same shapes and dtypes, but only one runs."""
     return in_a_graph(
         "cond", lambda t, *given: _cond(t, (if_true, if_false), *given), predicate, *operands
     )

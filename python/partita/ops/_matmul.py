@@ -9,8 +9,8 @@ from partita._tracing.arguments import node_of
 from partita.ops._operator import Operator, with_settings
 
 __all__ = [
-    "Attention", "BatchMatMul", "Det", "Einsum", "Gemm", "MatMul", "RotaryEmbedding", "attention", "bmm",
-    "det", "einsum", "gemm", "matmul", "rotary_embedding",
+    "Attention", "BatchMatMul", "Det", "Einsum", "Gemm", "MatMul", "RotaryEmbedding", "attention",
+    "bmm", "det", "einsum", "gemm", "matmul", "rotary_embedding",
 ]  # fmt: skip
 
 

@@ -8,8 +8,9 @@ from partita._tracing.arguments import node_of
 from partita.ops._operator import Operator, with_settings
 
 __all__ = [
-    "ArgMaxWithValue", "ArgMinWithValue", "Argmax", "Argmin", "CumProd", "CumSum", "LogCumSumExp", "TopK", "argmax",
-    "argmax_with_value", "argmin", "argmin_with_value", "cumprod", "cumsum", "logcumsumexp", "topk",
+    "ArgMaxWithValue", "ArgMinWithValue", "Argmax", "Argmin", "CumProd", "CumSum", "LogCumSumExp",
+    "TopK", "argmax", "argmax_with_value", "argmin", "argmin_with_value", "cumprod", "cumsum",
+    "logcumsumexp", "topk",
 ]  # fmt: skip
 
 

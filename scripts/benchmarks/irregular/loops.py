@@ -56,5 +56,6 @@ def main(_: Path) -> None:
         median(_planning_seconds(turns) for _ in range(21)) * 1e3 for turns in (10, 10_000)
     )
     print(
-        f"\nA loop and its gradient are planned for 8 ranks in {few:.1f} ms for 10 turns, and {many:.1f} ms for 10,000."
+        f"\nA loop and its gradient are planned for 8 ranks in {few:.1f} ms for 10 turns, "
+        f"and {many:.1f} ms for 10,000."
     )
