@@ -7,6 +7,7 @@
 
 #include "collectives/control.h"
 #include "engine/owners/by_owner.h"
+#include "engine/owners/shared.h"
 #include "engine/transfer.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
@@ -33,7 +34,7 @@ Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& 
       log_(options.logger, plan_, shards_, comm.rank()),
       loops_(plan_, shards_, comm),
       arena_(options.arena ? options.arena : std::make_shared<SharedArena>()),
-      memory_bytes_(plan_.arena_bytes() + ExchangeMemoryBytes(plan_)) {
+      memory_bytes_(plan_.arena_bytes() + KernelMemoryBytes(plan_)) {
   if (plan_.ranks() != comm.size()) {
     throw InputError("the plan is for {} ranks, but there are {}", plan_.ranks(), comm.size());
   }
@@ -90,8 +91,9 @@ StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
   if (StepsRunWith(plan_, step).second != step) return {};
   if (current.kind() == pb::Step::transfer) return MakeTransfer(comm_, plan_, shards_, step);
   if (current.kind() != pb::Step::kernel) return {};
-  if (plan_.ops(current.index()).has_exchange())
-    return MakeKernelByOwner(comm_, plan_, shards_, current);
+  if (const pb::Op& op = plan_.ops(current.index()); op.has_exchange())
+    return (WorksByOwner(op) ? MakeKernelByOwner : MakeSharedKernel)(comm_, plan_, shards_,
+                                                                     current);
   try {
     return MakeStepKernel(plan_, shards_, step, options.threads, options.callbacks);
   } catch (const InputError& error) {

@@ -19,9 +19,6 @@ T FromBits(uint64_t bits, int64_t limit) {
   return static_cast<T>(limit > 0 ? bits % limit : bits);
 }
 
-// In [0, 1).
-double Fraction(uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; }
-
 // `draw(T(), bits)` gives the element for the generator's output at its index.
 template <typename Draw>
 Feed FeedOf(const TensorType& type, uint64_t state, Draw draw) {
@@ -44,6 +41,14 @@ void CheckFloat(const TensorType& type) {
 }  // namespace
 
 Feed RandomFeed(const TensorType& type, std::string_view seed, int64_t limit) {
+  if (IsComplex(type.dtype)) {
+    const View parts = InParts({type.dtype, nullptr, DenseWindow(type.shape)});
+    return [feed = RandomFeed({parts.dtype, parts.window.shape}, seed)](Box box, const View& into) {
+      box.offset.push_back(0);
+      box.shape.push_back(2);
+      feed(box, InParts(into));
+    };
+  }
   return FeedOf(type, Hash(seed),
                 [=]<typename T>(T, uint64_t bits) { return FromBits<T>(bits, limit); });
 }

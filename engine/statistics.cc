@@ -9,7 +9,8 @@
 
 namespace partita {
 
-void Statistics::Add(const View& view) {
+void Statistics::Add(const View& given) {
+  const View view = InParts(given);
   const RowWalk walk(view.window.shape, {view.window.strides});
   VisitDType(view.dtype, [&]<typename T>(std::type_identity<T>) {
     const T* elements = reinterpret_cast<const T*>(view.data());

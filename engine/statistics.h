@@ -16,7 +16,7 @@ struct Statistics {
   double max = -std::numeric_limits<double>::infinity();
   double sum = 0;
 
-  void Add(const View& view);
+  void Add(const View& given);  // A complex number counts as its two parts.
 };
 
 std::string ToString(const Statistics& statistics);  // "min -1, max 2, mean 0.5, 0 NaN"

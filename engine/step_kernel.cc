@@ -9,19 +9,6 @@
 namespace partita {
 namespace {
 
-KernelSpec SpecOf(const pb::Plan& plan, const std::vector<Shard>& shards, const pb::Step& step) {
-  const pb::Op& op = plan.ops(step.index());
-  KernelSpec spec = {.op = op.type(), .attributes = AttributesOf(op)};
-  const auto operand = [&](int tensor) {
-    const Shard& shard = shards[tensor];
-    if (!shard.packing.empty()) return PackedOperand(shard.packing, shard.type, shard.box);
-    return Operand{shard.type, shard.box, shard.window.strides};
-  };
-  for (const int input : step.inputs()) spec.inputs.push_back(operand(input));
-  for (const int output : step.outputs()) spec.outputs.push_back(operand(output));
-  return spec;
-}
-
 // The plan counts the blocks of the whole tensors, of which a rank has a part.
 Shape BlocksOfShard(const Member& member, const pb::Step& step) {
   Shape blocks(step.loops_size());
@@ -36,6 +23,19 @@ Shape BlocksOfShard(const Member& member, const pb::Step& step) {
 }
 
 }  // namespace
+
+KernelSpec SpecOf(const pb::Plan& plan, const std::vector<Shard>& shards, const pb::Step& step) {
+  const pb::Op& op = plan.ops(step.index());
+  KernelSpec spec = {.op = op.type(), .attributes = AttributesOf(op)};
+  const auto operand = [&](int tensor) {
+    const Shard& shard = shards[tensor];
+    if (!shard.packing.empty()) return PackedOperand(shard.packing, shard.type, shard.box);
+    return Operand{shard.type, shard.box, shard.window.strides};
+  };
+  for (const int input : step.inputs()) spec.inputs.push_back(operand(input));
+  for (const int output : step.outputs()) spec.outputs.push_back(operand(output));
+  return spec;
+}
 
 StepKernel MakeStepKernel(const pb::Plan& plan, const std::vector<Shard>& shards, int step,
                           int threads, const std::shared_ptr<const Callbacks>& callbacks) {

@@ -14,6 +14,8 @@ struct StepKernel {
   std::vector<int> operands;  // The tensors whose first elements it takes.
 };
 
+KernelSpec SpecOf(const pb::Plan& plan, const std::vector<Shard>& shards, const pb::Step& step);
+
 // For the steps that run together with the kernel step `step`.
 StepKernel MakeStepKernel(const pb::Plan& plan, const std::vector<Shard>& shards, int step,
                           int threads, const std::shared_ptr<const Callbacks>& callbacks);

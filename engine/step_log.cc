@@ -30,10 +30,11 @@ std::string StepLog::ShardText(int tensor) const {
 std::string StepLog::CollectiveText(const pb::Step& step) const {
   if (step.kind() == pb::Step::kernel) {
     const pb::Exchange& exchange = plan_.ops(step.index()).exchange();
-    return fmt::format(
-        "{} by owner (at most {} bytes for each rank on average, and {} kept), group {}",
-        Describe(plan_, step), exchange.most_bytes() / plan_.ranks(), exchange.memory_bytes(),
-        GroupText(AxesOf(exchange.group_axes()), rank_));
+    return fmt::format("{} {} (at most {} bytes for each rank on average, and {} kept), group {}",
+                       Describe(plan_, step),
+                       WorksByOwner(plan_.ops(step.index())) ? "by owner" : "with an exchange",
+                       exchange.most_bytes() / plan_.ranks(), exchange.memory_bytes(),
+                       GroupText(AxesOf(exchange.group_axes()), rank_));
   }
   return fmt::format("{}, group {}", Describe(plan_, step),
                      GroupText(AxesOf(plan_.transfers(step.index()).group_axes()), rank_));

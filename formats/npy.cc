@@ -83,7 +83,7 @@ TensorFile Parse(const InputFile& file, const std::string& path) {
   }
   return {type, [source, swap = description[0] == '>'](const Box& box, const View& into) {
             ReadBox(source, box, into);
-            if (swap) SwapBytes(into);
+            if (swap) SwapBytes(InParts(into));
           }};
 }
 

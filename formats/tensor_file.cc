@@ -38,6 +38,8 @@ bool Rounds(DType from, DType to) { return from == DType::kFloat64 && to == DTyp
 TensorFile Converted(TensorFile file, DType to, const std::string& what) {
   const DType from = file.type.dtype;
   if (from == to) return file;
+  if (IsComplex(from) || IsComplex(to))
+    throw InputError("{} takes {}, but the file has {}", what, Name(to), Name(from));
   const auto convert = [=](const Tensor& stored) {
     const std::vector<long double> values = stored.ToVector<long double>();
     VisitDType(to, [&]<typename T>(std::type_identity<T>) {

@@ -80,13 +80,13 @@ std::string ToString(const ShardingRule& rule) {
     std::vector<std::string> names;
     for (size_t f = 0; f < rule.factors.size(); ++f) {
       const std::string name = FactorName(rule, f);
-      if (rule.factors[f].kind == kind && name != "1") names.push_back(name);
+      if (rule.factors[f].kind == kind && name != "1" && f != rule.shared) names.push_back(name);
     }
     if (names.empty()) continue;
     text += fmt::format("; {} {}", kind == Factor::Kind::kWhole ? "whole" : Name(rule.reduction),
                         fmt::join(names, ","));
   }
-  return text;
+  return rule.shared ? text + "; shared " + FactorName(rule, rule.shared) : text;
 }
 
 Cut CutOf(int64_t size, const FactorCut& cut) {
@@ -113,7 +113,7 @@ Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t o
   const bool by_owner = IsByOwner(rule, sharding);
   for (size_t f = 0; f < rule.factors.size(); ++f) {
     if (by_owner && (f == rule.owned->rows || f == rule.owned->picks)) continue;
-    if (rule.factors[f].kind != Factor::Kind::kReduced ||
+    if (rule.factors[f].kind != Factor::Kind::kReduced || f == rule.shared ||
         std::ranges::count(rule.outputs[output], f) > 0) {
       continue;
     }
@@ -127,6 +127,11 @@ Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t o
 bool IsByOwner(const ShardingRule& rule, const Sharding& sharding) {
   return rule.owned && !sharding[rule.owned->rows].axes.empty() &&
          sharding[rule.owned->rows].axes == sharding[rule.owned->picks].axes;
+}
+
+Axes ExchangeAxes(const ShardingRule& rule, const Sharding& sharding) {
+  if (rule.owned && IsByOwner(rule, sharding)) return sharding[rule.owned->rows].axes;
+  return rule.shared ? sharding[*rule.shared].axes : Axes();
 }
 
 void DropClashingCuts(const ShardingRule& rule, Sharding& sharding) {

@@ -56,6 +56,8 @@ struct ShardingRule {
   // These two factors may be cut along the same axes, which is called "by owner". The kernel then
   // fetches each row from the rank that has it, or sends it there, and leaves no partial result.
   std::optional<Owned> owned;
+  // The ranks along this factor do its work together, as in a sort, and leave no partial result.
+  std::optional<size_t> shared;
 
   size_t AddFactor(int64_t size, Factor::Kind kind = Factor::Kind::kParallel);
   // Says how the factor of an input's dimension of `size` reads it, and gives the factor its size.
@@ -93,6 +95,9 @@ Layout OutputLayout(const ShardingRule& rule, const Sharding& sharding, size_t o
 
 // Whether the rule's `owned` factors are cut along the same axes.
 bool IsByOwner(const ShardingRule& rule, const Sharding& sharding);
+
+// The axes along which the kernel communicates: by owner, or along a `shared` factor.
+Axes ExchangeAxes(const ShardingRule& rule, const Sharding& sharding);
 
 // Leaves uncut each factor that shares an axis with an earlier one, unless that is by owner.
 void DropClashingCuts(const ShardingRule& rule, Sharding& sharding);

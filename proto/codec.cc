@@ -175,10 +175,14 @@ std::vector<int> DepthsOf(const pb::Plan& plan) {
   return depths;
 }
 
-int64_t ExchangeMemoryBytes(const pb::Plan& plan) {
+int64_t KernelMemoryBytes(const pb::Plan& plan) {
   int64_t bytes = 0;
-  for (const pb::Op& op : plan.ops()) bytes += op.exchange().memory_bytes();
-  return bytes;
+  int64_t scratch = 0;
+  for (const pb::Op& op : plan.ops()) {
+    bytes += op.exchange().memory_bytes();
+    scratch = std::max(scratch, op.scratch_bytes());
+  }
+  return bytes + scratch;
 }
 
 bool IsFused(const pb::Plan& plan, int tensor) {

@@ -49,8 +49,11 @@ inline bool IsOperator(const pb::Step& step) {
 // For each step, the number of loops around it. A loop's markers are inside it.
 std::vector<int> DepthsOf(const pb::Plan& plan);
 
-// What the kernels that communicate keep on a rank.
-int64_t ExchangeMemoryBytes(const pb::Plan& plan);
+// Whether an operator that has an exchange looks up rows. Others share the work on a factor.
+inline bool WorksByOwner(const pb::Op& op) { return op.type() == "Gather" || op.type() == "SumAt"; }
+
+// On a rank: what the kernels that communicate keep, and the most working memory of any kernel.
+int64_t KernelMemoryBytes(const pb::Plan& plan);
 
 // The number that steps which run together share: their fusion's or their merge's. 0 for none.
 inline int TeamOf(const pb::Step& step) {

@@ -62,9 +62,9 @@ PYTHON_LAYERS = (
     "_context _revision _profile",
     "_tracing _programs",
     "_tensor _arithmetic _indexing _numpy_calls",
-    "ops _files context communication",
+    "ops _files _containers context communication",
     "nn",
-    "_checkpoint train onnx_backend common llm",
+    "_checkpoint train onnx_backend common llm array",
     "__init__",
 )
 

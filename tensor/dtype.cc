@@ -16,6 +16,17 @@ const DTypeTraits& TraitsOf(DType dtype) {
   return *kByNumber[static_cast<size_t>(dtype)];
 }
 
+DType PartOf(DType dtype) {
+  if (!IsComplex(dtype)) return dtype;
+  return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+}
+
+DType ComplexOf(DType dtype) {
+  return PartOf(dtype) == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
+}
+
+void ThrowNotReal(DType dtype) { throw InputError("it needs real numbers, not {}", Name(dtype)); }
+
 std::optional<DType> DTypeFromNumber(int64_t number) {
   for (const DType dtype : kAllDTypes) {
     if (static_cast<int64_t>(dtype) == number) return dtype;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <complex>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -27,10 +28,12 @@ enum class DType : uint8_t {
   kFloat64 = 11,
   kUInt32 = 12,
   kUInt64 = 13,
+  kComplex64 = 14,
+  kComplex128 = 15,
   kBFloat16 = 16,
 };
 
-enum class DTypeKind : uint8_t { kFloat, kSigned, kUnsigned, kBool };
+enum class DTypeKind : uint8_t { kFloat, kSigned, kUnsigned, kBool, kComplex };
 
 struct DTypeTraits {
   DType dtype;
@@ -57,13 +60,15 @@ inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
     {DType::kBool, "bool", "bool", DTypeKind::kBool, 1, 'b'},
     {DType::kFloat16, "float16", "f16", DTypeKind::kFloat, 2, 'f', 11},
     {DType::kBFloat16, "bfloat16", "bf16", DTypeKind::kFloat, 2, 'V', 8},
+    {DType::kComplex64, "complex64", "c64", DTypeKind::kComplex, 8, 'c', 24},
+    {DType::kComplex128, "complex128", "c128", DTypeKind::kComplex, 16, 'c', 53},
 });
 
 inline constexpr auto kAllDTypes =
     std::apply([](const auto&... rows) { return std::array{rows.dtype...}; }, kDTypeTraits);
 
 inline constexpr std::string_view kDTypesText =
-    "float16, bfloat16, float32, float64, int8 to uint64, and bool";
+    "float16, bfloat16, float32, float64, complex64, complex128, int8 to uint64, and bool";
 
 const DTypeTraits& TraitsOf(DType dtype);
 
@@ -78,12 +83,23 @@ inline bool IsBool(DType dtype) { return TraitsOf(dtype).kind == DTypeKind::kBoo
 inline bool IsInteger(DType dtype) {
   return TraitsOf(dtype).kind == DTypeKind::kSigned || TraitsOf(dtype).kind == DTypeKind::kUnsigned;
 }
+inline bool IsComplex(DType dtype) { return TraitsOf(dtype).kind == DTypeKind::kComplex; }
+inline bool IsReal(DType dtype) { return !IsComplex(dtype); }
+inline bool IsInexact(DType dtype) { return IsFloat(dtype) || IsComplex(dtype); }
+// A number is real, unless the name says otherwise.
 inline bool IsNumber(DType dtype) { return IsFloat(dtype) || IsInteger(dtype); }
+inline bool IsNumberOrComplex(DType dtype) { return !IsBool(dtype); }
+
+DType PartOf(DType dtype);     // Of a complex dtype, that of its two parts. Any other stays.
+DType ComplexOf(DType dtype);  // The complex dtype that holds these floats.
+
+[[noreturn]] void ThrowNotReal(DType dtype);  // An InputError.
 
 std::optional<DType> DTypeFromNumber(int64_t number);
 DType DTypeNamed(std::string_view name);  // Throws InputError.
 
-// Returns `visit(std::type_identity<T>())`, where T is the C++ type of `dtype`.
+// Returns `visit(std::type_identity<T>())`, where T is the C++ type of `dtype`. Most code needs an
+// order or a conversion that complex numbers lack, so for those it throws InputError.
 template <typename Visit>
 decltype(auto) VisitDType(DType dtype, Visit visit) {
   switch (dtype) {
@@ -113,8 +129,24 @@ decltype(auto) VisitDType(DType dtype, Visit visit) {
       return visit(std::type_identity<Float16>());
     case DType::kBFloat16:
       return visit(std::type_identity<BFloat16>());
+    case DType::kComplex64:
+    case DType::kComplex128:
+      ThrowNotReal(dtype);
   }
   throw std::logic_error("not a dtype");
 }
+
+// The same for all dtypes.
+template <typename Visit>
+decltype(auto) VisitAnyDType(DType dtype, Visit visit) {
+  if (dtype == DType::kComplex64) return visit(std::type_identity<std::complex<float>>());
+  if (dtype == DType::kComplex128) return visit(std::type_identity<std::complex<double>>());
+  return VisitDType(dtype, visit);
+}
+
+template <typename T>
+inline constexpr bool kIsComplex = false;
+template <typename T>
+inline constexpr bool kIsComplex<std::complex<T>> = true;
 
 }  // namespace partita

@@ -32,8 +32,12 @@ std::string_view Name(Reduction reduction) {
 
 AccumulateRow AccumulateRowFor(Reduction reduction, DType dtype) {
   return VisitReduction(reduction, [&]<Reduction R>(ReductionTag<R>) {
-    return VisitDType(dtype, []<typename T>(std::type_identity<T>) -> AccumulateRow {
-      return AccumulateRowOf<R, T>;
+    return VisitAnyDType(dtype, [&]<typename T>(std::type_identity<T>) -> AccumulateRow {
+      if constexpr (kIsComplex<T> && (R == Reduction::kMax || R == Reduction::kMin)) {
+        ThrowNotReal(dtype);
+      } else {
+        return AccumulateRowOf<R, T>;
+      }
     });
   });
 }
@@ -49,7 +53,7 @@ void Accumulate(Reduction reduction, const View& more, const View& total) {
 }
 
 void FillNeutral(Reduction reduction, DType dtype, std::byte* data, int64_t count) {
-  VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+  VisitAnyDType(dtype, [&]<typename T>(std::type_identity<T>) {
     std::fill_n(
         reinterpret_cast<T*>(data), count,
         VisitReduction(reduction, []<Reduction R>(ReductionTag<R>) { return Neutral<R, T>(); }));

@@ -29,9 +29,15 @@ class Tensor {
   template <typename Values>
   static Tensor Of(const TensorType& type, const Values& values) {
     Tensor tensor(type);
-    VisitDType(type.dtype, [&]<typename T>(std::type_identity<T>) {
+    VisitAnyDType(type.dtype, [&]<typename T>(std::type_identity<T>) {
       auto value = values.begin();
-      for (T& element : tensor.elements<T>()) element = static_cast<T>(*value++);
+      for (T& element : tensor.elements<T>()) {
+        if constexpr (kIsComplex<T>) {
+          element = static_cast<T::value_type>(*value++);
+        } else {
+          element = static_cast<T>(*value++);
+        }
+      }
     });
     return tensor;
   }

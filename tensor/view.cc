@@ -1,6 +1,7 @@
 #include "tensor/view.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -86,6 +87,16 @@ View Crop(const View& view, const Box& box) {
   return {view.dtype, view.base, Crop(view.window, box)};
 }
 
+View InParts(View view) {
+  if (!IsComplex(view.dtype)) return view;
+  view.dtype = PartOf(view.dtype);
+  view.window.offset *= 2;
+  for (int64_t& stride : view.window.strides) stride *= 2;
+  view.window.shape.push_back(2);
+  view.window.strides.push_back(1);
+  return view;
+}
+
 void CopyRow(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
              int64_t count, int64_t element_size) {
   if (from_stride == 1 && to_stride == 1) {
@@ -96,8 +107,10 @@ void CopyRow(const std::byte* from, int64_t from_stride, std::byte* to, int64_t 
     CopyElements<uint16_t>(from, from_stride, to, to_stride, count);
   } else if (element_size == 4) {
     CopyElements<uint32_t>(from, from_stride, to, to_stride, count);
-  } else {
+  } else if (element_size == 8) {
     CopyElements<uint64_t>(from, from_stride, to, to_stride, count);
+  } else {
+    CopyElements<std::array<uint64_t, 2>>(from, from_stride, to, to_stride, count);
   }
 }
 

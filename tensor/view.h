@@ -37,6 +37,9 @@ struct View {
 };
 
 View Crop(const View& view, const Box& box);
+
+// Complex numbers as floats, with a last dimension for their two parts. Other views stay.
+View InParts(View view);
 inline View Turned(const View& matrix) {
   return {matrix.dtype, matrix.base, Turned(matrix.window)};
 }

@@ -7,6 +7,7 @@ const DTYPES = Dict(
     "float16" => Float16, "float32" => Float32, "float64" => Float64, "bool" => Bool,
     "int8" => Int8, "int16" => Int16, "int32" => Int32, "int64" => Int64,
     "uint8" => UInt8, "uint16" => UInt16, "uint32" => UInt32, "uint64" => UInt64,
+    "complex64" => ComplexF32, "complex128" => ComplexF64,
 )
 
 struct ShardInfo  # PartitaShardInfo

@@ -16,7 +16,7 @@ constexpr int64_t kBlock = 1024;
 constexpr size_t kMaxInputs = RowWalk::kMaxOperands - 1;
 
 struct Stage {  // NOLINT(*-member-init): the bytes are written before they are read.
-  alignas(kAlignment) std::array<std::byte, kBlock * sizeof(int64_t)> bytes;
+  alignas(kAlignment) std::array<std::byte, kBlock * sizeof(std::complex<double>)> bytes;
   const std::byte* holds = nullptr;
 };
 
@@ -94,9 +94,9 @@ Kernel MakeRowKernel(const KernelSpec& spec, RowFunction row,
 }
 
 Kernel MakePointwise(const KernelSpec& spec, std::string_view name) {
-  const Pointwise& function = *FindPointwise(name);
-  return MakeRowKernel(spec, function.rows.at(spec.inputs.back().whole.dtype),
-                       function.with_scalar);
+  const DType dtype = spec.inputs.back().whole.dtype;
+  const Pointwise& function = *FindPointwise(name, dtype);
+  return MakeRowKernel(spec, function.rows.at(dtype), function.with_scalar);
 }
 
 Kernel MakeCast(const KernelSpec& spec) {

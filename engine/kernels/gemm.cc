@@ -4,11 +4,11 @@
 
 #include <dnnl.h>
 #include <fmt/format.h>
-#include <omp.h>
 
 #include <Eigen/Core>
 #include <stdexcept>
 
+#include "engine/kernels/one_thread.h"
 #include "engine/kernels/simd/double_gemm.h"
 #include "engine/kernels/simd/panel_gemm.h"
 
@@ -38,19 +38,6 @@ void EigenGemm(const GemmSize& size, const GemmOperand& a, const GemmOperand& b,
     WithMatrix<T>(b, size.k, size.n, [&](const auto& right) { product.noalias() = left * right; });
   });
 }
-
-// Threads share tiles, so neither library is to start its own. The setting is the host program's
-// too, which gets it back.
-class OneThread {
- public:
-  OneThread() { omp_set_num_threads(1); }
-  OneThread(const OneThread&) = delete;
-  OneThread& operator=(const OneThread&) = delete;
-  ~OneThread() { omp_set_num_threads(before_); }
-
- private:
-  int before_ = omp_get_max_threads();
-};
 
 // With fewer rows, packing a large b costs more than it saves, and oneDNN reads it where it lies.
 bool SuitsPanels(const GemmSize& size) {

@@ -17,7 +17,7 @@ const KernelTable& AllKernels() {
          {ElementwiseKernels, ReduceKernels, NormalizeKernels, MatMulKernels, NarrowKernels,
           AttentionKernels, DecoderKernels, ShapeKernels, IndexKernels, GenerateKernels,
           OrderKernels, ConvKernels, PoolKernels, ResizeKernels, SelectKernels, RoiKernels,
-          FourierKernels, SquareKernels}) {
+          FourierKernels, FactorKernels, SortKernels}) {
       for (const KernelRow& row : family()) rows.push_back(row);
     }
     std::ranges::sort(rows, {}, &KernelRow::op);

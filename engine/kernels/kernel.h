@@ -93,7 +93,8 @@ KernelTable ResizeKernels();
 KernelTable SelectKernels();
 KernelTable RoiKernels();
 KernelTable FourierKernels();
-KernelTable SquareKernels();
+KernelTable FactorKernels();
+KernelTable SortKernels();
 
 const KernelTable& AllKernels();  // By name.
 

@@ -11,7 +11,8 @@ namespace {
 // Floats accumulate in float64, so that where the cuts fall hardly shows in the result.
 template <Reduction R, typename T>
 Kernel MakeScan(const KernelSpec& spec) {
-  using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  using Total = std::conditional_t<kIsComplex<T>, std::complex<double>,
+                                   std::conditional_t<std::is_floating_point_v<T>, double, T>>;
   const bool exclusive = IntAttribute(spec.attributes, "exclusive", 0) != 0;
   const bool reverse = IntAttribute(spec.attributes, "reverse", 0) != 0;
   return [=, lines = Lines(spec)](Pointers data, const KernelContext& /*context*/) {
@@ -81,7 +82,10 @@ Kernel MakeTopK(const KernelSpec& spec) {
 
 template <Reduction R>
 Kernel MakeAnyScan(const KernelSpec& spec) {
-  return ForComputedDType(spec.outputs[0].whole.dtype,
+  const DType dtype = spec.outputs[0].whole.dtype;
+  if (dtype == DType::kComplex64) return MakeScan<R, std::complex<float>>(spec);
+  if (dtype == DType::kComplex128) return MakeScan<R, std::complex<double>>(spec);
+  return ForComputedDType(dtype,
                           [&]<typename T>(std::type_identity<T>) { return MakeScan<R, T>(spec); });
 }
 

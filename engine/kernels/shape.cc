@@ -1,4 +1,6 @@
 // The operators that only copy.
+#include <array>
+
 #include "engine/kernels/kernel.h"
 #include "tensor/view.h"
 
@@ -32,6 +34,42 @@ Kernel MakeConcat(const KernelSpec& spec) {
   };
 }
 
+// Of input 0 it copies only what lies around the patch: two slabs along each dimension.
+Kernel MakePatch(const KernelSpec& spec) {
+  struct Piece {
+    size_t input;
+    Window from, to;
+  };
+  const Operand& output = spec.outputs[0];
+  const Shape axes = IntsAttribute(spec.attributes, "axes");
+  const Shape starts = IntsAttribute(spec.attributes, "starts");
+  std::array<Box, 2> placed = {spec.inputs[0].box, spec.inputs[1].box};
+  for (size_t i = 0; i < axes.size(); ++i) placed[1].offset[axes[i]] += starts[i];
+  std::vector<Piece> pieces;
+  const auto take = [&](size_t input, const Box& box) {
+    if (box.empty()) return;
+    pieces.push_back({input, Crop(spec.inputs[input].window(), Relative(box, placed[input])),
+                      Crop(output.window(), Relative(box, output.box))});
+  };
+  const Box patch = Intersect(placed[1], output.box);
+  Box rest = output.box;
+  for (size_t d = 0; d < rest.shape.size() && !patch.empty(); ++d) {
+    Box slab = rest;
+    slab.shape[d] = patch.offset[d] - rest.offset[d];
+    take(0, slab);
+    slab.offset[d] = patch.offset[d] + patch.shape[d];
+    slab.shape[d] = rest.offset[d] + rest.shape[d] - slab.offset[d];
+    take(0, slab);
+    rest.offset[d] = patch.offset[d];
+    rest.shape[d] = patch.shape[d];
+  }
+  take(patch.empty() ? 0 : 1, rest);
+  return [pieces, dtype = output.whole.dtype](Pointers data, const KernelContext& /*context*/) {
+    for (const Piece& piece : pieces)
+      Copy({dtype, data[piece.input], piece.from}, {dtype, data[2], piece.to});
+  };
+}
+
 Kernel MakeCopyOfBits(const KernelSpec& spec) {
   return [dtype = spec.inputs[0].whole.dtype, from = spec.inputs[0].window(),
           to = spec.outputs[0].window()](Pointers data, const KernelContext& /*context*/) {
@@ -42,7 +80,10 @@ Kernel MakeCopyOfBits(const KernelSpec& spec) {
 }  // namespace
 
 KernelTable ShapeKernels() {
-  return {{"Concat", MakeConcat}, {"BitCast", MakeCopyOfBits}, {"LoopState", MakeCopyOfBits}};
+  return {{"Concat", MakeConcat},
+          {"Patch", MakePatch},
+          {"BitCast", MakeCopyOfBits},
+          {"LoopState", MakeCopyOfBits}};
 }
 
 }  // namespace partita

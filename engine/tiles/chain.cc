@@ -19,6 +19,7 @@ static_assert(kMostChainMembers <= kMostSavedValues);
 DType DTypeOf(const Member& member) { return member.spec.outputs[0].whole.dtype; }
 
 std::optional<ChainStep> StepOf(const Member& member, bool swapped = false) {
+  if (member.operand(0).whole.dtype != DTypeOf(member)) return std::nullopt;
   return FindChainStep(member.spec.op, DTypeOf(member), member.spec.inputs.size(), swapped);
 }
 

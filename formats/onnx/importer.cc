@@ -319,7 +319,7 @@ std::vector<ValueId> Importer::LiveValues(const Items& holds) const {
 // Later nodes read a constant instead, so that sizes which follow from it need no further stage.
 void Importer::NoteDecided(ValueId value, const Tensor& tensor) {
   decided_.emplace(value, tensor);
-  if (IsFloat(tensor.type().dtype)) return;  // It may be on the way to a gradient.
+  if (IsInexact(tensor.type().dtype)) return;  // It may be on the way to a gradient.
   const ValueId constant =
       graph_.AddConstant(graph_.values[value].name + "/known", InMemory(tensor));
   for (Scope& scope : scopes_) {

@@ -101,6 +101,14 @@ Source ImportTensor(const onnx::TensorProto& tensor, const std::filesystem::path
       bits.dtype = type.dtype;
       return bits;
     }
+    case DType::kComplex64:
+    case DType::kComplex128: {  // These are stored as pairs of floats.
+      const TensorType parts = {PartOf(type.dtype), {2 * NumElements(type.shape)}};
+      const Source pairs = type.dtype == DType::kComplex64
+                               ? FromValues(parts, tensor.float_data())
+                               : FromValues(parts, tensor.double_data());
+      return InMemory({type, ReadWhole(pairs).buffer()});
+    }
     default:
       return FromValues(type, tensor.int32_data());
   }

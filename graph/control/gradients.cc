@@ -30,7 +30,7 @@ Places SeededOutputs(const Backward& call, int64_t first, int64_t end) {
 
 // Any of them may come to depend on a wanted input in a later turn.
 Places FloatStates(const Backward& call) {
-  return PlacesWhere(0, call.Int("states"), [&](int64_t i) { return IsFloat(call[i].dtype()); });
+  return PlacesWhere(0, call.Int("states"), [&](int64_t i) { return IsInexact(call[i].dtype()); });
 }
 
 Places Both(Places first, const Places& second) {

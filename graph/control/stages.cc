@@ -56,7 +56,7 @@ std::vector<bool> Stages::NodesFor(const Graph& whole, std::span<const ValueId> 
     const Node& node = whole.nodes[n];
     nodes[n] = std::ranges::any_of(node.outputs, [&](ValueId id) {
       return needed[id] &&
-             (!made_.contains(id) || (n >= forward_from && IsFloat(whole.type(id).dtype)));
+             (!made_.contains(id) || (n >= forward_from && IsInexact(whole.type(id).dtype)));
     });
     if (!nodes[n]) continue;
     for (const ValueId id : ValuesNeededBy(node)) needed[id] = true;

@@ -71,14 +71,16 @@ std::set<size_t> ClassesOf(const Graph& body, const FactorClasses& classes,
   return found;
 }
 
-// Whether a part needs all of this dimension, as opposed to broadcasting it.
-bool IsNeededWhole(const Graph& body, ValueId value, size_t dim) {
+// Whether some parts read the value, and none of them has a loop over this dimension.
+bool IsBroadcast(const Graph& body, ValueId value, size_t dim) {
+  bool read = false;
   for (const Node& part : body.nodes) {
     for (size_t i = 0; i < part.inputs.size(); ++i) {
-      if (part.inputs[i] == value && part.rule.inputs[i][dim]) return true;
+      if (part.inputs[i] == value && part.rule.inputs[i][dim]) return false;
+      read = read || part.inputs[i] == value;
     }
   }
-  return false;
+  return read;
 }
 
 Terms AddInputsOf(const Graph& graph, const Node& node, Graph& body) {
@@ -179,7 +181,7 @@ Signature SignatureOf(const Graph& body) {
       const auto found = factor_of_class.find(classes.OfDim(value, map.size()));
       if (found != factor_of_class.end() && std::ranges::count(map, found->second) == 0) {
         map.emplace_back(found->second);
-      } else if (input && (size != 1 || IsNeededWhole(body, value, map.size()))) {
+      } else if (input && (size != 1 || !IsBroadcast(body, value, map.size()))) {
         map.emplace_back(rule.AddFactor(size, Factor::Kind::kWhole));
       } else {
         map.emplace_back();

@@ -7,15 +7,16 @@
 namespace partita {
 namespace {
 
-// A vector holds half as many wide elements, and only float32 has vector code for functions.
+// A vector holds half as many wide elements, and functions of complex numbers have no vector code.
 double OpsPerElement(const OpDef& op, DType dtype) {
   constexpr double kCheapestFunction = 10;
-  constexpr double kSlownessOfLibm = 8;
+  constexpr double kSlownessOfLibm = 30;
   constexpr double kOpsForABool = 16;  // It is narrowed or widened to the other operands' lanes.
   if (dtype == DType::kBool) return std::max(op.ops_per_element, kOpsForABool);
   if (SizeOf(dtype) <= 4) return op.ops_per_element;
   const bool function = op.tiling == Tiling::kPointwise && op.ops_per_element >= kCheapestFunction;
-  return op.ops_per_element * (function ? kSlownessOfLibm : 2);
+  return op.ops_per_element *
+         (function && IsComplex(dtype) ? kSlownessOfLibm : static_cast<double>(SizeOf(dtype)) / 4);
 }
 
 // A kernel goes through `shape` in rows: the longest run of last dimensions along which each of the

@@ -56,6 +56,7 @@ enum class Control : uint8_t { kNone, kNested, kState, kStart, kTest, kNext, kEn
 struct Traffic {
   int64_t bytes = 0;         // What a member receives in one call, on average over the members.
   int64_t memory_bytes = 0;  // What the kernel keeps on one member.
+  int64_t rounds = 1;        // How often the members wait for each other.
 };
 
 inline constexpr size_t kAnyNumber = SIZE_MAX;
@@ -109,7 +110,9 @@ struct OpDef {
   void (*work)(const Types& inputs, const Types& outputs, const Attributes& attributes,
                Work& work) = nullptr;
   double ops_per_element = 1;
-  // Its kernel communicates if it is cut by owner (see ShardingRule::owned). Given a member's
+  // The working memory that its kernel needs for these shards, if that grows with them.
+  int64_t (*scratch_bytes)(const Types& inputs, const Types& outputs) = nullptr;
+  // Its kernel communicates under some cuts (see ShardingRule::owned and shared). Given a member's
   // shards and the number of members, this bounds what that takes.
   Traffic (*traffic)(const Types& inputs, const Types& outputs, const Attributes& attributes,
                      int64_t members) = nullptr;

@@ -76,6 +76,18 @@ Term CheckedIndices(const Term& indices, int64_t limit) {
   return Apply("Gather", {Iota(indices.body(), limit), indices});
 }
 
+OpDef Elementwise(std::string_view name, decltype(OpDef::infer) infer, Types example,
+                  double ops_per_element) {
+  return {.name = name,
+          .min_inputs = example.size(),
+          .max_inputs = example.size(),
+          .infer = infer,
+          .ops_per_element = ops_per_element,
+          .in_place = true,
+          .tiling = Tiling::kPointwise,
+          .example = {std::move(example)}};
+}
+
 DType CommonDType(const Types& inputs, bool (*allowed)(DType)) {
   const DType dtype = inputs.front().dtype;
   for (const TensorType& input : inputs) {

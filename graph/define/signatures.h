@@ -53,6 +53,15 @@ Term CheckedIndices(const Term& indices, int64_t limit);
 // A has_kernel for an operator that states its own rule but always runs as its parts.
 inline bool NoKernel(const Types& /*inputs*/, const Attributes& /*attributes*/) { return false; }
 
+// One for an operator whose parts deal with complex numbers.
+inline bool IfReal(const Types& inputs, const Attributes& /*attributes*/) {
+  return IsReal(inputs[0].dtype);
+}
+
+// A pointwise operator with as many inputs as its example has.
+OpDef Elementwise(std::string_view name, decltype(OpDef::infer) infer, Types example,
+                  double ops_per_element = 1);
+
 // The dtype that all inputs share. Throws unless there is one and it is `allowed`.
 DType CommonDType(const Types& inputs, bool (*allowed)(DType) = nullptr);
 

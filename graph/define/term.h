@@ -42,6 +42,12 @@ class Term {
 
   Term Cast(DType to) const;
   Term Widened() const;  // float32 for a 16-bit float.
+
+  // Real numbers have these too.
+  Term Real() const { return IsComplex(dtype()) ? Map("Real") : *this; }
+  Term Imag() const { return IsComplex(dtype()) ? Map("Imag") : Zeros(); }
+  Term Conj() const { return IsComplex(dtype()) ? Map("Conj") : *this; }
+
   Term Reshape(const Shape& to) const;
   Term Transpose(const Shape& perm) const;
   Term Transposed() const;  // In its last two dimensions.
@@ -129,7 +135,8 @@ struct Backward : Call {
 };
 
 // The loss's gradient by each input. An entry that is empty or missing means zero. One that is
-// larger than its input is summed over the dimensions along which that input was broadcast.
+// larger than its input is summed over the dimensions along which that input was broadcast. As in
+// JAX, the gradient by x + iy is d/dx - i d/dy, so analytic functions keep their real formulas.
 using Gradients = std::vector<std::optional<Term>>;
 
 // The dtype whose ONNX number an attribute has. Without it, or with 0, the fallback.

@@ -29,6 +29,25 @@ Signature InferCast(const Types& inputs, Attributes& attributes) {
   return Broadcast(inputs, DTypeAttribute(attributes, "to", inputs[0].dtype));
 }
 
+bool IsCastOfReals(const Types& inputs, const Attributes& attributes) {
+  return IsReal(inputs[0].dtype) && IsReal(DTypeAttribute(attributes, "to", inputs[0].dtype));
+}
+
+// A cast to real numbers takes the real part.
+Terms ExpandComplexCast(const Call& call) {
+  const Term& x = call[0];
+  const DType to = DTypeAttribute(call.attributes, "to", x.dtype());
+  if (to == x.dtype()) return {x};
+  if (IsBool(to)) return {Binary("NotEqual", x, 0.0)};
+  const Term real = x.Real().Cast(PartOf(to));
+  if (IsReal(to)) return {real};
+  return {Binary("Complex", real, IsReal(x.dtype()) ? real.Like(0) : x.Imag().Cast(real.dtype()))};
+}
+
+Signature InferAbs(const Types& inputs, Attributes& /*attributes*/) {
+  return Broadcast(inputs, PartOf(CommonDType(inputs, IsNumberOrComplex)));
+}
+
 Signature InferWhere(const Types& inputs, Attributes& /*attributes*/) {
   CommonDType({inputs[0]}, IsBool);
   return Broadcast(inputs, CommonDType({inputs[1], inputs[2]}));
@@ -41,7 +60,8 @@ Signature InferBitShift(const Types& inputs, Attributes& attributes) {
 }
 
 Signature InferPow(const Types& inputs, Attributes& /*attributes*/) {
-  for (const TensorType& input : inputs) CommonDType({input}, IsNumber);
+  for (const TensorType& input : inputs) CommonDType({input}, IsNumberOrComplex);
+  if (IsComplex(inputs[0].dtype) || IsComplex(inputs[1].dtype)) CommonDType(inputs);
   return Broadcast(inputs, inputs[0].dtype);
 }
 
@@ -68,23 +88,11 @@ OpDef Variadic(OpDef op, decltype(OpDef::expand) expand) {
   return op;
 }
 
-OpDef Elementwise(std::string_view name, decltype(OpDef::infer) infer, Types example,
-                  double ops_per_element = 1) {
-  return {.name = name,
-          .min_inputs = example.size(),
-          .max_inputs = example.size(),
-          .infer = infer,
-          .ops_per_element = ops_per_element,
-          .in_place = true,
-          .tiling = Tiling::kPointwise,
-          .example = {std::move(example)}};
-}
-
-// A function of one float, whose derivative `Slope` gives from its input and its result.
-template <auto Slope>
-OpDef Function(std::string_view name, double ops_per_element = 100) {
+// A function of one number, whose derivative `Slope` gives from its input and its result.
+template <auto Slope, bool (*Allowed)(DType) = IsInexact>
+OpDef Function(std::string_view name, double ops_per_element = 30) {
   return WithGradient(
-      Elementwise(name, InferSameDType<IsFloat>, {F32({6, 5})}, ops_per_element),
+      Elementwise(name, InferSameDType<Allowed>, {F32({6, 5})}, ops_per_element),
       [](const Backward& call) { return Gradients{call.dy() * Slope(call[0], call.y())}; });
 }
 
@@ -103,32 +111,51 @@ Gradients Atan2Gradient(const Backward& call) {
   return {share * x / larger, (share * y / larger).Map("Neg")};
 }
 
+Gradients HypotGradient(const Backward& call) {
+  const Term share = call.dy() / Nonzero(call.y());
+  return {share * call[0], share * call[1]};
+}
+
+Gradients CopySignGradient(const Backward& call) {
+  return {Where(Equal(call[0], call.y()), call.dy(), call.dy().Map("Neg"))};
+}
+
+OpDef OfTwoFloats(std::string_view name, decltype(OpDef::gradient) gradient,
+                  double ops_per_element) {
+  return Own(WithGradient(
+      Elementwise(name, InferSameDType<IsFloat>, {F32({6, 5}), F32({5})}, ops_per_element),
+      gradient));
+}
+
 std::vector<OpDef> FunctionOps() {
   using T = const Term&;
-  return {
-      Function<[](T, T y) { return 0.5 / y; }>("Sqrt", 4),
-      Function<[](T, T y) { return y; }>("Exp", 20),
-      Function<[](T x, T) { return Bell(x, 1); }>("Erf", 20),
-      Own(Function<[](T x, T) { return Bell(x, -1); }>("Erfc", 35)),
-      Function<[](T, T y) { return 1.0 - y * y; }>("Tanh", 30),
-      Function<[](T, T y) { return (1.0 - y) * y; }>("Sigmoid", 25),
-      Function<[](T x, T) { return 1.0 / x; }>("Log"),
-      Function<[](T x, T) { return 1.0 / (x + 1.0); }>("Log1p"),
-      Function<[](T x, T) { return x.Map("Exp"); }>("Expm1"),
-      Function<[](T x, T) { return x.Map("Cos"); }>("Sin"),
-      Function<[](T x, T) { return x.Map("Sin").Map("Neg"); }>("Cos"),
-      Function<[](T, T y) { return y * y + 1.0; }>("Tan"),
-      Function<[](T x, T) { return 1.0 / (1.0 - x * x).Map("Sqrt"); }>("Asin"),
-      Function<[](T x, T) { return -1.0 / (1.0 - x * x).Map("Sqrt"); }>("Acos"),
-      Function<[](T x, T) { return 1.0 / (x * x + 1.0); }>("Atan"),
-      Own(WithGradient(Elementwise("Atan2", InferSameDType<IsFloat>, {F32({6, 5}), F32({5})}, 40),
-                       Atan2Gradient)),
-      Own(Elementwise("IsFinite", InferComparison<IsAny>, {F32({6, 5})})),
-      Function<[](T x, T) { return x.Map("Cosh"); }>("Sinh"),
-      Function<[](T x, T) { return x.Map("Sinh"); }>("Cosh"),
-      Function<[](T, T y) { return 1.0 / y.Map("Cosh"); }>("Asinh"),
-      Function<[](T, T y) { return 1.0 / y.Map("Sinh"); }>("Acosh"),
-      Function<[](T x, T) { return 1.0 / (1.0 - x * x); }>("Atanh")};
+  return {Function<[](T, T y) { return 0.5 / y; }>("Sqrt", 4),
+          Function<[](T, T y) { return y; }>("Exp", 20),
+          Function<[](T x, T) { return Bell(x, 1); }, IsFloat>("Erf", 20),
+          Own(Function<[](T x, T) { return Bell(x, -1); }, IsFloat>("Erfc", 35)),
+          Function<[](T, T y) { return 1.0 - y * y; }>("Tanh", 30),
+          Function<[](T, T y) { return (1.0 - y) * y; }, IsFloat>("Sigmoid", 25),
+          Function<[](T x, T) { return 1.0 / x; }>("Log"),
+          Own(Function<[](T x, T) { return std::numbers::log2e / x; }>("Log2")),
+          Own(Function<[](T x, T) { return std::numbers::log10e / x; }>("Log10")),
+          Function<[](T x, T) { return 1.0 / (x + 1.0); }>("Log1p"),
+          Function<[](T x, T) { return x.Map("Exp"); }>("Expm1"),
+          Function<[](T x, T) { return x.Map("Cos"); }>("Sin"),
+          Function<[](T x, T) { return x.Map("Sin").Map("Neg"); }>("Cos"),
+          Function<[](T, T y) { return y * y + 1.0; }>("Tan"),
+          Function<[](T x, T) { return 1.0 / (1.0 - x * x).Map("Sqrt"); }>("Asin"),
+          Function<[](T x, T) { return -1.0 / (1.0 - x * x).Map("Sqrt"); }>("Acos"),
+          Function<[](T x, T) { return 1.0 / (x * x + 1.0); }>("Atan"),
+          OfTwoFloats("Atan2", Atan2Gradient, 40),
+          OfTwoFloats("Hypot", HypotGradient, 20),
+          OfTwoFloats("CopySign", CopySignGradient, 1),
+          OfTwoFloats("NextAfter", Passed, 100),
+          Own(Elementwise("IsFinite", InferComparison<IsAny>, {F32({6, 5})})),
+          Function<[](T x, T) { return x.Map("Cosh"); }>("Sinh"),
+          Function<[](T x, T) { return x.Map("Sinh"); }>("Cosh"),
+          Function<[](T, T y) { return 1.0 / y.Map("Cosh"); }>("Asinh"),
+          Function<[](T, T y) { return 1.0 / y.Map("Sinh"); }>("Acosh"),
+          Function<[](T x, T) { return 1.0 / (1.0 - x * x); }>("Atanh")};
 }
 
 Gradients AddGradient(const Backward& call) { return {call.dy(), call.dy()}; }
@@ -178,15 +205,20 @@ Gradients ReluGradient(const Backward& call) {
 
 Gradients NegGradient(const Backward& call) { return {call.dy().Map("Neg")}; }
 
-Gradients AbsGradient(const Backward& call) { return {call.dy() * call[0].Map("Sign")}; }
+Gradients AbsGradient(const Backward& call) {
+  const Term& x = call[0];
+  if (IsReal(x.dtype())) return {call.dy() * x.Map("Sign")};
+  return {(call.dy() / Nonzero(call.y())).Cast(x.dtype()) * x.Conj()};
+}
 
 Gradients CastGradient(const Backward& call) { return {call.dy().Cast(call[0].dtype())}; }
 
+template <bool (*Allowed)(DType) = IsNumber>
 OpDef Arithmetic(std::string_view name, size_t inputs, decltype(OpDef::gradient) gradient,
                  double ops_per_element = 1) {
   Types example = {F32({6, 5}), F32({5})};
   example.resize(inputs);
-  return WithGradient(Elementwise(name, InferSameDType<IsNumber>, example, ops_per_element),
+  return WithGradient(Elementwise(name, InferSameDType<Allowed>, example, ops_per_element),
                       gradient);
 }
 
@@ -226,6 +258,8 @@ std::vector<OpDef> ElementwiseOps() {
   OpDef cast = Elementwise("Cast", InferCast, one);
   cast.attributes = {"to", "saturate", "round_mode"};  // The last two concern 8-bit floats only.
   cast.takes_half = true;
+  cast.expand = ExpandComplexCast;
+  cast.has_kernel = IsCastOfReals;
   cast.example.attributes = {{"to", static_cast<int64_t>(DType::kInt32)}};
 
   OpDef pow = Elementwise("Pow", InferPow, two, 4);
@@ -240,13 +274,13 @@ std::vector<OpDef> ElementwiseOps() {
   OpDef mod = Arithmetic("Mod", 2, RemainderGradient, 40);
   mod.attributes = {"fmod"};
   std::vector<OpDef> ops = {
-      Arithmetic("Add", 2, AddGradient),
-      Arithmetic("Sub", 2, SubGradient),
-      Arithmetic("Mul", 2, MulGradient),
-      Arithmetic("Div", 2, DivGradient, 4),
+      Arithmetic<IsNumberOrComplex>("Add", 2, AddGradient),
+      Arithmetic<IsNumberOrComplex>("Sub", 2, SubGradient),
+      Arithmetic<IsNumberOrComplex>("Mul", 2, MulGradient),
+      Arithmetic<IsNumberOrComplex>("Div", 2, DivGradient, 4),
       Arithmetic("Relu", 1, ReluGradient),
-      Arithmetic("Neg", 1, NegGradient),
-      Arithmetic("Abs", 1, AbsGradient),
+      Arithmetic<IsNumberOrComplex>("Neg", 1, NegGradient),
+      WithGradient(Elementwise("Abs", InferAbs, one), AbsGradient),
       Own(Arithmetic("FloorDiv", 2, Flat, 40)),
       Own(Arithmetic("FloorMod", 2, RemainderGradient, 40)),
       Arithmetic("Sign", 1, Flat),

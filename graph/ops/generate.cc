@@ -63,6 +63,12 @@ Signature InferRandom(const Types& /*inputs*/, Attributes& attributes) {
   return Generated(type);
 }
 
+// The number in [0, 1) at place input 1 of the stream of random numbers that input 0 names.
+Signature InferUniformAt(const Types& inputs, Attributes& /*attributes*/) {
+  CommonDType(inputs, [](DType dtype) { return dtype == DType::kInt64; });
+  return Broadcast(inputs, DType::kFloat64);
+}
+
 Signature InferLike(const Types& inputs, Attributes& attributes) {
   return Broadcast(inputs, DTypeAttribute(attributes, "dtype", inputs[0].dtype));
 }
@@ -165,6 +171,7 @@ std::vector<OpDef> GenerateOps() {
        .infer = InferRange,
        .ops_per_element = 10,
        .example = {{}, {{"start", 3}, {"limit", 21}, {"delta", 3}}}},
+      Own(Elementwise("UniformAt", InferUniformAt, {I64({5}), I64({6, 5})}, 15)),
       Random("RandomUniform", uniform),
       Random("RandomNormal", normal),
       Like(

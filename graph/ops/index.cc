@@ -47,7 +47,7 @@ Signature InferGather(const Types& inputs, Attributes& attributes) {
 // The reverse of Gather: zeros with `size` rows along the axis, plus each slice of input 0 at the
 // row that its index names. Unlike in a scatter, ranks with different indices give partial sums.
 Signature InferSumAt(const Types& inputs, Attributes& attributes) {
-  CommonDType({inputs[0]}, IsNumber);
+  CommonDType({inputs[0]}, IsNumberOrComplex);
   const Shape& slices = inputs[0].shape;
   const int64_t after = IntAttribute(attributes, "axis", 0) + std::ssize(inputs[1].shape);
   if (after < std::ssize(inputs[1].shape) || after > std::ssize(slices))

@@ -9,7 +9,7 @@
 namespace partita {
 namespace {
 
-bool CanMultiply(DType dtype) { return IsNumber(dtype) && SizeOf(dtype) >= 4; }
+bool CanMultiply(DType dtype) { return IsNumberOrComplex(dtype) && SizeOf(dtype) >= 4; }
 
 TensorType BatchOf(TensorType type) {
   type.shape.resize(std::max<size_t>(type.shape.size(), 2) - 2);
@@ -39,16 +39,24 @@ Signature InferMatMul(const Types& inputs, Attributes& /*attributes*/) {
   return signature;
 }
 
-// Other dtypes than float32 run on the portable build of Eigen, and count as so many more flops.
+Terms ExpandComplexProducts(const Call& call) {
+  const Terms a = {call[0].Real(), call[0].Imag()};
+  const Terms b = {call[1].Real(), call[1].Imag()};
+  const auto product = [&](size_t i, size_t j) { return Binary("MatMul", a[i], b[j]); };
+  return {Binary("Complex", product(0, 0) - product(1, 1), product(0, 1) + product(1, 0))};
+}
+
+// Integers run on the portable build of Eigen, and count as so many more flops.
 // A product with a vector reads its operands where they are; any other packs them first.
 void MatMulWork(const Types& inputs, const Types& outputs, const Attributes& /*attributes*/,
                 Work& work) {
   const int64_t k = inputs[0].shape.back();
-  const double slowness = inputs[0].dtype == DType::kFloat32 ? 1 : 6;
+  const DType dtype = inputs[0].dtype;
+  const double slowness = dtype == DType::kFloat32 ? 1 : dtype == DType::kFloat64 ? 2 : 6;
   constexpr double kOpsToStartARow = 250;  // In Eigen, where it shows if rows are short.
   const double rows =
       static_cast<double>(NumElements(inputs[0].shape)) / std::max(static_cast<double>(k), 1.0);
-  work.vector_ops = slowness == 1 ? 0 : kOpsToStartARow * rows;
+  work.vector_ops = IsFloat(dtype) ? 0 : kOpsToStartARow * rows;
   work.matrix_flops =
       2 * slowness * static_cast<double>(NumElements(outputs[0].shape)) * static_cast<double>(k);
   if (NumElements(inputs[0].shape) > k && NumElements(inputs[1].shape) > k) {
@@ -133,6 +141,8 @@ std::vector<OpDef> MatMulOps() {
            .min_inputs = 2,
            .max_inputs = 2,
            .infer = InferMatMul,
+           .expand = ExpandComplexProducts,
+           .has_kernel = IfReal,
            .gradient = MatMulGradient,
            .work = MatMulWork,
            .tiling = Tiling::kProduct,

@@ -97,7 +97,9 @@ Terms WithGroupBias(const Call& call, const Term& y) {
 // Every row times every group, of which some are then chosen. That has a gradient.
 Terms ExpandGroupedMatMul(const Call& call) {
   const Term all = Binary("MatMul", call[0], ExpertsOf(call).Transposed()).Transpose({1, 0, 2});
-  return WithGroupBias(call, Apply("GatherND", {all, call[2].Before(1)}, {{"batch_dims", 1}}));
+  return WithGroupBias(call,
+                       Apply("GatherND", {all, CheckedIndices(call[2], call[1].Size(0)).Before(1)},
+                             {{"batch_dims", 1}}));
 }
 
 Terms OnlyChosenGroups(const Call& call) {

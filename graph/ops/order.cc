@@ -28,7 +28,7 @@ Term Unblocked(const Term& x, int64_t axis) {
 }
 
 Signature InferScan(const Types& inputs, Attributes& attributes) {
-  CommonDType(inputs, IsNumber);
+  CommonDType(inputs, IsNumberOrComplex);
   const auto axis =
       static_cast<int64_t>(NormalizeAxis(IntAttribute(attributes, "axis"), inputs[0].shape.size()));
   attributes["axis"] = axis;

@@ -9,7 +9,7 @@ template <Reduction R>
 Signature InferReduce(const Types& inputs, Attributes& attributes) {
   const TensorType& input = inputs[0];
   const bool orders = R == Reduction::kMax || R == Reduction::kMin;
-  CommonDType(inputs, orders ? nullptr : IsNumber);
+  CommonDType(inputs, orders ? IsReal : IsNumberOrComplex);
   std::vector<int64_t> axes =
       NormalizeAxes(IntsAttribute(attributes, "axes", Shape()), input.shape.size());
   if (axes.empty() && IntAttribute(attributes, "noop_with_empty_axes", 0) == 0) {
@@ -34,9 +34,26 @@ Signature InferReduce(const Types& inputs, Attributes& attributes) {
   return signature;
 }
 
+Terms OfBothParts(std::string_view op, const Call& call) {
+  return {Binary("Complex", Apply(op, {call[0].Real()}, call.attributes),
+                 Apply(op, {call[0].Imag()}, call.attributes))};
+}
+
+// The last of the running products along each axis.
+Terms ExpandComplexProduct(const Call& call) {
+  Term x = call[0];
+  const Shape axes = call.Ints("axes");
+  for (const int64_t axis : axes) {
+    if (x.Size(axis) == 0) x = x.Pad(axis, 1, 0, x.Like(1));
+    x = Apply("CumProd", {x}, {{"axis", axis}}).Slice(axis, -1, x.Size(axis));
+  }
+  return {call.Flag("keepdims") || axes.empty() ? x : Apply("Squeeze", {x}, {{"axes", axes}})};
+}
+
 // The kernel divides each partial sum by the global count, which would round integers too early.
-Terms ExpandIntegerMean(const Call& call) {
+Terms ExpandMean(const Call& call) {
   const Term& x = call[0];
+  if (IsComplex(x.dtype())) return OfBothParts("ReduceMean", call);
   int64_t count = 1;
   for (const int64_t axis : call.Ints("axes")) count *= x.Size(axis);
   const Term wide = x.Cast(x.dtype() == DType::kUInt64 ? DType::kUInt64 : DType::kInt64);
@@ -46,7 +63,10 @@ Terms ExpandIntegerMean(const Call& call) {
 
 Term Sum(const Call& call, const Term& x) { return Apply("ReduceSum", {x}, call.attributes); }
 
-Term AsFloat(const Term& x) { return IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat64); }
+Term AsFloat(const Term& x) {
+  if (IsComplex(x.dtype())) ThrowNotReal(x.dtype());
+  return IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat64);
+}
 
 Terms ExpandL1(const Call& call) { return {Sum(call, call[0].Map("Abs"))}; }
 
@@ -137,11 +157,14 @@ Gradients L2Gradient(const Backward& call) {
 }
 
 template <Reduction R>
-OpDef Reduce(std::string_view name, decltype(OpDef::gradient) gradient) {
+OpDef Reduce(std::string_view name, decltype(OpDef::gradient) gradient,
+             decltype(OpDef::expand) of_complex = nullptr) {
   return {.name = name,
           .settings = {"axes"},
           .attributes = {"keepdims", "noop_with_empty_axes"},
           .infer = InferReduce<R>,
+          .expand = of_complex,
+          .has_kernel = IfReal,
           .gradient = gradient,
           .ops_per_element = 4,
           .tiling = Tiling::kRows,
@@ -152,16 +175,17 @@ OpDef Reduce(std::string_view name, decltype(OpDef::gradient) gradient) {
 
 std::vector<OpDef> ReduceOps() {
   OpDef mean = Reduce<Reduction::kSum>("ReduceMean", MeanGradient);
-  mean.expand = ExpandIntegerMean;
+  mean.expand = ExpandMean;
   mean.has_kernel = [](const Types& inputs, const Attributes& /*attributes*/) {
     return IsFloat(inputs[0].dtype);
   };
   const Example along_rows = {{F32({6, 5})}, {{"axis", 1}, {"keepdims", 0}}};
   const std::vector<std::string_view> of_arg = {"axis", "keepdims", "select_last_index"};
-  return {Reduce<Reduction::kSum>("ReduceSum", SumGradient),
+  return {Reduce<Reduction::kSum>("ReduceSum", SumGradient,
+                                  [](const Call& call) { return OfBothParts("ReduceSum", call); }),
           Reduce<Reduction::kMax>("ReduceMax", SharedByExtremes),
           Reduce<Reduction::kMin>("ReduceMin", SharedByExtremes),
-          Reduce<Reduction::kProduct>("ReduceProd", ProductGradient),
+          Reduce<Reduction::kProduct>("ReduceProd", ProductGradient, ExpandComplexProduct),
           mean,
           ComposedReduce("ReduceL1", ExpandL1),
           WithGradient(ComposedReduce("ReduceL2", ExpandL2), L2Gradient),

@@ -17,10 +17,13 @@ Term Count(const Term& marks) { return marks.Reduce("ReduceSum", {0}, /*keep=*/f
 
 Term RunningCount(const Term& marks) { return Apply("CumSum", {marks}, {{"axis", 0}}); }
 
+Term Below(const Term& places, int64_t size) {
+  return Min(Max(places, 0.0), static_cast<double>(size - 1));
+}
+
 Term SumsAt(const Term& values, const Term& places, int64_t size) {
   if (size == 0) return Iota(values.body(), 0);
-  return Apply("SumAt", {values, Min(Max(places, 0.0), static_cast<double>(size - 1))},
-               {{"size", size}});
+  return Apply("SumAt", {values, Below(places, size)}, {{"size", size}});
 }
 
 // Where the first `size` ones are. Each goes to the place that the running count gives it.
@@ -65,8 +68,28 @@ Terms ExpandCompress(const Call& call) {
                 {{"axis", axis}})};
 }
 
-// The order that sorts a matrix's rows, as words are sorted. It is stable, and NaN comes last.
+// The order that sorts a matrix's rows, as words are sorted: by one stable sort for each column,
+// from the last to the first.
+Term OrderOfRows(const Term& rows) {
+  constexpr int64_t kMostSorts = 4;
+  if (IsComplex(rows.dtype())) {
+    const Term parts = Concat({rows.Real().Before(1), rows.Imag().Before(1)}, 2);
+    return OrderOfRows(parts.Reshape({rows.Size(0), 2 * rows.Size(1)}));
+  }
+  if (rows.Size(1) > kMostSorts) return rows.Map("SortRows");
+  std::optional<Term> order;
+  for (int64_t column = rows.Size(1); column-- > 0;) {
+    Term keys = rows.Slice(1, column, column + 1).Squeeze(1);
+    if (order) keys = Apply("Gather", {keys, *order});
+    const Term places = Apply("Sort", {keys}, {{"places", 1}});
+    order = order ? Apply("Gather", {*order, places}) : places;
+  }
+  return order ? *order : Iota(rows.body(), rows.Size(0));
+}
+
+// The same for long rows, which one rank sorts whole.
 Signature InferSortRows(const Types& inputs, Attributes& /*attributes*/) {
+  CommonDType(inputs, IsReal);
   if (inputs[0].shape.size() != 2)
     throw InputError("it takes a matrix, not {}", ToString(inputs[0].shape));
   Signature signature = AlongAxes(inputs[0], {0, 1}, Factor::Kind::kWhole);
@@ -83,7 +106,7 @@ Terms MeasureUnique(const Call& call) {
   const int64_t count = x.Size(axis);
   const Term rows =
       x.Transpose(order).Reshape({count, NumElements(x.shape()) / std::max<int64_t>(count, 1)});
-  const Term sorting = rows.Map("SortRows");
+  const Term sorting = OrderOfRows(rows);
   const Term sorted = Apply("Gather", {rows, sorting});
   const Term changes = Binary("NotEqual", sorted.Slice(0, 1, count), sorted.Slice(0, 0, -1));
   const Term later = changes.Cast(DType::kInt64).Reduce("ReduceSum", {1}, /*keep=*/false);
@@ -99,10 +122,10 @@ Terms ExpandUnique(const Call& call) {
     return Apply("Gather", {from, places});
   };
   const Term marks = Marks(call[2]);
-  Term firsts = take(call[1], PlacesOfOnes(marks, size));
-  Term groups = Min(Max(RunningCount(marks) - 1.0, 0.0), static_cast<double>(size - 1));
+  Term firsts = Below(take(call[1], PlacesOfOnes(marks, size)), x.Size(axis));
+  Term groups = Below(RunningCount(marks) - 1.0, size);
   if (!call.Flag("sorted", true)) {
-    const Term by_place = firsts.Before(1).Map("SortRows");
+    const Term by_place = OrderOfRows(firsts.Before(1));
     firsts = take(firsts, by_place);
     groups = take(SumsAt(by_place.Positions(0), by_place, size), groups);
   }

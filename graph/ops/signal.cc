@@ -1,5 +1,5 @@
-// Fourier transforms, and the windows and filters that go with them. A complex number is a last
-// dimension of 2, as in ONNX.
+// ONNX's Fourier transforms, and the windows and filters that go with them. There a complex number
+// is a last dimension of 2.
 #include <cmath>
 #include <numbers>
 
@@ -8,26 +8,6 @@
 
 namespace partita {
 namespace {
-
-// The transform along "axis", without any scaling.
-Signature InferFourier(const Types& inputs, Attributes& attributes) {
-  CommonDType(inputs, IsFloat);
-  const Shape& shape = inputs[0].shape;
-  const auto axis =
-      static_cast<int64_t>(NormalizeAxis(IntAttribute(attributes, "axis"), shape.size()));
-  if (shape.back() != 2 || axis + 1 == std::ssize(shape) || shape[axis] > INT32_MAX)
-    throw InputError("{} has no complex numbers along axis {}", ToString(shape), axis);
-  attributes["axis"] = axis;
-  return AlongAxes(inputs[0], {axis, std::ssize(shape) - 1}, Factor::Kind::kWhole);
-}
-
-Term Fourier(const Term& x, int64_t axis, bool inverse) {
-  return Apply("Fourier", {x}, {{"axis", axis}, {"inverse", inverse ? 1 : 0}});
-}
-
-Gradients FourierGradient(const Backward& call) {
-  return {Fourier(call.dy(), call.Int("axis"), !call.Flag("inverse"))};
-}
 
 Term WithLength(const Term& x, int64_t axis, int64_t length) {
   return x.Slice(axis, 0, length)
@@ -43,14 +23,18 @@ Terms ExpandDft(const Call& call) {
       call.Int("dft_length", half && inverse ? 2 * (x.Size(axis) - 1) : x.Size(axis));
   if (length < 1 || length > kMaxElements || x.Size(-1) < 1 || x.Size(-1) > 2)
     throw InputError("it cannot transform {} with the length {}", ToString(x.shape()), length);
-  x = WithLength(WithLength(x, -1, 2), axis, half && inverse ? (length / 2) + 1 : length);
-  if (half && inverse) {
-    const Term mirrored = x.Slice(axis, length - x.Size(axis), 0, -1);
-    x = Concat({x, mirrored * Constant(call.body, x.dtype(), {2}, Shape{1, -1})}, axis);
-  }
-  const Term y = Fourier(x, axis, inverse);
-  if (inverse) return {(half ? y.Slice(-1, 0, 1) : y) / static_cast<double>(length)};
-  return {half ? y.Slice(axis, 0, (length / 2) + 1) : y};
+  if (axis + 1 == x.dims()) throw InputError("its last axis holds the parts of complex numbers");
+  const bool real = half && !inverse && x.Size(-1) == 1;
+  x = WithLength(x, axis, half && inverse ? (length / 2) + 1 : length);
+  if (!real) x = Binary("Complex", x.Slice(-1, 0, 1), WithLength(x, -1, 2).Slice(-1, 1, 2));
+  Term y = Apply("Fourier", {x},
+                 {{"axis", axis},
+                  {"inverse", inverse ? 1 : 0},
+                  {"real_length", half && inverse ? length : 0},
+                  {"scale", inverse ? 1 / static_cast<double>(length) : 1.0}});
+  if (half && inverse) return {y};
+  if (half) y = y.Slice(axis, 0, (length / 2) + 1);
+  return {Concat({y.Real(), y.Imag()}, -1)};
 }
 
 // Before opset 20, the axis is an attribute with another default.
@@ -134,13 +118,6 @@ std::vector<OpDef> SignalOps() {
                           {"lower_edge_hertz", 0.0},
                           {"upper_edge_hertz", 4000.0}};
   return {
-      {.name = "Fourier",
-       .domain = "partita",
-       .attributes = {"axis", "inverse"},
-       .infer = InferFourier,
-       .gradient = FourierGradient,
-       .ops_per_element = 100,
-       .example = {{F32({5, 6, 2})}, {{"axis", 1}}}},
       dft,
       WithSettings(Composed("STFT", ExpandStft, {{F32({5, 14, 1}), F32({4})}, {{"frame_step", 2}}},
                             {"onesided"}, 1),

@@ -130,7 +130,7 @@ class Differentiator {
  private:
   void MarkVarying(ValueId value) {
     const TensorType& type = graph_.type(value);
-    if (IsFloat(type.dtype) && NumElements(type.shape) > 0) varying_.insert(value);
+    if (IsInexact(type.dtype) && NumElements(type.shape) > 0) varying_.insert(value);
   }
 
   bool Varies(const Node& node) const {

@@ -26,6 +26,8 @@ enum class DType : uint8_t {
   kFloat64 = 11,
   kUInt32 = 12,
   kUInt64 = 13,
+  kComplex64 = 14,
+  kComplex128 = 15,
   kBFloat16 = 16,
 };
 

@@ -32,7 +32,8 @@ static_assert(kSame<DType::kFloat32, Own::kFloat32> && kSame<DType::kFloat64, Ow
               kSame<DType::kInt16, Own::kInt16> && kSame<DType::kUInt16, Own::kUInt16> &&
               kSame<DType::kInt32, Own::kInt32> && kSame<DType::kUInt32, Own::kUInt32> &&
               kSame<DType::kInt64, Own::kInt64> && kSame<DType::kUInt64, Own::kUInt64> &&
-              kSame<DType::kBool, Own::kBool>);
+              kSame<DType::kBool, Own::kBool> && kSame<DType::kComplex64, Own::kComplex64> &&
+              kSame<DType::kComplex128, Own::kComplex128>);
 
 TensorType TypeFrom(DType dtype, const Shape& shape) {
   const std::optional<partita::DType> own = DTypeFromNumber(static_cast<int64_t>(dtype));

@@ -80,6 +80,10 @@ void SaveSafetensors(const std::filesystem::path& path, const NamedTensors& tens
                      const SharedRanks& ranks) {
   std::map<std::string, TensorType> types;
   for (const auto& [name, tensor] : tensors) types[name] = tensor.type();
+  for (const auto& [name, type] : types) {
+    if (type.dtype != DType::kComplex128) continue;
+    throw InputError("\"{}\" is complex128, which only a checkpoint's folder can hold", name);
+  }
   const SafetensorsHeader header = HeaderFor(types);
   std::vector<GlobalTensor> ordered;
   for (const std::string& name : header.order) ordered.push_back(tensors.at(name));

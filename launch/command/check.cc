@@ -121,6 +121,10 @@ std::string FirstDifference(Communicator& comm, Executor& sharded,
 }  // namespace
 
 void Difference::Add(const Tensor& values, const Tensor& expected, const Tolerance& tolerance) {
+  if (IsComplex(values.type().dtype)) {
+    Add(DenseCopy(InParts(values.view())), DenseCopy(InParts(expected.view())), tolerance);
+    return;
+  }
   VisitDType(values.type().dtype, [&]<typename T>(std::type_identity<T>) {
     double scale = 0;
     for (const T want : expected.elements<T>()) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collectives/collectives.h"
 #include "collectives/control.h"
 #include "tensor/error.h"
 #include "tensor/hash.h"
@@ -107,6 +108,20 @@ std::string LocalRanks::Share(std::string bytes, int root) {
     bytes = Broadcast(runtime.comm(), std::move(bytes));
   });
   return bytes;
+}
+
+std::vector<bool> LocalRanks::Any(std::vector<bool> flags, const std::string& does,
+                                  uint64_t digest) {
+  if (!spans_processes()) return flags;
+  Agree(does, Mix(digest, flags.size()));
+  const Tensor bytes = Tensor::Of({DType::kUInt8, {std::ssize(flags)}}, flags);
+  std::vector<std::byte> scratch(flags.size());
+  Each([&](const Runtime& runtime, size_t /*slot*/) {
+    Communicator& comm = runtime.comm();
+    AllReduce(comm, Group(comm.everyone(), comm.rank()), Reduction::kMax, bytes.view(),
+              bytes.view(), scratch);
+  });
+  return bytes.ToVector<bool>();
 }
 
 std::shared_ptr<LocalRanks::Timelines> LocalRanks::StartTimelines() {

@@ -56,6 +56,9 @@ class LocalRanks {
   // Collective. Every process gets the `bytes` of the process `root`.
   std::string Share(std::string bytes, int root);
 
+  // Collective. Whether any process has set each flag. `does` and `digest` are as for Agree.
+  std::vector<bool> Any(std::vector<bool> flags, const std::string& does, uint64_t digest);
+
   // A timeline for each local rank. Runs are added to them for as long as their owner keeps them.
   using Timelines = std::vector<std::unique_ptr<Timeline>>;
   std::shared_ptr<Timelines> StartTimelines();            // Collective.

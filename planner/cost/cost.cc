@@ -153,24 +153,26 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
 
 std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node,
                                    const Placement& placement) {
-  if (!IsByOwner(node.rule, placement.sharding)) return std::nullopt;
+  const Axes group = ExchangeAxes(node.rule, placement.sharding);
+  if (group.empty()) return std::nullopt;
   const Shards shards = LargestShards(graph, node, placement);
-  const Axes& group = placement.sharding[node.rule.owned.value().rows].axes;
   const int members = CountOf(group);
   const Traffic most = node.op->traffic(shards.inputs, shards.outputs, node.attributes, members);
   // Without a sample of the indices, all of them count as crossing.
   const auto crossing = std::ranges::count_if(node.picks, [&](const std::array<double, 2>& pick) {
     return std::floor(pick[0] * members) != std::floor(pick[1] * members);
   });
-  const double share =
-      static_cast<double>(crossing + 1) / static_cast<double>(node.picks.size() + 1);
+  const double share = node.rule.shared ? 1 - (1.0 / members)
+                                        : static_cast<double>(crossing + 1) /
+                                              static_cast<double>(node.picks.size() + 1);
   const double bytes = share * static_cast<double>(most.bytes);
   const Link& link = MembersOnHost(group, machine.ranks_per_host) < members ? machine.between_hosts
                                                                             : machine.within_host;
-  // The members first agree that their indices are those of the last call.
+  // In each round, the members first agree on something, such as that their indices are the same.
   const double messages = std::ceil(std::log2(members)) + members - 1;
   return Exchange{group, most,
-                  link.latency_seconds + (messages * link.message_seconds) +
+                  link.latency_seconds +
+                      (static_cast<double>(most.rounds) * messages * link.message_seconds) +
                       (bytes / link.bytes_per_second) + CopySeconds(machine, bytes)};
 }
 
@@ -245,7 +247,11 @@ double LoadSeconds(const Machine& machine, const Value& value, const Layout& lay
               CopySeconds(machine, bytes / repeats);
   }
   seconds *= value.for_one_run ? kShareOfFetching : 1 / kRunsOfAWeight;
-  if (value.borrowed && stretch < bytes) seconds += CopySeconds(machine, bytes);
+  // A small copy stays in the cache. Leaving it out gives the same plan from a file and from
+  // memory.
+  constexpr int64_t kLargeBytes = 1 << 20;
+  if (value.borrowed && stretch < bytes && value.type.bytes() >= kLargeBytes)
+    seconds += CopySeconds(machine, bytes);
   const double gaps = std::min(((bytes / stretch) - 1) * kWorstGapBytes,
                                static_cast<double>(value.type.bytes()) - bytes);
   return seconds + (gaps / machine.memory_bytes_per_second / kRunsOfAWeight);

@@ -195,8 +195,10 @@ class Lowering {
     op.set_type(std::string(node.op->name));
     op.set_pinned(node.pin.has_value());
     op.set_source(node.source);
-    op.set_predicted_seconds(
-        KernelSeconds(machine_, *node.op, node.attributes, LargestShards(graph_, node, placement)));
+    const Shards shards = LargestShards(graph_, node, placement);
+    op.set_predicted_seconds(KernelSeconds(machine_, *node.op, node.attributes, shards));
+    if (node.op->scratch_bytes != nullptr)
+      op.set_scratch_bytes(node.op->scratch_bytes(shards.inputs, shards.outputs));
     if (const std::optional<Exchange> exchange = ExchangeOf(machine_, graph_, node, placement)) {
       Encode(exchange->group, *op.mutable_exchange()->mutable_group_axes());
       op.mutable_exchange()->set_most_bytes(exchange->most.bytes * plan_.ranks());

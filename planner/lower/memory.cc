@@ -178,7 +178,7 @@ void PlaceInArena(pb::Plan& plan) {
     const int64_t offset = arena.Place(block.bytes, block.life.first, block.life.last);
     for (const int tensor : block.tensors) plan.mutable_tensors(tensor)->set_arena_offset(offset);
   }
-  int64_t peak = arena.bytes() + ExchangeMemoryBytes(plan);
+  int64_t peak = arena.bytes() + KernelMemoryBytes(plan);
   for (const pb::Tensor& tensor : plan.tensors()) {
     if (IsResident(tensor)) peak += LargestShardBytes(tensor);
   }

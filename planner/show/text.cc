@@ -59,7 +59,7 @@ Row MarkerRow(const pb::Plan& plan, const pb::Step& step) {
 Row ExchangeRow(const pb::Op& op) {
   const pb::Exchange& exchange = op.exchange();
   return {"",
-          "by_owner",
+          WorksByOwner(op) ? "by_owner" : "exchange",
           op.name(),
           "",
           fmt::format("at most {} in groups of {}", FormatBytes(exchange.most_bytes()),

@@ -36,6 +36,7 @@ void BindModule(nb::module_& module) {
   nb::exception<StrategyError>(module, "StrategyError", PyExc_RuntimeError);
 
   module.attr("VERSION") = PARTITA_VERSION;
+  module.attr("MAX_DIMS") = kMaxDims;
   module.attr("MAX_THREAD_RANKS") = kMaxThreadRanks;
   module.def("operators", [] {
     std::vector<std::string_view> names;

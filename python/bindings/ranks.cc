@@ -42,6 +42,7 @@ void BindRanks(nb::module_& module) {
       .def_prop_ro("bytes_received", &LocalRanks::bytes_received)
       .def(
           "barrier", [](LocalRanks& self) { self.Agree("waits at a barrier"); }, WithoutGil())
+      .def("any", &LocalRanks::Any, "flags"_a, "does"_a, "digest"_a, WithoutGil())
       .def(
           "share",
           [](LocalRanks& self, const nb::bytes& given, int root) {

@@ -1,5 +1,6 @@
 // Tensors, and their way from and to NumPy.
 #include <fmt/core.h>
+#include <nanobind/stl/complex.h>
 
 #include <algorithm>
 
@@ -20,7 +21,7 @@ using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 // A bfloat16 crosses as its bits.
 nb::dlpack::dtype DlpackOf(DType dtype) {
   if (dtype == DType::kFloat16) return {static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1};
-  return VisitDType(dtype, []<typename T>(std::type_identity<T>) {
+  return VisitAnyDType(dtype, []<typename T>(std::type_identity<T>) {
     return nb::dtype<std::conditional_t<kIsHalf<T>, uint16_t, T>>();
   });
 }
@@ -167,6 +168,12 @@ void BindTensors(nb::module_& module) {
           },
           "slot"_a)
       .def("read", [](Self self) { return MadeWithoutGil([&] { return self.Read(); }); })
+      .def(
+          "read_box",
+          [](Self self, const Shape& offset, const Shape& shape) {
+            return MadeWithoutGil([&] { return self.Read({offset, shape}); });
+          },
+          "offset"_a, "shape"_a)
       .def(
           "part",
           [](Self self, const std::vector<std::vector<std::pair<int64_t, int64_t>>>& given) {

@@ -22,6 +22,8 @@ from partita.context import (
 from partita.dtype import (
     bfloat16,
     bool_,
+    complex64,
+    complex128,
     float16,
     float32,
     float64,
@@ -58,6 +60,8 @@ __all__ = [
     "bool_",
     "common",
     "communication",
+    "complex64",
+    "complex128",
     "cond",
     "context",
     "dtype",

@@ -12,7 +12,7 @@ from partita._tracing import nodes
 from partita._tracing.arguments import node_of
 from partita._tracing.node import Node, run_unpinned
 from partita._tracing.operand import Operand
-from partita._types import Ints, ints_of, is_float
+from partita._types import Ints, ints_of
 
 Result = TypeVar("Result", bound="Arithmetic[Any]")  # It is Tensor, which derives from this class.
 _Binary = Callable[[Any, Any], Any]
@@ -29,7 +29,7 @@ def _binary(
     that is simply the operator of this name. Two bools go to the logical operator `on_bools`."""
 
     def apply(x: Any, y: Any) -> Any:
-        kinds = (Operand, np.ndarray, np.generic, int, float, list, tuple)
+        kinds = (Operand, np.ndarray, np.generic, int, float, complex, list, tuple)
         if not (isinstance(x, kinds) and isinstance(y, kinds)):
             return NotImplemented
         if on_bools and _are_bools(x, y):
@@ -224,7 +224,7 @@ class Arithmetic(Operand, Generic[Result]):
         return self._reduced("ReduceProd", self._widened(), axis, keepdims)
 
     def mean(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
-        floats = self if is_float(self.dtype) else self.astype(np.float64)
+        floats = self if self.dtype.kind not in "biu" else self.astype(np.float64)
         return self._reduced("ReduceMean", floats, axis, keepdims)
 
     def max(self, axis: Ints | None = None, *, keepdims: bool = False) -> Result:
@@ -256,7 +256,7 @@ class Arithmetic(Operand, Generic[Result]):
 
     def _widened(self) -> Operand:
         """NumPy sums narrow integers and bools in 64 bits."""
-        if is_float(self.dtype) or self.dtype.itemsize == 8:
+        if self.dtype.kind not in "biu" or self.dtype.itemsize == 8:
             return self
         return self.astype(np.uint64 if self.dtype.kind == "u" else np.int64)
 

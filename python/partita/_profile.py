@@ -1,6 +1,7 @@
 """Where the time of a stretch of the user's program went."""
 
 import os
+from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
@@ -8,6 +9,8 @@ from partita import _core
 from partita._context import settings as _settings
 
 _active: list["Profile"] = []
+# Each computes what has only been recorded in a profile's block, so that this counts too.
+BEFORE_THE_END: list[Callable[[], None]] = []
 
 
 class Profile:
@@ -37,7 +40,11 @@ class Profile:
         error: BaseException | None,
         frames: TracebackType | None,
     ) -> None:
-        _active.remove(self)
+        try:
+            for finish in BEFORE_THE_END if error is None else ():
+                finish()
+        finally:
+            _active.remove(self)
         recordings, self._recordings = self._recordings, {}
         # The trace is of the most ranks that were used, and so in a job of the job's.
         traced = max(recordings, key=lambda ranks: (ranks.spans_processes, ranks.size))
@@ -73,6 +80,10 @@ def profile(trace: str | os.PathLike[str] | None = None) -> Profile:
     In a job this is collective, and every process gets the same figures.
     """
     return Profile(trace)
+
+
+def is_running() -> bool:
+    return bool(_active)
 
 
 def follow(ranks: _core.Ranks) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,7 +13,7 @@ from partita._initializers import Initializer, initializer_of
 from partita._layout import Layout, layout_of_cuts
 from partita._revision import Revision
 from partita._tracing.home import ANYWHERE
-from partita._tracing.operand import Operand, Symbol, Variable
+from partita._tracing.operand import Operand, Symbol, Variable, Wrapper
 from partita._tracing.trace import ACTIVE
 from partita._types import Array, Ints, block_of, dtype_of, type_of
 
@@ -52,6 +52,8 @@ class Tensor(Arithmetic["Tensor"]):
         init: Initializer | None = None,
     ) -> None:
         self._weak, self._home = False, ANYWHERE
+        if isinstance(input_data, Wrapper):
+            input_data = cast(Tensor, input_data._operand())
         if input_data is None and shape is not None and init is not None:
             self._data = init._make(type_of(shape, np.float32 if dtype is None else dtype))
         elif input_data is None or shape is not None or init is not None:
@@ -161,6 +163,9 @@ class Tensor(Arithmetic["Tensor"]):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __int__(self) -> int:
         return int(self._as_size())

@@ -52,6 +52,8 @@ def set_auto_parallel_context(**settings: object) -> None:
     """
     values = _settings.checked(settings, _settings.PARALLEL)
     values.pop("global_rank", None)
+    if "parallel_mode" in values:
+        values["mode_is_set"] = True
     if "dataset_strategy" in values:
         whole = values["dataset_strategy"] == "full_batch"
         if values.setdefault("full_batch", whole) != whole:
@@ -67,4 +69,4 @@ def get_auto_parallel_context(attr_key: str) -> Any:
 
 
 def reset_auto_parallel_context() -> None:
-    _settings.update(_settings.defaults(_settings.PARALLEL))
+    _settings.update(_settings.defaults(_settings.PARALLEL) | {"mode_is_set": False})

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import automatic, calls, cluster, planning, variants
+from benchmarks.arrays import compare as arrays
 from benchmarks.irregular import loops, mesh
 from benchmarks.irregular import models as dynamic
 from benchmarks.llm import serving, speed
@@ -24,6 +25,7 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "llm": speed.main,
     "serving": serving.main,
     "training": training.main,
+    "arrays": arrays.main,
     "loops": loops.main,
     "mesh": mesh.main,
     "dynamic": dynamic.main,

@@ -155,9 +155,11 @@ TEST(Gradient, OfEveryOperatorsExampleMatchesFiniteDifferences) {
   for (const OpDef& op : AllOps()) {
     if (op.foreign || std::ranges::none_of(op.example.inputs, IsFloat, &TensorType::dtype))
       continue;
-    if (op.name == "StopGradient" || op.name == "BitCast" || op.name.starts_with("Roi") ||
-        RoundsOrNeedsFloat32(op))
-      continue;
+    // Cholesky needs a positive definite matrix, which tests/array/test_graphs.py gives it.
+    const std::set<std::string_view> others = {"StopGradient", "BitCast", "RoiAlign", "RoiPool",
+                                               "LU",           "QR",      "BlockQR",  "SVD",
+                                               "Eigh",         "Cholesky"};
+    if (others.contains(op.name) || RoundsOrNeedsFloat32(op)) continue;
     SCOPED_TRACE(op.name);
     const Graph graph = InFloat64(op, op.example);
     const auto is_float = [&](const GraphOutput& y) { return IsFloat(graph.type(y.value).dtype); };

@@ -8,6 +8,11 @@ namespace {
 
 TEST(DType, TraitsAreThoseOfItsElements) {
   for (const DType dtype : kAllDTypes) {
+    if (IsComplex(dtype)) {
+      EXPECT_EQ(SizeOf(dtype), 2 * SizeOf(PartOf(dtype)));
+      EXPECT_EQ(ComplexOf(PartOf(dtype)), dtype);
+      continue;
+    }
     VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
       SCOPED_TRACE(Name(dtype));
       EXPECT_EQ(SizeOf(dtype), sizeof(T));

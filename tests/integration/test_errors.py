@@ -1,7 +1,5 @@
 """Bad input: one message that names the cause, status 2, and nothing left behind."""
 
-import re
-
 import numpy as np
 import onnx
 import pytest
@@ -27,8 +25,8 @@ def test_a_bad_strategy(job, run):
 
 
 def test_unknown_operators_are_listed_together(job, run):
-    job.arguments("(float[8,32] x) => (float y) { a = Foo(x)  b = com.x.Bar(a)  y = NonZero(b) }")
-    assert re.search(r"Foo, NonZero \(.*depends on data.*\), com.x.Bar;", job.refusal(*run))
+    job.arguments("(float[8,32] x) => (float y) { a = Foo(x)  b = com.x.Bar(a)  y = Foo(b) }")
+    assert "Foo, com.x.Bar;" in job.refusal(*run)
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "input0.npy", "strategy.json"])

@@ -64,7 +64,7 @@ CASES = {
         RESHAPED, {"x": X.T, "to": np.int64([6, 16])}, refusal="takes shape [12,8]"
     ),
     "an unknown operator": Case(
-        "(float[4] x) => (float[] y) { y = Det(x) }", {"x": X[0, :4]}, refusal="does not have: Det"
+        "(float[4] x) => (float[] y) { y = Foo(x) }", {"x": X[0, :4]}, refusal="does not have: Foo"
     ),
 }
 

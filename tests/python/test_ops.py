@@ -84,7 +84,12 @@ def test_the_package_has_every_operator_of_the_library_and_the_rows_every_class(
             name,
         )
     }
-    assert set(_core.operators()) - made - parts_of_others - old_names - of_models == {
+    of_arrays = {  # tests/array has them.
+        "Real", "Imag", "Conj", "Complex", "Log2", "Log10", "Hypot", "CopySign", "NextAfter",
+        "UniformAt", "Sort", "SearchSorted", "PlaceOfExtreme", "Patch", "LU", "Solve", "Cholesky",
+        "SolveTriangular", "SignedLogDet", "QR", "SVD", "Eigh",
+    }  # fmt: skip
+    assert set(_core.operators()) - made - parts_of_others - old_names - of_models - of_arrays == {
         "Custom",
         "Shape",
         "Size",

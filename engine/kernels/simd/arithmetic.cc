@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "tensor/hash.h"
 #include "tensor/reduction.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -71,7 +72,8 @@ T FloorDiv(T a, T b) {
   if (b == 0) return Div(a, b);
   if constexpr (std::is_floating_point_v<T>) {
     const T rest = std::fmod(a, b);
-    return std::round((a - rest) / b) - (rest != 0 && (rest > 0) != (b > 0) ? 1 : 0);
+    const T whole = std::round((a - rest) / b) - (rest != 0 && (rest > 0) != (b > 0) ? 1 : 0);
+    return whole == 0 ? std::copysign(whole, a / b) : whole;
   } else {
     return Sub<T>(Div(a, b), FloorMod(a, b) != 0 && (a > 0) != (b > 0) ? 1 : 0);
   }
@@ -106,6 +108,18 @@ template <typename T>
 T Sqrt(T x) {
   return std::sqrt(x);
 }
+
+template <typename T>
+T CopySign(T size, T sign) {
+  return std::copysign(size, sign);
+}
+
+template <typename T>
+T NextAfter(T from, T towards) {
+  return std::nextafter(from, towards);
+}
+
+double UniformAt(int64_t stream, int64_t place) { return Fraction(Mix(stream, place)); }
 
 template <typename T>
 T Sign(T x) {
@@ -185,8 +199,11 @@ void Where(const std::byte* const* inputs, std::byte* output, int64_t count) {
 
 // Where only copies, so it also takes the 16-bit floats, and dtypes of one size share a function.
 RowsByDType WhereRows() {
-  const std::map<int64_t, RowFunction> by_size = {
-      {1, Where<uint8_t>}, {2, Where<uint16_t>}, {4, Where<uint32_t>}, {8, Where<uint64_t>}};
+  const std::map<int64_t, RowFunction> by_size = {{1, Where<uint8_t>},
+                                                  {2, Where<uint16_t>},
+                                                  {4, Where<uint32_t>},
+                                                  {8, Where<uint64_t>},
+                                                  {16, Where<std::complex<double>>}};
   RowsByDType rows;
   for (const DType dtype : kAllDTypes) rows[dtype] = by_size.at(SizeOf(dtype));
   return rows;
@@ -231,6 +248,9 @@ std::span<const Pointwise> Arithmetic() {
       {"Neg", For<kNumbers>([]<typename T>() { return Unary<T, Neg<T>>; })},
       {"Abs", For<kNumbers>([]<typename T>() { return Unary<T, Abs<T>>; })},
       {"Sign", For<kNumbers>([]<typename T>() { return Unary<T, Sign<T>>; })},
+      {"CopySign", For<kFloats>([]<typename T>() { return Binary<T, CopySign<T>>; })},
+      {"NextAfter", For<kFloats>([]<typename T>() { return Binary<T, NextAfter<T>>; })},
+      {"UniformAt", {{DType::kInt64, Binary<int64_t, UniformAt>}}},
       {"Sqrt", For<kFloats>([]<typename T>() { return Unary<T, Sqrt<T>>; })},
       {"Floor", For<kFloats>([]<typename T>() { return Unary<T, Floor<T>>; })},
       {"Ceil", For<kFloats>([]<typename T>() { return Unary<T, Ceil<T>>; })},
@@ -261,7 +281,9 @@ std::span<const Pointwise> Arithmetic() {
 RowFunction FindCast(DType from, DType to) {
   return VisitDType(from, [&]<typename From>(std::type_identity<From>) {
     return VisitDType(to, []<typename To>(std::type_identity<To>) -> RowFunction {
-      return Unary<From, Cast<From, To>>;
+      // GCC vectorises the conversion of bytes, but not that of bools.
+      using Read = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+      return Unary<Read, Cast<Read, To>>;
     });
   });
 }
@@ -283,10 +305,11 @@ RowFunction CastRow(DType from, DType to) {
   return written != nullptr ? written : HWY_DYNAMIC_DISPATCH(FindCast)(from, to);
 }
 
-const Pointwise* FindPointwise(std::string_view name) {
-  for (const std::span<const Pointwise> table : {ArithmeticTable(), FunctionTable()}) {
+const Pointwise* FindPointwise(std::string_view name, std::optional<DType> dtype) {
+  for (const std::span<const Pointwise> table :
+       {ArithmeticTable(), FunctionTable(), ComplexTable()}) {
     const auto found = std::ranges::find(table, name, &Pointwise::name);
-    if (found != table.end()) return &*found;
+    if (found != table.end() && (!dtype || found->rows.contains(*dtype))) return &*found;
   }
   return nullptr;
 }

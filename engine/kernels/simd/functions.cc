@@ -85,16 +85,24 @@ HWY_INLINE Wide WideSigmoid(Wide x) {
   return hn::Div(Splat<double>(1), hn::Add(Splat<double>(1), library::exp(hn::Neg(x))));
 }
 
-// Squares, as in a spelled-out variance, are by far the most common power, and then cubes.
+// Squares, as in a spelled-out variance, are by far the most common power, and then cubes and
+// roots.
 template <typename V>
 HWY_INLINE V VectorPow(V base, V exponent) {
   using T = hn::TFromV<V>;
+  const hn::ScalableTag<T> tag;
   const auto cubes = hn::Eq(exponent, Splat<T>(3));
-  const auto whole = hn::Or(hn::Eq(exponent, Splat<T>(2)), cubes);
+  auto simple = hn::Or(hn::Eq(exponent, Splat<T>(2)), cubes);
   const V square = hn::Mul(base, base);
-  const V product = hn::IfThenElse(cubes, hn::Mul(square, base), square);
-  if (hn::AllTrue(hn::ScalableTag<T>(), whole)) return product;
-  return hn::IfThenElse(whole, product, library::pow(base, exponent));
+  V result = hn::IfThenElse(cubes, hn::Mul(square, base), square);
+  if (hn::AllTrue(tag, simple)) return result;
+  const auto roots = hn::And(hn::Eq(exponent, Splat<T>(0.5)), hn::Ge(base, Splat<T>(0)));
+  if (!hn::AllFalse(tag, roots)) {
+    result = hn::IfThenElse(roots, hn::Sqrt(hn::Abs(base)), result);
+    simple = hn::Or(simple, roots);
+    if (hn::AllTrue(tag, simple)) return result;
+  }
+  return hn::IfThenElse(simple, result, library::pow(base, exponent));
 }
 
 // A negative power is that of 1 / base, rounded towards zero.
@@ -159,6 +167,9 @@ std::span<const Pointwise> Functions() {
           "Pow", For<kIntegers>([]<typename T>() { return Binary<T, IntegerPow<T>>; })),
       {"IsFinite", For<kAnyType>([]<typename T>() { return Unary<T, IsFinite<T>>; })},
       InVectors<library::log, library::log>("Log"),
+      InVectors<library::hypot, library::hypot>("Hypot"),
+      InVectors<library::log2, library::log2>("Log2"),
+      InVectors<library::log10, library::log10>("Log10"),
       InVectors<library::log1p, library::log1p>("Log1p"),
       InVectors<library::expm1, library::expm1>("Expm1"),
       InVectors<library::sin, library::sin>("Sin"),

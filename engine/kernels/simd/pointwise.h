@@ -1,10 +1,11 @@
-// The arithmetic of the elementwise operators, on rows of consecutive elements. It stands in two
+// The arithmetic of the elementwise operators, on rows of consecutive elements. It stands in three
 // tables, each compiled once for every instruction set.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -28,12 +29,13 @@ struct Pointwise {
 // These are for the widest instruction set that the CPU has.
 std::span<const Pointwise> ArithmeticTable();  // arithmetic.cc: +, <, & and their like.
 std::span<const Pointwise> FunctionTable();    // functions.cc: exp, sin and their like.
+std::span<const Pointwise> ComplexTable();     // complex.cc: all of these for complex numbers.
 RowFunction CastRow(DType from, DType to);
 RowFunction VectorCastRow(DType from, DType to);  // casts.cc: the few that it has, or null.
 
 void SoftmaxOfRow(const float* x, float* y, int64_t count);  // y may be x.
 
-// The row of either table, or null.
-const Pointwise* FindPointwise(std::string_view name);
+// The first row of the tables that has this name and, if one is given, this dtype. Or null.
+const Pointwise* FindPointwise(std::string_view name, std::optional<DType> dtype = {});
 
 }  // namespace partita

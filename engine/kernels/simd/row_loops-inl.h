@@ -46,6 +46,7 @@ template <Takes Types, typename Row>
 RowsByDType For(Row row) {
   RowsByDType rows;
   for (const DType dtype : kAllDTypes) {
+    if (IsComplex(dtype)) continue;
     VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
       if constexpr (!kIsHalf<T> && (Types & kClassOf<T>) != 0)
         rows[dtype] = row.template operator()<T>();

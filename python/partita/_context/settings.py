@@ -157,8 +157,16 @@ class Settings:
         ]
         return _ranks.target(ranks, tuple(texts), bool(values["fresh_draws"]))
 
+    @functools.cached_property
+    def array_target(self) -> _ranks.Target:
+        """That of `partita.array`, whose mode is auto_parallel until one is set."""
+        if self.values["mode_is_set"]:
+            return self.target
+        _core.refuse_foreign_launcher()
+        return Settings(self.values | {"parallel_mode": "auto_parallel"}).target
 
-current = Settings(defaults(GENERAL) | defaults(PARALLEL))
+
+current = Settings(defaults(GENERAL) | defaults(PARALLEL) | {"mode_is_set": False})
 
 
 def update(values: dict[str, Any]) -> None:

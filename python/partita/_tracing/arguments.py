@@ -9,17 +9,19 @@ from numpy.typing import ArrayLike
 
 from partita._seeds import next_number
 from partita._tracing.node import Node, run_unpinned
-from partita._tracing.operand import Operand, tensor_from, tensor_from_array
+from partita._tracing.operand import Operand, Wrapper, tensor_from, tensor_from_array
 from partita._tracing.trace import ACTIVE, FRESH_SEED, Attribute
 from partita._types import DTYPES, ONNX_NUMBERS, DType, dtype_of, ints_of, is_float
 
 Given = ArrayLike | Operand
-_TensorOrNumber = Operand | bool | int | float | np.integer[Any]
+_TensorOrNumber = Operand | bool | int | float | complex | np.integer[Any]
 _HALF, _BRAIN = DTYPES["float16"], DTYPES["bfloat16"]
 
 
 def tensor_of(x: Given) -> Operand:
     """A list that holds tensors is stacked."""
+    if isinstance(x, Wrapper):
+        return x._operand()
     if isinstance(x, list | tuple) and any(isinstance(item, Operand) for item in x):
         rows = [run_unpinned("ExpandDims", node_of("Unsqueeze", item, axes=(0,)))[0] for item in x]
         return tensor_from(run_unpinned("Concat", node_of("Concat", *rows, axis=0))[0]._data)
@@ -29,7 +31,7 @@ def tensor_of(x: Given) -> Operand:
 def _operand(x: Given) -> _TensorOrNumber:
     if isinstance(x, np.generic) and not isinstance(x, np.integer):
         x = x.item()
-    return x if isinstance(x, int | float | np.integer) else tensor_of(x)
+    return x if isinstance(x, int | float | complex | np.integer) else tensor_of(x)
 
 
 def _common_dtype(operands: Sequence[_TensorOrNumber]) -> DType:
@@ -37,12 +39,12 @@ def _common_dtype(operands: Sequence[_TensorOrNumber]) -> DType:
     dtypes = {x.dtype for x in operands if isinstance(x, Operand) and not x._weak}
     weak = [x for x in operands if getattr(x, "_weak", True)]
     scalars = [x.dtype.type(0).item() if isinstance(x, Operand) else x for x in weak]
-    if any(map(is_float, dtypes)):
-        scalars = []
+    if any(is_float(dtype) or dtype.kind == "c" for dtype in dtypes):
+        scalars = [x for x in scalars if isinstance(x, complex)]
     if _BRAIN not in dtypes:
         return dtype_of(np.result_type(*dtypes, *scalars))
     # NumPy has no rules for bfloat16, so it follows those of float16.
-    common = np.result_type(np.float32 if _HALF in dtypes else _HALF, *dtypes - {_BRAIN})
+    common = np.result_type(np.float32 if _HALF in dtypes else _HALF, *dtypes - {_BRAIN}, *scalars)
     return _BRAIN if common == _HALF else dtype_of(common)
 
 

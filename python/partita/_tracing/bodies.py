@@ -9,7 +9,7 @@ import numpy as np
 from partita import _core
 from partita._caller import users_line
 from partita._tracing import eager, nodes
-from partita._tracing.nest import Skeleton, take_apart
+from partita._tracing.nest import Skeleton, has_wrapper, take_apart
 from partita._tracing.node import run_unpinned
 from partita._tracing.operand import Operand, tensor_from
 from partita._tracing.programs import Programs, Subject
@@ -32,7 +32,8 @@ def in_a_graph(name: str, function: Callable[..., Any], *args: Any) -> Any:
     tensors: list[Operand] = []
     take_apart(args, tensors)
     subject = Subject(name, lambda trace, given, _: function(trace, *given), may_loop=False)
-    return Programs(loaded=0).call(lambda: subject, eager.target_for(tensors), args, {})
+    target = eager.target_of_call(args, {}) if has_wrapper(args) else eager.target_for(tensors)
+    return Programs(loaded=0).call(lambda: subject, target, args, {})
 
 
 def _with_tensors(trace: Trace, value: Any) -> Any:

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 
 from partita._context import ranks as _ranks
 from partita._context import settings as _settings
-from partita._tracing.nest import map_tensors
+from partita._tracing.nest import has_wrapper, map_tensors
 from partita._tracing.operand import Operand, tensor_from
 from partita._tracing.programs import Args, Kwargs
 
@@ -32,3 +32,11 @@ def target_for(operands: Sequence[Operand]) -> _ranks.Target:
         return settings.target
     is_global = any(t._is_parameter or t._values().ranks for t in operands)
     return settings.target if is_global else _ranks.target(_ranks.on_threads(1))
+
+
+def target_of_call(args: Args, kwargs: Kwargs) -> _ranks.Target:
+    """The ranks for a graph with these arguments."""
+    settings = _settings.current
+    if not settings.values["mode_is_set"] and has_wrapper((*args, *kwargs.values())):
+        return settings.array_target
+    return settings.target

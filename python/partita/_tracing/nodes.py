@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from partita._tracing.arguments import Given, node_of, wide_enough
 from partita._tracing.node import Node
-from partita._types import ONNX_NUMBERS, Ints, dtype_of, ints_of, is_float
+from partita._types import ONNX_NUMBERS, Ints, dtype_of, ints_of
 
 
 def _axes(axis: Ints | None) -> tuple[int, ...]:
@@ -23,7 +23,7 @@ def one_axis(axis: Ints) -> int:
 
 def true_divide(x: Given, y: Given) -> Node:
     node = node_of("Div", *wide_enough(x, y))
-    if node.dtypes[0] is not None and is_float(node.dtypes[0]):
+    if node.dtypes[0] is not None and node.dtypes[0].kind not in "biu":
         return node
     return node._replace(dtypes=(dtype_of(np.float64),) * 2)
 

@@ -116,6 +116,20 @@ class Variable(Operand):
         return self._holder is not None and self._holder.valid and self._holder.target is target
 
 
+class Wrapper:
+    """Holds a tensor, and may hold another later: an array of `partita.array`. Wherever tensors are
+    passed into a graph and out of it, these are taken apart and put together again."""
+
+    __slots__ = ()
+
+    def _operand(self) -> Operand:
+        raise NotImplementedError
+
+    @classmethod
+    def _around(cls, tensor: Operand) -> Self:
+        raise NotImplementedError
+
+
 def tensor_from(
     data: _core.GlobalTensor | Symbol, weak: bool = False, home: Home = ANYWHERE
 ) -> Operand:

@@ -31,6 +31,7 @@ class Subject:
     paths: Mapping[int, str] = field(default_factory=dict)
     moves_parameters: bool = True
     may_loop: bool = True  # A result that comes back as an argument is the state of a loop.
+    identity: object = None  # Stands for the function, if one Programs serves several.
 
 
 class Compiled:
@@ -221,7 +222,9 @@ class Programs:
             trace = Trace(
                 subject.name, target, subject.paths, subject.moves_parameters, family, way.decide
             )
-            compiled = Compiled(subject, trace, args, kwargs, call, self._identity)
+            compiled = Compiled(
+                subject, trace, args, kwargs, call, subject.identity or self._identity
+            )
             if family and family.moves != moves:
                 recent.drop_outdated()
             if runs:

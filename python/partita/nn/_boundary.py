@@ -8,6 +8,7 @@ from partita import _core
 from partita._caller import users_line
 from partita._pin import Entry, Pin, is_entry, pieces_of
 from partita._tensor import Parameter, Tensor
+from partita._tracing.operand import Wrapper
 from partita._tracing.trace import Trace
 
 Strategy = tuple[Entry | None, ...]
@@ -98,7 +99,8 @@ class Boundary:
             if dims:
                 tensor = value if isinstance(value, Tensor) else Tensor(value)
                 label = trace.name_in_scope(f"{name}[{index}]")
-                pinned[index] = Tensor._of(trace.symbol(self._pin(trace, label, tensor, entry)))
+                tensor = Tensor._of(trace.symbol(self._pin(trace, label, tensor, entry)))
+                pinned[index] = value._around(tensor) if isinstance(value, Wrapper) else tensor
         return pinned
 
     def _pin_parameters(self, trace: Trace, parameters: Mapping[str, Parameter]) -> None:

@@ -77,7 +77,8 @@ class Cell:
         if settings.own_rows:
             args, kwargs = _eager.join_rows(args, kwargs)
         if settings.graph_mode or self._cell_is_one_graph:
-            return self._cell_programs.call(self._cell_subject, settings.target, args, kwargs)
+            target = _eager.target_of_call(args, kwargs)
+            return self._cell_programs.call(self._cell_subject, target, args, kwargs)
         if not _eager.INSIDE_CELL.get():
             args, kwargs = map_tensors(lambda tensor: tensor, (args, kwargs))  # Arrays too.
         token = _eager.INSIDE_CELL.set(True)
@@ -90,7 +91,7 @@ class Cell:
         """Plans a call with these arguments and shards the Parameters. It computes nothing but what
         decides a shape."""
         args, kwargs = _eager.join_rows(args, kwargs)
-        target = _settings.current.target
+        target = _eager.target_of_call(args, kwargs)
         _, call, _ = self._cell_programs.prepare(self._cell_subject, target, args, kwargs)
         *earlier, last = (stage.program for stage in call.stages)
         return Plan(last, earlier)

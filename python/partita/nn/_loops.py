@@ -17,7 +17,7 @@ from partita._tracing.bodies import (
     placeholder,
     sketching,
 )
-from partita._tracing.nest import Skeleton, put_together
+from partita._tracing.nest import Skeleton, put_together, unwrapped
 from partita._tracing.operand import Operand, tensor_from
 from partita._tracing.trace import Trace
 from partita._types import DTYPES
@@ -29,7 +29,11 @@ def _shown(skeleton: Skeleton) -> str:
 
 def _truth(trace: Trace, given: object, what: str) -> Operand:
     skeleton, tensors = leaves_of(trace, given)
-    if skeleton is not None or tensors[0].size != 1 or tensors[0].dtype.kind not in "biu":
+    if (
+        unwrapped(skeleton) is not None
+        or tensors[0].size != 1
+        or tensors[0].dtype.kind not in "biu"
+    ):
         raise TypeError(f"{what} must be one bool, not {given!r}")
     truth = converted(tensors[0], DTYPES["bool"])
     return Tensor._of(truth._data).reshape(()) if truth.ndim else truth
@@ -50,11 +54,12 @@ class _State:
 
     def after_turn(self, nest: object) -> list[Operand]:
         skeleton, tensors = leaves_of(self._trace, nest)
-        if skeleton != self.skeleton:
+        if unwrapped(skeleton) != unwrapped(self.skeleton):
             raise TypeError(
                 f"a loop's state must keep its form, but it is {_shown(self.skeleton)} before a "
                 f"turn and {_shown(skeleton)} after"
             )
+        self.skeleton = skeleton  # A number may have become an array.
         return [
             converted(new, old.dtype) if new._weak and not old._weak else new
             for old, new in zip(self.tensors, tensors, strict=True)
@@ -223,7 +228,7 @@ def _cond(
             sketches.append(sketch)
             forms.append(skeleton)
             results.append(tensors)
-        if forms[0] != forms[1]:
+        if unwrapped(forms[0]) != unwrapped(forms[1]):
             raise TypeError(
                 f"the branches of cond return {_shown(forms[0])} and {_shown(forms[1])}"
             )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from partita._tensor import Tensor
 from partita._tracing.bodies import Sketch, placeholder, sketching
-from partita._tracing.nest import Skeleton, put_together, take_apart
+from partita._tracing.nest import Skeleton, put_together, take_apart, unwrapped
 from partita._tracing.trace import ACTIVE, Trace
 from partita.nn._cell import Cell
 from partita.nn._function import Function
@@ -68,7 +68,7 @@ def _batched(fn: Callable[..., Any], args: Sequence[Any], in_axes: Axes, out_axe
     assert trace is not None
     tensors: list[Tensor] = []
     skeleton = take_apart(tuple(args), tensors)
-    axes = _axes_of_tensors(in_axes, skeleton, "in_axes")
+    axes = _axes_of_tensors(in_axes, unwrapped(skeleton), "in_axes")
     mapped = {
         at: moved_axis(tensors[at], axis, 0) for at, axis in enumerate(axes) if axis is not None
     }
@@ -89,10 +89,11 @@ def _batched(fn: Callable[..., Any], args: Sequence[Any], in_axes: Axes, out_axe
             raise ValueError("out_axes is None for a result that differs between the samples")
         return output.tensor if axis is None else moved_axis(output.for_all(size), 0, axis)
 
-    if of_results is None and isinstance(out_axes, tuple | list) and len(out_axes) == 1:
+    form = unwrapped(of_results)
+    if form is None and isinstance(out_axes, tuple | list) and len(out_axes) == 1:
         (out_axes,) = out_axes
     return put_together(
-        of_results, map(arranged, outputs, _axes_of_tensors(out_axes, of_results, "out_axes"))
+        of_results, map(arranged, outputs, _axes_of_tensors(out_axes, form, "out_axes"))
     )
 
 

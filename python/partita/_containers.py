@@ -1,0 +1,241 @@
+"""Files that hold named arrays, through their own libraries: HDF5 (and so NetCDF-4), Zarr and .npz."""
+
+import contextlib
+import copy
+import importlib
+import math
+import shutil
+import struct
+import tempfile
+import threading
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from partita import _core
+from partita._types import Array, DType, Shape
+
+Slices = tuple[slice, ...]
+Slabs = Iterable[tuple[Slices, Array]]  # In the order of the elements.
+_STREAM_BYTES = 2**24
+
+
+class Stored(NamedTuple):
+    shape: Shape
+    dtype: DType
+    read: Callable[[Slices], Array]
+
+
+def _library(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            f"this file needs {name}, which `pip install 'partita[files]'` installs"
+        ) from None
+
+
+def _chosen(path: Path, name: str, names: list[str]) -> str:
+    if name.strip("/") in names or (not name and len(names) == 1):
+        return name.strip("/") or names[0]
+    listed = ", ".join(f'"{each}"' for each in names[:8]) + (", ..." if len(names) > 8 else "")
+    problem = f'has no array "{name}"' if name else f"has {len(names)} arrays, so give a name"
+    raise ValueError(f"{path} {problem}; it has {listed or 'none'}")
+
+
+def _while_unchanged(path: Path, read: Callable[[Slices], Array]) -> Callable[[Slices], Array]:
+    stamp = _core.file_stamp(str(path))
+
+    def checked(slices: Slices) -> Array:
+        _core.check_unchanged(str(path), stamp)
+        return read(slices)
+
+    return checked
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """The block writes a file or a folder beside `path`, which then takes its place."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".part", f".{path.name}.", path.parent) as folder:
+        new, old = Path(folder, "new"), Path(folder, "old")
+        yield new
+        if path.exists():
+            shutil.copymode(path, new)
+        if path.is_dir() and new.is_dir():
+            path.rename(old)
+        try:
+            new.replace(path)
+        finally:
+            if old.exists() and not path.exists():
+                old.rename(path)
+
+
+def _open_hdf5(path: Path, name: str) -> Stored:
+    h5py = _library("h5py")
+    with h5py.File(path) as file:
+        if not isinstance(file.get(name or "/"), h5py.Dataset):
+            names: list[str] = []
+            file.visititems(
+                lambda key, x: names.append(key) if isinstance(x, h5py.Dataset) else None
+            )
+            name = _chosen(path, name, names)
+        shape, dtype = file[name].shape, file[name].dtype
+
+    def read(slices: Slices) -> Array:
+        with h5py.File(path) as file:
+            return np.asarray(file[name][slices])
+
+    return Stored(shape, dtype, _while_unchanged(path, read))
+
+
+def _write_hdf5(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) -> None:
+    h5py = _library("h5py")
+    with _replacing(path) as new:
+        if name and path.exists():
+            shutil.copyfile(path, new)
+        with h5py.File(new, "a") as file:
+            if isinstance(old := file.get(name or "data"), h5py.Group):
+                raise ValueError(f'"{name}" is a group of {path}, which an array would replace')
+            if old is None or (old.shape, old.dtype) != (shape, dtype):
+                file.pop(name or "data", None)
+            dataset = file.require_dataset(name or "data", shape, dtype)
+            for slices, values in slabs:
+                dataset[slices] = values
+
+
+def _open_zarr(path: Path, name: str) -> Stored:
+    zarr = _library("zarr")
+    array = zarr.open(path, mode="r")
+    if isinstance(array, zarr.Group):
+        if not name or not isinstance(array.get(name), zarr.Array):
+            members = array.members(max_depth=None)
+            name = _chosen(
+                path, name, sorted(key for key, x in members if isinstance(x, zarr.Array))
+            )
+        array = array[name]
+    elif name:
+        raise ValueError(f'{path} is one array, and has no "{name}"')
+    stamped = next(
+        f for f in (path / name / "zarr.json", path / name / ".zarray", path) if f.exists()
+    )
+    return Stored(
+        array.shape,
+        array.dtype,
+        _while_unchanged(stamped, lambda slices: np.asarray(array[slices])),
+    )
+
+
+def _write_zarr(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) -> None:
+    zarr = _library("zarr")
+    version = None
+    if name:
+        group = zarr.open_group(path, mode="a")
+        parent, _, last = zarr.storage.StorePath(group.store, name).path.rpartition("/")
+        if parent:
+            group.require_group(parent)
+        version, path = group.metadata.zarr_format, path / parent / last
+    if path.exists() and any(path.iterdir()):
+        try:
+            zarr.open_array(path, mode="r")
+        except (ValueError, FileNotFoundError):
+            raise ValueError(
+                f"{path} is a folder but no Zarr array, so it is not replaced"
+            ) from None
+    with _replacing(path) as new:
+        array = zarr.create_array(new, shape=shape, dtype=dtype, zarr_format=version or 3)
+        for slices, values in slabs:
+            array[slices] = values
+
+
+def _header_of(file: IO[bytes]) -> tuple[Shape, bool, DType]:
+    formats: Any = np.lib.format
+    first = formats.read_magic(file) == (1, 0)
+    header: tuple[Shape, bool, DType] = (
+        formats.read_array_header_1_0 if first else formats.read_array_header_2_0
+    )(file)
+    return header
+
+
+def _streamed(
+    path: Path, member: str, start: int, shape: Shape, dtype: DType
+) -> Callable[[Slices], Array]:
+    """A compressed array can be read only from its start, so each thread goes on where it was."""
+    own = threading.local()
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    step = max(_STREAM_BYTES // max(row_bytes, 1), 1)
+
+    def read(slices: Slices) -> Array:
+        if not hasattr(own, "file"):
+            with zipfile.ZipFile(path) as archive:
+                own.file = archive.open(member)
+        rows = range(shape[0])[slices[0]]
+        own.file.seek(start + rows.start * row_bytes)
+        counts = [len(rows[at : at + step]) for at in range(0, len(rows), step)]
+        parts = (
+            np.frombuffer(own.file.read(n * row_bytes), dtype).reshape(n, *shape[1:])
+            for n in counts
+        )
+        return np.concatenate([x[:, *slices[1:]].copy() for x in parts])
+
+    return read
+
+
+def _open_npz(path: Path, name: str) -> Stored:
+    with zipfile.ZipFile(path) as archive:
+        names = [each.removesuffix(".npy") for each in archive.namelist() if each.endswith(".npy")]
+        entry = archive.getinfo(f"{_chosen(path, name, names)}.npy")
+        with archive.open(entry) as file:
+            (shape, by_columns, dtype), start = _header_of(file), file.tell()
+    stored = (shape[::-1] if by_columns else shape) or (1,)
+    read = _streamed(path, entry.filename, start, stored, dtype)
+    if entry.compress_type == zipfile.ZIP_STORED:
+        with path.open(
+            "rb"
+        ) as raw:  # A member follows a header of 30 bytes, its name and an extra field.
+            raw.seek(entry.header_offset + 26)
+            start += entry.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
+
+        def read(slices: Slices) -> Array:
+            return np.array(np.memmap(path, dtype, "r", start, stored)[slices])
+
+    def in_order(slices: Slices) -> Array:
+        if not slices:
+            return read((slice(1),)).reshape(())
+        return read(slices[::-1]).T if by_columns else read(slices)
+
+    return Stored(shape, dtype, _while_unchanged(path, in_order))
+
+
+def _write_npz(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) -> None:
+    member, formats = f"{name or 'arr_0'}.npy", np.lib.format
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    with _replacing(path) as new, zipfile.ZipFile(new, "w") as archive:
+        if name and path.exists():
+            with zipfile.ZipFile(path) as old:
+                for entry in (each for each in old.infolist() if each.filename != member):
+                    with (
+                        old.open(entry) as source,
+                        archive.open(copy.copy(entry), "w", force_zip64=True) as target,
+                    ):
+                        shutil.copyfileobj(source, target)
+        with archive.open(member, "w", force_zip64=True) as file:
+            formats.write_array_header_2_0(file, header)
+            for _, values in slabs:
+                file.write(values.tobytes())
+
+
+class Container(NamedTuple):
+    open: Callable[[Path, str], Stored]
+    write: Callable[[Path, str, Shape, DType, Slabs], None]
+
+
+_HDF5 = Container(_open_hdf5, _write_hdf5)
+BY_SUFFIX = {
+    **dict.fromkeys([".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4"], _HDF5),
+    ".zarr": Container(_open_zarr, _write_zarr),
+    ".npz": Container(_open_npz, _write_npz),
+}

@@ -1,0 +1,1 @@
+"""partita.array beside NumPy, JAX, Dask and Heat."""
