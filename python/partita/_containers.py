@@ -1,4 +1,4 @@
-"""Files that hold named arrays, through their own libraries: HDF5 (and so NetCDF-4), Zarr and .npz."""
+"""Files of named arrays, through their own libraries: HDF5 (and so NetCDF-4), Zarr and .npz."""
 
 import contextlib
 import copy
@@ -193,9 +193,8 @@ def _open_npz(path: Path, name: str) -> Stored:
     stored = (shape[::-1] if by_columns else shape) or (1,)
     read = _streamed(path, entry.filename, start, stored, dtype)
     if entry.compress_type == zipfile.ZIP_STORED:
-        with path.open(
-            "rb"
-        ) as raw:  # A member follows a header of 30 bytes, its name and an extra field.
+        # A member follows a header of 30 bytes, its name and an extra field.
+        with path.open("rb") as raw:
             raw.seek(entry.header_offset + 26)
             start += entry.header_offset + 30 + sum(struct.unpack("<HH", raw.read(4)))
 

@@ -30,11 +30,8 @@ def _container_in(path: Path) -> Container | None:
     """A .npy file is one under any name."""
     container = BY_SUFFIX.get(".zarr" if path.is_dir() else path.suffix.lower())
     if container is None or path.is_dir():
-        return (
-            container
-            if any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
-            else None
-        )
+        is_zarr = any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+        return container if is_zarr else None
     try:
         with path.open("rb") as file:
             start = file.read(len(np.lib.format.MAGIC_PREFIX))
@@ -54,8 +51,8 @@ def _opened(path: Path, name: str) -> Tensor:
         return Tensor.from_function(*stored)
     if name and (stored_name := _core.stored_name(str(path), name)) not in ("", name):
         warn(
-            f'{path} has no tensor "{name}", so its only one, "{stored_name}", is loaded; give that '
-            "name, or none"
+            f'{path} has no tensor "{name}", so its only one, "{stored_name}", is loaded; '
+            "give that name, or none"
         )
     return Tensor._of(_core.GlobalTensor.from_file(str(path), name))
 
@@ -123,8 +120,8 @@ def _save_in(
 
 def save(path: PathLike, tensor: Tensor | ArrayLike, name: str = "") -> None:
     """Writes a few megabytes at a time: HDF5, Zarr or .npz if the path ends so, and else .npy. With
-    a `name`, the file's other arrays stay. If it fails, the file is as it was. In a sharded mode this
-    is collective, and rank 0 writes."""
+    a `name`, the file's other arrays stay. If it fails, the file is as it was. In a sharded mode
+    this is collective, and rank 0 writes."""
     data = Tensor(tensor)._read_now()
     ranks = (
         data.ranks

@@ -16,8 +16,10 @@ from sharded_arrays import cut, spreading_on
 
 SEEDS = range(len(ALL) * int(os.environ.get("PARTITA_TEST_SCALE", "1")))
 # The standard leaves open which zero these give, or says only that it is 0.
-ANY_ZERO = {"sign", "max", "min", "maximum", "minimum", "clip", "sort", "unique_values", "unique_counts",
-            "unique_inverse", "unique_all", "sum", "mean", "cumulative_sum", "linspace"}  # fmt: skip
+ANY_ZERO = {
+    "sign", "max", "min", "maximum", "minimum", "clip", "sort", "unique_values", "unique_counts",
+    "unique_inverse", "unique_all", "sum", "mean", "cumulative_sum", "linspace",
+}  # fmt: skip
 # With infinities or NaN among complex numbers, the standard leaves their results open.
 ONLY_FINITE = {"multiply", "divide", "pow", "square", "reciprocal", "sign"}
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -164,11 +166,12 @@ def test_the_namespace_describes_itself():
 
 
 OPERATORS = {
-    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide",
-    "mod": "remainder", "pow": "pow", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
-    "lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift", "matmul": "matmul", "lt": "less",
-    "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
-    "neg": "negative", "pos": "positive", "abs": "abs", "invert": "bitwise_invert",
+    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide",
+    "floordiv": "floor_divide", "mod": "remainder", "pow": "pow", "and": "bitwise_and",
+    "or": "bitwise_or", "xor": "bitwise_xor", "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift", "matmul": "matmul", "lt": "less", "le": "less_equal",
+    "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal", "neg": "negative",
+    "pos": "positive", "abs": "abs", "invert": "bitwise_invert",
 }  # fmt: skip
 
 

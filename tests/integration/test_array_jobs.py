@@ -74,7 +74,8 @@ def test_scikit_learn_and_scipy_give_numpys_answers_on_sharded_arrays(job, monke
                 ours = call(x, xp.asarray(target), xp.asarray(classes))
             assert isinstance(ours, xp.Array), number
             assert number > 1 or profile.bytes_received < table.nbytes / 4, profile
-            np.testing.assert_allclose(ours, call(table, target, classes), 1e-7, 1e-7, err_msg=str(number))
+            theirs = call(table, target, classes)
+            np.testing.assert_allclose(ours, theirs, 1e-7, 1e-7, err_msg=str(number))
         """,
         3,
     )

@@ -12,13 +12,14 @@ from job import PARTITA, ROOT
 
 
 @pytest.mark.parametrize(
-    "page", ["README", "docs/python", "docs/training", "docs/mindspore", "docs/loops"]
+    "page",
+    ["README", "docs/python", "docs/training", "docs/mindspore", "docs/loops", "docs/arrays"],
 )
 def test_a_pages_python(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"{page}.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text("\n".join(blocks))
-    assert "ops" in runpy.run_path("page.py")
+    assert {"ops", "xp"} & runpy.run_path("page.py").keys()
 
 
 def test_the_readme_shows_the_plan_of_its_example(capsys):

@@ -1,6 +1,6 @@
 """Arrays that are cut over the ranks, with the names of the Python array API standard.
 
-Outside a graph, operations are recorded. They are planned and fused together when a value is needed.
+Outside a graph, operations are recorded, to be planned and fused together when a value is needed.
 """
 
 # ruff: noqa: I001

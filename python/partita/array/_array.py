@@ -117,9 +117,8 @@ class Array(Wrapper):
         self._value, self.dtype, self.shape = value, dtype, shape
         self._made_in = ACTIVE.get()
         self._view: View | None = None
-        self._version = self._seen = (
-            0  # How often it has changed, and its base had when it was taken.
-        )
+        # How often it has changed, and how often its base had when it was taken.
+        self._version = self._seen = 0
         self._revision: Revision | None = None  # For the graphs that have captured its value.
 
     @classmethod
@@ -150,7 +149,8 @@ class Array(Wrapper):
     def _assign(self, new: "Array") -> None:
         if self._root()._made_in is not ACTIVE.get():
             raise RuntimeError(
-                "a graph cannot change an array from outside it; pass that as an argument, and return it"
+                "a graph cannot change an array from outside it; pass that as an argument, and "
+                "return it"
             )
         value = new._now()
         if self._view:

@@ -41,7 +41,8 @@ def _item(given: object) -> Any:
         if indices.dtype.kind in "biu":
             return indices
     raise IndexError(
-        f"an index is an integer, a slice, None, ..., or an array of integers or bools, not {given!r}"
+        "an index is an integer, a slice, None, ..., or an array of integers or bools, not "
+        f"{given!r}"
     )
 
 

@@ -25,7 +25,7 @@ from partita.array._array import Array
 
 
 class Key(NamedTuple):
-    """An index in three steps: slices, a reshape, and arrays that pick along some of the new axes."""
+    """An index in three steps: slices, a reshape, and arrays that pick along some new axes."""
 
     ranges: dict[int, range]
     between: Shape

@@ -1,8 +1,8 @@
 """Records operations, and computes them together when a value is needed.
 
-What is recorded is a graph of Steps, each of which refers to its operands. To get a value, the steps
-that it needs are planned as one program. That plan is kept by the steps' forms, so the next turn of a
-Python loop finds it again. Numbers are inputs of the plan, and may change from turn to turn.
+What is recorded is a graph of Steps, each of which refers to its operands. To get a value, the
+steps that it needs are planned as one program. That plan is kept by the steps' forms, so the next
+turn of a Python loop finds it again. Numbers are inputs of the plan, and may change in each turn.
 """
 
 import contextvars
@@ -114,14 +114,9 @@ class _Needs:
             todo += [(x.step, False) for x in reversed(step.operands) if type(x) is Pending]
 
     def large_inputs(self) -> int:
-        tensors = (_known(x) for step in self.steps if step.form.is_large for x in step.operands)
-        return len(
-            {
-                id(x)
-                for x in tensors
-                if isinstance(x, Operand) and x.size * x.dtype.itemsize >= _LARGE_BYTES
-            }
-        )
+        values = (_known(x) for step in self.steps if step.form.is_large for x in step.operands)
+        tensors = {id(x): x for x in values if isinstance(x, Operand)}
+        return sum(x.size * x.dtype.itemsize >= _LARGE_BYTES for x in tensors.values())
 
     def rows(self) -> tuple[tuple[_Row, ...], list[Operand]]:
         """The graph, and its inputs. Equal numbers are one input."""
@@ -140,9 +135,8 @@ class _Needs:
                 )
             return -1, places[key]
 
-        return tuple(
-            [_Row(s.form, s.line, tuple(map(reference, s.operands))) for s in self.steps]
-        ), inputs
+        rows = [_Row(s.form, s.line, tuple(map(reference, s.operands))) for s in self.steps]
+        return tuple(rows), inputs
 
 
 def _known(value: Value) -> Value:
@@ -167,10 +161,8 @@ def _run(rows: Sequence[_Row], kept: Sequence[int], inputs: list[Operand]) -> li
         values: list[list[int]] = [[] for _ in rows] + [list(map(trace.value_of, given))]
         for place, (form, (file, line), operands) in enumerate(rows):
             trace.draft.set_source(f"{file}:{line}")
-            name, found = (
-                f"{form.op} at {Path(file).name}:{line}",
-                [values[row][at] for row, at in operands],
-            )
+            name = f"{form.op} at {Path(file).name}:{line}"
+            found = [values[row][at] for row, at in operands]
             values[place] = trace.draft.add_node(form.op, name, found, form.attributes)
         return [[tensor_from(trace.symbol(value)) for value in values[row]] for row in kept]
 
@@ -192,8 +184,8 @@ def _in_any_process(flags: list[bool]) -> list[bool]:
 
 
 def _compute(wanted: Sequence[Step]) -> None:
-    """Also keeps the results on the way that something else refers to. Those are the steps that stay
-    alive when the links between them are cut. A view is cheaper to take again."""
+    """Also keeps the results on the way that something else refers to. Those are the steps that
+    stay alive when the links between them are cut. A view is cheaper to take again."""
     needs = _Needs(wanted)
     rows, inputs = needs.rows()
     places = {needs.steps[step] for step in wanted if step in needs.steps}

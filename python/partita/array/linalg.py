@@ -1,8 +1,8 @@
 """The standard's linear algebra, and `lstsq`.
 
-One large matrix is cut over the ranks in `solve`, `inv`, `det`, `slogdet` and `cholesky`, and a tall
-one in `qr`, `svd` and all that builds on those. Otherwise each matrix is factorised whole, and only
-a batch of them is cut.
+One large matrix is cut over the ranks in `solve`, `inv`, `det`, `slogdet` and `cholesky`, and a
+tall one in `qr`, `svd` and all that builds on those. Otherwise each matrix is factorised whole, and
+only a batch of them is cut.
 """
 
 import math
@@ -38,9 +38,9 @@ from partita.array._manipulation import matrix_transpose, moveaxis, roll
 from partita.array._products import matmul, tensordot, vecdot
 
 __all__ = [
-    "cholesky", "cross", "det", "diagonal", "eigh", "eigvalsh", "inv", "lstsq", "matmul", "matrix_norm",
-    "matrix_power", "matrix_rank", "matrix_transpose", "outer", "pinv", "qr", "slogdet", "solve", "svd",
-    "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
+    "cholesky", "cross", "det", "diagonal", "eigh", "eigvalsh", "inv", "lstsq", "matmul",
+    "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "outer", "pinv", "qr",
+    "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 
@@ -224,10 +224,8 @@ def cross(x1: Like, x2: Like, /, *, axis: int = -1) -> Array:
     a, b = (moveaxis(x, axis_of(axis, x.ndim), -1) for x in promoted(x1, x2))
     if (a.shape[-1], b.shape[-1]) != (3, 3):
         raise ValueError(f"cross takes vectors of 3 elements, not {a.shape[-1]} and {b.shape[-1]}")
-    product = roll(a, -1, axis=-1) * roll(b, 1, axis=-1) - roll(a, 1, axis=-1) * roll(
-        b, -1, axis=-1
-    )
-    return moveaxis(product, -1, axis)
+    forwards, backwards = (roll(a, -n, axis=-1) * roll(b, n, axis=-1) for n in (1, -1))
+    return moveaxis(forwards - backwards, -1, axis)
 
 
 def _largest(x: Array, axis: Ints | None, keepdims: bool) -> Array:

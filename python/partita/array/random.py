@@ -1,5 +1,5 @@
-"""Random numbers that depend only on the seed, the draw and the place in the array, and so not on the
-cut. The methods are named as NumPy's, but the numbers are others."""
+"""Random numbers that depend only on the seed, the draw and the place in the array, and so not on
+the cut. The methods are named as NumPy's, but the numbers are others."""
 
 import hashlib
 import math
@@ -158,7 +158,7 @@ class Generator:
 
 
 def default_rng(seed: Any = None) -> Generator:
-    """Without a seed, it takes the next of `partita.set_seed`'s, which is the same in each process."""
+    """Without a seed, it takes the next of `partita.set_seed`'s, the same in each process."""
     if isinstance(seed, Generator):
         return seed
     return Generator(next_number() if seed is None else seed)

@@ -123,8 +123,7 @@ def main(_: Path) -> None:
         ["Program, ms", *SETTINGS, "Partita, jit", "Without jit", "Speed / fastest peer's"], rows
     )
     print(f"\nGeometric mean {geometric_mean(gains):.2f}, least {min(gains):.2f}.")
-    print(
-        f"Without jit, {geometric_mean(slownesses):.2f} times as long, at most {max(slownesses):.2f}."
-    )
+    slowness = geometric_mean(slownesses)
+    print(f"Without jit, {slowness:.2f} times as long, at most {max(slownesses):.2f}.")
     plot(dict(zip(WORKLOADS, shares, strict=True)), ROOT / "build/arrays.svg")
     print("The plot is build/arrays.svg.")

@@ -21,9 +21,8 @@ class _Words(NamedTuple):
     """How a text is cut into words before their bytes are merged. GGUF gives only a name for it."""
 
     patterns: tuple[str, ...]
-    whole_words: bool = (
-        False  # A word that is a token is taken as it is, and a text starts with BOS.
-    )
+    # A word that is a token is taken as it is, and a text starts with BOS.
+    whole_words: bool = False
 
 
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
