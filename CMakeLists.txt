@@ -40,8 +40,7 @@ find_package(ZLIB REQUIRED)
 # Debian's CMake packages of the first two need files that Partita has no use for.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
-find_library(LAPACKE_LIBRARY lapacke REQUIRED)
-find_library(OPENBLAS_LIBRARY openblas REQUIRED)
+find_path(LAPACKE_HEADERS lapacke.h REQUIRED)  # The library is loaded at its first use.
 
 # Integer tensors wrap on overflow, as NumPy's do, and copies move elements of any dtype as
 # unsigned integers of their size.
@@ -122,8 +121,9 @@ file(GLOB page CONFIGURE_DEPENDS planner/show/page/*.css planner/show/page/*.js)
 embed_files(planner/show/page/page_template.h.in planner/show/page_template.h ${page})
 
 partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
-                PRIVATE Eigen3::Eigen hwy::hwy hwy::hwy_contrib ${DNNL_LIBRARY} ${LAPACKE_LIBRARY}
-                ${OPENBLAS_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+                PRIVATE Eigen3::Eigen hwy::hwy hwy::hwy_contrib ${DNNL_LIBRARY} OpenMP::OpenMP_CXX
+                ${CMAKE_DL_LIBS})
+target_include_directories(partita_engine SYSTEM PRIVATE ${LAPACKE_HEADERS})
 embed_files(engine/custom/bridge.h.in engine/custom/bridge.h engine/custom/bridge.jl)
 partita_library(launch PUBLIC partita_planner partita_engine PRIVATE ZLIB::ZLIB)
 

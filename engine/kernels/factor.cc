@@ -6,12 +6,8 @@
 #include <numeric>
 #include <vector>
 
-#define LAPACK_COMPLEX_CPP
-#define HAVE_LAPACK_CONFIG_H
-#include <cblas.h>
-#include <lapacke.h>
-
 #include "engine/kernels/kernel.h"
+#include "engine/kernels/lapack.h"
 #include "engine/kernels/one_thread.h"
 #include "tensor/error.h"
 #include "tensor/row_walk.h"
@@ -86,8 +82,8 @@ template <typename T>
 void Lu(Matrices of, const Attributes& /*attributes*/) {
   Columns<T> a(of[0]);
   std::vector<int> pivots(a.columns);
-  Either<T>(LAPACKE_dgetrf_work, LAPACKE_zgetrf_work)(kByColumns, a.rows, a.columns, a.data(),
-                                                      a.leading, pivots.data());
+  Either<T>(PARTITA_LAPACK(LAPACKE_dgetrf_work), PARTITA_LAPACK(LAPACKE_zgetrf_work))(
+      kByColumns, a.rows, a.columns, a.data(), a.leading, pivots.data());
   a.WriteTo(of[1]);
   auto* order = ElementsOf<int64_t>(of[2]);
   std::iota(order, order + a.rows, 0);
@@ -110,7 +106,7 @@ void SolveTriangular(Matrices of, const Attributes& attributes) {
   }
   Copy(of[1], of[2]);
   const T one = 1;
-  Either<T>(cblas_dtrsm, cblas_ztrsm)(
+  Either<T>(PARTITA_LAPACK(cblas_dtrsm), PARTITA_LAPACK(cblas_ztrsm))(
       CblasRowMajor, CblasLeft, IntAttribute(attributes, "lower", 0) != 0 ? CblasLower : CblasUpper,
       CblasNoTrans, IntAttribute(attributes, "unit", 0) != 0 ? CblasUnit : CblasNonUnit, rows,
       columns, Either<T>(1.0, &one), a, rows, ElementsOf<T>(of[2]), columns);
@@ -123,7 +119,8 @@ void Cholesky(Matrices of, const Attributes& attributes) {
   T* a = ElementsOf<T>(of[1]);
   const int64_t side = of[1].window.shape[0];
   const auto n = static_cast<int>(side);
-  if (Either<T>(LAPACKE_dpotrf_work, LAPACKE_zpotrf_work)(kByColumns, 'U', n, a, n) != 0) {
+  if (Either<T>(PARTITA_LAPACK(LAPACKE_dpotrf_work), PARTITA_LAPACK(LAPACKE_zpotrf_work))(
+          kByColumns, 'U', n, a, n) != 0) {
     if (IntAttribute(attributes, "checks", 0) != 0)
       throw InputError("a matrix is not positive definite");
     std::fill_n(a, side * side, NAN);
@@ -138,8 +135,8 @@ void Qr(Matrices of, const Attributes& attributes) {
   Columns<T> a(of[0], vectors);
   const int rank = std::min(a.rows, a.columns);
   std::vector<T> reflectors(rank + 1);
-  Check(Either<T>(LAPACKE_dgeqrf, LAPACKE_zgeqrf)(kByColumns, a.rows, a.columns, a.data(),
-                                                  a.leading, reflectors.data()));
+  Check(Either<T>(PARTITA_LAPACK(LAPACKE_dgeqrf), PARTITA_LAPACK(LAPACKE_zgeqrf))(
+      kByColumns, a.rows, a.columns, a.data(), a.leading, reflectors.data()));
   std::vector<double> signs(rank, 1);
   T* r = ElementsOf<T>(of[2]);
   for (int64_t i = 0; i < of[2].window.shape[0]; ++i) {
@@ -148,8 +145,8 @@ void Qr(Matrices of, const Attributes& attributes) {
     for (int64_t j = 0; j < a.columns; ++j) *r++ = j < i ? 0 : a(i, j) * signs[i];
   }
   if (vectors == 0) return;
-  Check(Either<T>(LAPACKE_dorgqr, LAPACKE_zungqr)(kByColumns, a.rows, vectors, rank, a.data(),
-                                                  a.leading, reflectors.data()));
+  Check(Either<T>(PARTITA_LAPACK(LAPACKE_dorgqr), PARTITA_LAPACK(LAPACKE_zungqr))(
+      kByColumns, a.rows, vectors, rank, a.data(), a.leading, reflectors.data()));
   for (int64_t j = 0; j < rank; ++j) {
     for (int64_t i = 0; i < a.rows && signs[j] < 0; ++i) a(i, j) = -a(i, j);
   }
@@ -165,7 +162,7 @@ void Svd(Matrices of, const Attributes& attributes) {
   for (int i = 0; i < u.columns; ++i) u(i, i) = 1;  // Of an empty matrix, LAPACK writes nothing.
   for (int i = 0; i < v.rows; ++i) v(i, i) = 1;
   const char shape = IntAttribute(attributes, "full", 0) != 0 ? 'A' : 'S';
-  Check(Either<T>(LAPACKE_dgesdd, LAPACKE_zgesdd)(
+  Check(Either<T>(PARTITA_LAPACK(LAPACKE_dgesdd), PARTITA_LAPACK(LAPACKE_zgesdd))(
       kByColumns, IntAttribute(attributes, "vectors", 1) != 0 ? shape : 'N', a.rows, a.columns,
       a.data(), a.leading, ElementsOf<double>(of[2]), u.data(), u.leading, v.data(), v.leading));
   u.WriteTo(of[1]);
@@ -176,28 +173,16 @@ template <typename T>
 void Eigh(Matrices of, const Attributes& attributes) {
   Columns<T> a(of[0]);
   a.CheckFinite();
-  Check(Either<T>(LAPACKE_dsyevd, LAPACKE_zheevd)(
+  Check(Either<T>(PARTITA_LAPACK(LAPACKE_dsyevd), PARTITA_LAPACK(LAPACKE_zheevd))(
       kByColumns, IntAttribute(attributes, "vectors", 1) != 0 ? 'V' : 'N', 'L', a.rows, a.data(),
       a.leading, ElementsOf<double>(of[2])));
   a.WriteTo(of[1]);
-}
-
-// A system may have any of OpenBLAS's three builds. The sequential one gives wrong results if two
-// threads call it at once, and the one on POSIX threads has a setting of its own for their number.
-std::unique_lock<std::mutex> TurnIfNeeded() {
-  static std::mutex turn;
-  static const bool kTakesTurns = [] {
-    if (openblas_get_parallel() == OPENBLAS_THREAD) openblas_set_num_threads(1);
-    return openblas_get_parallel() == OPENBLAS_SEQUENTIAL;
-  }();
-  return kTakesTurns ? std::unique_lock(turn) : std::unique_lock<std::mutex>();
 }
 
 using Factorise = void (*)(Matrices of, const Attributes& attributes);
 
 template <Factorise OfReals, Factorise OfComplex>
 Kernel MakeForEachMatrix(const KernelSpec& spec) {
-  LAPACKE_set_nancheck(0);  // NaN is to give NaN.
   const Operand& first = spec.inputs[0];
   const int64_t dims = std::ssize(first.strides) - 2;
   std::vector<Shape> strides;
@@ -216,7 +201,7 @@ Kernel MakeForEachMatrix(const KernelSpec& spec) {
           batch = RowWalk({first.box.shape.begin(), first.box.shape.begin() + dims}, strides)](
              Pointers data, const KernelContext& /*context*/) {
     const OneThread alone;
-    const std::unique_lock<std::mutex> turn = TurnIfNeeded();
+    const std::unique_lock<std::mutex> turn = LapackTurn();
     std::vector<View> views = matrices;
     batch.ForEachElement([&](const RowWalk::Offsets& at) {
       for (size_t i = 0; i < views.size(); ++i)

@@ -17,7 +17,7 @@ Term InHeads(const Term& x, int64_t heads, int64_t wanted) {
                      ToString(x.shape()), heads, wanted);
   const int64_t width = x.Size(2) / heads;
   const Shape outer = {x.Size(1), x.Size(0)};
-  return x.Cast(DType::kFloat32)
+  return x.Cast(x.dtype() == DType::kFloat64 ? x.dtype() : DType::kFloat32)
       .Transpose({1, 0, 2})
       .Reshape({outer[0], outer[1], heads, 1, width})
       .Expand({outer[0], outer[1], heads, std::max<int64_t>(wanted / heads, 1), width})
@@ -40,7 +40,7 @@ Terms ExpandLinearAttention(const Call& call) {
   const Term key = loop.sliced[1];
   if (call.Has(4)) loop.sliced.push_back(InHeads(call[4], heads, heads).Transposed().Map("Exp"));
   if (call.Has(5)) loop.sliced.push_back(InHeads(call[5], call[5].Size(-1), heads));
-  loop.states = {call.Has(3) ? call[3].Cast(DType::kFloat32)
+  loop.states = {call.Has(3) ? call[3].Cast(key.dtype())
                              : key.Like(0).Expand(
                                    {key.Size(1), heads, key.Size(-1), loop.sliced[2].Size(-1)})};
   const Terms results = ApplyScan(call.body, loop, [&](Graph& /*body*/, const Terms& in) {

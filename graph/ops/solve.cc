@@ -103,6 +103,27 @@ Terms ExpandLu(const Call& call) {
           Concat({UpTo(left[1], 0, half), RowsIn(rest[1], later)}, 0), left[2] * rest[2]};
 }
 
+// With F = L^-1 dA U^-1 for the square at the top, dL is L times F's part below the diagonal, and
+// dU is the rest of F times U. The rows under the square are A's times U^-1.
+Gradients LuGradient(const Backward& call) {
+  const int64_t side = call[0].Size(-1);
+  const Term square = UpTo(call.y(), -2, side);
+  const Term seed = call.SeedOrZeros(0);
+  const Term on_top = UpTo(seed, -2, side);
+  const Term under = From(seed, -2, side);
+  const Term below = Less(square.Positions(-1), square.Positions(-2));
+  const Term of_lower = Where(below, on_top, 0.0);
+  const Term df = Where(below, of_lower + Times(Where(below, square, 0.0).Transposed(), of_lower),
+                        Times(on_top - of_lower, Where(below, 0.0, square).Transposed()) -
+                            Times(From(call.y(), -2, side).Transposed(), under));
+  const Term top = Substituted(square.Transposed(), df, /*lower=*/false, /*unit=*/true);
+  const Term ordered = Substituted(square, Concat({top, under}, -2).Transposed(), /*lower=*/false);
+  const Term& order = call.outputs[1];
+  const Term places = Apply(
+      "ScatterElements", {order, order, order.Positions(-1).Expand(order.shape())}, {{"axis", -1}});
+  return {RowsIn(places, ordered.Transposed())};
+}
+
 Terms ExpandSolve(const Call& call) {
   const Terms lu = LuOf(call[0]);
   const Term forwards = Substituted(lu[0], RowsIn(lu[1], call[1]), /*lower=*/true, /*unit=*/true);
@@ -213,7 +234,7 @@ std::vector<OpDef> SolveOps() {
           OfSystem(Halving(Factorisation<1>("SolveTriangular", InferSystem, ExpandSolveTriangular,
                                             {"lower", "unit", "checks"}),
                            SolveTriangularGradient)),
-          Halving(Factorisation<1>("LU", InferLu, ExpandLu), nullptr),
+          Halving(Factorisation<1>("LU", InferLu, ExpandLu), LuGradient),
           Halving(Factorisation<1>("Cholesky", InferCholesky, ExpandCholesky, {"checks"}),
                   CholeskyGradient)};
 }

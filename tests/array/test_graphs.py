@@ -68,6 +68,15 @@ def test_gradients_and_tangents_are_jaxs(name, values):
     expect(pt.jvp(lambda a: function(xp, a), cut(values), cut(values.T))[1], expected[1], 1e-9)
 
 
+@pytest.mark.parametrize("side", [5, 150])
+def test_second_derivatives_pass_through_a_factorisation(side):
+    spreading_on(3)
+    a, v = np.random.default_rng(0).standard_normal((2, side, side))
+    inverse = np.linalg.inv(a)
+    gradient = pt.grad(lambda a: xp.linalg.slogdet(a).logabsdet)
+    expect(pt.jvp(gradient, cut(a), cut(v))[1], -(inverse @ v @ inverse).T, 1e-7)
+
+
 @pytest.mark.parametrize("name", [*OF_ANY, *OF_REALS])
 def test_vmap_is_a_loop_over_the_samples(name):
     function = (OF_ANY | OF_REALS)[name]

@@ -32,7 +32,8 @@ TEST(Operators, GiveTheSameWithEachFactorCutEvenlyUnevenlyAndWithEmptyShards) {
         for (const int64_t ranks : {size, size - 1, size + 3}) {
           SCOPED_TRACE(fmt::format("{}, factor {} in {} pieces", op.name, f, ranks));
           const pb::Plan plan = PlanOf(graph, static_cast<int>(ranks), {CutFactor(node, f, ranks)});
-          if (node.rule.factors[f].cuttable() || op.cuts_in_parts) {
+          // Only a tall matrix's QR is cut in parts, and the example is a batch of small ones.
+          if (node.rule.factors[f].cuttable() || (op.cuts_in_parts && op.name != "QR")) {
             EXPECT_GT(std::ranges::count(plan.ops(), 1, &pb::Op::repeat), 0) << "nothing is cut";
           }
           ExpectAsUnsharded(graph, plan);

@@ -156,16 +156,21 @@ TEST(Gradient, OfEveryOperatorsExampleMatchesFiniteDifferences) {
     if (op.foreign || std::ranges::none_of(op.example.inputs, IsFloat, &TensorType::dtype))
       continue;
     // Cholesky needs a positive definite matrix, which tests/array/test_graphs.py gives it.
-    const std::set<std::string_view> others = {"StopGradient", "BitCast", "RoiAlign", "RoiPool",
-                                               "LU",           "QR",      "BlockQR",  "SVD",
-                                               "Eigh",         "Cholesky"};
+    const std::set<std::string_view> others = {"StopGradient", "BitCast", "RoiAlign",
+                                               "RoiPool",      "QR",      "BlockQR",
+                                               "SVD",          "Eigh",    "Cholesky"};
     if (others.contains(op.name) || RoundsOrNeedsFloat32(op)) continue;
     SCOPED_TRACE(op.name);
     const Graph graph = InFloat64(op, op.example);
     const auto is_float = [&](const GraphOutput& y) { return IsFloat(graph.type(y.value).dtype); };
     if (std::ranges::none_of(graph.outputs, is_float)) continue;
     Inputs given;
-    if (op.name.starts_with("Scatter")) {  // No two updates may replace one element.
+    // No two updates may replace one element.
+    if (op.name == "MaxUnpool") {
+      Floats places(NumElements(op.example.inputs[1].shape));
+      std::iota(places.begin(), places.end(), 0);
+      given.emplace("x1", Tensor::Of(op.example.inputs[1], places));
+    } else if (op.name.starts_with("Scatter")) {
       Floats rows(NumElements(op.example.inputs[1].shape));
       for (size_t i = 0; i < rows.size(); ++i) rows[i] = static_cast<float>(i * 3 % 7);
       given.emplace("x1", Tensor::Of(op.example.inputs[1], rows));

@@ -66,7 +66,8 @@ def test_truncated_external_data(job, run):
         (distinct((8, 31)), 'input "x": the model takes shape [8,32] but was given [8,31]'),
         (np.full((8, 32), 2**24 + 1), "takes float32, which cannot hold the file's int64 value"),
         (np.full((8, 32), 1e300), "takes float32, which cannot hold the file's float64 value"),
-        (distinct((8, 32), np.complex64), "its dtype is '<c8'"),
+        (distinct((8, 32), np.complex64), "takes float32, but the file has complex64"),
+        (np.full((8, 32), "ab"), "its dtype is '<U2'"),
     ],
 )
 def test_an_input_of_the_wrong_type(job, run, array, cause):

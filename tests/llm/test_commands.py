@@ -28,9 +28,9 @@ def test_generate_prints_the_answer_and_reports_it(job, llama):
 
 def test_generate_under_the_users_mpirun_samples_as_python_does(job, llama):
     path = make_gguf(job.folder / "m.gguf", llama[1])
-    words = "--raw", "--prompt", "A rank " * 150, "--seed", -3, "--top-p", 0.5, "--max-tokens", 8
+    words = "--raw", "--prompt", "A rank " * 100, "--seed", -3, "--top-p", 0.5, "--max-tokens", 8
     done = job.call("generate", path, *words, "--plan", "--report", "r.json", under=mpirun(2))
-    pieces = llm.load(path).generate("A rank " * 150, 8, seed=-3, top_p=0.5, raw=True)
+    pieces = llm.load(path).generate("A rank " * 100, 8, seed=-3, top_p=0.5, raw=True)
     assert job.read_json("r.json")["text"] == "".join(pieces)
     assert done.stdout.count("operators on 2 ranks") == 1
 

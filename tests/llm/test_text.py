@@ -4,8 +4,7 @@ import io
 
 import pytest
 import sentencepiece
-from job import ROOT
-from language_models import AWKWARD, make_gguf, tokenizer
+from language_models import AWKWARD, PROSE, make_gguf, tokenizer
 from partita.llm._text.stream import TextStream
 from partita.llm._text.template import Template
 from partita.llm._text.tokenizer import read_tokenizer
@@ -30,7 +29,7 @@ def test_a_gguf_file_has_the_tokens_of_its_folder(tmp_path, llama):
 def test_a_gguf_file_has_the_tokens_of_sentencepiece(tmp_path, llama):
     trained = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        input=ROOT / "docs/glossary.md",
+        sentence_iterator=iter(PROSE.splitlines()),
         model_writer=trained,
         vocab_size=601,
         model_type="bpe",

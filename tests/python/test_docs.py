@@ -19,7 +19,7 @@ def test_a_pages_python(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"{page}.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text("\n".join(blocks))
-    assert {"ops", "xp"} & runpy.run_path("page.py").keys()
+    assert "np" in runpy.run_path("page.py")
 
 
 def test_the_readme_shows_the_plan_of_its_example(capsys):

@@ -28,7 +28,7 @@ def test_keeps_an_arrays_dtype_and_a_copy_of_its_values():
     assert pt.Tensor(pt.Tensor([-1.9]), pt.int32).tolist() == [-1]
 
 
-@pytest.mark.parametrize("value", [np.ones(2, np.complex64), "text", [object()], None])
+@pytest.mark.parametrize("value", [np.ones(2, "M8[s]"), "text", [object()], None])
 def test_other_values_are_refused(value):
     with pytest.raises(TypeError, match=r"Partita has no dtype|input_data"):
         pt.Tensor(value)

@@ -8,7 +8,6 @@ import numpy as np
 import tokenizers
 import torch
 import transformers
-from job import ROOT
 
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -19,6 +18,17 @@ VOCABULARY = 601  # No number of ranks divides it.
 AWKWARD = (
     "Crème brûlée, naïve 😀👩‍👩‍👧 东京\tdef f(x):\n    return  x**2024 \r\n\n     it's   done "
 )
+# What tokenizers learn from. Their tokens decide each test's numbers, so it must stay as it is.
+PROSE = """A rank is one process of a job, and a shard is the part of a tensor that it holds.
+The planner reads the whole graph, prices every way to cut each operator, and keeps the cheapest.
+Where two layouts differ, collectives move the missing elements between neighbouring workers.
+Weights are stored once, in narrow formats, while activations come and go inside a shared arena.
+Language models answer questions token after token, remembering earlier keys and values in caches.
+Scientists prefer solvers, samplers, Fourier transforms, sparse matrices and irregular meshes.
+Whatever happens, messages should name their cause, files must survive, and results repeat exactly.
+Slow networks punish chatty programs; fast sockets reward careful packing, fusion and balance.
+Quick brown foxes jump over lazy dogs during twelve bright winter mornings, just before breakfast.
+"""
 SIZES = {
     "vocab_size": VOCABULARY,
     "hidden_size": 96,
@@ -36,7 +46,7 @@ SIZES = {
 def tokenizer():
     """GPT-2's kind."""
     made = tokenizers.ByteLevelBPETokenizer()
-    text = [(ROOT / "docs/glossary.md").read_text(), AWKWARD * 9]
+    text = [PROSE * 2, AWKWARD * 9]
     made.train_from_iterator(text, VOCABULARY, special_tokens=CONTROLS, show_progress=False)
     return made
 
