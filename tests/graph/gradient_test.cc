@@ -161,9 +161,10 @@ TEST(Gradient, OfEveryOperatorsExampleMatchesFiniteDifferences) {
                                                "SVD",          "Eigh",    "Cholesky"};
     if (others.contains(op.name) || RoundsOrNeedsFloat32(op)) continue;
     SCOPED_TRACE(op.name);
+    const Graph plain = SingleNodeGraph(op, op.example);
+    const auto is_float = [&](const GraphOutput& y) { return IsFloat(plain.type(y.value).dtype); };
+    if (std::ranges::none_of(plain.outputs, is_float)) continue;
     const Graph graph = InFloat64(op, op.example);
-    const auto is_float = [&](const GraphOutput& y) { return IsFloat(graph.type(y.value).dtype); };
-    if (std::ranges::none_of(graph.outputs, is_float)) continue;
     Inputs given;
     // No two updates may replace one element.
     if (op.name == "MaxUnpool") {
