@@ -67,6 +67,33 @@ Term FirstTwoSwapped(const Term& term) {
   return term.Transpose(order);
 }
 
+// Whether some values would make the body fail or never end, as an index out of range does.
+bool MayFail(const Graph& body) {
+  return std::ranges::any_of(body.nodes, [&](const Node& node) {
+    if (IsGradientRequest(node)) return false;
+    return node.op->index_limit != nullptr || node.op->foreign ||
+           node.op->control == Control::kNested || node.attributes.contains("checks") ||
+           (IsComposition(body, node) && MayFail(Expand(body, node)));
+  });
+}
+
+Term AnyOf(const Term& flags) {
+  return Less(0.0, flags.Cast(DType::kInt64).Reduce("ReduceSum", {0}, /*keep=*/false));
+}
+
+// The samples that are not `active` get the values of one that is. So they compute nothing that
+// could fail, or give NaN to a gradient.
+Terms WithStandIn(const Term& active, Terms terms, const Flags& batched) {
+  if (active.Size(0) == 0) return terms;
+  const Term place = Where(active, active.Positions(0), 0.0).Reduce("ReduceMax", {0});
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (!batched[i]) continue;
+    const Term stand_in = Apply("Gather", {terms[i].Map("StopGradient"), place});
+    terms[i] = Where(active.Before(terms[i].dims() - 1), terms[i], stand_in);
+  }
+  return terms;
+}
+
 class Batcher {
  public:
   Batcher(Graph& graph, const Batch& batch) : graph_(graph), batch_(batch) {}
@@ -236,12 +263,12 @@ class Batcher {
       const Body each_turn = BatchedTurn(node, in, out);
       const Body each_test = Batched(cond, in, differs);
       test = WriteBody(TypesTakenBy(*each_test), [&](Graph& body, const Terms& terms) {
-        const Term going = Inline(body, *each_test, terms)[0].Cast(DType::kInt64);
-        return Terms{Less(0.0, going.Reduce("ReduceSum", {0}, /*keep=*/false))};
+        return Terms{AnyOf(Inline(body, *each_test, terms)[0])};
       });
       turn = WriteBody(TypesTakenBy(*each_turn), [&](Graph& body, const Terms& terms) {
         const Term going = Inline(body, *each_test, terms)[0];
-        Terms next = Inline(body, *each_turn, terms);
+        Terms next =
+            Inline(body, *each_turn, MayFail(*each_turn) ? WithStandIn(going, terms, in) : terms);
         for (int64_t i = 0; i < states; ++i)
           next[i] = Where(going.Before(next[i].dims() - 1), next[i], terms[i]);
         return next;
@@ -251,19 +278,34 @@ class Batcher {
     return SamplesOf(ApplyAll(graph_, "While", Carried(inputs, in), attributes), out);
   }
 
+  // A branch for all samples, of which only the `active` ones count. Without any, it gives zeros.
+  Terms Branch(const Graph& branch, const Term& active, const Samples& captured) {
+    const Flags in = FlagsOf(captured);
+    Flags out(branch.outputs.size(), true);
+    const Body taken = Batched(branch, in, out);
+    const Body skipped = WriteBody(TypesTakenBy(*taken), [&](Graph& body, const Terms& /*terms*/) {
+      Terms zeros;
+      for (const TensorType& type : TypesGivenBy(*taken))
+        zeros.push_back(Constant(body, type.dtype, {}, 0).Expand(type.shape));
+      return zeros;
+    });
+    return ApplyAll(graph_, "If",
+                    Joined({{AnyOf(active)}, WithStandIn(active, Carried(captured, {}), in)}),
+                    {{"then", taken}, {"else", skipped}});
+  }
+
   // If the samples take different branches, all compute both.
   Samples If(const Node& node, const Samples& inputs) {
     const Graph& yes = BodyAttribute(node.attributes, "then");
     const Graph& no = BodyAttribute(node.attributes, "else");
     const Samples captured(inputs.begin() + 1, inputs.end());
     if (inputs[0].batched) {
-      Samples results = Add(yes, captured);
-      const Samples others = Add(no, captured);
-      for (size_t i = 0; i < results.size(); ++i) {
-        const Term taken = results[i].ForAll(batch_.size);
-        results[i] = {Where(inputs[0].term.Before(taken.dims() - 1), taken, others[i].term), true};
-      }
-      return results;
+      const Term& truth = inputs[0].term;
+      Terms results = Branch(yes, truth, captured);
+      const Terms others = Branch(no, truth.Map("Not"), captured);
+      for (size_t i = 0; i < results.size(); ++i)
+        results[i] = Where(truth.Before(results[i].dims() - 1), results[i], others[i]);
+      return SamplesOf(results, Flags(results.size(), true));
     }
     Flags out;
     Batched(no, FlagsOf(captured), out);

@@ -8,6 +8,7 @@ import shutil
 import struct
 import tempfile
 import threading
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,7 +16,6 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from partita import _core
 from partita._types import Array, DType, Shape
 
 Slices = tuple[slice, ...]
@@ -24,9 +24,11 @@ _STREAM_BYTES = 2**24
 
 
 class Stored(NamedTuple):
+    name: str
     shape: Shape
     dtype: DType
     read: Callable[[Slices], Array]
+    file: Path  # It changes whenever the array does.
 
 
 def _library(name: str) -> Any:
@@ -39,21 +41,17 @@ def _library(name: str) -> Any:
 
 
 def _chosen(path: Path, name: str, names: list[str]) -> str:
-    if name.strip("/") in names or (not name and len(names) == 1):
-        return name.strip("/") or names[0]
+    if name in names or (not name and len(names) == 1):
+        return name or names[0]
     listed = ", ".join(f'"{each}"' for each in names[:8]) + (", ..." if len(names) > 8 else "")
     problem = f'has no array "{name}"' if name else f"has {len(names)} arrays, so give a name"
     raise ValueError(f"{path} {problem}; it has {listed or 'none'}")
 
 
-def _while_unchanged(path: Path, read: Callable[[Slices], Array]) -> Callable[[Slices], Array]:
-    stamp = _core.file_stamp(str(path))
-
-    def checked(slices: Slices) -> Array:
-        _core.check_unchanged(str(path), stamp)
-        return read(slices)
-
-    return checked
+def _refuse_to_drop(path: Path, others: set[str]) -> None:
+    """An array without a name is to be its file's only one."""
+    if others:
+        raise ValueError(f'{path} has other arrays, such as "{min(others)}", so give a name')
 
 
 @contextlib.contextmanager
@@ -74,26 +72,33 @@ def _replacing(path: Path) -> Iterator[Path]:
                 old.rename(path)
 
 
+def _datasets(file: Any) -> list[str]:
+    names: list[str] = []
+    file.visit(names.append)
+    return [name for name in names if isinstance(file[name], _library("h5py").Dataset)]
+
+
 def _open_hdf5(path: Path, name: str) -> Stored:
     h5py = _library("h5py")
     with h5py.File(path) as file:
         if not isinstance(file.get(name or "/"), h5py.Dataset):
-            names: list[str] = []
-            file.visititems(
-                lambda key, x: names.append(key) if isinstance(x, h5py.Dataset) else None
-            )
-            name = _chosen(path, name, names)
+            name = _chosen(path, name, _datasets(file))
         shape, dtype = file[name].shape, file[name].dtype
+    if shape is None:
+        raise ValueError(f'"{name}" of {path} has neither a shape nor values')
 
     def read(slices: Slices) -> Array:
         with h5py.File(path) as file:
             return np.asarray(file[name][slices])
 
-    return Stored(shape, dtype, _while_unchanged(path, read))
+    return Stored(name, shape, dtype, read, path)
 
 
 def _write_hdf5(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) -> None:
     h5py = _library("h5py")
+    if not name and h5py.is_hdf5(path):
+        with h5py.File(path) as file:
+            _refuse_to_drop(path, {*_datasets(file)} - {"data"})
     with _replacing(path) as new:
         if name and path.exists():
             shutil.copyfile(path, new)
@@ -122,33 +127,47 @@ def _open_zarr(path: Path, name: str) -> Stored:
     stamped = next(
         f for f in (path / name / "zarr.json", path / name / ".zarray", path) if f.exists()
     )
-    return Stored(
-        array.shape,
-        array.dtype,
-        _while_unchanged(stamped, lambda slices: np.asarray(array[slices])),
+    return Stored(name, array.shape, array.dtype, lambda slices: np.asarray(array[slices]), stamped)
+
+
+def _labels_kept(zarr: Any, folder: Path, shape: Shape, dtype: DType) -> dict[str, Any]:
+    """Those of the array that is there, if it has this shape and dtype."""
+    if not folder.exists() or not any(folder.iterdir()):
+        return {}
+    try:
+        old = zarr.open_array(folder, mode="r")
+    except (ValueError, FileNotFoundError):
+        raise ValueError(f"{folder} is a folder but no Zarr array, so it is not replaced") from None
+    names = getattr(old.metadata, "dimension_names", None)  # Version 2 has them as an attribute.
+    labels = {"attributes": dict(old.attrs), "dimension_names": names}
+    return (
+        labels | {"zarr_format": old.metadata.zarr_format}
+        if (old.shape, old.dtype) == (shape, dtype)
+        else {}
     )
 
 
 def _write_zarr(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) -> None:
     zarr = _library("zarr")
-    version = None
+    folder, options, is_consolidated = path, {}, False
     if name:
-        group = zarr.open_group(path, mode="a")
+        metadata = zarr.open_group(path, mode="a").metadata
+        group = zarr.open_group(path, mode="a", use_consolidated=False)
         parent, _, last = zarr.storage.StorePath(group.store, name).path.rpartition("/")
         if parent:
             group.require_group(parent)
-        version, path = group.metadata.zarr_format, path / parent / last
-    if path.exists() and any(path.iterdir()):
-        try:
-            zarr.open_array(path, mode="r")
-        except (ValueError, FileNotFoundError):
-            raise ValueError(
-                f"{path} is a folder but no Zarr array, so it is not replaced"
-            ) from None
-    with _replacing(path) as new:
-        array = zarr.create_array(new, shape=shape, dtype=dtype, zarr_format=version or 3)
+        folder, options = path / parent / last, {"zarr_format": metadata.zarr_format}
+        is_consolidated = metadata.consolidated_metadata is not None
+    options |= _labels_kept(zarr, folder, shape, dtype)
+    with _replacing(folder) as new:
+        array = zarr.create_array(new, shape=shape, dtype=dtype, **options)
         for slices, values in slabs:
             array[slices] = values
+    if (
+        is_consolidated
+    ):  # The group has a copy of each array's shape and dtype, which readers trust.
+        with warnings.catch_warnings(action="ignore"):
+            zarr.consolidate_metadata(path)
 
 
 def _header_of(file: IO[bytes]) -> tuple[Shape, bool, DType]:
@@ -187,7 +206,8 @@ def _streamed(
 def _open_npz(path: Path, name: str) -> Stored:
     with zipfile.ZipFile(path) as archive:
         names = [each.removesuffix(".npy") for each in archive.namelist() if each.endswith(".npy")]
-        entry = archive.getinfo(f"{_chosen(path, name, names)}.npy")
+        name = _chosen(path, name, names)
+        entry = archive.getinfo(f"{name}.npy")
         with archive.open(entry) as file:
             (shape, by_columns, dtype), start = _header_of(file), file.tell()
     stored = (shape[::-1] if by_columns else shape) or (1,)
@@ -206,12 +226,15 @@ def _open_npz(path: Path, name: str) -> Stored:
             return read((slice(1),)).reshape(())
         return read(slices[::-1]).T if by_columns else read(slices)
 
-    return Stored(shape, dtype, _while_unchanged(path, in_order))
+    return Stored(name, shape, dtype, in_order, path)
 
 
 def _write_npz(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) -> None:
     member, formats = f"{name or 'arr_0'}.npy", np.lib.format
     header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    if not name and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as old:
+            _refuse_to_drop(path, {x.removesuffix(".npy") for x in old.namelist() if x != member})
     with _replacing(path) as new, zipfile.ZipFile(new, "w") as archive:
         if name and path.exists():
             with zipfile.ZipFile(path) as old:

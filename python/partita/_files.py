@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import weakref
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,13 +43,37 @@ def _container_in(path: Path) -> Container | None:
     return None if start == np.lib.format.MAGIC_PREFIX else container
 
 
+class _Reader:
+    """Reads one array of a file, for as long as that array is what it was."""
+
+    def __init__(self, container: Container, path: Path, name: str) -> None:
+        self._container, self.path = container, path
+        self.open(name)
+        _READERS.add(self)
+
+    def open(self, name: str) -> None:
+        self.stored = self._container.open(self.path, name)
+        self._stamp = _core.file_stamp(str(self.stored.file))
+
+    def is_current(self) -> bool:
+        file = self.stored.file
+        return file.is_file() and _core.file_stamp(str(file)) == self._stamp
+
+    def __call__(self, slices: Slices) -> Array:
+        _core.check_unchanged(str(self.stored.file), self._stamp)
+        return self.stored.read(slices)
+
+
+_READERS: weakref.WeakSet[_Reader] = weakref.WeakSet()
+
+
 def _opened(path: Path, name: str) -> Tensor:
     if container := _container_in(path):
         try:
-            stored = container.open(path.absolute(), name)
+            reader = _Reader(container, path.resolve(), name.strip("/"))
         except (OSError, zipfile.BadZipFile) as error:
             raise ValueError(f"cannot read {path}: {error}") from error
-        return Tensor.from_function(*stored)
+        return Tensor.from_function(reader.stored.shape, reader.stored.dtype, reader)
     if name and (stored_name := _core.stored_name(str(path), name)) not in ("", name):
         warn(
             f'{path} has no tensor "{name}", so its only one, "{stored_name}", is loaded; '
@@ -102,6 +127,11 @@ def _save_in(
         return box, data.read_box([s.start for s in box], [s.stop - s.start for s in box])
 
     slabs = map(read, _boxes(shape, _SLAB_BYTES // dtype.itemsize))
+    # The arrays that have been opened but not yet read can still be read from the new file.
+    others = [r for r in _READERS if r.path == path.resolve() and r.is_current()]
+    others = [r for r in others if name and r.stored.name != name]
+    if ranks.spans_processes:
+        ranks.any([False], "saves a file", 0)  # All must have looked before it is replaced.
     failure: Exception | None = None
     if ranks.first == 0:
         try:
@@ -116,12 +146,14 @@ def _save_in(
         failure = pickle.loads(ranks.share(pickle.dumps(failure), 0))
     if failure:
         raise failure
+    for reader in others:
+        reader.open(reader.stored.name)
 
 
 def save(path: PathLike, tensor: Tensor | ArrayLike, name: str = "") -> None:
-    """Writes a few megabytes at a time: HDF5, Zarr or .npz if the path ends so, and else .npy. With
-    a `name`, the file's other arrays stay. If it fails, the file is as it was. In a sharded mode
-    this is collective, and rank 0 writes."""
+    """Writes a few megabytes at a time: HDF5, Zarr or .npz if the path ends so, and else .npy. The
+    file's other arrays stay, and if it has any, this one needs a `name`. If it fails, the file is
+    as it was. In a sharded mode this is collective, and rank 0 writes."""
     data = Tensor(tensor)._read_now()
     ranks = (
         data.ranks
@@ -129,7 +161,7 @@ def save(path: PathLike, tensor: Tensor | ArrayLike, name: str = "") -> None:
         else target_of_call((tensor,), {}).ranks
     )
     if container := BY_SUFFIX.get(Path(path).suffix.lower()):
-        _save_in(container, Path(path), name, data, ranks)
+        _save_in(container, Path(path), name.strip("/"), data, ranks)
     elif name:
         raise ValueError(
             f"a .npy file holds one array without a name; {', '.join(BY_SUFFIX)} have names"

@@ -120,3 +120,31 @@ def test_what_cannot_be_read_or_replaced_is_named(tmp_path):
     pt.save(tmp_path / "b.h5", X[1:])
     with pytest.raises(ValueError, match="changed"):
         unread.asnumpy()
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_save_keeps_the_other_arrays_also_those_that_are_open(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    pt.save(path, X, "a")
+    pt.save(path, -X, "/b")
+    unread = pt.load(path, "/b")
+    pt.save(path, X[:3], "a")
+    with pytest.raises(ValueError, match=r"give a name|not replaced"):
+        pt.save(path, X)
+    same(unread, -X)
+    same(by_its_library(path, "a"), X[:3])
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_zarr_group_stays_consolidated_and_an_array_keeps_its_labels(tmp_path, version):
+    path = tmp_path / "a.zarr"
+    group = zarr.open_group(path, mode="w", zarr_format=version)
+    group.create_array("counts", data=np.zeros(3, np.int64))
+    group.create_array("u", data=X * 0, attributes={"units": "K"})
+    zarr.consolidate_metadata(path)
+    for name in "counts", "u", "inner/new":
+        pt.save(path, X, name)
+        same(pt.load(path, name), X)
+        same(zarr.open_consolidated(path)[name][...], X)
+    assert zarr.open(path)["u"].attrs["units"] == "K"

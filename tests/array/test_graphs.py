@@ -148,3 +148,13 @@ def test_complex_numbers_go_through_files_checkpoints_and_the_command(job):
     job.call("run", "model.onnx", "-n", 3, "--input", "x=x.npy", "--output", ".", "--check")
     np.testing.assert_allclose(np.load(job.folder / "y.npy"), Z @ Z)
     job.call("run", "model.onnx", "-n", 2, "--random-inputs", "--check")
+
+
+def test_a_scan_stacks_a_python_float_with_all_its_digits():
+    _, times = pt.scan(lambda t, _: (t + 0.5, t), 1e9, xp.zeros(3))
+    assert times.tolist() == [1e9, 1e9 + 0.5, 1e9 + 1]
+
+
+def test_an_array_bounds_a_loop_inside_vmap():
+    counted = pt.vmap(lambda end: pt.fori_loop(0, end, lambda i, total: total + i, xp.zeros(())))
+    assert counted(xp.asarray([1, 4, 3])).tolist() == [0, 6, 3]

@@ -60,3 +60,12 @@ def test_each_draw_is_new_without_a_new_plan_also_in_a_loop_of_the_graph():
     assert profile.plans_made == 1
     _, draws = pt.scan(lambda state, _: (state, rng.random()), xp.zeros(()), length=20)
     assert len(set(draws.tolist())) == 20
+
+
+def test_under_jit_a_generator_goes_on_unless_the_function_makes_it():
+    rng = xp.random.default_rng(0)
+    going_on = pt.jit(lambda x: x + rng.random())
+    starting_again = pt.jit(lambda x: x + xp.random.default_rng(5).random())
+    assert len({float(going_on(xp.zeros(()))) for _ in range(4)}) == 4
+    expected = float(xp.random.default_rng(5).random())
+    assert {float(starting_again(xp.zeros(()))) for _ in range(4)} == {expected}

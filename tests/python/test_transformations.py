@@ -156,3 +156,29 @@ def test_a_pin_inside_vmap_is_ignored_with_a_warning():
     on_ranks(3)
     with pytest.warns(UserWarning, match="inside vmap"):
         expect(pt.vmap(ops.Neg().shard(((3,),)))(X), -X)
+
+
+@pytest.mark.parametrize("values", [[-1, 4, 9, -2], [-1, -2, -3, -4], [1, 4, 9, 16]])
+def test_under_vmap_a_branch_gives_no_gradient_to_the_samples_that_skip_it(values):
+    on_ranks(3, "auto_parallel")
+    x = np.float32(values)
+    branching = pt.vmap(lambda s: pt.cond(s > 0, ops.sqrt, lambda z: 2 * z, s))
+    expect(pt.grad(lambda x: branching(x).sum())(x), np.where(x > 0, 0.5 / abs(x) ** 0.5, 2))
+
+
+@pytest.mark.parametrize("starts", [[0, 2, 3, 7], [5, 4, 3, 7]])
+def test_under_vmap_a_guard_keeps_each_samples_index_in_range(starts):
+    on_ranks(3, "auto_parallel")
+    table = pt.Tensor([1.0, 10.0, 100.0])
+
+    def rest_from(start):
+        def turn(state):
+            return state[0] + 1, state[1] + table[state[0]]
+
+        return pt.while_loop(lambda state: state[0] < 3, turn, (start, 0.0))[1]
+
+    def entry(place):
+        return pt.cond(place < 3, lambda: table[place], lambda: -1.0)
+
+    assert pt.vmap(rest_from)(np.array(starts)).tolist() == [sum([1, 10, 100][k:]) for k in starts]
+    assert pt.vmap(entry)(np.array(starts)).tolist() == [10**k if k < 3 else -1 for k in starts]

@@ -13,6 +13,7 @@ from partita.array._creation import (
     arange, asarray, empty, empty_like, eye, from_dlpack, full, full_like, linspace, meshgrid, ones,
     ones_like, tril, triu, zeros, zeros_like,
 )  # fmt: skip
+from partita.array._distributions import histogram, median, nanmean, nansum, percentile, quantile
 from partita.array._dtypes import (
     __array_namespace_info__, astype, can_cast, finfo, iinfo, isdtype, result_type,
 )  # fmt: skip
@@ -30,6 +31,12 @@ from partita.array._manipulation import (
     broadcast_arrays, broadcast_shapes, broadcast_to, concat, expand_dims, flip, matrix_transpose,
     moveaxis, pad, permute_dims, repeat, reshape, roll, squeeze, stack, tile, unstack,
 )  # fmt: skip
+from partita.array._numpy_names import (
+    absolute, allclose, amax, amin, angle, arccos, arccosh, arcsin, arcsinh, arctan, arctan2,
+    arctanh, array, array_equal, column_stack, concatenate, conjugate, copy, cumprod, cumsum, diag,
+    dot, flatnonzero, hstack, identity, isclose, mod, nan_to_num, power, ravel, swapaxes, transpose,
+    unique, vdot, vstack,
+)  # fmt: skip
 from partita.array._products import einsum, matmul, tensordot, vecdot
 from partita.array._sorting import (
     argsort, isin, nonzero, searchsorted, sort, unique_all, unique_counts, unique_inverse,
@@ -39,6 +46,7 @@ from partita.array._statistics import (
     all, any, argmax, argmin, bincount, count_nonzero, cumulative_prod, cumulative_sum, diff, max,
     mean, min, prod, std, sum, var,
 )  # fmt: skip
+from partita.array.linalg import outer
 from partita.dtype import (
     complex64, complex128, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32,
     uint64,
@@ -47,26 +55,32 @@ from partita.dtype import bool_ as bool
 
 __array_api_version__ = _VERSIONS[-1]
 newaxis = None
+ndarray = Array
 
 __all__ = [
-    "Array", "__array_namespace_info__", "abs", "acos", "acosh", "add", "all", "any", "arange",
-    "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
-    "bincount", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_shapes",
-    "broadcast_to", "can_cast", "ceil", "clip", "complex64", "complex128", "concat", "conj",
-    "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "diff",
-    "divide", "e", "einsum", "empty", "empty_like", "equal", "exp", "expand_dims", "expm1", "eye",
-    "fft", "finfo", "flip", "float32", "float64", "floor", "floor_divide", "from_dlpack", "full",
-    "full_like", "greater", "greater_equal", "hypot", "iinfo", "imag", "inf", "int8", "int16",
-    "int32", "int64", "isdtype", "isfinite", "isin", "isinf", "isnan", "less", "less_equal",
-    "linalg", "linspace", "log", "log1p", "log2", "log10", "logaddexp", "logical_and",
+    "Array", "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all",
+    "allclose", "amax", "amin", "angle", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh",
+    "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "array", "array_equal",
+    "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bincount", "bitwise_and",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip",
+    "column_stack", "complex64", "complex128", "concat", "concatenate", "conj", "conjugate", "copy",
+    "copysign", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "diag", "diff", "divide", "dot", "e", "einsum", "empty", "empty_like",
+    "equal", "exp", "expand_dims", "expm1", "eye", "fft", "finfo", "flatnonzero", "flip", "float32",
+    "float64", "floor", "floor_divide", "from_dlpack", "full", "full_like", "greater",
+    "greater_equal", "histogram", "hstack", "hypot", "identity", "iinfo", "imag", "inf", "int8",
+    "int16", "int32", "int64", "isclose", "isdtype", "isfinite", "isin", "isinf", "isnan", "less",
+    "less_equal", "linalg", "linspace", "log", "log1p", "log2", "log10", "logaddexp", "logical_and",
     "logical_not", "logical_or", "logical_xor", "matmul", "matrix_transpose", "max", "maximum",
-    "mean", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis",
-    "nextafter", "nonzero", "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi",
-    "positive", "pow", "prod", "random", "real", "reciprocal", "remainder", "repeat", "reshape",
-    "result_type", "roll", "round", "searchsorted", "sign", "signbit", "sin", "sinh", "sort",
-    "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "take", "take_along_axis",
-    "tan", "tanh", "tensordot", "tile", "tril", "triu", "trunc", "uint8", "uint16", "uint32",
-    "uint64", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "var",
-    "vecdot", "where", "zeros", "zeros_like",
+    "mean", "median", "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan",
+    "nan_to_num", "nanmean", "nansum", "ndarray", "negative", "newaxis", "nextafter", "nonzero",
+    "not_equal", "ones", "ones_like", "outer", "pad", "percentile", "permute_dims", "pi",
+    "positive", "pow", "power", "prod", "quantile", "random", "ravel", "real", "reciprocal",
+    "remainder", "repeat", "reshape", "result_type", "roll", "round", "searchsorted", "sign",
+    "signbit", "sin", "sinh", "sort", "sqrt", "square", "squeeze", "stack", "std", "subtract",
+    "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "transpose",
+    "tril", "triu", "trunc", "uint8", "uint16", "uint32", "uint64", "unique", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values", "unstack", "var", "vdot", "vecdot",
+    "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip

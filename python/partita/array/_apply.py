@@ -61,6 +61,8 @@ def array_of(x: Like, dtype: DTypeLike | None = None) -> Array:
         x = apply("Concat", *[apply("Unsqueeze", item, axes=(0,)) for item in promoted(*x)], axis=0)
     if isinstance(x, Array):
         return x if to is None else cast(x, to)
+    if isinstance(x, np.ma.MaskedArray) and x.mask.any():
+        raise ValueError("an array has no mask; give `x.filled(value)`")
     values = np.array(x, to, order="C")
     values = values.astype(to := dtype_of(values.dtype), copy=False)
     return Array(

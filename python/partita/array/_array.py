@@ -56,10 +56,24 @@ def _function(name: str) -> Callable[..., "Array"]:
 
 
 def _reduction(name: str) -> Callable[..., "Array"]:
-    def method(self: "Array", /, axis: Any = None, **kwargs: Any) -> "Array":
-        return cast(Array, getattr(_xp(), name)(self, axis=axis, **kwargs))
+    """NumPy's function of that name calls it too, with `out=None`."""
+
+    def method(self: "Array", /, axis: Any = None, *, out: Any = None, **kwargs: Any) -> "Array":
+        result = getattr(_xp(), name)(self, axis=axis, **kwargs)
+        if out is not None:
+            out[...] = result
+        return cast(Array, result if out is None else out)
 
     return method
+
+
+def _part(name: str) -> property:
+    def assign(self: "Array", values: Any) -> None:
+        if name == "imag" and self.dtype.kind != "c":
+            raise TypeError(f"{self.dtype.name} has no imaginary part to set")
+        getattr(self, name)[...] = values
+
+    return property(_function(name), assign)
 
 
 _Binary = Callable[["Array", Any], "Array"]
@@ -216,8 +230,7 @@ class Array(Wrapper):
         return self.transpose()
 
     mT = property(_function("matrix_transpose"))
-    real = property(_function("real"))
-    imag = property(_function("imag"))
+    real, imag = _part("real"), _part("imag")
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -238,6 +251,12 @@ class Array(Wrapper):
     __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]
     __abs__, __invert__ = _function("abs"), _function("bitwise_invert")
     __neg__, __pos__ = _function("negative"), _function("positive")
+
+    def __divmod__(self, other: Any, /) -> tuple["Array", "Array"]:
+        return self // other, self % other
+
+    def __round__(self, digits: int | None = None, /) -> Any:
+        return round(self.item(), digits)
 
     def __getitem__(self, key: object, /) -> "Array":
         return cast(Array, _xp()._indexing.get(self, key))
@@ -324,7 +343,14 @@ class Array(Wrapper):
     copy, astype, conj = __copy__, _function("astype"), _function("conj")
     sum, prod, mean, std, var = map(_reduction, ["sum", "prod", "mean", "std", "var"])
     max, min, argmax, argmin = map(_reduction, ["max", "min", "argmax", "argmin"])
-    any, all = _reduction("any"), _reduction("all")
+    any, all, cumsum, cumprod = map(_reduction, ["any", "all", "cumsum", "cumprod"])
+    dot, clip, round, squeeze = map(_function, ["dot", "clip", "round", "squeeze"])
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def flatten(self) -> "Array":
+        return self.ravel().copy()
 
     def reshape(self, *shape: Any) -> "Array":
         return cast(Array, _xp().reshape(self, shape[0] if len(shape) == 1 else shape))
@@ -333,5 +359,4 @@ class Array(Wrapper):
         return self.reshape(self.size)
 
     def transpose(self, *axes: Any) -> "Array":
-        order = axes[0] if len(axes) == 1 else axes or range(self.ndim)[::-1]
-        return cast(Array, _xp().permute_dims(self, order))
+        return cast(Array, _xp().transpose(self, axes[0] if len(axes) == 1 else axes or None))

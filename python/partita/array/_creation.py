@@ -28,7 +28,7 @@ DTypeOrNone = DTypeLike | None
 
 
 def asarray(
-    obj: Like, /, *, dtype: DTypeOrNone = None, device: object = None, copy: bool | None = None
+    obj: Like, /, dtype: DTypeOrNone = None, *, device: object = None, copy: bool | None = None
 ) -> Array:
     """A Tensor becomes an array without a copy. Anything else is copied, whole, in each process."""
     check_device(device)
@@ -47,7 +47,7 @@ def from_dlpack(x: Any, /, *, device: object = None, copy: bool | None = None) -
 
 
 def full(
-    shape: Ints, fill_value: Like, *, dtype: DTypeOrNone = None, device: object = None
+    shape: Ints, fill_value: Like, dtype: DTypeOrNone = None, *, device: object = None
 ) -> Array:
     check_device(device)
     return filled(
@@ -55,34 +55,34 @@ def full(
     )
 
 
-def zeros(shape: Ints, *, dtype: DTypeOrNone = None, device: object = None) -> Array:
+def zeros(shape: Ints, dtype: DTypeOrNone = None, *, device: object = None) -> Array:
     return full(shape, 0.0, dtype=dtype, device=device)
 
 
-def ones(shape: Ints, *, dtype: DTypeOrNone = None, device: object = None) -> Array:
+def ones(shape: Ints, dtype: DTypeOrNone = None, *, device: object = None) -> Array:
     return full(shape, 1.0, dtype=dtype, device=device)
 
 
-def empty(shape: Ints, *, dtype: DTypeOrNone = None, device: object = None) -> Array:
+def empty(shape: Ints, dtype: DTypeOrNone = None, *, device: object = None) -> Array:
     return zeros(shape, dtype=dtype, device=device)
 
 
 def full_like(
-    x: Like, /, fill_value: Like, *, dtype: DTypeOrNone = None, device: object = None
+    x: Like, /, fill_value: Like, dtype: DTypeOrNone = None, *, device: object = None
 ) -> Array:
     x = array_of(x)
     return full(x.shape, fill_value, dtype=x.dtype if dtype is None else dtype, device=device)
 
 
-def zeros_like(x: Like, /, *, dtype: DTypeOrNone = None, device: object = None) -> Array:
+def zeros_like(x: Like, /, dtype: DTypeOrNone = None, *, device: object = None) -> Array:
     return full_like(x, 0, dtype=dtype, device=device)
 
 
-def ones_like(x: Like, /, *, dtype: DTypeOrNone = None, device: object = None) -> Array:
+def ones_like(x: Like, /, dtype: DTypeOrNone = None, *, device: object = None) -> Array:
     return full_like(x, 1, dtype=dtype, device=device)
 
 
-def empty_like(x: Like, /, *, dtype: DTypeOrNone = None, device: object = None) -> Array:
+def empty_like(x: Like, /, dtype: DTypeOrNone = None, *, device: object = None) -> Array:
     return zeros_like(x, dtype=dtype, device=device)
 
 
@@ -167,11 +167,11 @@ def _above_diagonal(x: Array) -> Array:
     return positions(x.shape[-1]) - positions(x.shape[-2], 1)
 
 
-def tril(x: Like, /, *, k: int = 0) -> Array:
+def tril(x: Like, /, k: int = 0) -> Array:
     x = array_of(x)
     return chosen(_above_diagonal(x) <= k, x, array_of(0, x.dtype))
 
 
-def triu(x: Like, /, *, k: int = 0) -> Array:
+def triu(x: Like, /, k: int = 0) -> Array:
     x = array_of(x)
     return chosen(_above_diagonal(x) >= k, x, array_of(0, x.dtype))

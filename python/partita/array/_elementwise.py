@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -19,7 +20,7 @@ from partita.array._apply import (
     promoted,
     require,
 )
-from partita.array._array import Array
+from partita.array._array import Array, View
 
 _Function = TypeVar("_Function", bound=Callable[..., Array])
 
@@ -115,7 +116,7 @@ multiply = _binary("multiply", "Mul", "iufc", "And")
 divide = _binary("divide", "Div", "fc")
 floor_divide = _binary("floor_divide", "FloorDiv", "iuf")
 remainder = _binary("remainder", "FloorMod", "iuf")
-pow = _binary("pow", "Pow", "iufc")
+_pow = _binary("pow", "Pow", "iufc")
 maximum = _binary("maximum", "Max", "iuf", "Or")
 minimum = _binary("minimum", "Min", "iuf", "And")
 atan2 = _binary("atan2", "Atan2", "f")
@@ -167,14 +168,27 @@ def reciprocal(x: Like, /) -> Array:
     return divide(1, x)
 
 
+def pow(x1: Like, x2: Like, /) -> Array:
+    result = _pow(x1, x2)
+    if result.dtype.kind == "i" and isinstance(x2, int | np.integer) and x2 < 0:
+        raise ValueError(f"integers have no power of {x2}; convert them to floats")
+    return result
+
+
 def real(x: Like, /) -> Array:
     x = array_of(x)
-    return apply("Real", x) if x.dtype.kind == "c" else x.copy()
+    if x.dtype.kind != "c":
+        return x
+    view = View(x, partial(apply, "Real"), lambda base, new: apply("Complex", new, imag(base)))
+    return view.take(x)._viewing(view)
 
 
 def imag(x: Like, /) -> Array:
     x = array_of(x)
-    return apply("Imag", x) if x.dtype.kind == "c" else filled(0, x.dtype, x.shape)
+    if x.dtype.kind != "c":
+        return filled(0, x.dtype, x.shape)
+    view = View(x, partial(apply, "Imag"), lambda base, new: apply("Complex", real(base), new))
+    return view.take(x)._viewing(view)
 
 
 def conj(x: Like, /) -> Array:
@@ -182,8 +196,12 @@ def conj(x: Like, /) -> Array:
     return apply("Conj", x) if x.dtype.kind == "c" else x.copy()
 
 
-def round(x: Like, /) -> Array:
+def round(x: Like, /, decimals: int = 0) -> Array:
     x = array_of(x)
+    if decimals < 0:
+        return cast(round(x / 10.0**-decimals) * 10.0**-decimals, x.dtype)
+    if decimals and x.dtype.kind not in "biu":
+        return round(x * 10.0**decimals) / 10.0**decimals
     if x.dtype.kind == "c":
         return apply("Complex", round(real(x)), round(imag(x)))
     return x.copy() if x.dtype.kind in "biu" else apply("Round", x)

@@ -142,14 +142,14 @@ def assign(x: Array, index: object, value: Like) -> None:
         x._assign(put(x, key, array_of(value, x.dtype)))
 
 
-def take(x: Like, indices: Like, /, *, axis: int | None = None) -> Array:
+def take(x: Like, indices: Like, /, axis: int | None = None) -> Array:
     x = flat(array_of(x)) if axis is None else array_of(x)
     axis = axis_of(axis or 0, x.ndim)
     _check_bounds(indices, axis, x.shape[axis])
     return apply("Gather", x, cast(require(array_of(indices), "iu", "take"), INT), axis=axis)
 
 
-def take_along_axis(x: Like, indices: Like, /, *, axis: int = -1) -> Array:
+def take_along_axis(x: Like, indices: Like, /, axis: int = -1) -> Array:
     x, indices = array_of(x), cast(require(array_of(indices), "iu", "take_along_axis"), INT)
     axis = axis_of(axis, x.ndim)
     if x.ndim != indices.ndim:

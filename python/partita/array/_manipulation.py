@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from partita._tracing.operand import Operand
 from partita._types import Ints, Shape, ints_of
 from partita.array._apply import (
     INT,
@@ -13,6 +14,7 @@ from partita.array._apply import (
     array_of,
     axes_of,
     axis_of,
+    cast,
     expanded,
     filled,
     flat,
@@ -90,7 +92,7 @@ def moveaxis(x: Like, source: Ints, destination: Ints, /) -> Array:
     return permute_dims(x, order)
 
 
-def flip(x: Like, /, *, axis: Ints | None = None) -> Array:
+def flip(x: Like, /, axis: Ints | None = None) -> Array:
     x = array_of(x)
     ranges = {d: range(x.shape[d])[::-1] for d in axes_of(axis, x.ndim)}
     view = View(x, lambda base: sliced(base, ranges), lambda _, new: sliced(new, ranges))
@@ -111,7 +113,7 @@ def broadcast_arrays(*arrays: Like) -> list[Array]:
     return [expanded(x, shape) for x in given]
 
 
-def concat(arrays: Sequence[Like], /, *, axis: int | None = 0) -> Array:
+def concat(arrays: Sequence[Like], /, axis: int | None = 0) -> Array:
     if not len(arrays):
         raise ValueError("concat needs at least one array")
     parts = promoted(*map(array_of, arrays))
@@ -120,22 +122,25 @@ def concat(arrays: Sequence[Like], /, *, axis: int | None = 0) -> Array:
     return joined(parts, axis_of(axis, parts[0].ndim))
 
 
-def stack(arrays: Sequence[Like], /, *, axis: int = 0) -> Array:
+def stack(arrays: Sequence[Like], /, axis: int = 0) -> Array:
     return concat([expand_dims(x, axis) for x in arrays], axis=axis)
 
 
-def unstack(x: Like, /, *, axis: int = 0) -> tuple[Array, ...]:
+def unstack(x: Like, /, axis: int = 0) -> tuple[Array, ...]:
     x = array_of(x)
     axis = axis_of(axis, x.ndim)
-    return tuple(
-        apply("Squeeze", part(x, axis, i, i + 1), axes=(axis,)) for i in range(x.shape[axis])
-    )
+    return tuple(x[*[slice(None)] * axis, i] for i in range(x.shape[axis]))
 
 
-def roll(x: Like, /, shift: Ints, *, axis: Ints | None = None) -> Array:
+def roll(x: Like, /, shift: Like, axis: Ints | None = None) -> Array:
     x = array_of(x)
     if axis is None:
         return reshaped(roll(flat(x), shift, axis=0), x.shape)
+    if isinstance(shift, Array | Operand) and shift.ndim + len(ints_of(axis)) == 1:
+        # One shift from data, such as a loop's index.
+        (d,) = axes_of(axis, x.ndim)
+        places = positions(x.shape[d]) - cast(require(array_of(shift), "iu", "roll"), INT)
+        return apply("Gather", x, places % max(x.shape[d], 1), axis=d)
     result = x.copy()
     for by, along in np.broadcast(ints_of(shift), ints_of(axis)):
         d = axis_of(along, x.ndim)
@@ -162,7 +167,7 @@ def tile(x: Like, repetitions: Ints, /) -> Array:
     return x
 
 
-def repeat(x: Like, repeats: Like, /, *, axis: int | None = None) -> Array:
+def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> Array:
     x = flat(array_of(x)) if axis is None else array_of(x)
     axis = axis_of(axis or 0, x.ndim)
     if isinstance(repeats, int | np.integer):
@@ -203,6 +208,8 @@ def pad(
     if min(map(min, widths), default=0) < 0:
         raise ValueError(f"pad_width has a negative width: {pad_width}")
     if mode == "constant":
+        if array_of(constant_values).size != 1:
+            raise ValueError(f"pad takes one constant value, not {constant_values}")
         shape = tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
         frame = filled(reshaped(array_of(constant_values), ()), x.dtype, shape)
         starts = tuple(pair[0] for pair in widths)

@@ -34,7 +34,7 @@ def matmul(x1: Like, x2: Like, /) -> Array:
     return cast(apply("MatMul", cast(a, wide), cast(b, wide)), a.dtype)
 
 
-def tensordot(x1: Like, x2: Like, /, *, axes: int | Sequence[Sequence[int]] = 2) -> Array:
+def tensordot(x1: Like, x2: Like, /, axes: int | Sequence[Sequence[int]] = 2) -> Array:
     a, b = promoted(x1, x2)
     given = (range(-int(axes), 0), range(int(axes))) if isinstance(axes, int | np.integer) else axes
     of_a, of_b = axes_of(given[0], a.ndim), axes_of(given[1], b.ndim)

@@ -42,7 +42,7 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Array
 
 
-def argsort(x: Like, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+def argsort(x: Like, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Array:
     """It is always stable. NaN is the largest, and complex numbers go by their real parts first."""
     x = array_of(x)
     axis = axis_of(axis, x.ndim)
@@ -53,7 +53,7 @@ def argsort(x: Like, /, *, axis: int = -1, descending: bool = False, stable: boo
     return take_along_axis(order, argsort(reals, axis=axis, descending=descending), axis=axis)
 
 
-def sort(x: Like, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+def sort(x: Like, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Array:
     """-0 comes before 0."""
     x = array_of(x)
     if x.dtype.kind == "c":
@@ -61,7 +61,7 @@ def sort(x: Like, /, *, axis: int = -1, descending: bool = False, stable: bool =
     return apply("Sort", x, axis=axis_of(axis, x.ndim), descending=int(descending))
 
 
-def searchsorted(x1: Like, x2: Like, /, *, side: str = "left", sorter: Like = None) -> Array:
+def searchsorted(x1: Like, x2: Like, /, side: str = "left", sorter: Like = None) -> Array:
     if side not in ("left", "right"):
         raise ValueError(f'side is "left" or "right", not {side!r}')
     among, wanted = promoted(array_of(x1) if sorter is None else take(x1, sorter), x2)

@@ -43,21 +43,23 @@ def _to_total(x: Like, dtype: DTypeLike | None) -> Array:
 
 
 def sum(
-    x: Like, /, *, axis: Ints | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    x: Like, /, axis: Ints | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Array:
     x = _to_total(x, dtype)
     return _reduced("ReduceMax" if x.dtype == BOOL else "ReduceSum", x, axis, keepdims)
 
 
 def prod(
-    x: Like, /, *, axis: Ints | None = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    x: Like, /, axis: Ints | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Array:
     x = _to_total(x, dtype)
     return _reduced("ReduceMin" if x.dtype == BOOL else "ReduceProd", x, axis, keepdims)
 
 
-def mean(x: Like, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
-    return _reduced("ReduceMean", inexact(x), axis, keepdims)
+def mean(
+    x: Like, /, axis: Ints | None = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
+) -> Array:
+    return array_of(_reduced("ReduceMean", inexact(array_of(x, dtype)), axis, keepdims), dtype)
 
 
 def squared_size(x: Array) -> Array:
@@ -65,18 +67,35 @@ def squared_size(x: Array) -> Array:
 
 
 def var(
-    x: Like, /, *, axis: Ints | None = None, correction: float = 0.0, keepdims: bool = False
+    x: Like,
+    /,
+    axis: Ints | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
 ) -> Array:
-    x = inexact(x)
-    count = math.prod(x.shape[d] for d in axes_of(axis, x.ndim))
+    """`ddof` is NumPy's name for `correction`."""
+    if ddof and correction:
+        raise ValueError("give either ddof or correction")
+    x = inexact(array_of(x, dtype))
+    count = math.prod(x.shape[d] for d in axes_of(axis, x.ndim)) - (correction or ddof)
     squares = squared_size(x - mean(x, axis=axis, keepdims=True))
-    return sum(squares, axis=axis, keepdims=keepdims) / float(builtins.max(count - correction, 0))
+    return sum(squares, axis=axis, keepdims=keepdims) / float(builtins.max(count, 0))
 
 
 def std(
-    x: Like, /, *, axis: Ints | None = None, correction: float = 0.0, keepdims: bool = False
+    x: Like,
+    /,
+    axis: Ints | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
 ) -> Array:
-    return sqrt(var(x, axis=axis, correction=correction, keepdims=keepdims))
+    return sqrt(var(x, axis, dtype=dtype, correction=correction, ddof=ddof, keepdims=keepdims))
 
 
 def _with_extremes(x: Like, axis: Ints | None, function: str) -> Array:
@@ -86,11 +105,11 @@ def _with_extremes(x: Like, axis: Ints | None, function: str) -> Array:
     return x
 
 
-def max(x: Like, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def max(x: Like, /, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
     return _reduced("ReduceMax", _with_extremes(x, axis, "max"), axis, keepdims)
 
 
-def min(x: Like, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def min(x: Like, /, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
     return _reduced("ReduceMin", _with_extremes(x, axis, "min"), axis, keepdims)
 
 
@@ -109,23 +128,23 @@ def _place_of_extreme(x: Array, axis: int | None, keepdims: bool, largest: int) 
     )
 
 
-def argmax(x: Like, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+def argmax(x: Like, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
     return _place_of_extreme(_with_extremes(x, axis, "argmax"), axis, keepdims, largest=1)
 
 
-def argmin(x: Like, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+def argmin(x: Like, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
     return _place_of_extreme(_with_extremes(x, axis, "argmin"), axis, keepdims, largest=0)
 
 
-def any(x: Like, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def any(x: Like, /, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
     return _reduced("ReduceMax", array_of(x, BOOL), axis, keepdims)
 
 
-def all(x: Like, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def all(x: Like, /, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
     return _reduced("ReduceMin", array_of(x, BOOL), axis, keepdims)
 
 
-def count_nonzero(x: Like, /, *, axis: Ints | None = None, keepdims: bool = False) -> Array:
+def count_nonzero(x: Like, /, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
     return sum(array_of(x, BOOL), axis=axis, keepdims=keepdims)
 
 
@@ -145,8 +164,8 @@ def _running(op: str, x: Array, axis: int | None, first: int | None) -> Array:
 def cumulative_sum(
     x: Like,
     /,
-    *,
     axis: int | None = None,
+    *,
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Array:
@@ -156,8 +175,8 @@ def cumulative_sum(
 def cumulative_prod(
     x: Like,
     /,
-    *,
     axis: int | None = None,
+    *,
     dtype: DTypeLike | None = None,
     include_initial: bool = False,
 ) -> Array:
@@ -165,7 +184,7 @@ def cumulative_prod(
 
 
 def diff(
-    x: Like, /, *, axis: int = -1, n: int = 1, prepend: Like = None, append: Like = None
+    x: Like, /, n: int = 1, axis: int = -1, *, prepend: Like = None, append: Like = None
 ) -> Array:
     x = array_of(x)
     axis = axis_of(axis, x.ndim)

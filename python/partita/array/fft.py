@@ -26,8 +26,8 @@ from partita.array._elementwise import conj
 from partita.array._manipulation import pad, roll
 
 __all__ = [
-    "fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft", "irfft",
-    "irfftn", "rfft", "rfftfreq", "rfftn",
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
+    "ihfft", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
 
 Sizes = Sequence[int] | None
@@ -66,27 +66,27 @@ def _transform(
     )
 
 
-def fft(x: Like, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def fft(x: Like, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     return _transform(array_of(x), n, axis, norm, inverse=False)
 
 
-def ifft(x: Like, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def ifft(x: Like, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     return _transform(array_of(x), n, axis, norm, inverse=True)
 
 
-def rfft(x: Like, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def rfft(x: Like, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     return _transform(array_of(x), n, axis, norm, inverse=False, half=True)
 
 
-def irfft(x: Like, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def irfft(x: Like, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     return _transform(array_of(x), n, axis, norm, inverse=True, half=True)
 
 
-def hfft(x: Like, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def hfft(x: Like, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     return irfft(conj(x), n=n, axis=axis, norm=_OPPOSITE.get(norm, norm))
 
 
-def ihfft(x: Like, /, *, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
+def ihfft(x: Like, /, n: int | None = None, axis: int = -1, norm: str = "backward") -> Array:
     return conj(rfft(x, n=n, axis=axis, norm=_OPPOSITE.get(norm, norm)))
 
 
@@ -110,28 +110,44 @@ def _along_each(
     return x.copy()
 
 
-def fftn(x: Like, /, *, s: Sizes = None, axes: Sizes = None, norm: str = "backward") -> Array:
+def fftn(x: Like, /, s: Sizes = None, axes: Sizes = None, norm: str = "backward") -> Array:
     x = array_of(x)
     return _along_each(x, _lengths(x, s, axes)[::-1], norm, inverse=False)
 
 
-def ifftn(x: Like, /, *, s: Sizes = None, axes: Sizes = None, norm: str = "backward") -> Array:
+def ifftn(x: Like, /, s: Sizes = None, axes: Sizes = None, norm: str = "backward") -> Array:
     x = array_of(x)
     return _along_each(x, _lengths(x, s, axes), norm, inverse=True)
 
 
-def rfftn(x: Like, /, *, s: Sizes = None, axes: Sizes = None, norm: str = "backward") -> Array:
+def rfftn(x: Like, /, s: Sizes = None, axes: Sizes = None, norm: str = "backward") -> Array:
     *others, (axis, n) = _lengths(x := array_of(x), s, axes)
     return _along_each(rfft(x, n=n, axis=axis, norm=norm), others[::-1], norm, inverse=False)
 
 
-def irfftn(x: Like, /, *, s: Sizes = None, axes: Sizes = None, norm: str = "backward") -> Array:
+def irfftn(x: Like, /, s: Sizes = None, axes: Sizes = None, norm: str = "backward") -> Array:
     *others, (axis, n) = _lengths(x := array_of(x), s, axes)
     return irfft(_along_each(x, others, norm, inverse=True), n=n, axis=axis, norm=norm)
 
 
+def fft2(x: Like, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: str = "backward") -> Array:
+    return fftn(x, s, axes, norm)
+
+
+def ifft2(x: Like, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: str = "backward") -> Array:
+    return ifftn(x, s, axes, norm)
+
+
+def rfft2(x: Like, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: str = "backward") -> Array:
+    return rfftn(x, s, axes, norm)
+
+
+def irfft2(x: Like, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: str = "backward") -> Array:
+    return irfftn(x, s, axes, norm)
+
+
 def fftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: object = None
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: object = None
 ) -> Array:
     check_device(device)
     places = positions(operator.index(n))
@@ -139,7 +155,7 @@ def fftfreq(
 
 
 def rfftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: object = None
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: object = None
 ) -> Array:
     check_device(device)
     return array_of(cast(positions(operator.index(n) // 2 + 1), FLOAT) * (1 / (n * d)), dtype)
@@ -150,9 +166,9 @@ def _shifted(x: Array, axes: Ints | None, direction: int) -> Array:
     return roll(x, [direction * (x.shape[d] // 2) for d in along], axis=along)
 
 
-def fftshift(x: Like, /, *, axes: Ints | None = None) -> Array:
+def fftshift(x: Like, /, axes: Ints | None = None) -> Array:
     return _shifted(array_of(x), axes, 1)
 
 
-def ifftshift(x: Like, /, *, axes: Ints | None = None) -> Array:
+def ifftshift(x: Like, /, axes: Ints | None = None) -> Array:
     return _shifted(array_of(x), axes, -1)

@@ -1,4 +1,4 @@
-"""The standard's linear algebra, and `lstsq`.
+"""The standard's linear algebra, and NumPy's `lstsq` and `norm`.
 
 One large matrix is cut over the ranks in `solve`, `inv`, `det`, `slogdet` and `cholesky`, and a
 tall one in `qr`, `svd` and all that builds on those. Otherwise each matrix is factorised whole, and
@@ -19,6 +19,7 @@ from partita.array._apply import (
     apply,
     apply_all,
     array_of,
+    axes_of,
     axis_of,
     cast,
     chosen,
@@ -34,12 +35,12 @@ from partita.array._apply import (
 from partita.array._array import Array
 from partita.array._creation import eye
 from partita.array._elementwise import abs, conj, sqrt
-from partita.array._manipulation import matrix_transpose, moveaxis, roll
+from partita.array._manipulation import expand_dims, matrix_transpose, moveaxis, roll
 from partita.array._products import matmul, tensordot, vecdot
 
 __all__ = [
     "cholesky", "cross", "det", "diagonal", "eigh", "eigvalsh", "inv", "lstsq", "matmul",
-    "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "outer", "pinv", "qr",
+    "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer", "pinv", "qr",
     "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
@@ -269,3 +270,14 @@ def matrix_norm(x: Like, /, *, keepdims: bool = False, ord: Any = "fro") -> Arra
     else:
         raise ValueError(f"matrices have no norm of the order {ord!r}")
     return reshaped(norm, (*norm.shape, 1, 1)) if keepdims else norm
+
+
+def norm(x: Like, /, ord: Any = None, axis: Ints | None = None, keepdims: bool = False) -> Array:
+    x = array_of(x)
+    axes = axes_of(axis, x.ndim)
+    if ord is None or len(axes) == 1:
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+    if len(axes) != 2:
+        raise ValueError(f"a norm of the order {ord!r} is along one or two axes, not {len(axes)}")
+    norms = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
+    return expand_dims(norms, axes) if keepdims else norms

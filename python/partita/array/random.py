@@ -55,13 +55,15 @@ class Generator:
     def __init__(self, seed: Any) -> None:
         self._seed = [operator.index(n) for n in (seed if np.iterable(seed) else [seed])]
         self._draws = 0
+        self._made_in = trace.recording if (trace := ACTIVE.get()) else None
 
     def _fractions(self, shape: Shape) -> Array:
         """In [0, 1), in steps of 2^-53."""
         self._draws += 1
         digest = hashlib.sha256(f"{self._seed} {self._draws}".encode()).digest()
         stream = array_of(int.from_bytes(digest[:8], signed=True), INT)
-        if (trace := ACTIVE.get()) and trace.draws_anew:
+        # A graph runs many times. Only a generator that it has made itself starts again each time.
+        if (trace := ACTIVE.get()) and (trace.draws_anew or trace.recording is not self._made_in):
             fresh = apply("RandomUniform", shape=(), dtype=ONNX_NUMBERS[FLOAT], seed=FRESH_SEED)
             stream = stream ^ cast(fresh * 2.0**53, INT)
         places = array_of(0, INT)

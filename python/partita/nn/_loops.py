@@ -18,7 +18,7 @@ from partita._tracing.bodies import (
     sketching,
 )
 from partita._tracing.nest import Skeleton, put_together, unwrapped
-from partita._tracing.operand import Operand, tensor_from
+from partita._tracing.operand import Operand, Wrapper, tensor_from
 from partita._tracing.trace import Trace
 from partita._types import DTYPES
 
@@ -37,6 +37,14 @@ def _truth(trace: Trace, given: object, what: str) -> Operand:
         raise TypeError(f"{what} must be one bool, not {given!r}")
     truth = converted(tensors[0], DTYPES["bool"])
     return Tensor._of(truth._data).reshape(()) if truth.ndim else truth
+
+
+def _as_weak_as(inner: Sequence[Operand], outputs: Sequence[Operand]) -> list[Operand]:
+    """What is a Python float in a body keeps its digits, and takes the dtype of what it meets."""
+    return [
+        tensor_from(output._data, x._weak and x.dtype.kind == "f")
+        for x, output in zip(inner, outputs, strict=False)
+    ]
 
 
 class _State:
@@ -77,8 +85,7 @@ class _State:
         return False
 
     def last(self, outputs: Sequence[Operand]) -> Any:
-        weak = [first._weak and first.dtype.kind == "f" for first in self.tensors]
-        return self.nested([tensor_from(x._data, w) for x, w in zip(outputs, weak, strict=False)])
+        return self.nested(_as_weak_as(self.tensors, outputs))
 
 
 def _while_loop(
@@ -144,7 +151,7 @@ def _scan(
                 raise TypeError(f"the body of scan must return a state and a result, not {pair!r}")
             after = state.after_turn(pair[0])
             of_ys, ys = leaves_of(trace, pair[1])
-            turn.results.extend(trace.value_of(x) for x in after + [Tensor(y) for y in ys])
+            turn.results.extend(trace.value_of(x) for x in after + ys)
         if state.settles(turn, after):
             break
     attributes = {
@@ -154,7 +161,7 @@ def _scan(
         "reverse": int(reverse),
     }
     outputs = add_nested(trace, "Scan", label, state.tensors + sliced, {"body": turn}, attributes)
-    return state.last(outputs), put_together(of_ys, iter(outputs[len(after) :]))
+    return state.last(outputs), put_together(of_ys, iter(_as_weak_as(ys, outputs[len(after) :])))
 
 
 def scan(
@@ -184,7 +191,7 @@ def _fori_loop(
     def turn(pair: tuple[Any, Any]) -> tuple[Any, Any]:
         return pair[0] + 1, body(*pair)
 
-    if not isinstance(lower, Operand) and not isinstance(upper, Operand):
+    if not isinstance(lower, Operand | Wrapper) and not isinstance(upper, Operand | Wrapper):
         lower = operator.index(lower)
         turns = max(operator.index(upper) - lower, 0)
         return _scan(
@@ -196,10 +203,11 @@ def _fori_loop(
             False,
             "fori_loop",
         )[0][1]
-    for bound in leaves_of(trace, (lower, upper))[1]:
+    lower, upper = leaves_of(trace, (lower, upper))[1]
+    for bound in lower, upper:
         if bound.ndim or bound.dtype.kind not in "iu":
             raise TypeError(f"the bounds of fori_loop are whole numbers, not {bound!r}")
-    start = tensor_from(converted(leaves_of(trace, lower)[1][0], DTYPES["int64"])._data, weak=True)
+    start = tensor_from(converted(lower, DTYPES["int64"])._data, weak=True)
     return _while_loop(trace, lambda pair: pair[0] < upper, turn, (start, first), "fori_loop")[1]
 
 
