@@ -24,7 +24,7 @@ senders, receivers = pairs[np.argsort(pairs[:, 1], kind="stable")].T
 def diffuse(heat: np.ndarray) -> np.ndarray:
     """The law that is to be learned."""
     flows = RATE * np.tanh(heat[senders] - heat[receivers])
-    return (heat + np.bincount(receivers, flows[:, 0], NODES)[:, None]).astype(np.float32)
+    return np.asarray(heat + np.bincount(receivers, flows[:, 0], NODES)[:, None], np.float32)
 
 
 class Network(nn.Cell):
@@ -50,10 +50,9 @@ gradient = pt.value_and_grad(
 
 @pt.jit
 def train(heat: pt.Tensor, later: pt.Tensor) -> pt.Tensor:
-    loss: pt.Tensor
     loss, gradients = gradient(heat, later)
     optimizer(gradients)
-    return loss
+    return pt.Tensor(loss)
 
 
 noise = rng.random((NODES, 1), np.float32)

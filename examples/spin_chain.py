@@ -50,7 +50,7 @@ pt.set_auto_parallel_context(
 )
 rng = np.random.default_rng(0)
 weights = rng.normal(0, 0.05, (SPINS, HIDDEN)).astype(np.float32)
-chains, energies = pt.Tensor(rng.choice(np.float32([-1, 1]), (CHAINS, SPINS))), []
+chains, energies = pt.Tensor(rng.choice(np.array([-1, 1], np.float32), (CHAINS, SPINS))), []
 for _ in range(200):
     chains, energy, force, metric = measure(weights, chains)
     change = np.linalg.solve(metric.asnumpy() + 0.01 * np.eye(weights.size), force.asnumpy())

@@ -24,7 +24,7 @@ Items AddBothBranches(Importer& importer, const onnx::NodeProto& node, const std
     sketches.back().results = ValuesOf(results.back());
   }
   if (!HaveSameForm(graph, results[0], results[1]) || sketches[0].results.empty())
-    throw UnknownInBody{"its branches give different shapes"};
+    throw UnknownInBody("its branches give different shapes");
   auto [bodies, operands] = ExtractInside(graph, name, sketches);
   operands.insert(operands.begin(), taken);
   return WithValues(results[0], graph.AddNode(OpNamed("If"), name, operands,

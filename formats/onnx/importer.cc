@@ -292,8 +292,8 @@ Tensor Importer::Decide(ValueId value, std::string_view what, const Items& holds
   }
   const std::string name = graph_.values[value].name;
   if (bodies_ > 0)
-    throw UnknownInBody{
-        fmt::format("\"{}\" decides {}, and can differ from turn to turn", name, what)};
+    throw UnknownInBody(
+        fmt::format("\"{}\" decides {}, and can differ from turn to turn", name, what));
   if (!shapes_.run_stage) throw InputError("\"{}\" decides {}, so {}", name, what, obstacle);
   Tensor tensor = shapes_.run_stage(graph_, value, LiveValues(holds));
   NoteDecided(value, tensor);
@@ -335,7 +335,7 @@ std::optional<std::string> Importer::TryBody(const std::function<void()>& write)
   try {
     write();
   } catch (const UnknownInBody& unknown) {
-    reason = unknown.reason;
+    reason = unknown.what();
   } catch (const InputError& error) {
     reason = error.what();  // It may lie in a branch that is never taken.
   }

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -30,8 +31,8 @@ using Items = std::vector<Item>;
 
 // Thrown where a value is wanted that a body cannot know, since it is imported once for all its
 // turns. The loop is then unrolled instead.
-struct UnknownInBody {
-  std::string reason;
+struct UnknownInBody : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 class Importer {

@@ -148,13 +148,13 @@ void AboutInput(const onnx::ValueInfoProto& input, Action action) {
   }
 }
 
-const onnx::TypeProto& Unwrapped(const onnx::TypeProto& type) {
+onnx::TypeProto Unwrapped(const onnx::TypeProto& type) {
   return type.has_optional_type() ? type.optional_type().elem_type() : type;
 }
 
 // The input, or with another name one tensor of its sequence.
 onnx::ValueInfoProto TensorOf(const onnx::ValueInfoProto& input, const std::string& name) {
-  const onnx::TypeProto& type = Unwrapped(input.type());
+  const onnx::TypeProto type = Unwrapped(input.type());
   onnx::ValueInfoProto tensor;
   tensor.set_name(name);
   *tensor.mutable_type() = type.has_sequence_type() ? type.sequence_type().elem_type() : type;

@@ -90,7 +90,7 @@ class LoopImport {
         AddTurn(counter.Reshape(Shape(graph_.type(Number(DType::kInt64, 0, 0)).shape)).value(),
                 states, name_ + '/', {});
     const Items next(outputs.begin() + 1, outputs.end() - stacks_);
-    if (!HaveSameForm(graph_, states, next)) throw UnknownInBody{"its states change their shapes"};
+    if (!HaveSameForm(graph_, states, next)) throw UnknownInBody("its states change their shapes");
     const bool counted = most_ && IsAlwaysTrue(going_) && IsAlwaysTrue(outputs[0].tensor());
     sketch.arguments.push_back(counter.value());
     firsts.push_back(Number(DType::kInt64, 0));
@@ -125,7 +125,7 @@ class LoopImport {
     const Types results = TypesGivenBy(body);
     for (TensorType stack : std::span(results).subspan(own, stacks_)) {
       if (most_.value() > kMostSpareBytes / std::max<int64_t>(stack.bytes(), 1))
-        throw UnknownInBody{"its results have no bound"};
+        throw UnknownInBody("its results have no bound");
       stack.shape.insert(stack.shape.begin(), most_.value());
       operands.push_back(graph_.Apply("Expand", fmt::format("{}/room{}", name_, operands.size()),
                                       {Number(stack.dtype, 0)}, {{"shape", stack.shape}}));

@@ -31,10 +31,11 @@ inline Term Times(const Term& a, const Term& b) { return Binary("MatMul", a, b);
 // An operator whose kernel factorises input 0, in about `Copies` times its memory.
 template <int Copies>
 OpDef Factorisation(std::string_view name, decltype(OpDef::infer) infer,
-                    decltype(OpDef::expand) expand, std::vector<std::string_view> attributes = {}) {
+                    decltype(OpDef::expand) expand,
+                    const std::vector<std::string_view>& attributes = {}) {
   return {.name = name,
           .domain = "partita",
-          .attributes = std::move(attributes),
+          .attributes = attributes,
           .infer = infer,
           .expand = expand,
           .has_kernel = InDoublePrecision,

@@ -77,7 +77,7 @@ class ModelRun {
   }
 
  private:
-  struct IsSplit {};
+  struct IsSplit : std::exception {};
 
   // Rank 0 alone imports a model, unless its graph is split. Then all do, and run its stages on the
   // way.

@@ -23,7 +23,7 @@ namespace partita::HWY_NAMESPACE {
 // In here, Eigen's templates are compiled for this instruction set.
 namespace Eigen::internal {
 namespace numext = ::Eigen::numext;
-using ::Eigen::internal::ignore_unused_variable;
+using ::Eigen::internal::ignore_unused_variable;  // NOLINT(misc-unused-using-decls)
 }  // namespace Eigen::internal
 #include <unsupported/Eigen/src/FFT/ei_kissfft_impl.h>
 

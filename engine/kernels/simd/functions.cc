@@ -112,7 +112,8 @@ T IntegerPow(T base, T exponent) {
   const bool negative = exponent < T{1} && exponent != 0;
   if (negative && base != 1 && base != static_cast<T>(-1)) return 0;
   Unsigned result = 1;
-  for (auto factor = static_cast<Unsigned>(base); exponent != 0; exponent /= 2, factor *= factor) {
+  const auto bits = static_cast<std::make_unsigned_t<T>>(base);
+  for (Unsigned factor = bits; exponent != 0; exponent /= 2, factor *= factor) {
     if (exponent % 2 != 0) result *= factor;
   }
   return static_cast<T>(result);

@@ -16,10 +16,12 @@
 // How x86's vector ABI names the variants of a function for doubles and for floats.
 #undef PARTITA_OF_DOUBLES
 #undef PARTITA_OF_FLOATS
-#if __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235 && HWY_TARGET == HWY_AVX3
+#if defined(__clang__) || __GLIBC__ * 100 + __GLIBC_MINOR__ < 235
+// Clang would pass the vectors in memory, since the whole file is not compiled for AVX.
+#elif HWY_TARGET == HWY_AVX3
 #define PARTITA_OF_DOUBLES "_ZGVeN8"
 #define PARTITA_OF_FLOATS "_ZGVeN16"
-#elif __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235 && HWY_TARGET == HWY_AVX2
+#elif HWY_TARGET == HWY_AVX2
 #define PARTITA_OF_DOUBLES "_ZGVdN4"
 #define PARTITA_OF_FLOATS "_ZGVdN8"
 #endif

@@ -67,7 +67,7 @@ def _binary(name: str, op: str, kinds: str, of_bools: str = "", **attributes: An
 
 def _comparable(x: Like, other: Like) -> Like:
     """A Python integer need not fit the other's dtype."""
-    dtype = getattr(other, "dtype", BOOL)
+    dtype: Any = getattr(other, "dtype", BOOL)
     if type(x) is not int or dtype.kind not in "iu":
         return x
     below, above = x < np.iinfo(dtype).min, x > np.iinfo(dtype).max
@@ -176,11 +176,9 @@ def pow(x1: Like, x2: Like, /) -> Array:
 
 
 def real(x: Like, /) -> Array:
-    x = array_of(x)
-    if x.dtype.kind != "c":
-        return x
-    view = View(x, partial(apply, "Real"), lambda base, new: apply("Complex", new, imag(base)))
-    return view.take(x)._viewing(view)
+    whole = array_of(x)
+    view = View(whole, partial(apply, "Real"), lambda base, new: apply("Complex", new, imag(base)))
+    return view.take(whole)._viewing(view) if whole.dtype.kind == "c" else whole
 
 
 def imag(x: Like, /) -> Array:

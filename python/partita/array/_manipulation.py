@@ -141,7 +141,7 @@ def roll(x: Like, /, shift: Like, axis: Ints | None = None) -> Array:
         (d,) = axes_of(axis, x.ndim)
         places = positions(x.shape[d]) - cast(require(array_of(shift), "iu", "roll"), INT)
         return apply("Gather", x, places % max(x.shape[d], 1), axis=d)
-    result = x.copy()
+    result: Array = x.copy()
     for by, along in np.broadcast(ints_of(shift), ints_of(axis)):
         d = axis_of(along, x.ndim)
         if last := int(by) % max(x.shape[d], 1):
@@ -160,11 +160,11 @@ def _repeated(x: Array, axis: int, times: int, inner: bool) -> Array:
 
 
 def tile(x: Like, repetitions: Ints, /) -> Array:
-    x, counts = array_of(x), ints_of(repetitions)
-    x = reshaped(x, (1,) * (len(counts) - x.ndim) + x.shape)
-    for axis, times in enumerate(counts, x.ndim - len(counts)):
-        x = x if times == 1 else _repeated(x, axis, times, inner=False)
-    return x
+    tiled, counts = array_of(x), ints_of(repetitions)
+    tiled = reshaped(tiled, (1,) * (len(counts) - tiled.ndim) + tiled.shape)
+    for axis, times in enumerate(counts, tiled.ndim - len(counts)):
+        tiled = tiled if times == 1 else _repeated(tiled, axis, times, inner=False)
+    return tiled
 
 
 def repeat(x: Like, repeats: Like, /, axis: int | None = None) -> Array:

@@ -119,7 +119,7 @@ def isclose(
     a: Like, b: Like, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Array:
     a, b = promoted(a, b, inexact=True)
-    close = (a == b) | ((abs(a - b) <= atol + rtol * abs(b)) & each.isfinite(b))
+    close: Array = (a == b) | ((abs(a - b) <= atol + rtol * abs(b)) & each.isfinite(b))
     return close | (each.isnan(a) & each.isnan(b)) if equal_nan else close
 
 
@@ -144,7 +144,7 @@ def nan_to_num(
         )
         return real + 1j * imag
     if x.dtype.kind != "f":
-        return x.copy()
+        return copy(x)
     most = float(np.finfo(x.dtype).max)
     finite = chosen(x == math.inf, most if posinf is None else posinf, x)
     finite = chosen(x == -math.inf, -most if neginf is None else neginf, finite)

@@ -99,10 +99,10 @@ def std(
 
 
 def _with_extremes(x: Like, axis: Ints | None, function: str) -> Array:
-    x = require(array_of(x), "biuf", function)
-    if 0 in [x.shape[d] for d in axes_of(axis, x.ndim)]:
-        raise ValueError(f"an array of the shape {x.shape} has no {function} along an empty axis")
-    return x
+    array = require(array_of(x), "biuf", function)
+    if 0 in [array.shape[d] for d in axes_of(axis, array.ndim)]:
+        raise ValueError(f"the shape {array.shape} has no {function} along an empty axis")
+    return array
 
 
 def max(x: Like, /, axis: Ints | None = None, *, keepdims: bool = False) -> Array:
@@ -197,7 +197,7 @@ def diff(
     for _ in range(n):
         later, earlier = part(x, axis, 1, None), part(x, axis, None, -1)
         x = later != earlier if x.dtype == BOOL else later - earlier
-    return x.copy()
+    return array_of(x).copy()
 
 
 def bincount(x: Like, /, weights: Like = None, minlength: int = 0) -> Array:

@@ -195,7 +195,7 @@ def matrix_power(x: Like, n: int, /) -> Array:
     if n <= 0:
         return matrix_power(inv(x), -n) if n else expanded(eye(x.shape[-1], dtype=x.dtype), x.shape)
     if n == 1:
-        return x.copy()
+        return array_of(x).copy()
     even = matrix_power(x @ x, n // 2)
     return even @ x if n % 2 else even
 

@@ -26,7 +26,9 @@ PLANNED = {
 def _planning_row(name: str) -> list[str]:
     import partita as pt
     from partita._context import settings as _settings
-    from partita._tracing import programs as _programs
+    from partita._tracing.programs import Compiled
+    from partita._tracing.stages import Call
+    from partita._tracing.trace import Trace
 
     from benchmarks.training.ours import Gpt, with_adam
 
@@ -35,9 +37,10 @@ def _planning_row(name: str) -> list[str]:
     step = with_adam(Gpt(task.words, task.length, task.width, task.heads, task.layers))
     start = time.perf_counter()
     # As step.compile, which would go on to draw the weights.
-    subject, target = step._cell_subject(), _settings.current.target
-    compiled = _programs.Compiled(subject, target, task.batch(), {}, function=None, family=None)
-    seconds, plan = time.perf_counter() - start, pt.Plan(compiled.program).to_dict()
+    subject, batch = step._cell_subject(), tuple(map(pt.Tensor, task.batch()))
+    trace = Trace(subject.name, _settings.current.target, subject.paths, True, family=None)
+    compiled = Compiled(subject, trace, batch, {}, Call(list(batch), runs=False), function=None)
+    seconds, plan = time.perf_counter() - start, pt.Plan(compiled.stage.program).to_dict()
     return [name, str(len(plan["ops"])), f"{seconds:.1f}", f"{plan['optimality_gap']:.1%}"]
 
 
