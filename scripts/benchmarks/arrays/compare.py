@@ -19,7 +19,7 @@ SETTINGS = {
     "NumPy": ["2 threads"],
     "JAX": ["1 device", "2 devices"],
     "Dask": ["2 chunks", "8 chunks"],
-    "Heat": ["2 processes"],
+    "Heat": ["2 processes", "2 threads"],
 }
 HEAT = ROOT / "build/heat-venv"  # Heat needs an older PyTorch than the tests have.
 
@@ -61,7 +61,7 @@ def _measured(engine: str, setting: str, workload: str, calls: int = CALLS) -> A
         workload,
         str(calls),
     ]
-    if engine in ("Partita", "Heat"):
+    if engine == "Partita" or setting == "2 processes":
         return _printed([PARTITA, "launch", "-n", "2", "--", *job], threads=1)
     return _printed(job, threads=1 if engine == "Dask" else 2)
 

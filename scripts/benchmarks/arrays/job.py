@@ -82,12 +82,16 @@ def _dask(setting: str) -> Engine:
     return Engine(place, lambda program: lambda *given: program(m, *given).persist())
 
 
-def _heat(_: str) -> Engine:
+def _heat(setting: str) -> Engine:
     import heat as ht
+
+    def place(x: Any) -> Any:
+        is_cut = setting == "2 processes" and (x.size > 10**5 or x.shape[-1] == 1)
+        return ht.array(x, ht.float64, split=0 if is_cut else None)
 
     m = SimpleNamespace(**vars(ht) | {"sort": lambda x: _first(ht.sort(x))})
     return Engine(
-        lambda x: ht.array(x, ht.float64, split=0 if x.size > 10**5 or x.shape[-1] == 1 else None),
+        place,
         lambda program: functools.partial(program, m),
         lambda x: x.numpy(),
         ht.MPI_WORLD.rank == 0,
