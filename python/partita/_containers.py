@@ -163,9 +163,8 @@ def _write_zarr(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs)
         array = zarr.create_array(new, shape=shape, dtype=dtype, **options)
         for slices, values in slabs:
             array[slices] = values
-    if (
-        is_consolidated
-    ):  # The group has a copy of each array's shape and dtype, which readers trust.
+    # The group has a copy of each array's shape and dtype, which readers trust.
+    if is_consolidated:
         with warnings.catch_warnings(action="ignore"):
             zarr.consolidate_metadata(path)
 

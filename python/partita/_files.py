@@ -127,15 +127,19 @@ def _save_in(
         return box, data.read_box([s.start for s in box], [s.stop - s.start for s in box])
 
     slabs = map(read, _boxes(shape, _SLAB_BYTES // dtype.itemsize))
+    target = path.resolve()
     # The arrays that have been opened but not yet read can still be read from the new file.
-    others = [r for r in _READERS if r.path == path.resolve() and r.is_current()]
-    others = [r for r in others if name and r.stored.name != name]
+    others = [
+        r
+        for r in _READERS
+        if name and r.path == target and r.stored.name != name and r.is_current()
+    ]
     if ranks.spans_processes:
         ranks.any([False], "saves a file", 0)  # All must have looked before it is replaced.
     failure: Exception | None = None
     if ranks.first == 0:
         try:
-            container.write(path.resolve(), name, shape, dtype, slabs)
+            container.write(target, name, shape, dtype, slabs)
         except (OSError, zipfile.BadZipFile) as error:
             failure = ValueError(f"cannot write {path}: {error}")
         except Exception as error:

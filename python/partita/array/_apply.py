@@ -141,6 +141,12 @@ def flat(x: Array) -> Array:
     return reshaped(x, (x.size,))
 
 
+def at_least(ndim: int, x: Like) -> Array:
+    """With axes of 1 in front, until it has that many."""
+    x = array_of(x)
+    return reshaped(x, (1,) * (ndim - x.ndim) + x.shape)
+
+
 def transposed(x: Array, order: Iterable[int]) -> Array:
     perm = tuple(order)
     return x.copy() if perm == tuple(range(x.ndim)) else apply("Transpose", x, perm=perm)

@@ -41,6 +41,9 @@ class View(NamedTuple):
     key: object = None  # The index that has made it.
     strided: bool = True  # NumPy would copy it to reshape it.
 
+    def taken(self) -> "Array":
+        return self.take(self.base)._viewing(self)
+
 
 def _is_operand(x: object) -> bool:
     return isinstance(

@@ -177,8 +177,10 @@ def pow(x1: Like, x2: Like, /) -> Array:
 
 def real(x: Like, /) -> Array:
     whole = array_of(x)
+    if whole.dtype.kind != "c":
+        return whole
     view = View(whole, partial(apply, "Real"), lambda base, new: apply("Complex", new, imag(base)))
-    return view.take(whole)._viewing(view) if whole.dtype.kind == "c" else whole
+    return view.taken()
 
 
 def imag(x: Like, /) -> Array:
@@ -186,7 +188,7 @@ def imag(x: Like, /) -> Array:
     if x.dtype.kind != "c":
         return filled(0, x.dtype, x.shape)
     view = View(x, partial(apply, "Imag"), lambda base, new: apply("Complex", real(base), new))
-    return view.take(x)._viewing(view)
+    return view.taken()
 
 
 def conj(x: Like, /) -> Array:

@@ -12,6 +12,7 @@ from partita.array._apply import (
     Like,
     apply,
     array_of,
+    at_least,
     axes_of,
     axis_of,
     cast,
@@ -73,7 +74,7 @@ def permute_dims(x: Like, /, axes: Ints) -> Array:
         raise ValueError(f"{axes} is no order of {x.ndim} axes")
     back = [order.index(axis) for axis in range(x.ndim)]
     view = View(x, lambda base: transposed(base, order), lambda _, new: transposed(new, back))
-    return view.take(x)._viewing(view)
+    return view.taken()
 
 
 def matrix_transpose(x: Like, /) -> Array:
@@ -96,7 +97,7 @@ def flip(x: Like, /, axis: Ints | None = None) -> Array:
     x = array_of(x)
     ranges = {d: range(x.shape[d])[::-1] for d in axes_of(axis, x.ndim)}
     view = View(x, lambda base: sliced(base, ranges), lambda _, new: sliced(new, ranges))
-    return view.take(x)._viewing(view)
+    return view.taken()
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -160,8 +161,8 @@ def _repeated(x: Array, axis: int, times: int, inner: bool) -> Array:
 
 
 def tile(x: Like, repetitions: Ints, /) -> Array:
-    tiled, counts = array_of(x), ints_of(repetitions)
-    tiled = reshaped(tiled, (1,) * (len(counts) - tiled.ndim) + tiled.shape)
+    counts = ints_of(repetitions)
+    tiled = at_least(len(counts), x)
     for axis, times in enumerate(counts, tiled.ndim - len(counts)):
         tiled = tiled if times == 1 else _repeated(tiled, axis, times, inner=False)
     return tiled

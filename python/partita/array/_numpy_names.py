@@ -13,6 +13,7 @@ from partita.array import _statistics as stats
 from partita.array._apply import (
     Like,
     array_of,
+    at_least,
     axis_of,
     chosen,
     flat,
@@ -72,17 +73,12 @@ def swapaxes(x: Like, /, axis1: int, axis2: int) -> Array:
     return move.permute_dims(x, [{a: b, b: a}.get(d, d) for d in range(x.ndim)])
 
 
-def _at_least(ndim: int, x: Like) -> Array:
-    x = array_of(x)
-    return reshaped(x, (1,) * (ndim - x.ndim) + x.shape)
-
-
 def vstack(arrays: Sequence[Like], /) -> Array:
-    return move.concat([_at_least(2, x) for x in arrays])
+    return move.concat([at_least(2, x) for x in arrays])
 
 
 def hstack(arrays: Sequence[Like], /) -> Array:
-    parts = [_at_least(1, x) for x in arrays]
+    parts = [at_least(1, x) for x in arrays]
     return move.concat(parts, int(any(x.ndim > 1 for x in parts)))
 
 
