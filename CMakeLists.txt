@@ -131,6 +131,10 @@ target_compile_options(partita_planner PRIVATE -fopenmp-simd)
 # Highway compiles the kernels for AVX-512, AVX2 and plain x86, or for NEON.
 target_compile_definitions(partita_engine PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(PARTITA_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # Its frames are otherwise aligned to 32 bytes, and a call that passes AVX-512's vectors crashes.
+  target_compile_options(partita_engine PRIVATE "SHELL:-mllvm -asan-realign-stack=64")
+endif()
 
 # Loops that the compiler is to vectorise.
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS engine/kernels/*.cc)
