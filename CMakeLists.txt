@@ -40,6 +40,7 @@ find_package(ZLIB REQUIRED)
 # Debian's CMake packages of the first two need files that Partita has no use for.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_path(LAPACKE_HEADERS lapacke.h REQUIRED)  # The library is loaded at its first use.
 
 # Integer tensors wrap on overflow, as NumPy's do, and copies move elements of any dtype as
@@ -125,7 +126,7 @@ partita_library(engine PUBLIC partita_collectives partita_proto spdlog::spdlog
                 ${CMAKE_DL_LIBS})
 target_include_directories(partita_engine SYSTEM PRIVATE ${LAPACKE_HEADERS})
 embed_files(engine/custom/bridge.h.in engine/custom/bridge.h engine/custom/bridge.jl)
-partita_library(launch PUBLIC partita_planner partita_engine PRIVATE ZLIB::ZLIB)
+partita_library(launch PUBLIC partita_planner partita_engine PRIVATE ZLIB::ZLIB ${XXHASH_LIBRARY})
 
 target_compile_options(partita_planner PRIVATE -fopenmp-simd)
 # Highway compiles the kernels for AVX-512, AVX2 and plain x86, or for NEON.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "collectives/halo.h"
+#include "collectives/doubling.h"
 
 namespace partita {
 namespace {
@@ -38,11 +40,21 @@ Effort EffortOfParts(const TensorType& type, const Hop& hop) {
   return {needed * (members - 1) / members, needed / members, members - 1};
 }
 
+// A gather or a reduce-scatter of so many bytes in all may meet one peer in each of a few rounds.
+Effort WithDoubling(Effort effort, double bytes) {
+  const double members = effort.peers + 1;
+  if (WorksByDoubling(static_cast<int64_t>(members), static_cast<int64_t>(bytes))) {
+    effort.peers = std::ceil(std::log2(members));
+    effort.latencies = std::max(effort.peers / 3, 1.0);  // Only the first waits for drifting ranks.
+  }
+  return effort;
+}
+
 // Where the parts are unequal, the rank with the largest sends that to all others.
 Effort EffortOfGather(const TensorType& type, const Hop& hop) {
   const auto own = static_cast<double>(LargestShardBytes(type, hop.from));
   const double peers = CountOf(hop.group) - 1;
-  return {own * peers, own, peers};
+  return WithDoubling({own * peers, own, peers}, BytesNeeded(type, hop));
 }
 
 // Unless it only adds halos, some rank has none of what it needs.
@@ -81,7 +93,7 @@ constexpr Algorithm kAllReduce = {
     .effort = [](const TensorType& type, const Hop& hop) -> Effort {
       const double needed = BytesNeeded(type, hop);
       const double members = CountOf(hop.group);
-      return {2 * needed * (members - 1) / members, needed, members - 1, 2};
+      return WithDoubling({2 * needed * (members - 1) / members, needed, members - 1, 2}, needed);
     },
     .elements_received =
         [](const Shape& shape, const Hop& hop, int rank) {
@@ -108,7 +120,7 @@ constexpr Algorithm kReduceScatter = {
     .effort = [](const TensorType& type, const Hop& hop) -> Effort {
       const double needed = BytesNeeded(type, hop);
       const double members = CountOf(hop.group);
-      return {needed * (members - 1), needed * members, members - 1};
+      return WithDoubling({needed * (members - 1), needed * members, members - 1}, needed * members);
     },
     .elements_received =
         [](const Shape& shape, const Hop& hop, int rank) {

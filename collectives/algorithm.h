@@ -37,6 +37,7 @@ struct Effort {
   double bytes_handled = 0;   // Those that the rank itself copies or adds.
   double peers = 0;  // It exchanges a message with each, in each round. 0 if nothing moves.
   double rounds = 1;
+  double latencies = 1;  // More where it works by doubling.
 };
 
 // One rank's side of a hop.

@@ -6,22 +6,14 @@
 #include <stdexcept>
 #include <utility>
 
+#include "collectives/doubling.h"
 #include "tensor/layout.h"
 
 namespace partita {
 namespace {
 
-void CopyUnlessSame(const View& from, const View& to) {
-  if (from.data() != to.data()) Copy(from, to);
-}
-
-// Each member starts with its next neighbour, so that no rank is everyone's first peer.
-size_t Ahead(const Group& group, size_t distance) {
-  return (group.self + distance) % group.ranks.size();
-}
-
-size_t Behind(const Group& group, size_t distance) {
-  return Ahead(group, group.ranks.size() - distance);
+void CopyUnlessSame(Communicator& comm, const View& from, const View& to) {
+  if (from.data() != to.data()) comm.Then([=] { Copy(from, to); });
 }
 
 std::vector<View> Shares(const View& dense, size_t count) {
@@ -39,6 +31,12 @@ size_t LargestBytes(std::span<const View> views) {
   size_t largest = 0;
   for (const View& view : views) largest = std::max<size_t>(largest, view.bytes());
   return largest;
+}
+
+bool AreFewBytesOfMany(std::span<const View> blocks) {
+  int64_t bytes = 0;
+  for (const View& block : blocks) bytes += block.bytes();
+  return WorksByDoubling(std::ssize(blocks), bytes);
 }
 
 // A group laid out as a table, with a row for each host. A column has one member from every host.
@@ -77,22 +75,28 @@ void ReduceDirectly(Communicator& comm, const Group& group, Reduction reduction,
                     std::span<const View> terms, const View& result, std::span<std::byte> scratch) {
   const size_t largest = LargestBytes(terms);
   if (largest == 0) return;
+  if (AreFewBytesOfMany(terms)) {
+    ReduceByHalving(comm, group, reduction, terms, result);
+    return;
+  }
   const size_t per_round = scratch.size() / largest;
   if (per_round == 0) throw std::logic_error("the scratch memory of a reduction is too small");
 
-  CopyUnlessSame(terms[group.self], result);
+  CopyUnlessSame(comm, terms[group.self], result);
   const Window staged = DenseWindow(result.window.shape);
   for (size_t first = 1; first < group.ranks.size(); first += per_round) {
     std::vector<Message> outgoing;
     std::vector<Message> incoming;
     for (size_t i = 0; i < per_round && first + i < group.ranks.size(); ++i) {
-      const size_t to = Ahead(group, first + i);
+      const size_t to = group.Ahead(first + i);
       outgoing.push_back({group.ranks[to], terms[to]});
-      incoming.push_back({group.ranks[Behind(group, first + i)],
+      incoming.push_back({group.ranks[group.Behind(first + i)],
                           {result.dtype, scratch.data() + (i * largest), staged}});
     }
     comm.Exchange(std::move(outgoing), incoming);
-    for (const Message& message : incoming) Accumulate(reduction, message.view, result);
+    comm.Then([=] {
+      for (const Message& message : incoming) Accumulate(reduction, message.view, result);
+    });
   }
 }
 
@@ -103,18 +107,23 @@ void AllToAll(Communicator& comm, const Group& group, std::span<const View> send
   std::vector<Message> outgoing;
   std::vector<Message> incoming;
   for (size_t distance = 1; distance < group.ranks.size(); ++distance) {
-    const size_t to = Ahead(group, distance);
-    const size_t from = Behind(group, distance);
+    const size_t to = group.Ahead(distance);
+    const size_t from = group.Behind(distance);
     outgoing.push_back({group.ranks[to], sends[to]});
     incoming.push_back({group.ranks[from], receives[from]});
   }
-  CopyUnlessSame(sends[group.self], receives[group.self]);
+  CopyUnlessSame(comm, sends[group.self], receives[group.self]);
   comm.Exchange(std::move(outgoing), std::move(incoming));
 }
 
 void AllGather(Communicator& comm, const Group& group, const View& mine,
                std::span<const View> parts) {
   const std::optional<Tiers> tiers = TiersOf(comm, group);
+  // Working by hosts would leave a message for each host's block within the host.
+  if (AreFewBytesOfMany(parts) && (!tiers || tiers->rows.size() > tiers->within.ranks.size())) {
+    GatherByDoubling(comm, group, mine, parts);
+    return;
+  }
   if (!tiers) {
     AllToAll(comm, group, std::vector<View>(group.ranks.size(), mine), parts);
     return;
@@ -126,8 +135,8 @@ void AllGather(Communicator& comm, const Group& group, const View& mine,
   for (const std::vector<size_t>& row : tiers->rows) {
     column.push_back(parts[row[within.self]]);
     for (size_t distance = 1; distance < row.size(); ++distance) {
-      const size_t from = Behind(within, distance);
-      outgoing.push_back({within.ranks[Ahead(within, distance)], column.back()});
+      const size_t from = within.Behind(distance);
+      outgoing.push_back({within.ranks[within.Ahead(distance)], column.back()});
       incoming.push_back({within.ranks[from], parts[row[from]]});
     }
   }
@@ -137,7 +146,7 @@ void AllGather(Communicator& comm, const Group& group, const View& mine,
 
 void Permute(Communicator& comm, const Message& send, const Message& receive) {
   if (send.peer == comm.rank()) {
-    CopyUnlessSame(send.view, receive.view);
+    CopyUnlessSame(comm, send.view, receive.view);
   } else {
     comm.Exchange({send}, {receive});
   }
@@ -147,7 +156,8 @@ void ReduceScatter(Communicator& comm, const Group& group, Reduction reduction,
                    std::span<const View> terms, const View& result, std::span<std::byte> scratch) {
   const std::optional<Tiers> tiers = TiersOf(comm, group);
   const size_t largest = tiers ? LargestBytes(terms) : 0;
-  if (!tiers || scratch.size() < 2 * largest) {
+  if (!tiers || scratch.size() < 2 * largest ||
+      (AreFewBytesOfMany(terms) && tiers->rows.size() > tiers->within.ranks.size())) {
     ReduceDirectly(comm, group, reduction, terms, result, scratch);
     return;
   }
@@ -157,13 +167,13 @@ void ReduceScatter(Communicator& comm, const Group& group, Reduction reduction,
                  scratch);
   const View staged = {result.dtype, scratch.data() + largest, DenseWindow(result.window.shape)};
   for (size_t distance = 1; distance < across.ranks.size(); ++distance) {
-    const std::vector<View> theirs = tiers->OnHost(terms, Ahead(across, distance));
+    const std::vector<View> theirs = tiers->OnHost(terms, across.Ahead(distance));
     const View sum = {result.dtype, scratch.data(),
                       DenseWindow(theirs[tiers->within.self].window.shape)};
     ReduceDirectly(comm, tiers->within, reduction, theirs, sum, scratch.subspan(largest));
-    comm.Exchange({{across.ranks[Ahead(across, distance)], sum}},
-                  {{across.ranks[Behind(across, distance)], staged}});
-    Accumulate(reduction, staged, result);
+    comm.Exchange({{across.ranks[across.Ahead(distance)], sum}},
+                  {{across.ranks[across.Behind(distance)], staged}});
+    comm.Then([=] { Accumulate(reduction, staged, result); });
   }
 }
 

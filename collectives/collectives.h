@@ -24,6 +24,11 @@ struct Group {
 
   Group(std::vector<int> members, size_t own) : ranks(std::move(members)), self(own) {}
 
+  // The index of a member, counted round from this rank. Each starts with its next neighbour, so
+  // that no rank is everyone's first peer.
+  size_t Ahead(size_t distance) const { return (self + distance) % ranks.size(); }
+  size_t Behind(size_t distance) const { return Ahead(ranks.size() - distance); }
+
   std::vector<int> ranks;
   size_t self;           // The index of this rank.
   bool by_hosts = true;  // Whether gathers and reductions may work host by host.

@@ -6,13 +6,30 @@
 
 namespace partita {
 
+namespace {
+
+bool IsEmpty(const Message& message) { return message.view.size() == 0; }
+
+}  // namespace
+
 void Communicator::Exchange(std::vector<Message> sends, std::vector<Message> receives) {
-  const auto empty = [](const Message& message) { return message.view.size() == 0; };
-  std::erase_if(sends, empty);
-  std::erase_if(receives, empty);
+  std::erase_if(sends, IsEmpty);
+  std::erase_if(receives, IsEmpty);
   if (sends.empty() && receives.empty()) return;
   Transport(sends, receives);
   for (const Message& message : receives) bytes_received_ += message.view.bytes();
+}
+
+std::unique_ptr<Flight> Communicator::Start(std::vector<Message> sends,
+                                            std::vector<Message> receives, int channel) {
+  std::erase_if(sends, IsEmpty);
+  std::erase_if(receives, IsEmpty);
+  std::unique_ptr<Flight> flight = StartTransport(sends, receives, channel);
+  int64_t bytes = 0;
+  for (const Message& message : receives) bytes += message.view.bytes();
+  bytes_received_ += bytes;
+  flight->set_bytes_received(bytes);
+  return flight;
 }
 
 void Communicator::Poll() {

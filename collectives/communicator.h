@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <numeric>
 #include <span>
 #include <stdexcept>
@@ -41,6 +42,26 @@ struct Message {
   View view;
 };
 
+// An exchange that goes on in the background.
+class Flight {
+ public:
+  Flight() = default;
+  Flight(const Flight&) = delete;
+  Flight& operator=(const Flight&) = delete;
+  virtual ~Flight() = default;
+
+  // Moves what can be moved without waiting, and returns whether it is over.
+  virtual bool Advance() = 0;
+  virtual void Wait() = 0;
+
+  // Known once it is over.
+  int64_t bytes_received() const { return bytes_received_; }
+  void set_bytes_received(int64_t bytes) { bytes_received_ = bytes; }
+
+ private:
+  int64_t bytes_received_ = 0;
+};
+
 // A transport implements one operation, the general exchange, and the collectives are built on it.
 // So every transport moves the same bytes and, on the same hosts, adds in the same order.
 class Communicator {
@@ -59,6 +80,20 @@ class Communicator {
   // the n-th send meets the n-th receive, which has the same shape and dtype but any strides.
   // Empty messages, and so their peers, take no part. A rank does not send to itself.
   void Exchange(std::vector<Message> sends, std::vector<Message> receives);
+  // The same without waiting. Its messages meet only those of the same `channel`, and the flights
+  // that receive on one channel are to be finished in the order of their starts.
+  std::unique_ptr<Flight> Start(std::vector<Message> sends, std::vector<Message> receives,
+                                int channel);
+  // Does a collective's own work between two exchanges, such as adding up what has arrived.
+  virtual void Then(const std::function<void()>& work) { work(); }
+
+  // On rank 0: from now on, whenever it waits, it answers the other ranks' requests with this.
+  using Service = std::function<std::string(int rank, const std::string& request)>;
+  virtual void Serve(Service /*service*/) {}
+  // Not collective. Only ranks that are processes can ask.
+  virtual std::string AskRoot(const std::string& /*request*/) {
+    throw std::logic_error("these ranks cannot ask rank 0");
+  }
 
   // For each rank, a number for its host. Empty if all share one.
   const std::vector<int>& hosts() const { return hosts_; }
@@ -81,7 +116,7 @@ class Communicator {
   void set_wait_observer(WaitObserver observer) { wait_observer_ = std::move(observer); }
 
   // While it is deferred, `interrupt` is not asked.
-  void defer_interrupt(bool deferred) { deferred_ = deferred; }
+  virtual void defer_interrupt(bool deferred) { deferred_ = deferred; }
 
   // For long work to call now and then. Throws TransportError if there is no point in going on.
   virtual void Poll();
@@ -96,6 +131,9 @@ class Communicator {
   }
 
   virtual void Transport(std::span<const Message> sends, std::span<const Message> receives) = 0;
+  virtual std::unique_ptr<Flight> StartTransport(std::span<const Message> sends,
+                                                 std::span<const Message> receives,
+                                                 int channel) = 0;
 
   Timeout TimedOut(const std::vector<int>& late_peers, const std::string& cause = "") const;
   void TellOfWait(const std::vector<int>& ranks) const {

@@ -14,10 +14,6 @@
 namespace partita {
 namespace {
 
-View BytesView(void* data, int64_t size) {
-  return {DType::kUInt8, static_cast<std::byte*>(data), DenseWindow({size})};
-}
-
 void Send(Communicator& comm, int peer, std::string& bytes) {
   int64_t size = std::ssize(bytes);
   comm.Exchange({{peer, BytesView(&size, sizeof(size))}, {peer, BytesView(bytes.data(), size)}},

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <exception>
 #include <list>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -23,6 +24,8 @@ struct Offer {
 
 struct Mailbox {
   std::list<Offer> offers;
+  // Copies of what was sent in the background, by sender and channel. Such a sender never waits.
+  std::map<std::pair<int, int>, std::list<Tensor>> letters;
   int unread_sends = 0;
   std::condition_variable changed;
 };
@@ -84,8 +87,53 @@ class ThreadCommunicator final : public Communicator {
     if (!Wait(lock, [&] { return own_.unread_sends == 0; })) GiveUp(lock, {});
   }
 
+  std::unique_ptr<Flight> StartTransport(std::span<const Message> sends,
+                                         std::span<const Message> receives, int channel) override {
+    for (const Message& send : sends) {
+      Tensor letter = DenseCopy(send.view);
+      const Lock lock(mail_.mutex);
+      mail_.mailboxes[send.peer].letters[{rank(), channel}].push_back(std::move(letter));
+      mail_.mailboxes[send.peer].changed.notify_one();
+    }
+    return std::make_unique<Delivery>(*this, receives, channel);
+  }
+
  private:
   using Lock = std::unique_lock<std::mutex>;
+
+  class Delivery final : public Flight {
+   public:
+    Delivery(ThreadCommunicator& comm, std::span<const Message> receives, int channel)
+        : comm_(comm), awaited_(receives.begin(), receives.end()), channel_(channel) {}
+
+    bool Advance() override {
+      while (!awaited_.empty() && comm_.TakeLetter(awaited_.front(), channel_, /*waits=*/false))
+        awaited_.pop_front();
+      return awaited_.empty();
+    }
+
+    void Wait() override {
+      for (; !awaited_.empty(); awaited_.pop_front())
+        comm_.TakeLetter(awaited_.front(), channel_, /*waits=*/true);
+    }
+
+   private:
+    ThreadCommunicator& comm_;
+    std::list<Message> awaited_;
+    int channel_;
+  };
+
+  bool TakeLetter(const Message& receive, int channel, bool waits) {
+    Lock lock(mail_.mutex);
+    std::list<Tensor>& letters = own_.letters[{receive.peer, channel}];
+    if (waits && !Wait(lock, [&] { return !letters.empty(); })) GiveUp(lock, {receive.peer});
+    if (letters.empty()) return false;
+    const Tensor letter = std::move(letters.front());
+    letters.pop_front();
+    lock.unlock();
+    Copy(letter.view(), receive.view);
+    return true;
+  }
 
   template <typename Ready>
   bool Wait(Lock& lock, Ready ready) {
@@ -152,7 +200,9 @@ void ThreadWorld::Run(const std::function<void(Communicator&)>& rank_main) {
       mail_->Fail(std::current_exception());
     }
   }
-  if (mail_->failed.exchange(false)) std::rethrow_exception(std::exchange(mail_->failure, nullptr));
+  if (!mail_->failed.exchange(false)) return;
+  for (Mailbox& mailbox : mail_->mailboxes) mailbox.letters.clear();
+  std::rethrow_exception(std::exchange(mail_->failure, nullptr));
 }
 
 }  // namespace partita

@@ -26,18 +26,16 @@ std::string LastSteps(const pb::Plan& plan, int current) {
 
 }  // namespace
 
-Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& options)
-    : owner_(std::move(plan)),
-      plan_(*owner_),
+Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& options,
+                   const MicroBatches& batches)
+    : Runner(std::move(plan), comm),
+      plan_(*owner()),
       comm_(comm),
       shards_(ShardsOf(plan_, comm.rank())),
-      log_(options.logger, plan_, shards_, comm.rank()),
+      log_(options.logger, plan_, shards_, comm.rank(), batches.first_rank),
       loops_(plan_, shards_, comm),
       arena_(options.arena ? options.arena : std::make_shared<SharedArena>()),
       memory_bytes_(plan_.arena_bytes() + KernelMemoryBytes(plan_)) {
-  if (plan_.ranks() != comm.size()) {
-    throw InputError("the plan is for {} ranks, but there are {}", plan_.ranks(), comm.size());
-  }
   log_.Layouts();
   if (arena_->bytes < plan_.arena_bytes())
     *arena_ = {Allocate(plan_.arena_bytes()), plan_.arena_bytes()};
@@ -50,7 +48,12 @@ Executor::Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& 
     if (IsResident(tensor)) memory_bytes_ += shard.bytes();
   }
   for (int s = 0; s < plan_.steps_size(); ++s) {
-    AddRoutine(Prepare(s, options), plan_.steps(s));
+    const Span first = batches.rows.empty() ? Span() : batches.rows[0];
+    AddRoutine(Prepare(s, options, {first, batches.rows_of_batch}), plan_.steps(s));
+    if (batches.rows.size() > 1 && KnowsItsRows(plan_, plan_.steps(s))) {
+      for (const Span& rows : batches.rows)
+        placed_kernels_[s].push_back(Prepare(s, options, {rows, batches.rows_of_batch}).kernel);
+    }
     if (plan_.tensors(shards_[plan_.steps(s).outputs(0)].base).storage() == pb::Tensor::overwrite)
       first_overwrite_ = std::min(first_overwrite_, s);
   }
@@ -77,7 +80,7 @@ void Executor::AddRoutine(StepKernel made, const pb::Step& step) {
   }
 }
 
-StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
+StepKernel Executor::Prepare(int step, const ExecutorOptions& options, const BatchPlace& place) {
   const pb::Step& current = plan_.steps(step);
   if (current.kind() == pb::Step::copy) {
     const Shard& from = shards_[current.inputs(0)];
@@ -89,39 +92,55 @@ StepKernel Executor::Prepare(int step, const ExecutorOptions& options) const {
   }
   if (current.kind() == pb::Step::test) return {nullptr, {current.inputs(0)}};
   if (StepsRunWith(plan_, step).second != step) return {};
-  if (current.kind() == pb::Step::transfer) return MakeTransfer(comm_, plan_, shards_, step);
+  if (current.kind() == pb::Step::transfer) return MakeTransfer(comm_, plan_, shards_, step, background_);
   if (current.kind() != pb::Step::kernel) return {};
   if (const pb::Op& op = plan_.ops(current.index()); op.has_exchange())
     return (WorksByOwner(op) ? MakeKernelByOwner : MakeSharedKernel)(comm_, plan_, shards_,
                                                                      current);
   try {
-    return MakeStepKernel(plan_, shards_, step, options.threads, options.callbacks);
+    return MakeStepKernel(plan_, shards_, step, options.threads, options.callbacks, place);
   } catch (const InputError& error) {
     throw InputError("{}: {}", Describe(plan_, current), error.what());
   }
 }
 
-std::vector<ShardedTensor> Executor::LoadInputs(const std::map<std::string, Feed>& feeds) const {
-  std::vector<ShardedTensor> inputs;
-  for (const pb::Port& port : plan_.inputs()) {
-    const auto feed = feeds.find(port.name());
-    if (feed == feeds.end()) throw InputError("input \"{}\" is missing", port.name());
-    const Shard& shard = shards_[port.tensor()];
-    inputs.push_back(LoadShard(shard.type, shard.layout, comm_.rank(), feed->second));
-  }
-  return inputs;
+std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs,
+                                         const StepObserver& after_step) {
+  Begin(inputs);
+  RunSteps(after_step);
+  return End();
 }
 
-std::vector<ShardedTensor> Executor::Run(std::span<const ShardedTensor> inputs,
-                                         const std::function<void(int)>& after_step) {
+void Executor::RunInto(std::span<const ShardedTensor> inputs, std::span<const Buffer> results,
+                       size_t micro_batch, const StepObserver& after_step) {
+  for (const auto& [step, kernels] : placed_kernels_) routines_[step].kernel = kernels[micro_batch];
+  const auto base_of = [&](size_t i) {
+    return shards_[plan_.outputs(static_cast<int>(i)).tensor()].base;
+  };
+  // They are only lent, so that the caller can tell when its buffers are free.
+  for (size_t i = 0; i < results.size(); ++i)
+    buffers_[base_of(i)] = Buffer(results[i].get(), [](std::byte* /*memory*/) {});
   Begin(inputs);
-  for (int step = 0, next = 0; step < plan_.steps_size(); step = next) {
-    if (Works(step)) comm_.Poll();
-    if (step == first_overwrite_ && !AllCanOverwrite()) break;
-    next = RunStep(step);
-    if (after_step) after_step(step);
+  const bool complete = RunSteps(after_step);
+  for (size_t i = 0; i < results.size() && !complete; ++i) {
+    if (plan_.tensors(base_of(i)).storage() == pb::Tensor::output)
+      std::memset(results[i].get(), 0, shards_[base_of(i)].bytes());
   }
-  return End();
+  End();
+}
+
+bool Executor::RunSteps(const StepObserver& after_step) {
+  for (int step = 0, next = 0; step < plan_.steps_size(); step = next) {
+    if (background_ && step >= plan_.steps(background_step_).ends_before()) {
+      FinishBackground();
+      if (after_step) after_step(background_step_);
+    }
+    if (Works(step)) comm_.Poll();
+    if (step == first_overwrite_ && !AllCanOverwrite()) return false;
+    next = RunStep(step);
+    if (after_step && Works(step)) after_step(step);
+  }
+  return true;
 }
 
 // No rank has failed so far, and none will in the step that first overwrites an input.
@@ -136,17 +155,11 @@ bool Executor::AllCanOverwrite() {
 }
 
 void Executor::Begin(std::span<const ShardedTensor> inputs) {
-  if (std::ssize(inputs) != plan_.inputs_size()) {
-    throw InputError("the plan takes {} tensors, not {}", plan_.inputs_size(), inputs.size());
-  }
+  CheckInputs(inputs, shards_);
+  background_ = nullptr;
   for (int i = 0; i < plan_.inputs_size(); ++i) {
     const pb::Port& port = plan_.inputs(i);
     const Shard& shard = shards_[port.tensor()];
-    if (inputs[i].type != shard.type || inputs[i].layout != shard.layout) {
-      throw InputError("input \"{}\" is {} cut {}, but the plan is for {} cut {}", port.name(),
-                       ToString(inputs[i].type), ToString(inputs[i].layout), ToString(shard.type),
-                       ToString(shard.layout));
-    }
     buffers_[port.tensor()] = inputs[i].packing == shard.packing
                                   ? inputs[i].buffer
                                   : Repacked(inputs[i], shard.packing).buffer;
@@ -199,7 +212,9 @@ void Executor::SetArguments(int step) {
 }
 
 int Executor::RunStep(int step) {
+  if (background_ && step >= plan_.steps(background_step_).ends_before()) FinishBackground();
   if (Works(step)) {
+    if (background_) background_->Advance();
     SetArguments(step);
     if (routines_[step].role == kMarker) return PassMarker(step);
     if (routines_[step].role == kLocal) {
@@ -275,12 +290,27 @@ void Executor::Communicate(int step) {
   } catch (const TransportError& error) {
     Rethrow(error, step);
   }
+  if (current.ends_before() > 0) {
+    background_step_ = step;
+    if (logs_values_) FinishBackground();
+  }
   const Communicator::Seconds elapsed = std::chrono::steady_clock::now() - start;
-  bytes_received_ += comm_.bytes_received() - received;
   log_.LeaveCollective(current, comm_.bytes_received() - received, elapsed.count());
+  if (current.ends_before() == 0) bytes_received_ += comm_.bytes_received() - received;
+}
+
+void Executor::FinishBackground() {
+  const std::unique_ptr<Flight> flight = std::move(background_);
+  try {
+    flight->Wait();
+  } catch (const TransportError& error) {
+    Rethrow(error, background_step_);
+  }
+  bytes_received_ += flight->bytes_received();
 }
 
 std::vector<ShardedTensor> Executor::End() {
+  if (background_) FinishBackground();
   std::vector<ShardedTensor> outputs;
   for (const pb::Port& port : plan_.outputs()) {
     const Shard& shard = shards_[port.tensor()];

@@ -13,6 +13,7 @@
 #include "collectives/communicator.h"
 #include "engine/kernels/kernel.h"
 #include "engine/loops.h"
+#include "engine/runner.h"
 #include "engine/step_kernel.h"
 #include "engine/step_log.h"
 #include "engine/store/sharded_tensor.h"
@@ -23,42 +24,27 @@
 
 namespace partita {
 
-// The memory of intermediates. Executors that never run at the same time can share one, which is
-// as large as the largest of them has needed.
-struct SharedArena {
-  Buffer memory;
-  int64_t bytes = -1;
+// For a plan that is a part of a pipeline: the micro-batches that it runs on.
+struct MicroBatches {
+  int64_t rows_of_batch = 0;
+  std::vector<Span> rows;  // Of each. They are equally many.
+  int first_rank = 0;      // Of the stage, for logs.
 };
 
-struct ExecutorOptions {
-  int threads = 1;
-  std::shared_ptr<spdlog::logger> logger;
-  std::shared_ptr<WeightStore> weights = std::make_shared<WeightStore>();
-  std::shared_ptr<SharedArena> arena;  // Null for one of its own.
-  std::shared_ptr<const Callbacks> callbacks;
-};
-
-class Executor {
+class Executor final : public Runner {
  public:
-  // Loads this rank's shards of the constants and prepares every step, without communicating.
-  Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& options = {});
+  Executor(PlanPointer plan, Communicator& comm, const ExecutorOptions& options = {},
+           const MicroBatches& batches = {});
   Executor(pb::Plan plan, Communicator& comm, const ExecutorOptions& options = {})
       : Executor(std::make_shared<const pb::Plan>(std::move(plan)), comm, options) {}
-  Executor(const Executor&) = delete;
-  Executor& operator=(const Executor&) = delete;
 
-  const pb::Plan& plan() const { return plan_; }
-
-  // The tensors that Run takes, from a feed for each input's name.
-  std::vector<ShardedTensor> LoadInputs(const std::map<std::string, Feed>& feeds) const;
-
-  // Collective. Takes a tensor for each of the plan's inputs, and gives one for each of its
-  // outputs. A result's memory is used again only once the caller has let go of it. A rank whose
-  // kernel throws goes on to the end, so that no peer waits for it, and throws then. But if
-  // that happens before any input has been overwritten, all ranks stop short of doing so. From
-  // there on the communicator's interrupt is deferred, until the caller allows it again.
+  using Runner::Run;
   std::vector<ShardedTensor> Run(std::span<const ShardedTensor> inputs,
-                                 const std::function<void(int)>& after_step = nullptr);
+                                 const StepObserver& after_step) override;
+  // Run for one of its micro-batches, with the caller's memory for each output. If a kernel has
+  // failed on any rank that this one has heard from, the results are zeros.
+  void RunInto(std::span<const ShardedTensor> inputs, std::span<const Buffer> results,
+               size_t micro_batch, const StepObserver& after_step);
 
   // Run, a step at a time, for a caller that looks at what the steps give. The results of a
   // fusion are there after its last step. RunStep returns the step that comes next.
@@ -70,10 +56,9 @@ class Executor {
   ShardedTensor CopyOf(int tensor) const;
   std::vector<ShardedTensor> End();
 
-  // The arena, and this rank's shards of the constants, inputs and outputs.
-  int64_t memory_bytes() const { return memory_bytes_; }
-  // By the transfers and the kernels of all runs so far.
-  int64_t bytes_received() const { return bytes_received_; }
+  int steps() const override { return plan_.steps_size(); }
+  int64_t memory_bytes() const override { return memory_bytes_; }
+  int64_t bytes_received() const override { return bytes_received_; }
 
  private:
   enum Role : uint8_t { kLocal, kTransfer, kCommunicates, kMarker };
@@ -95,7 +80,9 @@ class Executor {
   static constexpr int kInSlot = -2;
 
   void AddRoutine(StepKernel made, const pb::Step& step);
-  StepKernel Prepare(int step, const ExecutorOptions& options) const;
+  StepKernel Prepare(int step, const ExecutorOptions& options, const BatchPlace& place);
+  // Returns whether it has come to the end.
+  bool RunSteps(const StepObserver& after_step);
   View ViewOf(int tensor) const;
   std::byte* HomeOf(int base) const;
   std::byte* MemoryOf(int base) const;
@@ -104,10 +91,10 @@ class Executor {
   void RunKernel(int step, const KernelContext& context = {});
   bool AllCanOverwrite();
   void Communicate(int step);
+  void FinishBackground();
   int PassMarker(int step);
   [[noreturn]] void Rethrow(const TransportError& error, int step) const;
 
-  PlanPointer owner_;
   const pb::Plan& plan_;
   Communicator& comm_;
   std::vector<Shard> shards_;
@@ -116,6 +103,10 @@ class Executor {
   std::shared_ptr<SharedArena> arena_;
   std::vector<Buffer> buffers_;    // For each tensor but the aliases and the intermediates.
   std::vector<Routine> routines_;  // For each step.
+  // For the steps whose kernels know where their rows lie in the batch: one for each micro-batch.
+  std::map<int, std::vector<Kernel>> placed_kernels_;
+  std::unique_ptr<Flight> background_;
+  int background_step_ = 0;
   std::vector<Place> places_;
   std::vector<int> results_;  // The tensors whose memory goes to the caller.
   std::vector<std::byte*> arguments_;

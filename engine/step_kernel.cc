@@ -22,6 +22,19 @@ Shape BlocksOfShard(const Member& member, const pb::Step& step) {
   return blocks;
 }
 
+// A micro-batch is a shard in time, so its kernels see it as one: a box in the whole batch.
+void PlaceInBatch(const pb::Op& op, const BatchPlace& place, KernelSpec& spec) {
+  for (int i = 0; i < op.batch_dims_size(); ++i) {
+    const int dim = op.batch_dims(i);
+    if (dim < 0) continue;
+    const size_t inputs = spec.inputs.size();
+    Operand& operand = std::cmp_less(i, inputs) ? spec.inputs[i] : spec.outputs[i - inputs];
+    const int64_t row = operand.whole.shape[dim] / place.rows.size();
+    operand.whole.shape[dim] = row * place.rows_of_batch;
+    operand.box.offset[dim] += row * place.rows.start;
+  }
+}
+
 }  // namespace
 
 KernelSpec SpecOf(const pb::Plan& plan, const std::vector<Shard>& shards, const pb::Step& step) {
@@ -37,8 +50,15 @@ KernelSpec SpecOf(const pb::Plan& plan, const std::vector<Shard>& shards, const 
   return spec;
 }
 
+bool KnowsItsRows(const pb::Plan& plan, const pb::Step& step) {
+  if (step.kind() != pb::Step::kernel) return false;
+  const pb::Op& op = plan.ops(step.index());
+  return op.batch_dims_size() > 0 && !op.has_exchange() &&
+         FindOp(op.type())->tiling <= Tiling::kAlone;
+}
+
 StepKernel MakeStepKernel(const pb::Plan& plan, const std::vector<Shard>& shards, int step,
-                          int threads, const std::shared_ptr<const Callbacks>& callbacks) {
+                          int threads, const std::shared_ptr<const Callbacks>& callbacks, const BatchPlace& place) {
   StepKernel made;
   Nest nest;
   const auto [first, last] = StepsRunWith(plan, step);
@@ -58,6 +78,7 @@ StepKernel MakeStepKernel(const pb::Plan& plan, const std::vector<Shard>& shards
       }
     }
     nest.blocks = BlocksOfShard(member, current);
+    PlaceInBatch(plan.ops(current.index()), place, member.spec);
   }
   made.kernel = first == last && (threads == 1 || nest.blocks.empty())
                     ? MakeKernel(nest.members[0].spec)

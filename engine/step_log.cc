@@ -9,17 +9,16 @@
 #include "proto/codec.h"
 
 namespace partita {
-namespace {
-
-std::string GroupText(const Axes& axes, int rank) {
-  return fmt::format("[{}]", fmt::join(GroupOf(axes, rank), ","));
-}
-
-}  // namespace
 
 StepLog::StepLog(std::shared_ptr<spdlog::logger> logger, const pb::Plan& plan,
-                 const std::vector<Shard>& shards, int rank)
-    : logger_(std::move(logger)), plan_(plan), shards_(shards), rank_(rank) {}
+                 const std::vector<Shard>& shards, int rank, int first_rank)
+    : logger_(std::move(logger)), plan_(plan), shards_(shards), rank_(rank), first_rank_(first_rank) {}
+
+std::string StepLog::GroupText(const Axes& axes) const {
+  std::vector<int> members = GroupOf(axes, rank_);
+  for (int& member : members) member += first_rank_;
+  return fmt::format("[{}]", fmt::join(members, ","));
+}
 
 std::string StepLog::ShardText(int tensor) const {
   const Shard& shard = shards_[tensor];
@@ -34,10 +33,10 @@ std::string StepLog::CollectiveText(const pb::Step& step) const {
                        Describe(plan_, step),
                        WorksByOwner(plan_.ops(step.index())) ? "by owner" : "with an exchange",
                        exchange.most_bytes() / plan_.ranks(), exchange.memory_bytes(),
-                       GroupText(AxesOf(exchange.group_axes()), rank_));
+                       GroupText(AxesOf(exchange.group_axes())));
   }
   return fmt::format("{}, group {}", Describe(plan_, step),
-                     GroupText(AxesOf(plan_.transfers(step.index()).group_axes()), rank_));
+                     GroupText(AxesOf(plan_.transfers(step.index()).group_axes())));
 }
 
 void StepLog::Layouts() const {
@@ -50,7 +49,7 @@ void StepLog::Layouts() const {
     std::string groups;
     for (const Axis& axis : matrix) {
       if (axis.size > 1)
-        groups += fmt::format("axis {} {}, ", sizes.size(), GroupText({axis}, rank_));
+        groups += fmt::format("axis {} {}, ", sizes.size(), GroupText({axis}));
       sizes.push_back(axis.size);
       coordinates.push_back(axis.CoordinateOf(rank_));
     }
@@ -58,7 +57,7 @@ void StepLog::Layouts() const {
     const std::string name = Describe(plan_, step);
     logger_->info("{}: device matrix {} x {} repeats, coordinates {}, groups: {}repeats {}", name,
                   ToString(sizes), CountOf(repeats), ToString(coordinates), groups,
-                  GroupText(repeats, rank_));
+                  GroupText(repeats));
     for (const int input : step.inputs()) logger_->info("{}: input {}", name, ShardText(input));
     for (const int output : step.outputs()) logger_->info("{}: output {}", name, ShardText(output));
   }

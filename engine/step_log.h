@@ -19,7 +19,7 @@ namespace partita {
 class StepLog {
  public:
   StepLog(std::shared_ptr<spdlog::logger> logger, const pb::Plan& plan,
-          const std::vector<Shard>& shards, int rank);
+          const std::vector<Shard>& shards, int rank, int first_rank);
 
   // Each operator's coordinates, groups and shards.
   void Layouts() const;
@@ -31,6 +31,7 @@ class StepLog {
   void Values(const pb::Step& step, int tensor, const View& view) const;
 
  private:
+  std::string GroupText(const Axes& axes) const;
   std::string ShardText(int tensor) const;
   std::string CollectiveText(const pb::Step& step) const;
 
@@ -38,6 +39,7 @@ class StepLog {
   const pb::Plan& plan_;
   const std::vector<Shard>& shards_;
   int rank_;
+  int first_rank_;  // That of the job at which the plan's ranks begin.
   int64_t sequence_ = 0;
 };
 

@@ -7,6 +7,7 @@
 #include "collectives/algorithm.h"
 #include "engine/kernels/scratch.h"
 #include "proto/codec.h"
+#include "collectives/background.h"
 
 namespace partita {
 namespace {
@@ -116,7 +117,7 @@ Kernel MergedKernel(Communicator& comm, const Algorithm& algorithm, std::vector<
 }  // namespace
 
 StepKernel MakeTransfer(Communicator& comm, const pb::Plan& plan, const std::vector<Shard>& shards,
-                        int step) {
+                        int step, std::unique_ptr<Flight>& background) {
   std::vector<Collective> parts;
   std::vector<int> operands;
   for (int s = StepsRunWith(plan, step).first; s <= step; ++s) {
@@ -134,10 +135,17 @@ StepKernel MakeTransfer(Communicator& comm, const pb::Plan& plan, const std::vec
     operands.push_back(plan.steps(step).outputs(1));
     scratch_bytes = shards[operands.back()].bytes();
   }
-  return {[&comm, algorithm, scratch_bytes, only = std::move(parts[0])](
+  return {[&comm, &background, waits = plan.steps(step).ends_before() == 0, algorithm, scratch_bytes, only = std::move(parts[0])](
               Pointers data, const KernelContext& /*context*/) mutable {
             Bind(only, data[0], data[1]);
-            algorithm.run(comm, only, {data.back(), scratch_bytes});
+            const auto run = [&](Communicator& on) {
+              algorithm.run(on, only, {data.back(), scratch_bytes});
+            };
+            if (waits) {
+              run(comm);
+            } else {
+              background = StartInBackground(comm, run);
+            }
           },
           operands};
 }

@@ -10,8 +10,9 @@
 
 namespace partita {
 
-// For the transfer at `step`, and those before it that are merged with it.
+// For the transfer at `step`, and those before it that are merged with it. One that is to go on in
+// the background leaves its flight in `background`.
 StepKernel MakeTransfer(Communicator& comm, const pb::Plan& plan, const std::vector<Shard>& shards,
-                        int step);
+                        int step, std::unique_ptr<Flight>& background);
 
 }  // namespace partita

@@ -8,21 +8,22 @@
 
 #include "tensor/error.h"
 #include "tensor/file.h"
+#include "tensor/remote.h"
 
 namespace partita {
 
 std::optional<std::filesystem::path> WeightsIn(const std::filesystem::path& folder) {
   for (const std::string ending : {"model.safetensors", ".safetensors.index.json"}) {
     std::set<std::string> names;
-    for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder)) {
-      if (path.string().ends_with(ending)) names.insert(path.filename());
+    for (const std::string& name : NamesIn(folder)) {
+      if (name.ends_with(ending)) names.insert(name);
     }
     if (names.size() == 1) return folder / *names.begin();
     if (names.empty()) continue;
     throw InputError("{} has several sets of weights; name one of {}", folder.string(),
                      fmt::join(names, ", "));
   }
-  if (std::filesystem::exists(folder / "pytorch_model.bin")) {
+  if (PathExists(folder / "pytorch_model.bin")) {
     throw InputError("{} has its weights as pytorch_model.bin, a pickle; save them as safetensors",
                      folder.string());
   }

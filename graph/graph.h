@@ -69,6 +69,12 @@ enum class Reread : uint8_t {
   kAtOnce,  // By the same fusion, for the same tile.
 };
 
+// A user's choice of the pipeline stage that computes a node.
+struct StagePin {
+  int stage = 0;
+  size_t entry = 0;  // Only strategy entries before this one can choose otherwise for a part.
+};
+
 struct Bprop;
 
 struct Node {
@@ -79,6 +85,7 @@ struct Node {
   std::vector<ValueId> outputs;
   ShardingRule rule;
   std::optional<Pin> pin;
+  std::optional<StagePin> stage;
   std::vector<std::string_view> part_of;  // The compositions that it came from.
   int fusion = 0;  // Nodes with the same number, other than 0, are meant to run together.
 
@@ -93,6 +100,8 @@ struct Node {
   int recompute = 0;
   std::shared_ptr<const Bprop> bprop;
   bool differentiated = false;  // It is in the forward or the backward pass of a gradient.
+  bool backward = false;        // It is in the backward pass.
+  double repeats = 1;           // How often it runs for each time that its outputs are complete.
   std::optional<Lead> lead;
   std::optional<Update> update;
 
@@ -142,6 +151,8 @@ struct GraphOutput {
   std::optional<size_t> overwrites;
   // The index of a kept input that it will be in the next run, and so whose layout it takes.
   std::optional<size_t> feeds;
+  // The input that it overwrites is the plan's own, and may be spoilt by a run that fails.
+  bool expendable = false;
 
   std::optional<size_t> laid_out_as() const { return overwrites ? overwrites : feeds; }
 };

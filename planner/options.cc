@@ -46,6 +46,16 @@ Option SwitchOption(std::string_view key, std::string_view flag, bool PlanOption
   return option;
 }
 
+int ParseCount(Text name, Text text, int most) {
+  try {
+    return text == "auto" ? kAutomatic : ParseNumber(text, 1, most);
+  } catch (const InputError&) {
+    throw InputError("{} is auto or a whole number from 1 to {}, not \"{}\"", name, most, text);
+  }
+}
+
+std::string CountText(int count) { return count == kAutomatic ? "auto" : std::to_string(count); }
+
 }  // namespace
 
 std::string_view Name(Mode mode) { return NameAmong(kModes, mode); }
@@ -89,6 +99,24 @@ std::span<const Option> AllOptions() {
       SwitchOption("enable_parallel_optimizer", "--parallel-optimizer",
                    &PlanOptions::parallel_optimizer,
                    "In a graph that trains, ranks that repeat a weight share its update"),
+      {.key = "pipeline_stages",
+       .flag = "--pipeline-stages",
+       .kind = Option::kCount,
+       .help = "Stages of a pipeline, each on ranks of its own (default 1; for a language model auto)",
+       .set =
+           [](Text name, Text text, PlanOptions& options) {
+             options.pipeline_stages = ParseCount(name, text, kMaxRanks);
+           },
+       .get = [](const PlanOptions& of) { return CountText(of.pipeline_stages.value_or(1)); }},
+      {.key = "micro_batches",
+       .flag = "--micro-batches",
+       .kind = Option::kCount,
+       .help = "Parts of the batch that go through the stages in turn (default auto)",
+       .set =
+           [](Text name, Text text, PlanOptions& options) {
+             options.micro_batches = ParseCount(name, text, kMaxMicroBatches);
+           },
+       .get = [](const PlanOptions& of) { return CountText(of.micro_batches); }},
   };
   return kOptions;
 }

@@ -4,16 +4,19 @@
 // give PlanOptions a field, give options.cc a row, and read the field where it matters.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "planner/cost/machine.h"
 #include "planner/fusion/flags.h"
 #include "planner/strategy/strategy.h"
+#include "tensor/layout.h"
 #include "tensor/view.h"
 
 namespace partita {
@@ -35,6 +38,9 @@ struct MemoryLimit {
 
 class Precedents;
 
+inline constexpr int kAutomatic = 0;
+inline constexpr int kMaxMicroBatches = 1024;
+
 struct PlanOptions {
   int ranks = 1;
   Mode mode = Mode::kAutoParallel;
@@ -47,13 +53,21 @@ struct PlanOptions {
   FusionOptions fusion;
   bool parallel_optimizer = false;    // Ranks that repeat a weight share its update and its state.
   std::vector<std::string> warnings;  // About the options themselves. The plan repeats them.
+  // The number of a pipeline's stages, or kAutomatic. If it is not given, there are as many as the
+  // strategies name.
+  std::optional<int> pipeline_stages;
+  int micro_batches = kAutomatic;
+  std::vector<Team> teams;  // While a pipeline is being tried: the ranks of each stage.
   // Reads one element of an input of indices, and returns whether it could. It may be null.
   std::function<bool(const std::string& input, const Box& box, const View& into)> peek;
   std::string decides;                           // As in the plan.
   std::shared_ptr<const Precedents> precedents;  // Null for a plan that stands alone.
 
   // The ranks over which operators are cut. In stand_alone, each computes everything.
-  int cutting_ranks() const { return mode == Mode::kStandAlone ? 1 : ranks; }
+  int cutting_ranks() const {
+    if (!teams.empty()) return std::ranges::max(teams, {}, &Team::size).size;
+    return mode == Mode::kStandAlone ? 1 : ranks;
+  }
 };
 
 // One option as users set it: by name, and to a text.
@@ -62,6 +76,7 @@ struct Option {
     kChoice,
     kSwitch,  // "true" or "false". Its flag takes no value, and sets the opposite of the default.
     kSize,    // Bytes, as in "2GiB".
+    kCount,   // A whole number from 1 on, or "auto".
     kFile,
     kText,
   };

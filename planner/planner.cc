@@ -8,6 +8,7 @@
 #include "planner/cost/cost.h"
 #include "planner/cost/packing.h"
 #include "planner/lower/lower.h"
+#include "planner/pipeline/staging.h"
 #include "planner/prepare/passes.h"
 #include "planner/search/search.h"
 #include "planner/show/explain.h"
@@ -28,7 +29,7 @@ struct Planner::Attempt {
       PlaceAutomatically(options, std::reduce(kernels.begin(), kernels.end()));
     } else {
       placements = PlaceByBatch(graph, options.cutting_ranks());
-      plan = Lower(graph, placements, options.ranks, machine);
+      LowerWithin(options);
     }
     plan.mutable_warnings()->Add(work.warnings.begin(), work.warnings.end());
   }
@@ -38,7 +39,7 @@ struct Planner::Attempt {
     const std::optional<uint64_t> outline = options.precedents ? OutlineOf(graph) : std::nullopt;
     if (const Precedent* like = outline ? options.precedents->Like(*outline, work) : nullptr) {
       placements = PlaceLike(graph, *like);
-      plan = Lower(graph, placements, options.ranks, machine);
+      LowerWithin(options);
       plan.set_follows_precedent(true);
       if (plan.peak_memory_bytes() <= options.memory_limit.bytes) return;
     }
@@ -47,11 +48,18 @@ struct Planner::Attempt {
         graph, SearchOptions{options.ranks, machine, options.memory_limit.bytes,
                              options.search_mode == SearchMode::kShardingPropagation});
     placements = search->best().placements;
-    plan = Lower(graph, placements, options.ranks, machine);
+    LowerWithin(options);
     plan.set_optimality_gap(search->gap());
     plan.set_some_cuts_untried(search->some_untried());
     if (outline && !search->limited())
       precedent = std::make_shared<Precedent>(PrecedentOf(*outline, work, graph, placements));
+  }
+
+  // Transfers go on in the background if there is memory for that.
+  void LowerWithin(const PlanOptions& options) {
+    plan = Lower(graph, placements, options.ranks, machine, /*overlaps=*/true);
+    if (plan.overlapped_seconds() > 0 && plan.peak_memory_bytes() > options.memory_limit.bytes)
+      plan = Lower(graph, placements, options.ranks, machine);
   }
 
   // Less is better: of those that fit the faster, and of the others the smaller.
@@ -77,55 +85,111 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
   if (!options_.fuses) options_.fusion.level = 0;
   const bool ignores = options_.mode < Mode::kSemiAutoParallel && !options_.strategies.empty();
   if (ignores) options_.strategies.clear();
+  const bool names_stages = std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.stage && node.stage->stage > 0;
+  }) || std::ranges::any_of(options_.strategies, [](const StrategyEntry& entry) {
+    return entry.stage > 0;
+  });
+  PlanEitherWay(std::move(graph), evaluator, names_stages);
+  options_.peek = nullptr;  // It need not outlive this call.
+  const std::string mode(Name(options_.mode));
+  chosen().set_mode(mode);
+  chosen().set_decides(options_.decides);
+  if (ignores) {
+    chosen().add_warnings(fmt::format(
+        "mode {} ignores strategies; auto_parallel and semi_auto_parallel follow them", mode));
+  }
+  if (names_stages && options_.mode != Mode::kStandAlone && StagesWanted(options_) == 1)
+    chosen().add_warnings("there is one pipeline stage, so the pins of stages are ignored");
+  CheckMemory();
+}
+
+void Planner::PlanEitherWay(Graph graph, const Evaluator& evaluator, bool names_stages) {
+  const int stages = StagesWanted(options_);
+  const bool cuts_batch = options_.micro_batches > 1 && options_.mode != Mode::kStandAlone;
+  const bool is_staged =
+      std::ranges::any_of(graph.inputs, [](const GraphInput& input) {
+        return input.kept && !input.batch && input.layout && input.layout->team.size > 0;
+      }) || (options_.precedents && options_.precedents->has_stages());
+  // With a rival that fits, the search keeps to the stages that the weights are on.
+  const bool open = stages == kAutomatic && !cuts_batch && !names_stages;
+  if (open && !is_staged) {
+    PlanWhole(graph, evaluator);
+    const auto limit = static_cast<double>(options_.memory_limit.bytes);
+    const auto peak = static_cast<double>(best_->plan.peak_memory_bytes());
+    pipeline_ = FindPipeline(graph, options_, evaluator,
+                             Rival{std::max((peak / limit) - 1, 0.0), best_->plan.predicted_seconds()});
+  } else if (open) {
+    pipeline_ = FindPipeline(graph, options_, evaluator, Rival{0, INFINITY});
+  } else if (stages != 1 || cuts_batch) {
+    pipeline_ = FindPipeline(graph, options_, evaluator, std::nullopt);
+  }
+  if (pipeline_) {
+    best_ = nullptr;
+    return;
+  }
+  if (!best_) PlanWhole(std::move(graph), evaluator);
+  options_.machine = best_->machine;
+  MarkPacked(best_->graph, best_->plan);
+}
+
+// What lies on one stage's ranks is fetched for each run, unless the plan is to overwrite it.
+void Planner::PlanWhole(Graph graph, const Evaluator& evaluator) {
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    GraphInput& input = graph.inputs[i];
+    if (!input.layout || input.layout->team.size == 0) continue;
+    input.layout.reset();
+    input.kept = std::ranges::count(graph.outputs, i, &GraphOutput::laid_out_as) > 0;
+    graph.values[input.value].steady = false;
+  }
+  PlanOptions options = options_;
+  options.machine = MachineOf(options_.machine, options_.ranks, {0, options_.ranks});
   std::optional<Graph> again;
   if (std::ranges::any_of(graph.nodes, IsGradientRequest)) again = graph;
-  best_ = std::make_unique<Attempt>(std::move(graph), options_, evaluator, false);
+  best_ = std::make_unique<Attempt>(std::move(graph), options, evaluator, false);
   if (again && best_->search && best_->search->limited()) {
-    auto recomputing = std::make_unique<Attempt>(std::move(*again), options_, evaluator, true);
+    auto recomputing = std::make_unique<Attempt>(std::move(*again), options, evaluator, true);
     const int64_t limit = options_.memory_limit.bytes;
     if (recomputing->Rank(limit) < best_->Rank(limit)) best_ = std::move(recomputing);
   }
-  options_.machine = best_->machine;
-  options_.peek = nullptr;  // It need not outlive this call.
-  MarkPacked(best_->graph, best_->plan);
-  const std::string mode(Name(options_.mode));
-  best_->plan.set_mode(mode);
-  best_->plan.set_decides(options_.decides);
-  if (ignores) {
-    best_->plan.add_warnings(fmt::format(
-        "mode {} ignores strategies; auto_parallel and semi_auto_parallel follow them", mode));
-  }
-  CheckMemory();
 }
 
 Planner::~Planner() = default;
 
-const pb::Plan& Planner::plan() const { return best_->plan; }
+pb::Plan& Planner::chosen() const { return pipeline_ ? pipeline_->plan() : best_->plan; }
 
-std::shared_ptr<const Precedent> Planner::precedent() const { return best_->precedent; }
+const pb::Plan& Planner::plan() const { return chosen(); }
 
-pb::Plan Planner::TakePlan() && { return std::move(best_->plan); }
+std::shared_ptr<const Precedent> Planner::precedent() const {
+  return best_ ? best_->precedent : nullptr;
+}
+
+pb::Plan Planner::TakePlan() && { return std::move(chosen()); }
 
 void Planner::CheckMemory() {
   const MemoryLimit& limit = options_.memory_limit;
-  const int64_t peak = best_->plan.peak_memory_bytes();
-  if (peak <= limit.bytes) return;
-  const bool searched = best_->search != nullptr;
+  const int stage = pipeline_ ? pipeline_->FullestStage() : 0;
+  const int64_t bytes = pipeline_ ? pipeline_->LimitOf(stage) : limit.bytes;
+  const int64_t peak = pipeline_ ? plan().stages(stage).peak_memory_bytes() : plan().peak_memory_bytes();
+  if (peak <= bytes) return;
+  const bool searched = options_.mode == Mode::kAutoParallel;
   const std::string message = fmt::format(
       "{} {}, {} for each rank: {} {} ({} bytes), with {}; use {}, or raise {}",
       searched ? "no plan was found that fits" : "the plan does not fit", limit.origin,
-      FormatBytes(limit.bytes), searched ? "the least found is" : "it takes", FormatBytes(peak),
-      peak, WhatFills(best_->plan),
+      FormatBytes(bytes), searched ? "the least found is" : "it takes", FormatBytes(peak), peak,
+      pipeline_ ? WhatFillsStage(plan(), stage) : WhatFills(plan()),
       searched ? "more ranks or smaller inputs" : "the mode auto_parallel", limit.setting);
   if (!limit.only_warn) throw InputError("{}", message);
-  best_->plan.add_warnings(message);
+  chosen().add_warnings(message);
 }
 
 std::vector<StrategyEntry> Planner::Strategies() const {
-  return best_->record.Entries(best_->graph, best_->placements, options_.ranks);
+  return pipeline_ ? pipeline_->Strategies()
+                   : best_->record.Entries(best_->graph, best_->placements, options_.ranks);
 }
 
 std::string Planner::Explain(const std::string& name) const {
+  if (pipeline_) return pipeline_->Explain(name);
   return partita::Explain(best_->graph, best_->plan, FindNode(best_->graph, name),
                           best_->search.get(), options_.memory_limit.bytes);
 }

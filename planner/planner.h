@@ -17,6 +17,8 @@
 
 namespace partita {
 
+class Pipeline;
+
 // Plans a graph, and keeps what is needed to explain the plan. The same arguments always give the
 // same plan.
 class Planner {
@@ -43,10 +45,15 @@ class Planner {
  private:
   struct Attempt;
 
+  void PlanWhole(Graph graph, const Evaluator& evaluator);
+  void PlanEitherWay(Graph graph, const Evaluator& evaluator, bool names_stages);
+  pb::Plan& chosen() const;
   void CheckMemory();
 
   PlanOptions options_;
+  // One of these two is null.
   std::unique_ptr<Attempt> best_;
+  std::unique_ptr<Pipeline> pipeline_;
 };
 
 pb::Plan MakePlan(Graph graph, const PlanOptions& options, const Evaluator& evaluator);

@@ -6,6 +6,7 @@
 
 #include "proto/codec.h"
 #include "tensor/hash.h"
+#include "proto/pipeline.h"
 
 namespace partita {
 namespace {
@@ -22,10 +23,16 @@ std::string PlaceOf(const Source& source) {
 // Calls `visit(place, type, layout)` for the plan's large constants in files.
 template <typename Visit>
 void ForEachWeight(const pb::Plan& plan, Visit visit) {
-  for (const pb::Tensor& tensor : plan.tensors()) {
-    if (!tensor.source().path().empty() && IsLarge(TypeOf(tensor)))
-      visit(PlaceOf(SourceOf(tensor)), TypeOf(tensor), LayoutOf(tensor));
-  }
+  ForEachPlan(plan, [&](const pb::Plan& own, const Team& team) {
+    for (const pb::Tensor& tensor : own.tensors()) {
+      if (!own.has_pipeline() && !tensor.source().path().empty() && IsLarge(TypeOf(tensor)))
+        visit(std::pair(PlaceOf(SourceOf(tensor)), team), TypeOf(tensor), LayoutOf(tensor));
+    }
+  });
+}
+
+bool IsLargeInFile(const Value& value) {
+  return value.constant && !value.constant->buffer && IsLarge(value.type);
 }
 
 uint64_t MixAxes(uint64_t digest, const Axes& axes) {
@@ -37,7 +44,7 @@ uint64_t MixAxes(uint64_t digest, const Axes& axes) {
 
 bool Precedents::NoteWeights(const pb::Plan& plan) {
   bool moved = false;
-  ForEachWeight(plan, [&](const std::string& place, const TensorType& type, const Layout& layout) {
+  ForEachWeight(plan, [&](const auto& place, const TensorType& type, const Layout& layout) {
     Layout& held = weights_.try_emplace(place, layout).first->second;
     if (!IsFiner(type, layout, held)) return;
     held = layout;
@@ -49,18 +56,26 @@ bool Precedents::NoteWeights(const pb::Plan& plan) {
 
 bool Precedents::Outdates(const pb::Plan& plan) const {
   bool outdated = false;
-  ForEachWeight(plan, [&](const std::string& place, const TensorType& type, const Layout& layout) {
+  ForEachWeight(plan, [&](const auto& place, const TensorType& type, const Layout& layout) {
     outdated = outdated || (weights_.contains(place) && IsFiner(type, weights_.at(place), layout));
   });
   return outdated;
 }
 
-void Precedents::MarkHeld(Graph& graph) const {
+void Precedents::MarkHeld(Graph& graph, const Team& team) const {
   for (Value& value : graph.values) {
-    if (!value.constant || value.constant->buffer || !IsLarge(value.type)) continue;
-    const auto held = weights_.find(PlaceOf(*value.constant));
+    if (!IsLargeInFile(value)) continue;
+    const auto held = weights_.find({PlaceOf(*value.constant), team});
     if (held != weights_.end()) value.held = held->second;
   }
+}
+
+std::optional<Team> Precedents::HolderOf(const Value& value) const {
+  if (!IsLargeInFile(value)) return std::nullopt;
+  const std::string place = PlaceOf(*value.constant);
+  const auto held = weights_.lower_bound({place, {}});
+  if (held == weights_.end() || held->first.first != place) return std::nullopt;
+  return held->first.second;
 }
 
 const Precedent* Precedents::Like(uint64_t outline, double work) const {

@@ -1,6 +1,7 @@
 // What a function's earlier plans, for other shapes, mean for its next one.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -30,15 +31,21 @@ class Precedents {
   bool NoteWeights(const pb::Plan& plan);
   // Whether the plan loads a constant in larger shards than it is held in.
   bool Outdates(const pb::Plan& plan) const;
-  // Sets Value::held.
-  void MarkHeld(Graph& graph) const;
+  // Sets Value::held, for a graph that these ranks are to run.
+  void MarkHeld(Graph& graph, const Team& team = {}) const;
+  // The first ranks that hold this constant, if any do.
+  std::optional<Team> HolderOf(const Value& value) const;
+
+  bool has_stages() const {
+    return std::ranges::any_of(weights_, [](const auto& held) { return held.first.second.size > 0; });
+  }
 
   void Add(std::shared_ptr<const Precedent> precedent) { cuts_.push_back(std::move(precedent)); }
   // The cuts for a graph of this outline with from half to twice as much work, or null.
   const Precedent* Like(uint64_t outline, double work) const;
 
  private:
-  std::map<std::string, Layout> weights_;  // By their places in their files.
+  std::map<std::pair<std::string, Team>, Layout> weights_;  // By their places in their files.
   std::vector<std::shared_ptr<const Precedent>> cuts_;
 };
 

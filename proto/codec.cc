@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "tensor/text.h"
+#include "proto/pipeline.h"
 
 namespace partita {
 namespace {
@@ -77,6 +78,12 @@ void Encode(const TensorType& type, const Layout& layout, pb::Tensor& tensor) {
   }
   Encode(layout.partial, *message.mutable_partial());
   message.set_reduction(static_cast<pb::Layout::Reduction>(layout.reduction));
+  if (layout.team.size > 0) Encode(layout.team, message);
+}
+
+void Encode(const Team& team, pb::Layout& layout) {
+  layout.mutable_team()->set_first(team.first);
+  layout.mutable_team()->set_size(team.size);
 }
 
 void Encode(const Source& source, pb::Tensor& tensor) {
@@ -120,6 +127,7 @@ TensorType TypeOf(const pb::Tensor& tensor) {
 Layout LayoutOf(const pb::Tensor& tensor) {
   const pb::Layout& message = tensor.layout();
   Layout layout{{}, AxesOf(message.partial()), static_cast<Reduction>(message.reduction())};
+  layout.team = {message.team().first(), message.team().size()};
   for (const pb::Cut& cut : message.dims()) {
     layout.dims.push_back({AxesOf(cut.axes()), cut.unit()});
     const pb::Reach& halo = cut.halo();
@@ -162,6 +170,11 @@ int64_t BytesTransferred(const pb::Plan& plan) {
   double bytes = 0;
   for (const pb::Transfer& transfer : plan.transfers())
     bytes += static_cast<double>(transfer.bytes()) * std::max(transfer.turns(), 1.0);
+  for (const pb::Link& link : plan.pipeline().links()) bytes += static_cast<double>(link.bytes());
+  for (const pb::Part& part : plan.pipeline().parts()) {
+    for (int j = 0; j < CallsOf(plan, part); ++j)
+      bytes += static_cast<double>(BytesTransferred(PlanFor(plan, part, j)));
+  }
   return static_cast<int64_t>(std::min(bytes, 0x1p62));
 }
 
@@ -190,11 +203,11 @@ bool IsFused(const pb::Plan& plan, int tensor) {
 }
 
 std::pair<int, int> StepsRunWith(const pb::Plan& plan, int step) {
-  const int team = TeamOf(plan.steps(step));
+  const int group = GroupNumberOf(plan.steps(step));
   int first = step;
   int last = step;
-  while (team != 0 && first > 0 && TeamOf(plan.steps(first - 1)) == team) --first;
-  while (team != 0 && last + 1 < plan.steps_size() && TeamOf(plan.steps(last + 1)) == team) ++last;
+  while (group != 0 && first > 0 && GroupNumberOf(plan.steps(first - 1)) == group) --first;
+  while (group != 0 && last + 1 < plan.steps_size() && GroupNumberOf(plan.steps(last + 1)) == group) ++last;
   return {first, last};
 }
 

@@ -18,6 +18,7 @@ using Repeated = google::protobuf::RepeatedPtrField<T>;
 void Encode(const Axes& axes, Repeated<pb::Axis>& message);
 void Encode(const Attributes& attributes, pb::Op& op);
 void Encode(const TensorType& type, const Layout& layout, pb::Tensor& tensor);
+void Encode(const Team& team, pb::Layout& layout);
 void Encode(const Source& source, pb::Tensor& tensor);
 
 Axes AxesOf(const Repeated<pb::Axis>& message);
@@ -56,7 +57,7 @@ inline bool WorksByOwner(const pb::Op& op) { return op.type() == "Gather" || op.
 int64_t KernelMemoryBytes(const pb::Plan& plan);
 
 // The number that steps which run together share: their fusion's or their merge's. 0 for none.
-inline int TeamOf(const pb::Step& step) {
+inline int GroupNumberOf(const pb::Step& step) {
   return step.fusion() != 0 ? step.fusion() : step.merge();
 }
 // The first and the last of the steps that run together with this one.

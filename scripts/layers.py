@@ -16,6 +16,7 @@ _PLANNER = (
     "tensor/ graph graph/define graph/passes graph/control proto/ collectives/algorithm.h planner"
 )
 _RUNTIME = f"{_BELOW_LAUNCH} launch launch/host launch/logs launch/mpirun launch/runtime"
+_RUNTIME += " launch/files"
 MAY_INCLUDE = {
     "include/partita": "partita/",
     "tensor": "",
@@ -26,7 +27,7 @@ MAY_INCLUDE = {
     "graph/control": f"{_GRAPH} graph/passes",
     "proto": _GRAPH,
     "formats": "tensor/ proto/ formats/ graph/define/block_formats.h",
-    "formats/onnx": "tensor/ graph/",
+    "formats/onnx": "tensor/ graph/ proto/devices.pb.h formats/output_file.h",
     "collectives": "tensor/",
     "collectives/mpi": "tensor/ collectives",
     "planner": f"{_PLANNER} formats planner/",
@@ -37,15 +38,18 @@ MAY_INCLUDE = {
     "planner/lower": f"{_PLANNER} planner/strategy planner/fusion planner/cost",
     "planner/search": f"{_PLANNER} planner/cost planner/lower",
     "planner/show": f"{_PLANNER} planner/strategy planner/cost planner/lower planner/search",
+    "planner/pipeline": f"{_PLANNER} planner/",
     "engine": f"{_ENGINE} engine/",
     "engine/kernels": f"{_GRAPH} engine/kernels/ engine/custom/custom.h engine/random.h",
     "engine/kernels/simd": f"{_GRAPH} engine/kernels",
     "engine/custom": "tensor/ graph/ops/custom.h engine/kernels include/",
     "engine/owners": f"{_ENGINE} engine/kernels engine/step_kernel.h",
     "engine/tiles": f"{_GRAPH} proto/ engine/kernels/",
+    "engine/pipeline": f"{_ENGINE} engine engine/store",
     "engine/store": f"{_ENGINE} engine/kernels/",
     "launch": "formats launch/host",
     "launch/host": "tensor/ planner/options.h",
+    "launch/files": "tensor/ proto/ formats collectives launch/host",
     "launch/logs": "tensor/ formats collectives",
     "launch/mpirun": "tensor/ collectives launch launch/host launch/logs",
     "launch/runtime": _RUNTIME,

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "tensor/error.h"
+#include "tensor/remote.h"
 
 namespace partita {
 namespace {
@@ -32,8 +33,15 @@ bool IsLfsPointer(int descriptor, int64_t size) {
 }  // namespace
 
 // O_NONBLOCK lets a named pipe be refused rather than waited for.
-InputFile::InputFile(std::string path)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+InputFile::InputFile(std::string path) : path_(std::move(path)) {
+  RemoteFiles* remote = RemoteFor(path_);
+  if (const std::optional<FileFacts> facts = remote != nullptr ? remote->Look(path_) : std::nullopt) {
+    if (facts->is_folder) throw InputError("cannot read {}: it is not a regular file", path_);
+    size_ = facts->size;
+    stamp_ = facts->stamp;
+    return;
+  }
+  descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor_ < 0) throw CannotRead(path_);
   struct stat status{};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -50,9 +58,15 @@ InputFile::InputFile(std::string path)
   }
 }
 
-InputFile::~InputFile() { close(descriptor_); }
+InputFile::~InputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
 
 void InputFile::Read(int64_t position, void* into, int64_t bytes) const {
+  if (descriptor_ < 0) {
+    ReadBox(InFile({DType::kUInt8, {bytes}}, path_, position), WholeBox({bytes}), BytesView(into, bytes));
+    return;
+  }
   for (int64_t done = 0; done < bytes;) {
     const ssize_t got =
         pread(descriptor_, static_cast<char*>(into) + done, bytes - done, position + done);

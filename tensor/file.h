@@ -6,7 +6,7 @@
 
 namespace partita {
 
-// Every failure is an InputError that names the path.
+// One that this host lacks is read through RemoteFiles, if there are any. Every failure is an InputError that names the path.
 class InputFile {
  public:
   explicit InputFile(std::string path);
@@ -14,7 +14,6 @@ class InputFile {
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
 
-  int descriptor() const { return descriptor_; }
   int64_t size() const { return size_; }
   // Differs once the file has been written to or replaced.
   const std::string& stamp() const { return stamp_; }
@@ -24,7 +23,7 @@ class InputFile {
 
  private:
   std::string path_;
-  int descriptor_;
+  int descriptor_ = -1;  // Stays so if the file is remote.
   int64_t size_ = 0;
   std::string stamp_;
 };

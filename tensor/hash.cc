@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tensor/file.h"
+#include "tensor/remote.h"
 
 namespace partita {
 
@@ -21,6 +22,9 @@ uint64_t Hash(std::string_view bytes, uint64_t state) {
 uint64_t Fingerprint(const std::string& path) {
   constexpr int64_t kSamples = 64;
   constexpr int64_t kSampleBytes = 1024;
+  RemoteFiles* remote = RemoteFor(path);
+  if (const std::optional<FileFacts> facts = remote != nullptr ? remote->Look(path) : std::nullopt)
+    return facts->fingerprint;
   const InputFile file(path);
   const int64_t length = std::min(kSampleBytes, file.size());
   uint64_t hash = file.size();

@@ -52,7 +52,7 @@ Span SpanOf(int64_t size, const Cut& cut, int64_t piece) {
 
 Layout WholeLayout(size_t dims) { return {.dims = std::vector<Cut>(dims)}; }
 
-Layout Reduced(const Layout& layout) { return {.dims = layout.dims}; }
+Layout Reduced(const Layout& layout) { return {.dims = layout.dims, .team = layout.team}; }
 
 bool HasHalo(const Layout& layout) {
   return std::ranges::any_of(layout.dims, [](const Cut& cut) { return cut.halo.has_value(); });
@@ -82,11 +82,20 @@ Shape PiecesOf(const Layout& layout) {
   return pieces;
 }
 
+std::vector<int> HoldersFor(const Layout& layout, int rank) {
+  const Team& team = layout.team;
+  std::vector<int> holders =
+      GroupOf(CutAxes(layout), team.Has(rank) ? rank - team.first : rank % team.size);
+  for (int& holder : holders) holder += team.first;
+  return holders;
+}
+
 Box BoxOf(const Shape& shape, const Layout& layout, int rank) {
+  if (!layout.team.Has(rank)) return WholeBox(Shape(shape.size()));
   Box box = WholeBox(shape);
   for (size_t d = 0; d < shape.size(); ++d) {
     const Cut& cut = layout.dims[d];
-    const Span span = SpanOf(shape[d], cut, IndexOf(cut.axes, rank));
+    const Span span = SpanOf(shape[d], cut, IndexOf(cut.axes, rank - layout.team.first));
     box.offset[d] = span.start;
     box.shape[d] = span.size();
   }
@@ -123,6 +132,8 @@ std::string ToString(const Layout& layout) {
   if (!layout.partial.empty()) {
     text += fmt::format(" partial {} of {}", Name(layout.reduction), CountOf(layout.partial));
   }
+  if (const Team& team = layout.team; team.size > 0)
+    text += fmt::format(" on ranks {}-{}", team.first, team.first + team.size - 1);
   return text;
 }
 

@@ -61,11 +61,24 @@ int64_t PieceStart(int64_t size, const Cut& cut, int64_t piece);
 // What a piece holds of a dimension of `size`, with its halo.
 Span SpanOf(int64_t size, const Cut& cut, int64_t piece);
 
+// Consecutive ranks of a job, such as those of a pipeline's stage.
+struct Team {
+  int first = 0;
+  int size = 0;  // 0 stands for all ranks.
+
+  bool Has(int rank) const { return size == 0 || (rank >= first && rank < first + size); }
+  int SizeAmong(int ranks) const { return size == 0 ? ranks : size; }
+  auto operator<=>(const Team&) const = default;
+};
+
 struct Layout {
   std::vector<Cut> dims;
   // Ranks that differ only along these axes hold terms, whose `reduction` is the value.
   Axes partial;
   Reduction reduction = Reduction::kSum;
+  // The axes count these ranks, from the first, and the others have nothing. Only the tensors that
+  // a pipeline takes, gives and hands on have a team, and no scalar that it takes or gives has.
+  Team team;
 
   auto operator<=>(const Layout&) const = default;
 };
@@ -80,6 +93,8 @@ Layout WithoutHalo(Layout layout);
 // The axes that cut some dimension.
 Axes CutAxes(const Layout& layout);
 Shape PiecesOf(const Layout& layout);
+// The ranks from which `rank` can have all of the tensor: those of its own repeat, if it has one.
+std::vector<int> HoldersFor(const Layout& layout, int rank);
 Box BoxOf(const Shape& shape, const Layout& layout, int rank);
 // With a halo, this is a bound.
 Shape LargestShard(const Shape& shape, const Layout& layout);

@@ -6,6 +6,7 @@
 
 #include "tensor/file.h"
 #include "tensor/row_walk.h"
+#include "tensor/remote.h"
 
 namespace partita {
 namespace {
@@ -77,6 +78,10 @@ void ReadBox(const Source& source, const Box& box, const View& into) {
   }
   View target = into;
   PutInFileOrder(window, target.window);
+  if (RemoteFiles* remote = RemoteFor(source.path)) {
+    remote->Read({source.dtype, window, nullptr, source.path, source.position}, target);
+    return;
+  }
   const InputFile file(source.path);
   // A slab is sized so that it fits the staging memory even if its small gaps are read with it.
   const int64_t size = SizeOf(source.dtype);

@@ -44,6 +44,9 @@ inline View Turned(const View& matrix) {
   return {matrix.dtype, matrix.base, Turned(matrix.window)};
 }
 
+inline View BytesView(void* data, int64_t size) {
+  return {DType::kUInt8, static_cast<std::byte*>(data), DenseWindow({size})};
+}
 // The memory of a dense view.
 inline std::string_view BytesOf(const View& view) {
   return {reinterpret_cast<const char*>(view.data()), static_cast<size_t>(view.bytes())};

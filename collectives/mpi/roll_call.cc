@@ -4,12 +4,11 @@
 #include <map>
 #include <set>
 #include <thread>
+#include "collectives/mpi/requests.h"
 
 namespace partita {
 namespace {
 
-constexpr int kQuestionTag = 1;
-constexpr int kAnswerTag = 2;
 constexpr std::chrono::seconds kTimeToAnswer{1};
 constexpr std::chrono::seconds kTimeToReport{3};
 
@@ -34,7 +33,24 @@ std::optional<std::pair<int, std::vector<int>>> RollCall::Receive(int tag) {
   return std::pair(status.MPI_SOURCE, std::move(ranks));
 }
 
+void RollCall::AskForPatience(std::chrono::duration<double> timeout) {
+  if (Clock::now() - patient_since_ < timeout / 4) return;
+  patient_since_ = Clock::now();
+  if (timeout.count() > 0) SendToAll(kPatienceTag);
+}
+
+void RollCall::SendToAll(int tag) {
+  int rank = 0;
+  int size = 0;
+  MPI_Comm_rank(comm_, &rank);
+  MPI_Comm_size(comm_, &size);
+  for (int peer = 0; peer < size; ++peer) {
+    if (peer != rank) Send(peer, tag, {});
+  }
+}
+
 void RollCall::Answer() {
+  while (Receive(kPatienceTag)) patient_since_ = Clock::now();
   while (const auto question = Receive(kQuestionTag)) {
     asked_at_ = Clock::now();
     lowest_caller_ = std::min(lowest_caller_, question->first);
@@ -50,9 +66,7 @@ std::optional<std::vector<int>> RollCall::Call() {
   MPI_Comm_rank(comm_, &rank);
   MPI_Comm_size(comm_, &size);
   lowest_caller_ = rank;
-  for (int peer = 0; peer < size; ++peer) {
-    if (peer != rank) Send(peer, kQuestionTag, {});
-  }
+  SendToAll(kQuestionTag);
   std::map<int, std::vector<int>> waits = {{rank, awaited_()}};
   for (const auto end = Clock::now() + kTimeToAnswer;
        std::ssize(waits) < size && Clock::now() < end;) {

@@ -20,12 +20,15 @@ class RollCall {
   using Clock = std::chrono::steady_clock;
   using Awaited = std::function<std::vector<int>()>;
 
-  // Its messages have tags above 0. `awaited` tells whom this rank is waiting for.
+  // `awaited` tells whom this rank is waiting for.
   RollCall(MPI_Comm comm, Awaited awaited) : comm_(comm), awaited_(std::move(awaited)) {}
 
   // To be called now and then during a wait.
   void Answer();
 
+  // For a rank that is serving another. The others then count their time-outs from now.
+  void AskForPatience(std::chrono::duration<double> timeout);
+  Clock::time_point patient_since() const { return patient_since_; }
   // Whether another rank has just called the roll, and is about to report for all.
   bool Yields() const;
 
@@ -35,12 +38,14 @@ class RollCall {
 
  private:
   void Send(int peer, int tag, std::vector<int> ranks);
+  void SendToAll(int tag);
   std::optional<std::pair<int, std::vector<int>>> Receive(int tag);
 
   MPI_Comm comm_;
   Awaited awaited_;
   std::deque<std::vector<int>> sent_;  // Nobody waits for these to arrive.
   std::optional<Clock::time_point> asked_at_;
+  Clock::time_point patient_since_;
   int lowest_caller_ = INT_MAX;
 };
 

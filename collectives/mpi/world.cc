@@ -8,55 +8,21 @@
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
+#include <list>
 #include <set>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
+#include "collectives/mpi/desk.h"
 #include "collectives/mpi/host.h"
 #include "collectives/mpi/own_segment.h"
+#include "collectives/mpi/requests.h"
 #include "collectives/mpi/roll_call.h"
 #include "tensor/error.h"
-#include "tensor/row_walk.h"
 
 namespace partita {
 namespace {
-
-// A strided view as an MPI datatype, so that the library packs it as it goes and no staging
-// buffer is needed. MPI lets a datatype be freed while a request still uses it.
-class Datatype {
- public:
-  explicit Datatype(const View& view) {
-    const int64_t size = SizeOf(view.dtype);
-    const RowWalk walk(view.window.shape, {view.window.strides});
-    count_ = static_cast<int>(size * (walk.step(0) == 1 ? walk.length() : 1));
-    if (walk.step(0) != 1) Repeat(walk.length(), walk.step(0) * size);
-    for (const RowWalk::Loop& loop : walk.loops()) Repeat(loop.count, loop.strides[0] * size);
-    if (type_ != MPI_BYTE) MPI_Type_commit(&type_);
-  }
-  Datatype(const Datatype&) = delete;
-  Datatype& operator=(const Datatype&) = delete;
-  ~Datatype() { Release(); }
-
-  int count() const { return count_; }
-  MPI_Datatype type() const { return type_; }
-
- private:
-  void Repeat(int64_t times, int64_t stride_bytes) {
-    MPI_Datatype outer = MPI_DATATYPE_NULL;
-    MPI_Type_create_hvector(static_cast<int>(times), count_, stride_bytes, type_, &outer);
-    Release();
-    type_ = outer;
-    count_ = 1;
-  }
-
-  void Release() {
-    if (type_ != MPI_BYTE) MPI_Type_free(&type_);
-  }
-
-  int count_ = 0;
-  MPI_Datatype type_ = MPI_BYTE;
-};
 
 // Below MPI_THREAD_SERIALIZED, only the thread that has started MPI may call it. The threads that
 // share a rank's tiles never do.
@@ -85,7 +51,8 @@ class MpiCommunicator final : public Communicator {
         comm_(comm),
         chunk_bytes_(options.chunk_bytes),
         host_(comm, options),
-        roll_call_(comm, [this] { return LatePeers(); }) {
+        roll_call_(comm, [this] { return LatePeers(); }),
+        desk_(comm) {
     if (std::ssize(host_.members) < size) set_hosts(host_.hosts);
   }
   ~MpiCommunicator() override {
@@ -94,61 +61,116 @@ class MpiCommunicator final : public Communicator {
 
   bool has_rings() const override { return host_.rings.has_value(); }
 
+  void Poll() override {
+    AdvanceFlights();
+    Communicator::Poll();
+  }
+
+  void Serve(Service service) override { desk_.Open(std::move(service)); }
+
+  std::string AskRoot(const std::string& request) override {
+    int64_t size = 0;
+    desk_.Ask(request);
+    Await(desk_.Expect(&size, sizeof(size)));
+    std::string reply(size, '\0');
+    Await(desk_.Expect(reply.data(), size));
+    return reply;
+  }
+
  protected:
   void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
-    if (!MpiWorld::Running()) throw TransportError("the program has finalised MPI");
-    CheckThread();
-    requests_.clear();
-    peers_.clear();
+    CheckUsable();
     if (host_.rings) host_.rings->Clear();
-    for (const Message& message : receives) Post(message, /*sending=*/false, MPI_Irecv);
-    for (const Message& message : sends) Post(message, /*sending=*/true, MPI_Isend);
-    Wait();
+    Requests requests;
+    for (const Message& message : receives) Post(message, /*sending=*/false, requests);
+    for (const Message& message : sends) Post(message, /*sending=*/true, requests);
+    Await(std::move(requests));
+  }
+
+  // A ring keeps its messages in order, so these go through MPI even within a host. Open MPI sends
+  // a chunk under 64 KiB without first asking the receiver, and the kernel then carries it while
+  // both ranks compute. A large message must not pile up at a receiver that is not ready.
+  std::unique_ptr<Flight> StartTransport(std::span<const Message> sends,
+                                         std::span<const Message> receives, int channel) override {
+    constexpr int64_t kEagerBytes = 60 << 10;
+    constexpr int64_t kMostEagerBytes = 8 << 20;
+    CheckUsable();
+    Requests requests;
+    for (const bool sending : {false, true}) {
+      for (const Message& message : sending ? sends : receives) {
+        const bool eager = message.view.bytes() <= kMostEagerBytes;
+        requests.Post(comm_, message, sending, kFirstChannelTag + channel,
+                      eager ? std::min(kEagerBytes, chunk_bytes_) : chunk_bytes_);
+      }
+    }
+    return std::make_unique<MpiFlight>(*this, std::move(requests));
   }
 
  private:
-  // The chunks depend on the shape alone, so both sides cut alike, and MPI keeps their order.
-  template <typename Start>
-  void Post(const Message& message, bool sending, Start start) {
-    const View& view = message.view;
+  class MpiFlight final : public Flight {
+   public:
+    MpiFlight(MpiCommunicator& comm, Requests requests)
+        : comm_(comm), requests_(comm.flights_.insert(comm.flights_.end(), std::move(requests))) {}
+    ~MpiFlight() override { comm_.flights_.erase(requests_); }
+
+    bool Advance() override { return requests_->Test(); }
+    void Wait() override { comm_.Await(std::exchange(*requests_, {})); }
+
+   private:
+    MpiCommunicator& comm_;
+    std::list<Requests>::iterator requests_;
+  };
+
+  static void CheckUsable() {
+    if (!MpiWorld::Running()) throw TransportError("the program has finalised MPI");
+    CheckThread();
+  }
+
+  // Returns whether all are over.
+  bool AdvanceFlights() {
+    bool over = true;
+    for (Requests& flight : flights_) over = flight.Test() && over;
+    return over;
+  }
+
+  void Post(const Message& message, bool sending, Requests& requests) {
     if (host_.rings && host_.hosts[message.peer] == host_.members.front()) {
       const auto member = std::ranges::lower_bound(host_.members, message.peer);
-      host_.rings->Post(static_cast<int>(member - host_.members.begin()), view, sending);
-      return;
+      host_.rings->Post(static_cast<int>(member - host_.members.begin()), message.view, sending);
+    } else {
+      requests.Post(comm_, message, sending, kExchangeTag, chunk_bytes_);
     }
-    ForEachSlab(view.window.shape, chunk_bytes_ / SizeOf(view.dtype), [&](const Box& slab) {
-      const View chunk = Crop(view, slab);
-      const Datatype type(chunk);
-      peers_.push_back(message.peer);
-      start(chunk.data(), type.count(), type.type(), message.peer, /*tag=*/0, comm_,
-            &requests_.emplace_back());
-    });
   }
 
   // Polls rather than blocks: that gives the time-out, and it gives the core away when ranks
   // outnumber cores, whichever way mpirun was started.
-  void Wait() {
-    const auto start = std::chrono::steady_clock::now();
+  void Await(Requests requests) {
+    CheckUsable();
+    requests_ = std::move(requests);
+    auto start = std::chrono::steady_clock::now();
     auto moved = start;
     auto told = start;
     std::vector<int> awaited;
-    for (int done = requests_.empty() ? 1 : 0;;) {
-      const bool advanced = host_.rings && host_.rings->Advance();
-      if (done == 0)
-        MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done,
-                    MPI_STATUSES_IGNORE);
-      if (done != 0 && (!host_.rings || host_.rings->done())) break;
+    for (;;) {
+      bool advanced = host_.rings && host_.rings->Advance();
+      const bool done = requests_.Test();
+      if (done && (!host_.rings || host_.rings->done())) break;
+      if (desk_.Attend()) {
+        advanced = true;
+        roll_call_.AskForPatience(timeout());
+      }
       const auto now = std::chrono::steady_clock::now();
       if (now - told > std::chrono::seconds(1)) {
         told = now;
         const std::vector<int> before = std::exchange(awaited, LatePeers());
         if (awaited != before) TellOfWait(awaited);
       }
+      start = std::max(start, roll_call_.patient_since());
       if (timeout() > Seconds::zero() && now - start > timeout() && !roll_call_.Yields()) GiveUp();
       if (advanced) {
         moved = now;
       } else {
-        Idle(now - moved, /*only_rings=*/done != 0);
+        Idle(now - moved, /*only_rings=*/done && AdvanceFlights() && !desk_.is_busy());
       }
     }
     if (!awaited.empty()) TellOfWait({});
@@ -195,12 +217,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   std::vector<int> LatePeers() {
-    std::vector<int> late;
-    for (size_t i = 0; i < requests_.size(); ++i) {
-      int done = 0;
-      MPI_Test(&requests_[i], &done, MPI_STATUS_IGNORE);
-      if (done == 0) late.push_back(peers_[i]);
-    }
+    std::vector<int> late = requests_.LatePeers();
     if (host_.rings) {
       for (const int member : host_.rings->LateMembers()) late.push_back(host_.members[member]);
     }
@@ -211,8 +228,9 @@ class MpiCommunicator final : public Communicator {
   int64_t chunk_bytes_;
   MpiHost host_;
   RollCall roll_call_;
-  std::vector<MPI_Request> requests_;
-  std::vector<int> peers_;
+  Desk desk_;
+  Requests requests_;  // Those of the current wait.
+  std::list<Requests> flights_;
 };
 
 }  // namespace

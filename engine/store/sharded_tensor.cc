@@ -7,6 +7,7 @@
 
 #include "collectives/collectives.h"
 #include "collectives/control.h"
+#include "engine/store/parcels.h"
 
 namespace partita {
 namespace {
@@ -57,8 +58,8 @@ ShardedTensor LoadShard(const TensorType& type, const Layout& layout, int rank, 
 
 void Collect(Communicator& comm, const ShardedTensor& tensor,
              const std::function<Box(int rank)>& wanted, const View& into) {
-  const auto held = [&](int rank) { return BoxOf(tensor.type.shape, tensor.layout, rank); };
-  Regroup(comm, Group(CutAxes(tensor.layout), comm.rank()), held, tensor.view(), wanted, into);
+  Deliver(comm, ParcelsOf(tensor.type.shape, tensor.layout, {0, comm.size()}, wanted, comm.rank()),
+          tensor.view(), tensor.box, into, wanted(comm.rank()));
 }
 
 ShardedTensor Reshard(Communicator& comm, const ShardedTensor& tensor, const Layout& layout) {
@@ -94,14 +95,13 @@ void GatherSlabs(Communicator& comm, const ShardedTensor& tensor,
                  const std::function<void(const Box& slab, const Tensor& values)>& visit) {
   const DType dtype = tensor.type.dtype;
   const bool root = comm.rank() == 0;
-  const Axes cut = CutAxes(tensor.layout);
   std::exception_ptr failure;
   ForEachSlab(tensor.type.shape, kSlabBytes / SizeOf(dtype), [&](const Box& slab) {
     const TensorType type = {dtype, root ? slab.shape : Shape{0}};
     const Tensor values(type);
     for (const int first : GroupOf(tensor.layout.partial, 0)) {
       const Tensor term = first == 0 ? values : Tensor(type);
-      CollectOnRoot(comm, tensor, GroupOf(cut, first), slab, term);
+      CollectOnRoot(comm, tensor, HoldersFor(tensor.layout, first), slab, term);
       if (first != 0) Accumulate(tensor.layout.reduction, term.view(), values.view());
     }
     try {

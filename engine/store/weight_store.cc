@@ -52,7 +52,7 @@ std::vector<Buffer> WeightStore::Load(const pb::Plan& plan, const std::vector<Sh
     const pb::Tensor& tensor = plan.tensors(t);
     progress_ = std::exchange(done, done + static_cast<double>(shards[t].bytes())) / bytes;
     const std::string& path = tensor.source().path();
-    if (path.empty()) {
+    if (path.empty() || shards[t].box.empty()) {
       buffers[t] = ReadConstant(tensor, shards[t], Allocate);
       continue;
     }

@@ -1,6 +1,5 @@
 // Walks Protobuf's wire format down to each TensorProto, and copies everything but its elements.
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/wire_format_lite.h>
 
@@ -52,11 +51,32 @@ bool HoldsElements(Message message, int field) {
                                          field == onnx::TensorProto::kDoubleDataFieldNumber);
 }
 
+class FileBytes final : public io::CopyingInputStream {
+ public:
+  explicit FileBytes(const InputFile& file) : file_(file) {}
+
+  int Read(void* buffer, int size) override {
+    const int count = Skip(size);
+    file_.Read(position_ - count, buffer, count);
+    return count;
+  }
+
+  int Skip(int count) override {
+    count = static_cast<int>(std::min<int64_t>(count, file_.size() - position_));
+    position_ += count;
+    return count;
+  }
+
+ private:
+  const InputFile& file_;
+  int64_t position_ = 0;
+};
+
 class WeightStripper {
  public:
   // `expected` says what the file should be.
   WeightStripper(const std::string& path, std::string_view expected)
-      : path_(path), expected_(expected), file_(path), stream_(file_.descriptor()), in_(&stream_) {}
+      : path_(path), expected_(expected), file_(path), source_(file_), stream_(&source_), in_(&stream_) {}
 
   void Read(Message kind, google::protobuf::Message& into) {
     if (file_.size() >= INT_MAX) {
@@ -128,7 +148,8 @@ class WeightStripper {
   std::string path_;
   std::string_view expected_;
   InputFile file_;
-  io::FileInputStream stream_;
+  FileBytes source_;
+  io::CopyingInputStreamAdaptor stream_;
   io::CodedInputStream in_;
 };
 

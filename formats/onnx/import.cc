@@ -16,6 +16,7 @@
 #include "formats/onnx/tensor_proto.h"
 #include "tensor/error.h"
 #include "tensor/file.h"
+#include "tensor/remote.h"
 
 namespace partita {
 namespace {
@@ -42,27 +43,7 @@ onnx::ModelProto ReadModel(const std::string& path) {
   return model;
 }
 
-void NoteExternalFiles(const onnx::GraphProto& graph, std::set<std::string>& locations) {
-  const auto note = [&](const onnx::TensorProto& tensor) {
-    for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
-      if (entry.key() == "location") locations.insert(entry.value());
-    }
-  };
-  std::ranges::for_each(graph.initializer(), note);
-  for (const onnx::NodeProto& node : graph.node()) {
-    for (const onnx::AttributeProto& attribute : node.attribute()) {
-      note(attribute.t());
-      NoteExternalFiles(attribute.g(), locations);
-    }
-  }
-}
-
 }  // namespace
-
-struct ParsedModel {
-  onnx::ModelProto model;
-  std::filesystem::path folder;
-};
 
 std::shared_ptr<const ParsedModel> ParseOnnx(const std::string& path) {
   return std::make_shared<ParsedModel>(
@@ -100,11 +81,9 @@ ModelOutline OutlineOf(const std::string& path) {
     names.outputs.push_back(output.name());
     if (IsSequence(output)) names.sequences.insert(output.name());
   }
-  std::set<std::string> locations;
-  NoteExternalFiles(model.graph(), locations);
-  for (const std::string& location : locations) {
+  for (const std::string& location : ExternalFilesOf(model.graph())) {
     // One that is missing is reported if a plan needs it.
-    if (std::filesystem::is_regular_file(folder / location))
+    if (PathExists(folder / location) && !IsFolder(folder / location))
       names.data_files.push_back(folder / location);
   }
   return names;

@@ -42,6 +42,23 @@ onnx::ModelProto ReadProtobufText(const std::string& path, bool json) {
 
 }  // namespace
 
+std::set<std::string> ExternalFilesOf(const onnx::GraphProto& graph) {
+  std::set<std::string> locations;
+  const auto note = [&](const onnx::TensorProto& tensor) {
+    for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+      if (entry.key() == "location") locations.insert(entry.value());
+    }
+  };
+  std::ranges::for_each(graph.initializer(), note);
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      note(attribute.t());
+      locations.merge(ExternalFilesOf(attribute.g()));
+    }
+  }
+  return locations;
+}
+
 onnx::ModelProto ReadModelFile(const std::string& path) {
   if (HasAnyExtension(path, {".onnxtxt", ".onnxtext"})) return ParseTextModel(ReadText(path), path);
   // A binary model is read under any other name. It begins with the field ir_version.

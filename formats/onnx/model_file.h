@@ -3,9 +3,19 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <filesystem>
+#include <set>
 #include <string>
 
 namespace partita {
+
+struct ParsedModel {
+  onnx::ModelProto model;
+  std::filesystem::path folder;
+};
+
+// The locations of its external data.
+std::set<std::string> ExternalFilesOf(const onnx::GraphProto& graph);
 
 // Reads any form that `onnx.save` writes, as the extension says: ONNX's text syntax (.onnxtxt),
 // Protobuf's (.textproto), JSON (.json), or else binary.

@@ -9,6 +9,7 @@
 
 #include "tensor/error.h"
 #include "tensor/file.h"
+#include "tensor/remote.h"
 
 namespace partita {
 namespace {
@@ -43,7 +44,8 @@ Source External(const onnx::TensorProto& tensor, const TensorType& type,
     CheckBytes(type, ParseCount(entries["length"]));
   const int64_t offset = ParseCount(entries["offset"]);
   const std::string path = folder / location;
-  const int64_t size = InputFile(path).size();
+  // A model can be planned without its weights. Their absence is reported when they are to be read.
+  const int64_t size = PathExists(path) ? InputFile(path).size() : INT64_MAX;
   if (offset > size - type.bytes()) {
     throw InputError("{} is truncated: it has {} bytes, and {} are needed from byte {} on", path,
                      size, type.bytes(), offset);

@@ -203,7 +203,7 @@ void MarkTurns(Graph& graph) {
 
 double TurnsOf(const Graph& graph, const Node& node) {
   return node.op->control == Control::kState ? graph.values[node.inputs[0]].turns
-                                             : graph.values[node.outputs[0]].turns;
+                                             : node.repeats * graph.values[node.outputs[0]].turns;
 }
 
 }  // namespace partita

@@ -216,6 +216,7 @@ std::vector<Node> Splice(Graph& graph, const Node& node, const Graph& body, std:
     for (ValueId& id : part.outputs) id = outer.at(id);
     if (node.key) part.key = node.key;
     part.turn = node.turn;
+    if (!part.stage) part.stage = node.stage;
     if (part.source.empty()) part.source = node.source;
   }
   if (!node.lead) return parts;

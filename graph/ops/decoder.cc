@@ -31,7 +31,8 @@ Signature InferRotate(const Types& inputs, Attributes& /*attributes*/) {
 }
 
 // The inputs are the cache, float32 rows [1, heads, tokens, size], and each token's place. A token
-// whose place is not in the cache is left out.
+// whose place is not in the cache is left out. The attribute "in_order" promises that nothing which
+// is computed for a token needs what later tokens store, so the tokens can go in micro-batches.
 Signature InferStoreInCache(const Types& inputs, Attributes& /*attributes*/) {
   const Shape& cache = inputs[0].shape;
   const int64_t tokens = NumElements(inputs[2].shape);
@@ -131,7 +132,8 @@ std::vector<OpDef> DecoderOps() {
            .domain = "partita",
            .min_inputs = 3,
            .max_inputs = 3,
-           .infer = InferStoreInCache,
+           .attributes = {"in_order"},
+       .infer = InferStoreInCache,
            .work = StoreInCacheWork,
            .patches = true,
            .takes_half = true,

@@ -312,8 +312,8 @@ Plan Runtime::Compile(const Graph& graph, const Tensors& inputs, const PlanOptio
     plan->decided = std::move(model.decided);
     for (const GraphOutput& output : model.graph.outputs) plan->outputs.push_back(output.name);
     const std::map<std::string, ValueId> operands = plan->TakeInputs(model.graph, given, draft);
-    for (const ValueId output :
-         draft.AddModel(std::move(model.graph), "", operands, graph.state_->strategies))
+    model.strategies = graph.state_->strategies;
+    for (const ValueId output : draft.AddModel(std::move(model), "", operands))
       draft.AddOutput(output);
   });
   plan->program.emplace(std::move(draft), std::move(planning), plan->inputs);

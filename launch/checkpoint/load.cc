@@ -16,6 +16,7 @@
 #include "tensor/error.h"
 #include "tensor/file.h"
 #include "tensor/hash.h"
+#include "tensor/remote.h"
 
 namespace partita {
 namespace {
@@ -40,7 +41,7 @@ class IndexReader {
 
   StoredTensors Read() && {
     const std::string path = folder_ / kCheckpointIndex;
-    if (!std::filesystem::exists(path))
+    if (!PathExists(path))
       throw InputError("{} is no checkpoint: it has no {}", folder_.string(), kCheckpointIndex);
     pb::Checkpoint index;
     ParseJsonFile(path, ReadText(path), kCheckpointVersion, index);
@@ -103,9 +104,9 @@ class IndexReader {
 
 // The file that says what there is.
 std::filesystem::path FirstFile(const std::filesystem::path& path) {
-  if (!std::filesystem::is_directory(path)) return path;
+  if (!IsFolder(path)) return path;
   const std::filesystem::path index = path / kCheckpointIndex;
-  return std::filesystem::exists(index) ? index : WeightsIn(path).value_or(index);
+  return PathExists(index) ? index : WeightsIn(path).value_or(index);
 }
 
 StoredTensors OpenStored(const std::filesystem::path& path, const NameFilter& wanted) {
@@ -141,11 +142,14 @@ NamedTensors LoadCheckpoint(const std::filesystem::path& path, const NameFilter&
       Together(comm, [&] { stored = OpenStored(path, wanted); });
       runtime.CheckSameFiles({FirstFile(path)});
     }
+    // A host that lacks the files fetches only its own shards, and leaves the checks to rank 0.
+    const bool has_files = RemoteFor(path) == nullptr;
+    const int checkers = AllEqual(comm, has_files ? 1 : 0) ? comm.size() : 1;
     Together(comm, [&] {
       int64_t turn = 0;
       for (const auto& [name, tensor] : stored) {
         for (const StoredPiece& piece : tensor.pieces) {
-          if (piece.crc32 && turn++ % comm.size() == comm.rank()) Verify(name, piece);
+          if (piece.crc32 && turn++ % checkers == comm.rank()) Verify(name, piece);
         }
       }
     });

@@ -18,6 +18,7 @@
 #include "proto/checkpoint.pb.h"
 #include "proto/json.h"
 #include "tensor/error.h"
+#include "launch/files/client.h"
 
 namespace partita {
 namespace {
@@ -84,16 +85,17 @@ std::map<std::string, Box> BoxesToWrite(const NamedTensors& tensors, const Share
   for (const auto& [name, tensor] : tensors) {
     const Layout layout =
         tensor.ranks() == ranks ? tensor.layout() : EvenLayout(tensor.type(), ranks->size());
-    const Axes repeats = Complement(CutAxes(layout), ranks->size());
+    const Axes repeats = Complement(CutAxes(layout), layout.team.SizeAmong(ranks->size()));
     const Box box = BoxOf(tensor.type().shape, layout, rank);
-    if (IndexOf(repeats, rank) == turn++ % CountOf(repeats) && !box.empty()) boxes[name] = box;
+    const int writer = turn++ % CountOf(repeats);
+    if (!box.empty() && IndexOf(repeats, rank - layout.team.first) == writer) boxes[name] = box;
   }
   return boxes;
 }
 
-// Returns the index of this file alone.
+// Returns the index of this file alone. With `root`, the file is written on rank 0's disk.
 pb::Checkpoint WritePieces(const fs::path& path, const NamedTensors& tensors,
-                           const SharedRanks& ranks, size_t slot) {
+                           const SharedRanks& ranks, size_t slot, Communicator* root) {
   const std::map<std::string, Box> boxes =
       BoxesToWrite(tensors, ranks, ranks->first() + static_cast<int>(slot));
   pb::Checkpoint index;
@@ -101,15 +103,19 @@ pb::Checkpoint WritePieces(const fs::path& path, const NamedTensors& tensors,
   std::map<std::string, TensorType> types;
   for (const auto& [name, box] : boxes) types[name] = {tensors.at(name).type().dtype, box.shape};
   const SafetensorsHeader header = HeaderFor(types);
-  OutputFile file(path);
-  file.Write(header.bytes);
+  std::optional<OutputFile> here;
+  std::optional<FileOnRoot> there;
+  if (root != nullptr) there.emplace(*root, path);
+  if (root == nullptr) here.emplace(path);
+  const auto append = [&](std::string_view bytes) { here ? here->Write(bytes) : there.value().Write(bytes); };
+  append(header.bytes);
   for (const std::string& name : header.order) {
     const GlobalTensor& tensor = tensors.at(name);
     const Box& box = boxes.at(name);
     PieceChecksum checksum(box);
     const auto write = [&](const View& values) {
       checksum.Add(BytesOf(values));
-      file.Write(BytesOf(values));
+      append(BytesOf(values));
     };
     if (tensor.ranks() == ranks) {
       write(tensor.shard(slot).view());
@@ -127,8 +133,8 @@ pb::Checkpoint WritePieces(const fs::path& path, const NamedTensors& tensors,
     piece.mutable_shape()->Add(box.shape.begin(), box.shape.end());
     piece.set_crc32(checksum.value());
   }
-  file.Sync();
-  file.Commit();
+  if (here) here->Sync();
+  here ? here->Commit() : there.value().Commit();
   return index;
 }
 
@@ -162,15 +168,11 @@ void SaveCheckpoint(const fs::path& folder, const NamedTensors& tensors, const S
     OnRoot(comm,
            [&] { WriteFile(Generation::MarkerOf(folder, generation.emplace(folder).tag()), ""); });
     const std::string tag = Broadcast(comm, comm.rank() == 0 ? generation->tag() : "");
-    Together(comm, [&] {
-      if (fs::exists(Generation::MarkerOf(folder, tag))) return;
-      throw InputError(
-          "the hosts do not share the folder {}; save to a file system that all of them mount",
-          fs::absolute(folder).string());
-    });
+    const bool shared = fs::exists(Generation::MarkerOf(folder, tag));
     pb::Checkpoint own;
-    Together(comm, [&] {
-      own = WritePieces(folder / Generation::FileOf(tag, comm.rank()), tensors, savers, slot);
+    runtime.WhileServing([&] {
+      own = WritePieces(folder / Generation::FileOf(tag, comm.rank()), tensors, savers, slot,
+                        shared ? nullptr : &comm);
     });
     const std::vector<std::string> all = GatherToRoot(comm, own.SerializeAsString());
     OnRoot(comm, [&] {

@@ -2,6 +2,8 @@
 // rate is then the one at which the cost model predicts that time, given the other rates.
 #include "launch/command/calibrate.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -23,9 +25,11 @@ namespace {
 constexpr int kRounds = 15;
 
 // The slowest rank's time, on every rank.
-double TimeTogether(Communicator& comm, const std::function<void()>& action) {
+double TimeTogether(Communicator& comm, const std::function<void()>& action,
+                    std::vector<double>* own_times = nullptr) {
   Barrier(comm);
   const Tensor seconds = Scalar(DType::kFloat64, Timed(action));
+  if (own_times != nullptr) own_times->push_back(seconds.elements<double>()[0]);
   std::vector<std::byte> scratch(comm.size() * sizeof(double));
   AllReduce(comm, Group({{comm.size(), 1}}, comm.rank()), Reduction::kMax, seconds.view(),
             seconds.view(), scratch);
@@ -58,7 +62,8 @@ Graph Chain(const char* op, int length, const Shape& shape, const Shape& weight 
 struct Probe {
   double Machine::* number;
   Graph graph;
-  std::vector<double> times;
+  std::vector<double> times;      // Of the slowest rank.
+  std::vector<double> own_times;  // Of this one.
 };
 
 // The memory's rate comes from 128 MiB of weights, which is more than a core's share of any cache.
@@ -85,7 +90,7 @@ pb::Plan PlanWhole(const Probe& probe, int ranks, const Machine& machine) {
 void Measure(const Runtime& runtime, std::vector<Probe>& probes) {
   Communicator& comm = runtime.comm();
   std::map<std::string, ShardedTensor> loaded;
-  std::vector<std::unique_ptr<Executor>> executors;
+  std::vector<std::unique_ptr<Runner>> executors;
   std::vector<std::vector<ShardedTensor>> inputs;
   for (const Probe& probe : probes) {
     executors.push_back(
@@ -104,7 +109,7 @@ void Measure(const Runtime& runtime, std::vector<Probe>& probes) {
   for (int round = 0; round < kRounds; ++round) {
     for (size_t p = 0; p < probes.size(); ++p) {
       if (round == 0) executors[p]->Run(inputs[p]);
-      probes[p].times.push_back(TimeTogether(comm, [&] { executors[p]->Run(inputs[p]); }));
+      probes[p].times.push_back(TimeTogether(comm, [&] { executors[p]->Run(inputs[p]); }, &probes[p].own_times));
     }
   }
 }
@@ -158,6 +163,29 @@ Link MeasureLink(Communicator& comm, int distance, int span) {
   return {one - message, message, kLargeBytes / std::max(time(1, kLargeBytes, 1) - one, 1e-6)};
 }
 
+// On rank 0. The machine's rates are those of the slowest host, and become those of the fastest. The
+// hosts are listed only if they differ by more than measurements do.
+void NoteUnequalHosts(std::vector<HostShare> hosts, const std::vector<std::string>& seconds,
+                      Machine& machine) {
+  constexpr double kAlike = 0.8;
+  auto own = seconds.begin();
+  for (HostShare& host : hosts) {
+    double sum = 0;
+    for (int rank = 0; rank < host.ranks; ++rank) sum += std::stod(*own++);
+    host.speed = host.ranks / sum;
+  }
+  const auto differ = [&](auto HostShare::* field, double ratio) {
+    const auto [least, most] = std::ranges::minmax(hosts, {}, field);
+    return static_cast<double>(least.*field) < ratio * static_cast<double>(most.*field);
+  };
+  const bool speeds_differ = differ(&HostShare::speed, kAlike);
+  if (!speeds_differ && !differ(&HostShare::memory_bytes, kAlike) && !differ(&HostShare::ranks, 1)) return;
+  const auto [slowest, fastest] = std::ranges::minmax(hosts, {}, &HostShare::speed);
+  for (HostShare& host : hosts) host.speed = speeds_differ ? host.speed / fastest.speed : 1;
+  if (speeds_differ) machine = Faster(machine, fastest.speed / slowest.speed);
+  machine.hosts = std::move(hosts);
+}
+
 }  // namespace
 
 Machine Calibrate(const Runtime& runtime) {
@@ -173,6 +201,9 @@ Machine Calibrate(const Runtime& runtime) {
   for (int pass = 0; pass < kPasses && comm.rank() == 0; ++pass) {
     for (const Probe& probe : probes) Fit(probe, machine);
   }
+  const std::vector<std::string> seconds =
+      GatherToRoot(comm, fmt::format("{}", Median(probes.back().own_times)));
+  if (comm.rank() == 0) NoteUnequalHosts(runtime.cluster().hosts, seconds, machine);
   return machine;
 }
 

@@ -14,6 +14,8 @@
 #include "collectives/control.h"
 #include "collectives/threads.h"
 #include "proto/codec.h"
+#include "engine/executor.h"
+#include "proto/pipeline.h"
 
 namespace partita {
 namespace {
@@ -148,11 +150,11 @@ void Difference::Add(const Tensor& values, const Tensor& expected, const Toleran
   });
 }
 
-double CheckAgainstUnsharded(Communicator& comm, Executor& sharded,
+double CheckAgainstUnsharded(Communicator& comm, Runner& sharded,
                              std::span<const ShardedTensor> inputs,
                              std::span<const ShardedTensor> outputs, const pb::Plan& unsharded,
                              const std::map<std::string, Feed>& feeds, Tolerance tolerance) {
-  tolerance.of_largest = std::max(tolerance.of_largest, RoundingNoise(sharded.plan()));
+  tolerance.of_largest = std::max(tolerance.of_largest, RoundingNoise(Flattened(sharded.plan())));
   double largest = 0;
   RunOnThreads(1, [&](Communicator& alone) {
     std::unique_ptr<Reference> reference;
@@ -173,7 +175,11 @@ double CheckAgainstUnsharded(Communicator& comm, Executor& sharded,
     }
     if (Broadcast(comm, failure).empty()) return;
     expected.clear();
-    failure += FirstDifference(comm, sharded, inputs, reference.get(), tolerance);
+    if (auto* stepwise = dynamic_cast<Executor*>(&sharded)) {
+      failure += FirstDifference(comm, *stepwise, inputs, reference.get(), tolerance);
+    } else {
+      failure += "; without stages and micro-batches, the check names the first operator that differs";
+    }
     throw std::runtime_error(Broadcast(comm, failure));
   });
   return largest;

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "engine/executor.h"
+#include "engine/runner.h"
 
 namespace partita {
 
@@ -27,7 +27,7 @@ struct Difference {
 // Collective. Rank 0 runs `unsharded`, a plan for one rank, on `feeds`, and compares `outputs` with
 // its results. Returns the largest error, on rank 0. If they do not agree, both plans are run again
 // side by side, and a runtime_error names the first operator whose results differ.
-double CheckAgainstUnsharded(Communicator& comm, Executor& sharded,
+double CheckAgainstUnsharded(Communicator& comm, Runner& sharded,
                              std::span<const ShardedTensor> inputs,
                              std::span<const ShardedTensor> outputs, const pb::Plan& unsharded,
                              const std::map<std::string, Feed>& feeds, Tolerance tolerance);

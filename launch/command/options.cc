@@ -125,6 +125,7 @@ void AddPlanOptions(CLI::App& app, OptionTexts& texts) {
     CLI::Option* added = app.add_option_function<std::string>(flag, set, help);
     if (option.kind == Option::kChoice) added->check(OneOf(option.choices))->type_name("NAME");
     if (option.kind == Option::kSize) added->type_name("SIZE");
+    if (option.kind == Option::kCount) added->type_name("N|auto");
     if (option.kind == Option::kFile) added->type_name("FILE");
   }
 }
@@ -200,8 +201,9 @@ void AddLanguageModelOptions(CLI::App& app, LaunchRequest& launch) {
       ->transform(Between(2, kMaxTokens));
   add("--quantize", "TYPE", "Quantise a folder's weights: Q8_0, Q5_1, Q5_0, Q4_1 or Q4_0");
   for (const Option& option : AllOptions()) {
-    if (option.kind != Option::kSize && option.kind != Option::kFile) continue;
-    add(option.flag, option.kind == Option::kSize ? "SIZE" : "FILE", option.help);
+    if (option.kind == Option::kSize) add(option.flag, "SIZE", option.help);
+    if (option.kind == Option::kCount) add(option.flag, "N|auto", option.help);
+    if (option.kind == Option::kFile) add(option.flag, "FILE", option.help);
   }
   if (app.get_name() == "serve") {
     add("--host", "ADDRESS", "Where rank 0 listens (default 127.0.0.1)");
@@ -259,6 +261,9 @@ void AddCommands(CLI::App& app, Options& options, OptionTexts& planning) {
   AddRankOptions(plan, options.launch);
   plan.add_option("--json", options.json_file, "Write the plan as JSON")->type_name("FILE");
   plan.add_option("--html", options.html_file, "Write the plan as a web page")->type_name("FILE");
+  plan.add_option("--save-onnx", options.onnx_file,
+                  "Write a copy of the model with the plan as ONNX's device annotations")
+      ->type_name("FILE");
   plan.add_option("--explain", options.explain, "Say why this operator is cut as it is")
       ->type_name("OP");
 

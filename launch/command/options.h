@@ -31,6 +31,7 @@ struct Options {
   std::vector<std::string> program;
   std::string json_file;
   std::string html_file;
+  std::string onnx_file;
   std::string explain;
   std::string machine_output;
   std::vector<std::string> log_dirs;

@@ -10,6 +10,7 @@
 #include "planner/show/page.h"
 #include "planner/show/text.h"
 #include "tensor/error.h"
+#include "launch/runtime/annotations.h"
 
 namespace partita {
 namespace {
@@ -26,9 +27,9 @@ void PrintWarnings(const pb::Plan& plan) {
   for (const std::string& text : plan.warnings()) std::cerr << "partita: warning: " << text << '\n';
 }
 
-// Plans the model, and appends to `tables` those of the stages before the last.
+// Plans the model, and appends to `tables` those of the stages before the last. `graph` becomes the model's.
 std::unique_ptr<Planner> PlanStages(const ModelRequest& request, StagePlanner& planner,
-                                    std::string& tables) {
+                                    std::string& tables, Graph& graph) {
   ModelRequest unpinned = request;
   unpinned.file.strategy_file = unpinned.save_strategy_file = "";
   std::unique_ptr<Planner> last;
@@ -54,6 +55,7 @@ std::unique_ptr<Planner> PlanStages(const ModelRequest& request, StagePlanner& p
         });
     last =
         planner.Plan(model.graph, stages.empty() ? Stage{model.graph} : stages.Last(model.graph));
+    graph = std::move(model.graph);
   });
   return last;
 }
@@ -64,17 +66,20 @@ void PrintPlan(const Options& options, int ranks) {
   ModelRequest request = options.run.model;
   request.file.allow_custom = {"/"};  // Planning loads no code.
   for (const std::string& path :
-       {options.json_file, options.html_file, request.save_strategy_file}) {
+       {options.json_file, options.html_file, options.onnx_file, request.save_strategy_file}) {
     if (!path.empty()) CheckWritable(path);
   }
   StagePlanner stages(
       request, ForCluster(request.options, ranks, AssumedCluster(ranks, options.launch.hostfile)));
   std::string tables;
-  const std::unique_ptr<Planner> planner = PlanStages(request, stages, tables);
+  Graph graph;
+  const std::unique_ptr<Planner> planner = PlanStages(request, stages, tables, graph);
   const pb::Plan& plan = planner->plan();
   PrintWarnings(plan);
   const std::string text =
       options.explain.empty() ? tables + PlanTable(plan) : planner->Explain(options.explain);
+  if (!options.onnx_file.empty())
+    WriteWithDevices(request.file.path, ConfigurationOf(plan, graph), options.onnx_file);
   if (!options.json_file.empty()) WriteFile(options.json_file, PlanJson(plan));
   if (!options.html_file.empty())
     WriteFile(options.html_file, PlanPage(plan, planner->options().machine,

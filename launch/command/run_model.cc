@@ -219,6 +219,7 @@ class ModelRun {
     own_.set_host(HostName());
     own_.set_pid(getpid());
     own_.set_peak_memory_bytes(loaded_.memory_bytes());
+    own_.set_bytes_fetched(runtime_.bytes_fetched());
     own_.set_peak_resident_bytes(PeakResidentBytes());
     report_.set_ranks(comm_.size());
     report_.mutable_run_seconds()->Resize(request_.repeat, 0);

@@ -9,6 +9,7 @@
 #include "planner/strategy/strategy_file.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
+#include "launch/runtime/annotations.h"
 
 namespace partita {
 namespace {
@@ -27,6 +28,11 @@ std::unique_ptr<Planner> StagePlanner::Plan(const Graph& whole, Stage stage) {
   PlanOptions options = options_;
   if (!request_.file.strategy_file.empty())
     options.strategies = ReadStrategyFile(request_.file.strategy_file);
+  if (options.mode >= Mode::kSemiAutoParallel) {
+    if (!parsed_) parsed_ = ParseOnnx(request_.file.path);
+    std::ranges::move(PinsOfModel(*parsed_, whole, options.ranks, options.warnings),
+                      std::back_inserter(options.strategies));
+  }
   if (!last || !layouts_.empty())
     options.strategies = ForStageOf(whole, last, std::move(options.strategies));
   std::map<std::string, Feed> feeds;
@@ -67,7 +73,7 @@ void LoadedStages::Load(const PlanPointer& plan, const Stage* stage) {
   for (size_t i = 0; stage != nullptr && i < stage->results.size(); ++i)
     makers_[stage->results[i]] = {stages_.size(), i};
   Loaded& loaded = stages_.emplace_back(Loaded{runtime_.Load(plan, nullptr, arena_)});
-  Together(runtime_.comm(), [&] {
+  runtime_.WhileServing([&] {
     for (const pb::Port& port : plan->inputs()) {
       const pb::Tensor& tensor = plan->tensors(port.tensor());
       if (given.contains(port.name())) {

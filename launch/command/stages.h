@@ -30,6 +30,7 @@ class StagePlanner {
  private:
   const ModelRequest& request_;
   PlanOptions options_;
+  std::shared_ptr<const ParsedModel> parsed_;
   std::map<ValueId, Layout> layouts_;
   std::vector<StrategyEntry> earlier_;  // What reproduces the plans before the last.
 };
@@ -38,7 +39,7 @@ class StagePlanner {
 class LoadedStages {
  public:
   struct Loaded {
-    std::unique_ptr<Executor> executor;
+    std::unique_ptr<Runner> executor;
     std::vector<ShardedTensor> inputs;
     std::vector<ShardedTensor> outputs;
     std::map<int, std::pair<size_t, size_t>>

@@ -14,6 +14,7 @@ struct Cluster {
   int64_t memory_bytes = 0;  // For a rank's tensors, on the host that has least for each rank.
   bool assumed = false;      // The hosts were taken to be like this one.
   bool scattered = false;    // Some host has other ranks than one block of `ranks_per_host`.
+  std::vector<HostShare> hosts;  // Each run of ranks that share a host.
 };
 
 // From each rank's host and that host's memory.
@@ -25,8 +26,8 @@ Cluster ClusterOf(const std::vector<std::string>& hosts, const std::vector<int64
 Cluster AssumedCluster(int ranks, const std::string& hostfile);
 
 // Completes the user's options for so many ranks on these hosts: it reads the machine file, and
-// sets the memory limit if the user has not. What the file says about hosts and memory counts only
-// where the cluster is assumed.
+// sets the memory limit if the user has not. The file's `ranks_per_host` and `memory_bytes` count
+// only where the cluster is assumed, and its list of hosts wherever it fits the ranks.
 PlanOptions ForCluster(PlanOptions options, int ranks, const Cluster& cluster);
 
 }  // namespace partita

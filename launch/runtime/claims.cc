@@ -32,6 +32,7 @@ std::string NodeText(const Graph& graph, const Node& node) {
   for (const ValueId input : node.inputs) parts.push_back(OperandText(graph.values[input]));
   if (!node.attributes.empty()) parts.push_back(ToString(node.attributes));
   if (node.recompute != 0) parts.emplace_back("recomputed");
+  if (node.stage) parts.push_back(fmt::format("in stage {}", node.stage->stage));
   for (const Graph* body : BodiesOf(node)) {
     for (const Node& part : body->nodes) parts.push_back("a body that " + NodeText(*body, part));
     for (const GraphOutput& output : body->outputs)
@@ -47,6 +48,7 @@ std::string NodeText(const Graph& graph, const Node& node) {
 std::string PinText(const StrategyEntry& entry) {
   const Strategy& pin = entry.strategy;
   std::string text = fmt::format("pins \"{}\" to {}", entry.match, ToString(pin.inputs));
+  if (entry.stage) text += fmt::format(" in stage {}", *entry.stage);
   if (!pin.outputs.empty()) text += " and " + ToString(pin.outputs);
   if (!pin.device_matrix.empty())
     text += fmt::format(" on {} {}", pin.device_matrix, pin.alias_name);

@@ -9,6 +9,7 @@
 #include "graph/passes/simplify.h"
 #include "planner/strategy/matcher.h"
 #include "tensor/error.h"
+#include "launch/runtime/annotations.h"
 
 namespace partita {
 
@@ -144,6 +145,12 @@ void Draft::Recompute(size_t first) {
     node.recompute = static_cast<int>(first) + 1;
 }
 
+void Draft::PinToStage(size_t first, int stage) {
+  for (Node& node : std::span(graph_.nodes).subspan(first)) {
+    if (!node.stage) node.stage = StagePin{stage, /*entry=*/SIZE_MAX};
+  }
+}
+
 void Draft::MakeBprop(size_t first, std::vector<ValueId> seeds,
                       std::vector<std::optional<ValueId>> gradients) {
   const std::span<const Node> taken = std::span(graph_.nodes).subspan(first);
@@ -228,10 +235,10 @@ bool Draft::Draws(size_t first, bool only_unseeded, bool only_in_bodies) const {
   });
 }
 
-std::vector<ValueId> Draft::AddModel(Graph model, const std::string& prefix,
-                                     const std::map<std::string, ValueId>& operands,
-                                     std::vector<StrategyEntry> strategies) {
-  return ModelCopy(*this, prefix, operands, std::move(strategies)).Finish(std::move(model));
+std::vector<ValueId> Draft::AddModel(Model model, const std::string& prefix,
+                                     const std::map<std::string, ValueId>& operands) {
+  ModelCopy copy(*this, prefix, operands, std::move(model.strategies));
+  return copy.Finish(std::move(model));
 }
 
 Draft::ModelCopy::ModelCopy(Draft& draft, const std::string& prefix,
@@ -241,9 +248,13 @@ Draft::ModelCopy::ModelCopy(Draft& draft, const std::string& prefix,
   // A second call of a model gets a scope of its own.
   const std::string unique = draft.Unique(prefix + "/");
   scope_ = unique == "/" ? "" : unique + (unique.ends_with('/') ? "" : "/");
+  AddStrategies(std::move(strategies));
+}
+
+void Draft::ModelCopy::AddStrategies(std::vector<StrategyEntry> strategies) {
   for (StrategyEntry& entry : strategies) {
     entry.match.insert(0, EscapeGlob(scope_));
-    draft.strategies_.push_back(std::move(entry));
+    draft_.strategies_.push_back(std::move(entry));
   }
 }
 
@@ -266,7 +277,10 @@ void Draft::ModelCopy::CatchUp(const Graph& model) {
   }
 }
 
-std::vector<ValueId> Draft::ModelCopy::Finish(Graph model) {
+std::vector<ValueId> Draft::ModelCopy::Finish(Model loaded) {
+  Graph& model = loaded.graph;
+  if (loaded.parsed)
+    AddStrategies(PinsOfModel(*loaded.parsed, model, draft_.ranks_->size(), draft_.warnings_));
   // What only decided a shape is no longer needed, but a strategy may name it.
   if (!has_strategies_ && copied_ == 0) RemoveUnused(model);
   CatchUp(model);

@@ -15,6 +15,7 @@
 #include "launch/runtime/family.h"
 #include "launch/runtime/global_tensor.h"
 #include "planner/strategy/strategy.h"
+#include "launch/runtime/model.h"
 
 namespace partita {
 
@@ -65,6 +66,7 @@ class Draft {
                                     const std::vector<ValueId>& sources, size_t first,
                                     const std::vector<ValueId>& seeds = {});
   void Recompute(size_t first);
+  void PinToStage(size_t first, int stage);  // Those that have a stage keep it.
   // Takes those nodes out of the graph, and makes them the user's gradient of the node before them.
   // `seeds` stand for the gradients by that node's outputs, and come from AddSeed.
   void MakeBprop(size_t first, std::vector<ValueId> seeds,
@@ -98,9 +100,8 @@ class Draft {
 
   // Adds the nodes of `model`, with `prefix` before their names, and returns its outputs.
   // `operands` has a value for each of its inputs, by name, and may replace its constants too.
-  std::vector<ValueId> AddModel(Graph model, const std::string& prefix,
-                                const std::map<std::string, ValueId>& operands,
-                                std::vector<StrategyEntry> strategies);
+  std::vector<ValueId> AddModel(Model model, const std::string& prefix,
+                                const std::map<std::string, ValueId>& operands);
 
   // The same bit by bit, for a model that is split while it is being imported.
   class ModelCopy {
@@ -109,9 +110,12 @@ class Draft {
               std::vector<StrategyEntry> strategies);
     void CatchUp(const Graph& model);  // Adds the nodes that the model has got since the last call.
     ValueId Outer(const Graph& model, ValueId value);
-    std::vector<ValueId> Finish(Graph model);
+    // Adds the pins that the model's file has as annotations.
+    std::vector<ValueId> Finish(Model loaded);
 
    private:
+    void AddStrategies(std::vector<StrategyEntry> strategies);
+
     Draft& draft_;
     std::string scope_;
     std::map<std::string, ValueId> operands_;
@@ -128,6 +132,7 @@ class Draft {
   Family* family() const { return family_.get(); }
   const Graph& graph() const { return graph_; }
   const std::vector<StrategyEntry>& strategies() const { return strategies_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
   const Callbacks& callbacks() const { return callbacks_; }
   // `input "x"` or `Parameter "w"`: how messages name an input.
   std::string DescribeInput(size_t input) const;
@@ -146,6 +151,7 @@ class Draft {
   std::shared_ptr<Family> family_;
   Graph graph_;
   std::vector<StrategyEntry> strategies_;
+  std::vector<std::string> warnings_;
   Callbacks callbacks_;
   std::vector<Role> roles_;
   std::map<std::string, int> uses_;

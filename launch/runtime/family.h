@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "engine/executor.h"
+#include "engine/runner.h"
 #include "formats/onnx/import.h"
 #include "planner/precedents.h"
 

@@ -23,12 +23,13 @@ uint64_t DigestOf(const ShardedTensor& shard) {
 
 // A function that draws its own random numbers would give the repeats of a shard different values.
 void CheckRepeats(Communicator& comm, const ShardedTensor& shard, const std::string& name) {
-  const Axes repeats = Complement(CutAxes(shard.layout), comm.size());
+  const Team team = {shard.layout.team.first, shard.layout.team.SizeAmong(comm.size())};
+  const Axes repeats = Complement(CutAxes(shard.layout), team.size);
   if (repeats.empty()) return;
   const std::vector<std::string> digests = GatherToRoot(comm, std::to_string(DigestOf(shard)));
   OnRoot(comm, [&] {
-    for (int rank = 1; rank < comm.size(); ++rank) {
-      const int first = GroupOf(repeats, rank)[0];
+    for (int rank = team.first; team.Has(rank); ++rank) {
+      const int first = team.first + GroupOf(repeats, rank - team.first)[0];
       if (digests[rank] == digests[first]) continue;
       throw std::runtime_error(fmt::format(
           "{} differs between processes: ranks {} and {} got different values for the same block; "
@@ -149,7 +150,7 @@ void GlobalTensor::ReadHere(const Box& box, const View& into) const {
     state_->feed(box, into);
     return;
   }
-  for (const int holder : GroupOf(CutAxes(layout()), 0)) {
+  for (const int holder : HoldersFor(layout(), 0)) {
     const Box part = Intersect(box, this->box(holder));
     if (!part.empty())
       Copy(Crop(shard(holder).view(), Relative(part, this->box(holder))),
@@ -191,8 +192,9 @@ std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const 
   std::map<int, ShardedTensor> pieces;  // Ranks of one process that repeat a shard share it.
   for (size_t slot = 0; slot < result.size(); ++slot) {
     const int rank = ranks->first() + static_cast<int>(slot);
-    const auto [piece, added] = pieces.try_emplace(IndexOf(cut, rank));
-    if (added && !unread() && !this->ranks() && (borrow || cut.empty())) {
+    const auto [piece, added] = 
+        pieces.try_emplace(layout.team.Has(rank) ? IndexOf(cut, rank - layout.team.first) : -1);
+    if (added && !unread() && !this->ranks() && layout.team.Has(rank) && (borrow || cut.empty())) {
       const Box box = BoxOf(type().shape, layout, rank);
       const ShardedTensor whole = shard(0);
       const View part = Crop(whole.view(), box);
@@ -315,6 +317,7 @@ std::string SignatureOf(const GlobalTensor& tensor, const LocalRanks& ranks) {
     text += fmt::format(" {}", cut.unit);
     for (const Axis& axis : cut.axes) text += fmt::format("/{}:{}", axis.size, axis.stride);
   }
+  if (layout.team.size > 0) text += fmt::format(" on {}+{}", layout.team.first, layout.team.size);
   return text;
 }
 

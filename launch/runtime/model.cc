@@ -21,8 +21,8 @@ Model LoadModel(const ModelFile& file, const std::map<std::string, GivenInput>& 
     return inputs.contains(name) && inputs.at(name).readable;
   };
   shapes.run_stage = run_stage;
-  model.graph = ImportOnnx(*(file.parsed ? file.parsed : ParseOnnx(file.path)), shapes,
-                           EvaluateNode, file.allow_custom);
+  model.parsed = file.parsed ? file.parsed : ParseOnnx(file.path);
+  model.graph = ImportOnnx(*model.parsed, shapes, EvaluateNode, file.allow_custom);
   if (!file.strategy_file.empty()) model.strategies = ReadStrategyFile(file.strategy_file);
   return model;
 }

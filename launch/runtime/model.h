@@ -31,7 +31,8 @@ struct GivenInput {
 
 struct Model {
   Graph graph;
-  std::vector<StrategyEntry> strategies;
+  std::shared_ptr<const ParsedModel> parsed;  // Null for a graph that was built by calls.
+  std::vector<StrategyEntry> strategies;  // Those of the strategy file.
   std::map<std::string, Tensor> decided;  // The inputs that were read. The graph is for these only.
 };
 

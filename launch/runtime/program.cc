@@ -77,6 +77,7 @@ PlanOptions Program::Options() const {
   PlanOptions options = ForCluster(options_, ranks.size(), ranks.cluster());
   options.strategies = draft_.strategies();
   options.decides = draft_.decides();
+  std::ranges::copy(draft_.warnings(), std::back_inserter(options.warnings));
   options.peek = [this](const std::string& name, const Box& box, const View& into) {
     const bool known = peeked_.contains(name) && peeked_.at(name).contains(box.offset);
     if (known)
@@ -239,7 +240,7 @@ std::vector<GlobalTensor> Program::Run(std::span<const GlobalTensor> inputs) {
 
 void Program::Unload() {
   draft_.ranks()->Alone([&] {
-    for (std::unique_ptr<Executor>& executor : executors_) executor = nullptr;
+    for (std::unique_ptr<Runner>& executor : executors_) executor = nullptr;
   });
   if (!has_graph_) plan_.Close();
 }

@@ -84,7 +84,7 @@ class Program {
   std::vector<std::optional<Layout>> homes_;  // For each input, its one layout.
   std::shared_ptr<const StepLabels> labels_;  // Made for the first profile.
   std::once_flag labelled_;
-  std::vector<std::unique_ptr<Executor>> executors_;  // For each local rank.
+  std::vector<std::unique_ptr<Runner>> executors_;  // For each local rank.
 };
 
 }  // namespace partita

@@ -19,6 +19,9 @@
 #include "proto/codec.h"
 #include "tensor/error.h"
 #include "tensor/hash.h"
+#include "proto/pipeline.h"
+#include "launch/files/client.h"
+#include "launch/files/server.h"
 
 namespace partita {
 namespace {
@@ -32,9 +35,13 @@ Cluster Survey(Communicator& comm) {
     memory.push_back(std::stoll(bytes));
   }
   Cluster cluster = comm.rank() == 0 ? ClusterOf(hosts, memory) : Cluster();
-  std::istringstream(Broadcast(comm, fmt::format("{} {} {:d}", cluster.ranks_per_host,
-                                                 cluster.memory_bytes, cluster.scattered))) >>
-      cluster.ranks_per_host >> cluster.memory_bytes >> cluster.scattered;
+  std::string text =
+      fmt::format("{} {} {:d}", cluster.ranks_per_host, cluster.memory_bytes, cluster.scattered);
+  for (const HostShare& host : std::exchange(cluster.hosts, {}))
+    text += fmt::format(" {} {}", host.ranks, host.memory_bytes);
+  std::istringstream words(Broadcast(comm, text));
+  words >> cluster.ranks_per_host >> cluster.memory_bytes >> cluster.scattered;
+  for (HostShare host; words >> host.ranks >> host.memory_bytes;) cluster.hosts.push_back(host);
   return cluster;
 }
 
@@ -53,6 +60,9 @@ Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
   comm.set_timeout(Communicator::Seconds(settings.timeout_seconds));
   cluster_ = Survey(comm);
   Together(comm, [&] {
+    if (!comm.hosts().empty() && comm.rank() == 0) server_ = std::make_unique<FileServer>(comm);
+    if (!comm.hosts().empty() && comm.hosts()[comm.rank()] != comm.hosts()[0])
+      client_ = std::make_unique<FileClient>(comm);
     if (settings.log_dir.empty()) return;
     log_ = OpenRankLog(settings.log_dir, settings.log_level, comm.rank(), comm.size());
     options_.logger = log_.logger;
@@ -66,6 +76,23 @@ Runtime::Runtime(Communicator& comm, const RuntimeSettings& settings)
                   comm.has_rings() ? ", shared memory" : ""));
   WarnOfLostLogs();
 }
+
+Runtime::~Runtime() = default;
+
+void Runtime::WhileServing(const std::function<void()>& action) const {
+  const bool had_server = server_ != nullptr;
+  if (!had_server && comm_.rank() == 0) server_ = std::make_unique<FileServer>(comm_);
+  const std::shared_ptr<void> at_end(nullptr, [&](void* /*nothing*/) {
+    if (client_) client_->set_progress(nullptr);
+    if (!server_) return;
+    server_->EndProgress();
+    server_->DropUnfinished();
+    if (!had_server) server_ = nullptr;
+  });
+  Together(comm_, action);
+}
+
+int64_t Runtime::bytes_fetched() const { return client_ ? client_->bytes_fetched() : 0; }
 
 void Runtime::WarnOfLostLogs() const {
   for (const std::string& warning : GatherToRoot(comm_, log_.logger ? log_.take_warning() : "")) {
@@ -89,29 +116,32 @@ void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
   Together(comm_, [&] {
     const size_t same = std::ranges::mismatch(own, expected).in1 - own.begin();
     if (same == own.size()) return;
-    throw InputError("{} differs from rank 0's copy; every host needs the same file",
+    throw InputError("{} differs from rank 0's copy; give that host the same file, or none",
                      paths[same / kFingerprintLength]);
   });
 }
 
-std::unique_ptr<Executor> Runtime::Load(const PlanPointer& plan,
+std::unique_ptr<Runner> Runtime::Load(const PlanPointer& plan,
                                         std::shared_ptr<const Callbacks> callbacks,
                                         std::shared_ptr<SharedArena> arena) const {
   std::set<std::string> paths;
-  for (const pb::Tensor& tensor : plan->tensors()) {
-    if (!tensor.source().path().empty()) paths.insert(tensor.source().path());
-  }
-  for (const pb::Op& op : plan->ops()) {
-    if (!FindOp(op.type())->foreign) continue;
-    const CustomCall call = CustomCallOf(AttributesOf(op));
-    if (call.func_type != "pyfunc") paths.insert(AddressOf(call).file);
-  }
+  ForEachPlan(*plan, [&](const pb::Plan& own, const Team& /*team*/) {
+    for (const pb::Tensor& tensor : own.tensors()) {
+      if (!tensor.source().path().empty()) paths.insert(tensor.source().path());
+    }
+    for (const pb::Op& op : own.ops()) {
+      if (!FindOp(op.type())->foreign) continue;
+      const CustomCall call = CustomCallOf(AttributesOf(op));
+      if (call.func_type != "pyfunc") paths.insert(AddressOf(call).file);
+    }
+  });
   CheckSameFiles({paths.begin(), paths.end()});
   ExecutorOptions options = options_;
   options.callbacks = std::move(callbacks);
   options.arena = std::move(arena);
-  std::unique_ptr<Executor> executor;
-  Together(comm_, [&] { executor = std::make_unique<Executor>(plan, comm_, options); });
+  std::unique_ptr<Runner> executor;
+  if (client_) client_->set_progress([this] { return load_progress(); });
+  WhileServing([&] { executor = MakeRunner(plan, comm_, options); });
   return executor;
 }
 

@@ -11,6 +11,8 @@
 #include "planner/show/text.h"
 #include "proto/codec.h"
 #include "proto/json.h"
+#include "engine/pipeline/pipeline_runner.h"
+#include "proto/pipeline.h"
 
 namespace partita {
 namespace {
@@ -40,6 +42,11 @@ std::string SourceOfStep(const pb::Plan& plan, const pb::Step& step) {
   return op >= 0 && (moves || step.kind() == pb::Step::kernel) ? plan.ops(op).source() : "";
 }
 
+StepLabel LabelOf(const pb::Plan& plan, int index) {
+  const pb::Step& step = plan.steps(index);
+  return {step.kind(), KindOfStep(plan, index), Describe(plan, step), SourceOfStep(plan, step)};
+}
+
 pb::Trace::Event& AddEvent(pb::Trace& trace, const std::string& name, const char* phase, int rank) {
   pb::Trace::Event& event = *trace.add_traceevents();
   event.set_name(name);
@@ -53,22 +60,27 @@ pb::Trace::Event& AddEvent(pb::Trace& trace, const std::string& name, const char
 
 std::shared_ptr<const StepLabels> LabelsOf(const pb::Plan& plan) {
   auto labels = std::make_shared<StepLabels>();
-  for (int s = 0; s < plan.steps_size(); ++s) {
-    const pb::Step& step = plan.steps(s);
-    labels->push_back(
-        {step.kind(), KindOfStep(plan, s), Describe(plan, step), SourceOfStep(plan, step)});
-  }
+  for (int s = 0; s < plan.steps_size(); ++s) labels->push_back(LabelOf(plan, s));
+  if (!plan.has_pipeline()) return labels;
+  ForEachStepOf(plan, [&](const PipelineStep& step) {
+    StepLabel label = {pb::Step::start, "idle", "waiting for other stages"};
+    if (step.kind == PipelineStep::kWork) label = LabelOf(*step.plan, step.step);
+    if (step.kind == PipelineStep::kSend) label = {pb::Step::transfer, "send", "handing results on"};
+    label.team = TeamOfStage(plan, step.stage);
+    label.stage = step.stage;
+    label.micro_batch = step.call != nullptr ? step.call->micro_batch() : 0;
+    labels->push_back(std::move(label));
+  });
   return labels;
 }
 
-TimedRun RunTimed(Executor& executor, std::span<const ShardedTensor> inputs) {
+TimedRun RunTimed(Runner& executor, std::span<const ShardedTensor> inputs) {
   TimedRun run;
   const int64_t received = executor.bytes_received();
-  std::vector<std::chrono::steady_clock::duration> times(executor.plan().steps_size());
+  std::vector<std::chrono::steady_clock::duration> times(executor.steps());
   run.marks.reserve(times.size() + 1);
   auto last = run.marks.emplace_back(std::chrono::steady_clock::now());
   run.outputs = executor.Run(inputs, [&](int step) {
-    if (!executor.Works(step)) return;
     const auto now = std::chrono::steady_clock::now();
     times[step] += now - std::exchange(last, now);
   });
@@ -169,14 +181,17 @@ std::string Timeline::TraceJson() const {
       for (const StepLabel& label : *labels) {
         // In whole nanoseconds, or rounding would let a step overlap the next.
         const double start = std::floor(*mark++ * 1e9);
-        if (label.kind.empty()) continue;
+        if (label.kind.empty() || !label.team.Has(rank)) continue;
         pb::Trace::Event& event = AddEvent(trace, label.kind, "X", rank);
-        event.set_cat(pb::Step::Kind_Name(label.category));
+        event.set_cat(label.kind == "idle" ? label.kind : pb::Step::Kind_Name(label.category));
         event.set_ts(start / 1e3);
         event.set_dur(std::max(std::floor(*mark * 1e9) - start - 1, 0.0) / 1e3);
         (*event.mutable_args())["step"] = label.description;
         (*event.mutable_args())["run"] = std::to_string(number);
         if (!label.source.empty()) (*event.mutable_args())["line"] = label.source;
+        if (label.stage < 0) continue;
+        (*event.mutable_args())["stage"] = std::to_string(label.stage);
+        (*event.mutable_args())["micro_batch"] = std::to_string(label.micro_batch);
       }
       ++mark;
     }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/executor.h"
+#include "engine/runner.h"
 #include "proto/trace.pb.h"
 
 namespace partita {
@@ -19,6 +19,10 @@ struct StepLabel {
   std::string kind;  // "MatMul+Add+Relu" or "all_reduce". Empty if the step has nothing to run.
   std::string description;
   std::string source;
+  // In a pipeline: the ranks that have this step, and where it belongs.
+  Team team;
+  int stage = -1;
+  int micro_batch = 0;
 };
 using StepLabels = std::vector<StepLabel>;
 
@@ -32,8 +36,8 @@ struct TimedRun {
   int64_t bytes_received = 0;
 };
 
-// As Executor::Run.
-TimedRun RunTimed(Executor& executor, std::span<const ShardedTensor> inputs);
+// As Runner::Run.
+TimedRun RunTimed(Runner& executor, std::span<const ShardedTensor> inputs);
 
 // One rank's record. All ranks add the same runs to theirs.
 class Timeline {

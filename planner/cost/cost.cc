@@ -166,8 +166,7 @@ std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, c
                                         : static_cast<double>(crossing + 1) /
                                               static_cast<double>(node.picks.size() + 1);
   const double bytes = share * static_cast<double>(most.bytes);
-  const Link& link = MembersOnHost(group, machine.ranks_per_host) < members ? machine.between_hosts
-                                                                            : machine.within_host;
+  const Link& link = CrossesHosts(machine, group) ? machine.between_hosts : machine.within_host;
   // In each round, the members first agree on something, such as that their indices are the same.
   const double messages = std::ceil(std::log2(members)) + members - 1;
   return Exchange{group, most,
@@ -185,9 +184,12 @@ double SpillSeconds(const Machine& machine, const TensorType& type, const Layout
   return from == to ? 0 : access(from) + access(to);
 }
 
+bool CrossesHosts(const Machine& machine, const Axes& group) {
+  return MembersOnHost(group, machine.ranks_per_host) < CountOf(group);
+}
+
 bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int64_t bytes) {
-  return AlgorithmOf(pattern).gathers_or_reduces &&
-         MembersOnHost(group, machine.ranks_per_host) < CountOf(group) &&
+  return AlgorithmOf(pattern).gathers_or_reduces && CrossesHosts(machine, group) &&
          MergedShare(machine, bytes) <= 1;
 }
 
@@ -223,7 +225,7 @@ double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
     return (share * effort.rounds * effort.peers * link.message_seconds) +
            (effort.bytes_received / link.bytes_per_second);
   };
-  return (share * (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
+  return (share * effort.latencies * (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
          (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) +
          densifying + packing +
          (2 * effort.bytes_handled *

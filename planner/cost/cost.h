@@ -52,6 +52,8 @@ struct Exchange {
 std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node,
                                    const Placement& placement);
 
+bool CrossesHosts(const Machine& machine, const Axes& group);
+
 // Whether a transfer of such shards is one to merge with others: small, and between hosts.
 bool IsMergeable(const Machine& machine, Pattern pattern, const Axes& group, int64_t bytes);
 // Whether the hop gathers or reduces within each host, and crosses the network once for each.

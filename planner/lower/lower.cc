@@ -13,6 +13,7 @@
 #include "planner/fusion/fusion.h"
 #include "planner/lower/memory.h"
 #include "planner/lower/merge.h"
+#include "planner/lower/overlap.h"
 #include "planner/lower/plan_builder.h"
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
@@ -27,23 +28,6 @@ Axes DeviceMatrixOf(const Sharding& sharding, int ranks) {
   Axes axes = UsedAxes(sharding);
   std::ranges::sort(axes, std::greater(), &Axis::stride);
   return axes;
-}
-
-// For each value that ends up as indices, the fewest rows that they choose among; else 0.
-std::vector<int64_t> IndexLimits(const Graph& graph) {
-  std::vector<int64_t> limits(graph.values.size());
-  const auto lower_to = [&](ValueId value, int64_t limit) {
-    if (limit > 0 && (limits[value] == 0 || limit < limits[value])) limits[value] = limit;
-  };
-  for (size_t n = graph.nodes.size(); n-- > 0;) {
-    const Node& node = graph.nodes[n];
-    if (node.op->index_limit != nullptr) {
-      lower_to(node.inputs[1], node.op->index_limit(graph.types(node.inputs), node.attributes));
-    } else if (node.inputs.size() == 1 && (node.op->view != nullptr || node.op->in_place)) {
-      lower_to(node.inputs[0], limits[node.outputs[0]]);
-    }
-  }
-  return limits;
 }
 
 pb::Step::Kind KindOfStepFor(const Node& node) {
@@ -65,7 +49,7 @@ class Lowering {
         kept_(graph.values.size()),
         index_limits_(IndexLimits(graph)) {}
 
-  pb::Plan Lower(const std::vector<Placement>& placements) && {
+  pb::Plan Lower(const std::vector<Placement>& placements, bool overlaps) && {
     for (const ValueId value : graph_.KeptValues()) kept_[value] = true;
     for (const GraphInput& input : graph_.inputs) {
       if (input.layout) homes_[input.value] = Obtain(input.value, *input.layout, kNoOp);
@@ -77,9 +61,14 @@ class Lowering {
       if (control == Control::kNext) Carry(graph_.nodes[n]);
       if (control == Control::kEnd) EndLoop();
     }
-    AddOutputs();
+    const std::vector<std::pair<int, int>> overwrites = AddOutputs();
+    FuseSteps(graph_, plan_);
+    MergeTransfers(plan_, machine_);
+    if (overlaps) OverlapTransfers(plan_, machine_);
+    CarryInPlace(plan_);
+    Overwrite(overwrites);
     PlaceInArena(plan_);
-    plan_.set_predicted_seconds(seconds_);
+    plan_.set_predicted_seconds(seconds_ - plan_.overlapped_seconds());
     return std::move(plan_);
   }
 
@@ -272,8 +261,9 @@ class Lowering {
     return exclusive ? tensor : builder_.AddCopy(tensor);
   }
 
-  void AddOutputs() {
-    std::vector<std::pair<int, int>> overwrites;  // The output's index, and the input tensor.
+  // Returns for each output that overwrites an input its index, and that input's tensor.
+  std::vector<std::pair<int, int>> AddOutputs() {
+    std::vector<std::pair<int, int>> overwrites;
     for (const GraphOutput& output : graph_.outputs) {
       const std::optional<int> home = homes_[output.value];
       Layout layout =
@@ -294,10 +284,7 @@ class Lowering {
       port.set_name(output.name);
       port.set_tensor(tensor);
     }
-    FuseSteps(graph_, plan_);
-    MergeTransfers(plan_, machine_);
-    CarryInPlace(plan_);
-    Overwrite(overwrites);
+    return overwrites;
   }
 
   // An output is computed straight into its input's memory if nothing needs the input by then, and
@@ -316,7 +303,8 @@ class Lowering {
     for (const auto& [index, input] : overwrites) {
       pb::Port& port = *plan_.mutable_outputs(index);
       int target = BaseOf(plan_, port.tensor());
-      if (lifetimes[target].first < safe || (lifetimes[input].last >= lifetimes[target].first &&
+      const bool early = lifetimes[target].first < safe && !graph_.outputs[index].expendable;
+      if (early || (lifetimes[input].last >= lifetimes[target].first &&
                                              !CanTakeOver(plan_, lifetimes, target, input))) {
         builder_.tensor(target).set_storage(pb::Tensor::arena);
         target = builder_.AddCopy(port.tensor());
@@ -344,9 +332,25 @@ class Lowering {
 
 }  // namespace
 
+std::vector<int64_t> IndexLimits(const Graph& graph) {
+  std::vector<int64_t> limits(graph.values.size());
+  const auto lower_to = [&](ValueId value, int64_t limit) {
+    if (limit > 0 && (limits[value] == 0 || limit < limits[value])) limits[value] = limit;
+  };
+  for (size_t n = graph.nodes.size(); n-- > 0;) {
+    const Node& node = graph.nodes[n];
+    if (node.op->index_limit != nullptr) {
+      lower_to(node.inputs[1], node.op->index_limit(graph.types(node.inputs), node.attributes));
+    } else if (node.inputs.size() == 1 && (node.op->view != nullptr || node.op->in_place)) {
+      lower_to(node.inputs[0], limits[node.outputs[0]]);
+    }
+  }
+  return limits;
+}
+
 pb::Plan Lower(const Graph& graph, const std::vector<Placement>& placements, int ranks,
-               const Machine& machine) {
-  return Lowering(graph, ranks, machine).Lower(placements);
+               const Machine& machine, bool overlaps) {
+  return Lowering(graph, ranks, machine).Lower(placements, overlaps);
 }
 
 }  // namespace partita

@@ -85,13 +85,21 @@ std::vector<Lifetime> LifetimesOf(const pb::Plan& plan, int end) {
   std::vector<int> starts;
   for (int s = 0; s < std::min(plan.steps_size(), end); ++s) {
     if (s > together.last) std::tie(together.first, together.last) = StepsRunWith(plan, s);
-    for (const int input : plan.steps(s).inputs())
-      lifetimes[BaseOf(plan, input)].last = together.last;
+    const int ends_before = plan.steps(s).ends_before();
+    // A transfer in the background holds its memory into the step that waits for it. One that is
+    // waited for at the plan's end holds it beyond the last step.
+    int until = together.last;
+    if (ends_before > 0)
+      until = ends_before < plan.steps_size() ? StepsRunWith(plan, ends_before).second : ends_before;
+    for (const int input : plan.steps(s).inputs()) {
+      int& last = lifetimes[BaseOf(plan, input)].last;
+      last = std::max(last, until);
+    }
     for (const int output : plan.steps(s).outputs()) {
       // A transfer may write a part of a later kernel's output.
       const bool transfers = plan.steps(s).kind() == pb::Step::transfer;
       Lifetime& life = lifetimes[transfers ? BaseOf(plan, output) : output];
-      life = {life.first < 0 ? together.first : life.first, together.last};
+      life = {life.first < 0 ? together.first : life.first, std::max(life.last, until)};
     }
     if (plan.steps(s).kind() == pb::Step::start) starts.push_back(s);
     if (plan.steps(s).kind() != pb::Step::end) continue;
@@ -102,13 +110,13 @@ std::vector<Lifetime> LifetimesOf(const pb::Plan& plan, int end) {
 }
 
 std::vector<int64_t> BytesAlive(const pb::Plan& plan) {
-  std::vector<int64_t> alive(plan.steps_size() + 1);
+  std::vector<int64_t> alive(plan.steps_size() + 2);
   for (const Block& block : BlocksOf(plan)) {
     alive[block.life.first] += block.bytes;
     alive[block.life.last + 1] -= block.bytes;
   }
   std::partial_sum(alive.begin(), alive.end(), alive.begin());
-  alive.pop_back();
+  alive.resize(plan.steps_size());
   return alive;
 }
 
@@ -173,7 +181,7 @@ void CarryInPlace(pb::Plan& plan) {
 void PlaceInArena(pb::Plan& plan) {
   std::vector<Block> blocks = BlocksOf(plan);
   std::ranges::stable_sort(blocks, std::greater(), &Block::bytes);
-  Arena arena(plan.steps_size());
+  Arena arena(plan.steps_size() + 1);
   for (const Block& block : blocks) {
     const int64_t offset = arena.Place(block.bytes, block.life.first, block.life.last);
     for (const int tensor : block.tensors) plan.mutable_tensors(tensor)->set_arena_offset(offset);

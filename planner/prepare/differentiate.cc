@@ -30,10 +30,12 @@ void AnswerGradientRequests(Preparation& work) {
       continue;
     }
     const Start forward = starts[e - SpanOf(request)];
+    const size_t backward = graph.nodes.size();
     for (Node& node : Differentiate(graph, request, std::span(tape).subspan(forward.on_tape),
                                     work.recompute_all))
       tape.push_back(AppendGradientNode(work, std::move(node)));
     for (Node& node : std::span(graph.nodes).subspan(forward.in_graph)) node.differentiated = true;
+    for (Node& node : std::span(graph.nodes).subspan(backward)) node.backward = true;
   }
 }
 

@@ -15,6 +15,7 @@ void NameAfter(Preparation& work, const Node& loop) {
   const std::string prefix = work.record.UniqueName(work.graph, loop) + '/';
   std::map<std::string, int> uses;
   for (Node& node : work.graph.nodes) {
+    if (!node.stage) node.stage = loop.stage;
     if (node.keeps_name) PinIfMatched(work, node, work.options.strategies.size());
     const std::string own = node.name;
     while (uses.contains(node.name)) node.name = fmt::format("{}_{}", own, ++uses[own]);
@@ -41,7 +42,10 @@ void SpellOutLoop(Preparation& work, const Node& loop) {
   }
   SpellOut(work);
   HoistInvariants(graph.nodes);
-  for (Node& node : graph.nodes) node.differentiated = node.differentiated || loop.differentiated;
+  for (Node& node : graph.nodes) {
+    node.differentiated = node.differentiated || loop.differentiated;
+    node.backward = loop.backward;
+  }
 }
 
 }  // namespace

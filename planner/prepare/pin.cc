@@ -11,6 +11,23 @@
 
 namespace partita {
 
+namespace {
+
+// A strategy speaks of the ranks of its operator's stage.
+int RanksFor(const PlanOptions& options, const Node& node) {
+  const std::vector<Team>& teams = options.teams;
+  if (node.stage && std::cmp_less(node.stage->stage, teams.size()))
+    return teams[node.stage->stage].size;
+  const auto [fewest, most] = std::ranges::minmax_element(teams, {}, &Team::size);
+  if (teams.empty() || fewest->size == most->size) return options.cutting_ranks();
+  throw StrategyError(
+      "{} has a strategy, but the stages have from {} to {} ranks; pin its stage too, or use a "
+      "number of stages that divides the ranks",
+      Describe(node), fewest->size, most->size);
+}
+
+}  // namespace
+
 void PinNodes(Preparation& work) {
   const size_t entries = work.options.strategies.size();
   for (Node& node : work.graph.nodes) {
@@ -25,13 +42,16 @@ void PinNodes(Preparation& work) {
 
 void PinIfMatched(Preparation& work, Node& node, size_t before) {
   const Control control = node.op->control;
-  if (IsGradientRequest(node) || (control != Control::kNone && control != Control::kState)) return;
-  const std::optional<size_t> match =
-      work.matcher.Match(node.name, work.graph.values[node.outputs[0]].name);
+  if (IsGradientRequest(node) || control > Control::kState) return;
+  const auto [match, staged] =
+      work.matcher.Match(node.name, work.graph.values[node.outputs[0]].name,
+                         /*takes_cuts=*/control != Control::kNested);
+  if (staged && (!node.stage || *staged < node.stage->entry))
+    node.stage = StagePin{work.options.strategies[*staged].stage.value(), *staged};
   if (!match || *match >= before) return;
   const StrategyEntry& entry = work.options.strategies[*match];
   try {
-    node.pin = Resolve(work.graph, node, entry.strategy, work.options.cutting_ranks());
+    node.pin = Resolve(work.graph, node, entry.strategy, RanksFor(work.options, node));
   } catch (const StrategyError& error) {
     if (entry.origin.empty()) throw;
     throw StrategyError("{}: {}", entry.origin, error.what());

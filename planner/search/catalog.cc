@@ -98,6 +98,7 @@ std::string Catalog::Likeness(size_t node) const {
   }
   if (!of.picks.empty()) text += fmt::format(" picks by {}", of.inputs[1]);
   if (of.copies) text += " copies";
+  if (of.repeats != 1) text += fmt::format(" x{}", of.repeats);
   for (const Reread reread : of.rereads) text += std::to_string(static_cast<int>(reread));
   for (const auto* values : {&of.inputs, &of.outputs}) {
     for (const ValueId id : *values) {

@@ -15,6 +15,7 @@
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
+#include "proto/pipeline.h"
 
 namespace partita {
 namespace {
@@ -100,6 +101,24 @@ std::string Explain(const Graph& graph, const pb::Plan& plan, size_t node, const
   if (search != nullptr && !leader.pin)
     text += RunnersUp(of, node, *search, plan.ranks(), memory_limit);
   return text;
+}
+
+std::string WhatFillsStage(const pb::Plan& plan, int stage) {
+  const int rank = *plan.stages(stage).ranks().rbegin();
+  int64_t inputs = 0;
+  int64_t waiting = 0;
+  for (const pb::Tensor& tensor : plan.tensors()) {
+    if (!LayoutOf(tensor).team.Has(rank)) continue;
+    if (tensor.storage() == pb::Tensor::input) inputs += LargestShardBytes(tensor);
+    if (tensor.each()) waiting += tensor.copies() * LargestShardBytes(tensor);
+  }
+  const int64_t parts = BytesOfParts(plan, stage, rank);
+  return fmt::format(
+      "weights and intermediates {}, inputs {}, waiting micro-batches {}, totals and outputs {} in "
+      "stage {} of {} with {} micro-batches",
+      FormatBytes(parts), FormatBytes(inputs), FormatBytes(waiting),
+      FormatBytes(plan.stages(stage).peak_memory_bytes() - parts - inputs - waiting), stage,
+      plan.stages_size(), plan.micro_batches());
 }
 
 std::string WhatFills(const pb::Plan& plan) {

@@ -19,5 +19,6 @@ std::string Explain(const Graph& graph, const pb::Plan& plan, size_t node, const
 
 // "weights 1 GiB, ...; the largest tensors are "w" (512 MiB), ...", for the fullest rank and step.
 std::string WhatFills(const pb::Plan& plan);
+std::string WhatFillsStage(const pb::Plan& plan, int stage);
 
 }  // namespace partita

@@ -9,6 +9,7 @@
 #include "proto/codec.h"
 #include "proto/json.h"
 #include "proto/page.pb.h"
+#include "proto/pipeline.h"
 
 namespace partita {
 namespace {
@@ -52,12 +53,12 @@ void AddStep(const pb::Plan& plan, const Machine& machine, const std::vector<Hel
   }
 }
 
-void AddRanks(const pb::Plan& plan, const Machine& machine, pb::Page& page) {
+void AddRun(const pb::Plan& plan, const Machine& machine, int first_rank, pb::Page& page) {
   std::vector<Held> tensors;
   for (const pb::Tensor& tensor : plan.tensors())
     tensors.push_back({TypeOf(tensor), LayoutOf(tensor)});
   for (int rank = 0; rank < plan.ranks(); ++rank) {
-    pb::Page::Rank& totals = *page.add_ranks();
+    pb::Page::Rank& totals = *page.mutable_ranks(first_rank + rank);
     int64_t memory = plan.arena_bytes();
     for (int t = 0; t < plan.tensors_size(); ++t) {
       if (IsResident(plan.tensors(t))) memory += tensors[t].ShardOf(rank).bytes();
@@ -67,15 +68,40 @@ void AddRanks(const pb::Plan& plan, const Machine& machine, pb::Page& page) {
   }
 }
 
+// A stage's ranks are shown with the memory of its fullest, and with equal shares of what is sent.
+void AddPipeline(const pb::Plan& plan, const Machine& machine, pb::Page& page) {
+  for (const pb::Part& part : plan.pipeline().parts()) {
+    const Team team = TeamOfStage(plan, part.stage());
+    const Machine own = MachineOf(machine, plan.ranks(), team);
+    for (int j = 0; j < CallsOf(plan, part); ++j) AddRun(PlanFor(plan, part, j), own, team.first, page);
+  }
+  for (const pb::Stage& stage : plan.stages()) {
+    for (const int rank : stage.ranks())
+      page.mutable_ranks(rank)->set_memory_bytes(static_cast<double>(stage.peak_memory_bytes()));
+  }
+  for (const pb::Link& link : plan.pipeline().links()) {
+    const Team team = LayoutOf(plan.tensors(link.to())).team;
+    const int ranks = team.SizeAmong(plan.ranks());
+    for (int rank = team.first; rank < team.first + ranks; ++rank) {
+      pb::Page::Rank& totals = *page.mutable_ranks(rank);
+      totals.set_received_bytes(totals.received_bytes() + (static_cast<double>(link.bytes()) / ranks));
+    }
+  }
+}
+
 }  // namespace
 
 std::string PlanPage(const pb::Plan& plan, const Machine& machine, const std::string& title) {
   pb::Page page;
   page.set_title(title);
-  page.set_summary(PlanSummary(plan));
-  *page.mutable_plan() = plan;
-  for (pb::Tensor& tensor : *page.mutable_plan()->mutable_tensors()) tensor.clear_source();
-  AddRanks(plan, machine, page);
+  page.set_summary(PlanSummary(plan, /*with_stages=*/false));
+  *page.mutable_plan() = Flattened(plan);
+  for (int rank = 0; rank < plan.ranks(); ++rank) page.add_ranks();
+  if (plan.has_pipeline()) {
+    AddPipeline(plan, machine, page);
+  } else {
+    AddRun(plan, machine, 0, page);
+  }
   // Protobuf's JSON writes < and > as escapes, so no name can end the script element.
   constexpr std::string_view kMark = "PAGE_DATA";
   std::string html(kPageTemplate);

@@ -13,6 +13,7 @@
 #include "proto/codec.h"
 #include "proto/json.h"
 #include "tensor/text.h"
+#include "proto/pipeline.h"
 
 namespace partita {
 namespace {
@@ -20,7 +21,7 @@ namespace {
 using Row = std::vector<std::string>;
 
 std::string FusionMark(const pb::Step& step) {
-  return TeamOf(step) > 0 ? fmt::format("F{}", TeamOf(step)) : "";
+  return GroupNumberOf(step) > 0 ? fmt::format("F{}", GroupNumberOf(step)) : "";
 }
 
 // "net.py:12", without the folders.
@@ -69,15 +70,41 @@ Row ExchangeRow(const pb::Op& op) {
           ShortSource(op)};
 }
 
+std::string TeamText(const Team& team) {
+  return team.size == 1 ? fmt::format("rank {}", team.first)
+                        : fmt::format("ranks {}-{}", team.first, team.first + team.size - 1);
+}
+
+std::string StageTable(const pb::Plan& flat) {
+  std::vector<Row> rows = {{"stage", "on", "operators", "first", "memory", "work", "idle"}};
+  for (int s = 0; s < flat.stages_size(); ++s) {
+    const pb::Stage& stage = flat.stages(s);
+    rows.push_back({std::to_string(s), TeamText(TeamOfStage(flat, s)),
+                    std::to_string(stage.ops_size()), stage.ops().empty() ? "" : stage.ops(0),
+                    FormatBytes(stage.peak_memory_bytes()), FormatSeconds(stage.predicted_seconds()),
+                    fmt::format("{} ({:.0f}%)", FormatSeconds(stage.idle_seconds()),
+                                100 * stage.idle_seconds() / std::max(flat.predicted_seconds(), 1e-12))});
+  }
+  return FormatTable(rows);
+}
+
 Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
   const pb::Transfer& transfer = plan.transfers(step.index());
   const auto pieces = [&](int tensor) {
     return FormatPieces(PiecesOf(LayoutOf(plan.tensors(tensor))));
   };
-  const std::string who =
-      transfer.receivers() == plan.ranks()
-          ? fmt::format("between {} ranks", plan.ranks())
-          : fmt::format("to {} of {} ranks", transfer.receivers(), plan.ranks());
+  const auto team = [&](int tensor) {
+    const Team own = LayoutOf(plan.tensors(tensor)).team;
+    return Team{own.first, own.SizeAmong(plan.ranks())};
+  };
+  const int ranks = team(step.outputs(0)).size;
+  std::string who = transfer.receivers() == ranks
+                        ? fmt::format("between {} ranks", ranks)
+                        : fmt::format("to {} of {} ranks", transfer.receivers(), ranks);
+  if (transfer.kind() == pb::Transfer::send) {
+    who = fmt::format("from {} to {}", TeamText(team(step.inputs(0))), TeamText(team(step.outputs(0))));
+  }
+  if (step.ends_before() > 0) who += ", in the background";
   return {"",
           pb::Transfer::Kind_Name(transfer.kind()),
           transfer.tensor(),
@@ -139,15 +166,22 @@ Row OperatorRow(const OpDef& op) {
 
 }  // namespace
 
-std::string PlanTable(const pb::Plan& plan) {
+std::string PlanTable(const pb::Plan& given) {
+  const std::optional<pb::Plan> flat =
+      given.has_pipeline() ? std::optional(Flattened(given)) : std::nullopt;
+  const pb::Plan& plan = flat ? *flat : given;
   std::vector<Row> rows = {{"#", "operator", "name", "strategy", "output", "repeat", "fusion"}};
   if (std::ranges::any_of(plan.ops(), [](const pb::Op& op) { return !op.source().empty(); }))
     rows[0].emplace_back("line");
+  if (flat) rows[0].insert(rows[0].begin(), "stage");
   const std::vector<int> depths = DepthsOf(plan);
   for (int s = 0; s < plan.steps_size(); ++s) {
     const pb::Step& step = plan.steps(s);
     const auto add = [&](Row row) {
       row[1].insert(0, 2 * static_cast<size_t>(depths[s] - (IsMarker(step) ? 1 : 0)), ' ');
+      const int stage = IsOperator(step) ? plan.ops(step.index()).stage()
+                                         : plan.transfers(step.index()).stage();
+      if (flat) row.insert(row.begin(), std::to_string(stage));
       rows.push_back(std::move(row));
     };
     if (step.kind() == pb::Step::transfer) add(TransferRow(plan, step));
@@ -155,12 +189,22 @@ std::string PlanTable(const pb::Plan& plan) {
     add(IsMarker(step) ? MarkerRow(plan, step) : OpRow(plan, step));
     if (plan.ops(step.index()).has_exchange()) add(ExchangeRow(plan.ops(step.index())));
   }
-  return FormatTable(rows) + "\n" + CausesOfTransfers(plan) + PlanSummary(plan);
+  return FormatTable(rows) + "\n" + CausesOfTransfers(plan) + PlanSummary(given);
 }
 
-std::string PlanSummary(const pb::Plan& plan) {
+std::string PlanSummary(const pb::Plan& plan, bool with_stages) {
   std::string gap;
-  if (plan.follows_precedent()) {
+  std::string stages;
+  int ops = plan.ops_size();
+  int transfers = plan.transfers_size();
+  if (plan.has_pipeline()) {
+    const pb::Plan flat = Flattened(plan);
+    ops = flat.ops_size();
+    transfers = flat.transfers_size();
+    if (with_stages) stages = StageTable(flat);
+    gap = fmt::format(", in {} and {} micro-batch{}", Counted(plan.stages_size(), "stage"),
+                      plan.micro_batches(), plan.micro_batches() == 1 ? "" : "es");
+  } else if (plan.follows_precedent()) {
     gap = ", cut as for a similar shape";
   } else if (plan.mode() == "auto_parallel") {
     const bool all = !plan.some_cuts_untried();
@@ -176,20 +220,23 @@ std::string PlanSummary(const pb::Plan& plan) {
           ? ""
           : fmt::format("split: the rest is planned when the value of \"{}\" is known\n",
                         Printable(plan.decides()));
-  return fmt::format("{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n{}",
-                     Counted(plan.ops_size(), "operator"), Counted(plan.ranks(), "rank"),
-                     plan.mode(), Counted(plan.transfers_size(), "transfer"),
+  return fmt::format("{}{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n{}", stages,
+                     Counted(ops, "operator"), Counted(plan.ranks(), "rank"),
+                     plan.mode(), Counted(transfers, "transfer"),
                      FormatBytes(BytesTransferred(plan)), FormatBytes(plan.peak_memory_bytes()),
                      FormatSeconds(plan.predicted_seconds()), gap, split);
 }
 
-std::string PlanJson(pb::Plan plan) {
+std::string PlanJson(const pb::Plan& given) {
+  pb::Plan plan = Flattened(given);
   for (pb::Transfer& transfer : *plan.mutable_transfers()) {
-    for (const std::vector<int>& group : AllGroups(AxesOf(transfer.group_axes()), plan.ranks())) {
+    if (transfer.kind() == pb::Transfer::send) continue;
+    const Team team = TeamOfStage(plan, transfer.stage());
+    for (std::vector<int>& group : AllGroups(AxesOf(transfer.group_axes()), team.size)) {
+      for (int& rank : group) rank += team.first;
       AppendList(group, *transfer.mutable_groups());
     }
   }
-  for (pb::Tensor& tensor : *plan.mutable_tensors()) tensor.clear_source();
   return ToJson(plan);
 }
 

@@ -10,11 +10,12 @@ namespace partita {
 
 // A row for each operator and transfer, in the order in which they run; the lines of the user's
 // program that cause large transfers; and a summary.
-std::string PlanTable(const pb::Plan& plan);
-std::string PlanSummary(const pb::Plan& plan);
+std::string PlanTable(const pb::Plan& given);
+// For a pipeline, a table of the stages comes first.
+std::string PlanSummary(const pb::Plan& plan, bool with_stages = true);
 
 // The plan with its groups spelled out, and without the constants' elements.
-std::string PlanJson(pb::Plan plan);
+std::string PlanJson(const pb::Plan& given);
 
 // Every operator, with the sharding rule of a typical call.
 std::string OperatorTable();

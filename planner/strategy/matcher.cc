@@ -39,11 +39,13 @@ Matcher::Matcher(std::span<const StrategyEntry> entries)
   }
 }
 
-std::optional<size_t> Matcher::Match(const std::string& node_name, const std::string& output_name) {
-  std::optional<size_t> first;
+Matcher::Matches Matcher::Match(const std::string& node_name, const std::string& output_name, bool takes_cuts) {
+  Matches first;
   const auto found = [&](size_t entry) {
+    if (entries_[entry].cuts && !takes_cuts) return;
     matched_[entry] = true;
-    first = std::min(first.value_or(entry), entry);
+    if (entries_[entry].cuts) first.cuts = std::min(first.cuts.value_or(entry), entry);
+    if (entries_[entry].stage) first.stage = std::min(first.stage.value_or(entry), entry);
   };
   for (const std::string& name : {node_name, output_name}) {
     const auto [begin, end] = literal_.equal_range(name);
@@ -58,7 +60,8 @@ std::optional<size_t> Matcher::Match(const std::string& node_name, const std::st
 
 bool Matcher::Names(const std::string& name) const {
   return literal_.contains(name) || std::ranges::any_of(globs_, [&](size_t entry) {
-           return fnmatch(entries_[entry].match.c_str(), name.c_str(), 0) == 0;
+           return entries_[entry].cuts &&
+ fnmatch(entries_[entry].match.c_str(), name.c_str(), 0) == 0;
          });
 }
 
@@ -85,7 +88,7 @@ std::vector<StrategyEntry> ForStageOf(const Graph& whole, bool last,
   if (last && !entries.empty()) note(note, whole);
   for (size_t i = 0; i < entries.size(); ++i) {
     const std::string& match = entries[i].match;
-    entries[i].optional = !last || matcher.matched(i);
+    entries[i].optional = entries[i].optional || !last || matcher.matched(i);
     for (size_t end = match.find('/'); end != std::string::npos; end = match.find('/', end + 1))
       entries[i].optional = entries[i].optional || names.contains(match.substr(0, end));
   }

@@ -17,10 +17,15 @@ class Matcher {
  public:
   explicit Matcher(std::span<const StrategyEntry> entries);
 
-  // The index of the first entry that is, or as a glob matches, either name.
-  std::optional<size_t> Match(const std::string& node_name, const std::string& output_name);
+  // Of the entries that are, or as globs match, either name: the index of the first that gives cuts,
+  // and of the first that gives a stage.
+  struct Matches {
+    std::optional<size_t> cuts;
+    std::optional<size_t> stage;
+  };
+  Matches Match(const std::string& node_name, const std::string& output_name, bool takes_cuts = true);
 
-  // Whether an entry would match this name. That does not count as a match.
+  // Whether an entry would give this name cuts. That does not count as a match.
   bool Names(const std::string& name) const;
 
   // Throws StrategyError, with near names, if an entry has matched no node so far.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,8 @@ struct StrategyEntry {
   std::string origin;  // Where the user wrote it, such as "net.py:12", for messages.
   // It may match nothing: for example, it may be meant for another stage of a split graph.
   bool optional = false;
+  std::optional<int> stage;  // Of a pipeline.
+  bool cuts = true;          // If not, it only gives the stage.
 };
 
 // The pattern that matches `name` and nothing else.

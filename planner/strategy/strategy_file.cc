@@ -61,13 +61,18 @@ std::vector<std::vector<Item>> ReadOperands(const Value& value, const char* fiel
 
 StrategyEntry ReadEntry(const pb::StrategyFile::Entry& entry) {
   if (entry.match().empty()) throw InputError("it has no \"match\"");
-  if (!entry.has_in_strategy()) throw InputError("it has no \"in_strategy\"");
-  return {entry.match(),
-          {.inputs = ReadOperands(entry.in_strategy(), "in_strategy", ReadDim),
+  const bool only_stage = entry.has_stage() && !entry.has_out_strategy() && !entry.has_units() &&
+                          entry.device_matrix().empty() && entry.alias_name().empty();
+  if (!entry.has_in_strategy() && !only_stage) throw InputError("it has no \"in_strategy\"");
+  if (entry.stage() < 0) throw InputError("stages count from 0, so there is no {}", entry.stage());
+  return {.match = entry.match(),
+          .strategy = {.inputs = ReadOperands(entry.in_strategy(), "in_strategy", ReadDim),
            .outputs = ReadOperands(entry.out_strategy(), "out_strategy", ReadDim),
            .device_matrix = {entry.device_matrix().begin(), entry.device_matrix().end()},
            .alias_name = {entry.alias_name().begin(), entry.alias_name().end()},
-           .units = ReadOperands(entry.units(), "units", ReadCount)}};
+           .units = ReadOperands(entry.units(), "units", ReadCount)},
+          .stage = entry.has_stage() ? std::optional(entry.stage()) : std::nullopt,
+          .cuts = entry.has_in_strategy()};
 }
 
 // Plans and messages show a strategy as ((2,4),(4,1)), which may be pasted as it is.
@@ -110,6 +115,8 @@ std::string EntryText(const StrategyEntry& from) {
   const bool named = !strategy.alias_name.empty();
   pb::StrategyFile::Entry entry;
   entry.set_match(from.match);
+  if (from.stage) entry.set_stage(*from.stage);
+  if (!from.cuts) return ToCompactJson(entry);
   for (const int64_t size : strategy.device_matrix) entry.add_device_matrix(static_cast<int>(size));
   entry.mutable_alias_name()->Add(strategy.alias_name.begin(), strategy.alias_name.end());
   entry.mutable_in_strategy()->mutable_list_value();  // Even for an operator without inputs.

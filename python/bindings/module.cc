@@ -12,6 +12,7 @@
 #include "python/bindings/bindings.h"
 #include "tensor/error.h"
 #include "tensor/file.h"
+#include "tensor/remote.h"
 
 namespace partita {
 namespace {
@@ -60,6 +61,16 @@ void BindModule(nb::module_& module) {
         return OpenTensorFile(path, name).name;
       },
       "path"_a, "name"_a);
+  module.def("path_exists", PathExists, "path"_a, WithoutGil());
+  module.def("is_folder", IsFolder, "path"_a, WithoutGil());
+  module.def(
+      "read_file",
+      [](const std::string& path) {
+        const InputFile file(path);
+        const std::string bytes = file.Read(0, file.size());
+        return nb::bytes(bytes.data(), bytes.size());
+      },
+      "path"_a);
   module.def("check_unchanged", CheckUnchanged, "path"_a, "stamp"_a);
   module.def(
       "model_outline",

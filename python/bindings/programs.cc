@@ -97,7 +97,7 @@ std::vector<std::pair<std::string, ValueId>> AddModel(Draft& draft, const std::s
   std::vector<std::pair<std::string, ValueId>> outputs;
   for (const GraphOutput& output : model.graph.outputs) outputs.emplace_back(output.name, 0);
   size_t place = 0;
-  for (const ValueId value : copy.Finish(std::move(model.graph))) outputs[place++].second = value;
+  for (const ValueId value : copy.Finish(std::move(model))) outputs[place++].second = value;
   return outputs;
 }
 
@@ -174,6 +174,7 @@ void BindDraft(nb::module_& module) {
       .def("add_gradients", &Draft::AddGradients, "name"_a, "losses"_a, "sources"_a, "first"_a,
            "seeds"_a)
       .def("recompute", &Draft::Recompute, "first"_a)
+      .def("pin_to_stage", &Draft::PinToStage, "first"_a, "stage"_a)
       .def("add_seed", &Draft::AddSeed, "output"_a)
       .def("make_bprop", &Draft::MakeBprop, "first"_a, "seeds"_a, "gradients"_a)
       .def("draws", &Draft::Draws, "first"_a, "only_unseeded"_a, "only_in_bodies"_a = false)
@@ -198,6 +199,7 @@ void BindOptions(nb::module_& module) {
       .value("CHOICE", Option::kChoice)
       .value("SWITCH", Option::kSwitch)
       .value("SIZE", Option::kSize)
+      .value("COUNT", Option::kCount)
       .value("FILE", Option::kFile)
       .value("TEXT", Option::kText);
   nb::class_<Option>(module, "Option")

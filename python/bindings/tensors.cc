@@ -184,6 +184,11 @@ void BindTensors(nb::module_& module) {
             return self.Part(spans);
           },
           "spans"_a)
+      .def("team",
+           [](Self self) {
+             const Team team = self.layout().team;
+             return std::pair(team.first, team.SizeAmong(self.ranks() ? self.ranks()->size() : 1));
+           })
       .def("unshared", &GlobalTensor::Unshared, WithoutGil())
       .def(
           "placed_like",

@@ -97,7 +97,7 @@ class Tensor(Arithmetic["Tensor"]):
     def layout(self) -> Layout:
         """How it is cut now. `layout.pieces` has the counts."""
         data = self._values()
-        return layout_of_cuts(data.cuts(), data.ranks.size if data.ranks else 1)
+        return layout_of_cuts(data.cuts(), data.team()[1])
 
     def _slot(self, rank: int | None) -> int | None:
         """Where the process keeps that rank's shard, or None for the whole tensor."""

@@ -45,8 +45,8 @@ def get_context(attr_key: str) -> Any:
 
 def set_auto_parallel_context(**settings: object) -> None:
     """Sets parallel_mode, device_num, search_mode, dataset_strategy (or full_batch), memory_limit,
-    machine_file or enable_parallel_optimizer. global_rank and gradients_mean have no effect: a
-    gradient is always that of the global loss.
+    machine_file, enable_parallel_optimizer, pipeline_stages or micro_batches. global_rank and
+    gradients_mean have no effect: a gradient is always that of the global loss.
 
     In a job, the first call that sets a sharded mode starts MPI, and so is collective.
     """
@@ -54,6 +54,8 @@ def set_auto_parallel_context(**settings: object) -> None:
     values.pop("global_rank", None)
     if "parallel_mode" in values:
         values["mode_is_set"] = True
+    if "pipeline_stages" in values:
+        values["stages_are_set"] = True
     if "dataset_strategy" in values:
         whole = values["dataset_strategy"] == "full_batch"
         if values.setdefault("full_batch", whole) != whole:
@@ -69,4 +71,4 @@ def get_auto_parallel_context(attr_key: str) -> Any:
 
 
 def reset_auto_parallel_context() -> None:
-    _settings.update(_settings.defaults(_settings.PARALLEL) | {"mode_is_set": False})
+    _settings.update(_settings.defaults(_settings.PARALLEL) | _settings.NOTHING_SET)

@@ -36,17 +36,38 @@ class Metered final : public Communicator {
   explicit Metered(Communicator& comm) : Communicator(comm.rank(), comm.size()), comm_(comm) {}
 
   int64_t from_afar = 0;
+  int64_t messages = 0;  // Sent.
 
  protected:
   void Transport(std::span<const Message> sends, std::span<const Message> receives) override {
     for (const Message& message : receives)
       from_afar += hosts()[message.peer] == hosts()[rank()] ? 0 : message.view.bytes();
     comm_.Exchange({sends.begin(), sends.end()}, {receives.begin(), receives.end()});
+    messages += std::ssize(sends);
+  }
+  std::unique_ptr<Flight> StartTransport(std::span<const Message> /*sends*/,
+                                         std::span<const Message> /*receives*/,
+                                         int /*channel*/) override {
+    throw std::logic_error("not metered");
   }
 
  private:
   Communicator& comm_;
 };
+
+TEST(Collectives, SmallOnesInLargeGroupsTakeLogarithmicRounds) {
+  for (const int ranks : {9, 16, 23}) {
+    RunOnThreads(ranks, [&](Communicator& threads) {
+      Metered comm(threads);
+      comm.set_hosts(comm.everyone());
+      const Tensor sum = Arange({100}, static_cast<float>(comm.rank()));
+      std::vector<std::byte> scratch(400);
+      AllReduce(comm, Group({{ranks, 1}}, comm.rank()), Reduction::kSum, sum.view(), sum.view(), scratch);
+      EXPECT_EQ(comm.messages, ranks <= 16 ? 8 : 10);
+      for (int i = 0; i < 100; ++i) EXPECT_EQ(sum.elements<float>()[i], (ranks * i) + (ranks * (ranks - 1) / 2));
+    });
+  }
+}
 
 TEST(Collectives, CrossTheNetworkOnceForEachHost) {
   RunOnThreads(8, [](Communicator& threads) {

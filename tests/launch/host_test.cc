@@ -107,7 +107,7 @@ TEST(Hostfile, IsRefusedWhereMpirunWouldRefuseIt) {
 
 TEST(Cluster, HasTheMemoryOfItsMostCrowdedHost) {
   EXPECT_THAT(ClusterOf({"a", "a", "b", "b", "b"}, {1000, 1000, 1200, 1200, 1200}),
-              FieldsAre(2, 360, false, true));
+              FieldsAre(2, 360, false, true, testing::_));
   EXPECT_EQ(ClusterOf({"a", "b", "a", "b"}, {10, 10, 10, 10}).ranks_per_host, 1);
   EXPECT_TRUE(ClusterOf({"a", "b", "a", "b"}, {10, 10, 10, 10}).scattered);
   EXPECT_FALSE(ClusterOf({"a", "a", "b", "b", "c"}, {10, 10, 10, 10, 10}).scattered);

@@ -16,6 +16,7 @@
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
+#include "proto/pipeline.h"
 
 namespace partita {
 namespace {
@@ -73,10 +74,11 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs, int threads) {
   std::vector<std::vector<ShardedTensor>> shards(plan.ranks());
   RunOnThreads(plan.ranks(), [&](Communicator& comm) {
     comm.set_timeout(std::chrono::seconds(60));
-    Executor executor(plan, comm, {.threads = threads});
-    shards[comm.rank()] = executor.Run(executor.LoadInputs(feeds));
+    const std::unique_ptr<Runner> runner =
+        MakeRunner(std::make_shared<pb::Plan>(plan), comm, {.threads = threads});
+    shards[comm.rank()] = runner->Run(runner->LoadInputs(feeds));
     outcome.received[comm.rank()] = comm.bytes_received();
-    outcome.memory[comm.rank()] = executor.memory_bytes();
+    outcome.memory[comm.rank()] = runner->memory_bytes();
     for (const ShardedTensor& output : shards[comm.rank()]) {
       const Tensor whole = GatherWhole(comm, output);
       if (comm.rank() == 0) outcome.outputs.push_back(whole);
@@ -84,15 +86,16 @@ Outcome Execute(const pb::Plan& plan, const Inputs& inputs, int threads) {
   });
   // In loops and before they overwrite an input, the ranks also tell each other that nothing has
   // failed. What a kernel exchanges depends on its indices.
-  if (std::ranges::count(plan.tensors(), pb::Tensor::overwrite, &pb::Tensor::storage) == 0 &&
-      std::ranges::none_of(plan.steps(), IsMarker) &&
-      std::ranges::none_of(plan.ops(), &pb::Op::has_exchange)) {
+  const pb::Plan flat = Flattened(plan);
+  if (std::ranges::count(flat.tensors(), pb::Tensor::overwrite, &pb::Tensor::storage) == 0 &&
+      std::ranges::none_of(flat.steps(), IsMarker) &&
+      std::ranges::none_of(flat.ops(), &pb::Op::has_exchange)) {
     EXPECT_EQ(std::reduce(outcome.received.begin(), outcome.received.end()),
               BytesTransferred(plan));
   }
   // Where shards have halos, no one rank need have the largest of each.
   const bool halos =
-      std::ranges::any_of(plan.tensors(), [](const pb::Tensor& t) { return HasHalo(LayoutOf(t)); });
+      std::ranges::any_of(flat.tensors(), [](const pb::Tensor& t) { return HasHalo(LayoutOf(t)); });
   EXPECT_THAT(std::ranges::max(outcome.memory),
               testing::AllOf(testing::Le(plan.peak_memory_bytes()),
                              testing::Ge(halos ? 0 : plan.peak_memory_bytes())));

@@ -7,6 +7,7 @@ const countOf = (axes = []) => axes.reduce((count, axis) => count * axis.size, 1
 const indexOf = (axes = [], rank) =>
   axes.reduce((index, axis) => index * axis.size + (Math.floor(rank / axis.stride) % axis.size), 0);
 const shapeOf = (tensor) => (tensor.shape ?? []).map(Number);
+const ranksOf = (tensor) => tensor.layout.team?.size ?? plan.ranks;
 const cutsOf = (tensor) => tensor.layout.dims ?? [];
 const piecesText = (tensor) => `(${cutsOf(tensor).map((cut) => countOf(cut.axes))})`;
 const typeText = (tensor) => `${tensor.dtype}[${shapeOf(tensor)}]`;

@@ -41,7 +41,8 @@ function tensorDetails(role, tensor) {
 
 function groupsText(transfer) {
   const size = countOf(transfer.group_axes);
-  return `${plan.ranks / size} of ${size} ranks`;
+  if (transfer.kind === "send") return `to stage ${transfer.stage ?? 0}`;
+  return `${plan.stages[transfer.stage ?? 0].ranks.length / size} of ${size} ranks`;
 }
 
 function fusionText(op) {
@@ -53,7 +54,7 @@ function showDetails(row, element) {
   document.querySelector(".selected")?.classList.remove("selected");
   element?.classList.add("selected");
   const facts = row.op
-    ? `Strategy ${row.cut}${row.op.pinned ? ", pinned" : ""}. Device matrix ` +
+    ? `${plan.pipeline ? `Stage ${row.op.stage ?? 0}. ` : ""}Strategy ${row.cut}${row.op.pinned ? ", pinned" : ""}. Device matrix ` +
       `[${row.op.device_matrix ?? []}], repeat ${row.op.repeat}.${fusionText(row.op)}`
     : `Moves ${bytesText(Number(row.transfer.bytes))}. Groups: ${groupsText(row.transfer)}.`;
   byId("details").replaceChildren(
@@ -164,6 +165,29 @@ function drawTransfers() {
   }
 }
 
+// A lane for each stage, with a bar for each call. The gaps are its idle time.
+function drawStages() {
+  const shades = { forward: 72, backward: 52, closing: 32 };
+  byId("stages").append(make("h2", {}, "Stages"));
+  plan.stages.forEach((stage, index) => {
+    const lane = make("svg", { viewBox: `0 0 1 1`, preserveAspectRatio: "none" });
+    for (const call of (stage.calls ?? []).filter((call) => !(call.part < 0))) {
+      const kind = plan.pipeline.parts[call.part ?? 0].kind ?? "forward";
+      const [start, end] = [call.predicted_start ?? 0, call.predicted_end ?? 0];
+      const batch = call.micro_batch ?? 0;
+      lane.append(make("rect", { x: start / plan.predicted_seconds, y: 0, height: 1,
+                                 width: (end - start) / plan.predicted_seconds,
+                                 fill: `hsl(${(batch * 47 + 210) % 360} 55% ${shades[kind]}%)` },
+                       make("title", {}, `${kind}, micro-batch ${batch}: ${secondsText(end - start)}`)));
+    }
+    const ranks = `ranks ${stage.ranks[0]} to ${stage.ranks.at(-1)}`;
+    const facts = `Stage ${index}, ${ranks}: ${(stage.ops ?? []).length} operators, ` +
+      `${bytesText(Number(stage.peak_memory_bytes ?? 0))}, works ` +
+      `${secondsText(stage.predicted_seconds ?? 0)}, idle ${secondsText(stage.idle_seconds ?? 0)}`;
+    byId("stages").append(make("p", { class: "faint" }, facts), lane);
+  });
+}
+
 document.title = `${page.title}: Partita plan`;
 byId("title").append(page.title);
 byId("summary").append(page.summary);
@@ -173,6 +197,7 @@ byId("ranks").append(rankChart("Time in kernels", "kernel_seconds", secondsText)
                      rankChart("Bytes received", "received_bytes", bytesText));
 byId("find").addEventListener("input", ({ target }) =>
   target.value ? drawMatches(target.value.toLowerCase()) : drawGraph());
+if (plan.pipeline) drawStages();
 drawGraph();
 drawTransfers();
 if (rows.length > 0) showDetails(rows.find((row) => row.seconds === slowest) ?? rows[0]);

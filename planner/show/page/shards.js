@@ -11,8 +11,9 @@ function rangeOf(size, cut, rank) {
 // The rectangles in the unit square, each with the ranks that hold it.
 function cellsOf(tensor) {
   const cells = new Map();
-  for (let rank = 0; rank < plan.ranks; rank++) {
-    const ranges = shapeOf(tensor).map((size, d) => rangeOf(size, cutsOf(tensor)[d], rank));
+  const first = tensor.layout.team?.first ?? 0;
+  for (let rank = first; rank < first + ranksOf(tensor); rank++) {
+    const ranges = shapeOf(tensor).map((size, d) => rangeOf(size, cutsOf(tensor)[d], rank - first));
     const [left, right] = ranges.pop() ?? [0, 1];
     let top = 0;
     let height = 1;

@@ -29,6 +29,9 @@ class Target:
     def follows_pins(self) -> bool:
         return dict(self.options)["parallel_mode"] in ("semi_auto_parallel", "auto_parallel")
 
+    def with_options(self, **options: str) -> "Target":
+        return target(self.ranks, tuple((dict(self.options) | options).items()), self.fresh_draws)
+
 
 target = functools.cache(Target)
 

@@ -78,8 +78,15 @@ def _bytes(key: str, value: object) -> int | None:
     return None if value is None else _core.parse_bytes(key, str(value))
 
 
+def _count(key: str, value: object) -> int | str:
+    count = value if isinstance(value, str) else _whole(key, value, 1)
+    _core.check_options({key: str(count)})
+    return count if count == "auto" else int(count)
+
+
 def _file(key: str, value: str | None) -> str | None:
-    return None if value is None else str(Path(value).resolve(strict=True))
+    """Only rank 0 reads it."""
+    return None if value is None else str(Path(value).resolve(strict=_ranks.RANK == 0))
 
 
 def _program(key: str, value: str | None) -> str | None:
@@ -95,6 +102,9 @@ def _planning(option: _core.Option) -> Setting:
             return _one_of(option.default == "true", option.default != "true")
         case _core.OptionKind.SIZE:
             return Setting(None, _bytes)
+        case _core.OptionKind.COUNT:
+            default = option.default
+            return Setting(int(default) if default.isdigit() else default, _count)
         case _core.OptionKind.FILE:
             return Setting(None, _file)
         case _core.OptionKind.TEXT:
@@ -154,6 +164,7 @@ class Settings:
             (key, _option_text(key, value))
             for key in _PLANNING
             if (value := values[key]) not in (None, "")
+            and (key != "pipeline_stages" or values["stages_are_set"])
         ]
         return _ranks.target(ranks, tuple(texts), bool(values["fresh_draws"]))
 
@@ -166,7 +177,9 @@ class Settings:
         return Settings(self.values | {"parallel_mode": "auto_parallel"}).target
 
 
-current = Settings(defaults(GENERAL) | defaults(PARALLEL) | {"mode_is_set": False})
+# What the user has not set, some parts of the package choose otherwise than the default says.
+NOTHING_SET = {"mode_is_set": False, "stages_are_set": False}
+current = Settings(defaults(GENERAL) | defaults(PARALLEL) | NOTHING_SET)
 
 
 def update(values: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Calls that run at once: of operators outside a graph, and of Cells in PYNATIVE_MODE."""
 
+import functools
 from collections.abc import Sequence
 from contextvars import ContextVar
 
@@ -32,6 +33,14 @@ def target_for(operands: Sequence[Operand]) -> _ranks.Target:
         return settings.target
     is_global = any(t._is_parameter or t._values().ranks for t in operands)
     return settings.target if is_global else _ranks.target(_ranks.on_threads(1))
+
+
+@functools.cache
+def unstaged(target: _ranks.Target) -> _ranks.Target:
+    """For a graph that is no network, such as that of one operator."""
+    options = dict(target.options)
+    is_plain = "pipeline_stages" not in options and options.get("micro_batches", "auto") == "auto"
+    return target if is_plain else target.with_options(pipeline_stages="1", micro_batches="auto")
 
 
 def target_of_call(args: Args, kwargs: Kwargs) -> _ranks.Target:

@@ -223,4 +223,4 @@ class Layouts:
 
     def _is_repeated(self, tensor: Operand) -> bool:
         pieces = math.prod(size for axes in tensor._values().cuts() for size, _ in axes)
-        return pieces < self._target.ranks.size
+        return pieces < tensor._values().team()[1]

@@ -140,7 +140,7 @@ class Layer(Weights):
         """Each token attends to its own text up to itself. The result is [tokens, heads * size]."""
         places, stripes, tokens = self._places, len(self.caches[0]), query.shape[2]
         self.caches = [
-            _call("StoreInCache", name, cache, rows, places.in_cache)
+            _call("StoreInCache", name, cache, rows, places.in_cache, in_order=1)
             for name, cache, rows in zip(("keys", "values"), self.caches, (key, value), strict=True)
         ]
         if stripes > 1:

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from partita import ops
+from partita import _core, ops
 from partita._plan import Plan
 from partita._tensor import Tensor
 from partita.llm._files import folder, gguf
@@ -29,7 +29,7 @@ TEMPERATURE, TOP_P = 0.8, 0.95
 def describe(model: str | os.PathLike[str], quantize: str | None) -> Description:
     """Collective."""
     path = locate(model)
-    if path.is_dir():
+    if _core.is_folder(str(path)):
         if not (path / "config.json").exists() and (file := min(path.glob("*.gguf"), default=None)):
             raise ValueError(
                 f"{path} has no config.json; for a GGUF model name its file, as in {file}"

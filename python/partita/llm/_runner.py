@@ -67,7 +67,8 @@ class Runner:
                 f"not {context}"
             )
         given = _settings.current.target
-        options = dict(given.options) | {"parallel_mode": "auto_parallel"}
+        options = {"pipeline_stages": "auto", **dict(given.options)}
+        options["parallel_mode"] = "auto_parallel"
         self.ranks = given.ranks
         self._target = _ranks.target(self.ranks, tuple(options.items()))
         self._shows_progress = progress and is_root()
@@ -165,7 +166,7 @@ class Runner:
         kinds = "keys", "values"
         state = {f"blk.{i // 2}.{kinds[i % 2]}": cache for i, cache in enumerate(self._caches)}
         name = self.model.path.name
-        program = plan_step(name, self._trace, self._target, self._family, arguments, state)
+        program = plan_step(name, self._trace, self._target, self._family, arguments, state, batch="positions")
         for i, cache in enumerate(self._caches):
             if cache.unread:  # Ranks that are threads would share the repeats of a shard.
                 self._caches[i] = program.place(len(arguments) + i, cache).unshared()

@@ -16,6 +16,7 @@ import numpy as np
 from partita import _core, ops
 from partita._context.ranks import Target
 from partita._tensor import Tensor
+from partita._tracing.eager import unstaged
 from partita._tracing.trace import Trace
 from partita.llm._step import plan_step
 
@@ -75,7 +76,7 @@ class Sampler:
         names = "logits", "coldness", "floor", "first", "second"
         examples = [logits, *self._columns([[0] * self._rows] * 4)]
         self._program = plan_step(
-            "draw", _draw, target, None, dict(zip(names, examples, strict=True)), {}
+            "draw", _draw, unstaged(target), None, dict(zip(names, examples, strict=True)), {}
         )
         self._program.load()
 

@@ -20,12 +20,15 @@ def plan_step(
     family: _core.Family | None,
     arguments: Mapping[str, _core.GlobalTensor],
     state: Mapping[str, _core.GlobalTensor],
+    batch: str = "",
 ) -> _core.Program:
     """The program takes the arguments and then the state, which it overwrites. It chooses the
-    layout of any state that is not on the ranks yet."""
+    layout of any state that is not on the ranks yet. Micro-batches are parts of the argument
+    `batch`."""
     trace = Trace(name, target, {}, moves_parameters=True, family=family)
     draft = trace.draft
-    given = [draft.add_input(key, x, _core.Role.CAPTURED, False) for key, x in arguments.items()]
+    roles = {key: _core.Role.ARGUMENT if key == batch else _core.Role.CAPTURED for key in arguments}
+    given = [draft.add_input(key, x, roles[key], False) for key, x in arguments.items()]
     kept = [draft.add_input(key, x, _core.Role.PARAMETER, x.unread) for key, x in state.items()]
 
     def tensors(values: list[int]) -> list[Tensor]:

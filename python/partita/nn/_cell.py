@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
 from typing import Any, Self
 
 from partita._context import settings as _settings
@@ -50,6 +51,7 @@ class Cell:
     """
 
     training = False
+    pipeline_stage: int | None = None  # Pins its operators, unless a Cell inside pins them.
     _cell_boundary: Boundary | None = None
     _cell_is_one_graph = False  # Even in PYNATIVE_MODE.
     _cell_auto_prefix = True
@@ -199,3 +201,11 @@ class Cell:
             trace.scope, trace.running, trace.draws_anew = outer
             if self._cell_recomputes:
                 trace.draft.recompute(first_node)
+            if self.pipeline_stage is not None and _settings.current.values["stages_are_set"]:
+                trace.draft.pin_to_stage(first_node, self._cell_stage())
+
+    def _cell_stage(self) -> int:
+        stage = self.pipeline_stage
+        if not isinstance(stage, Integral) or not 0 <= stage < 2**31:
+            raise ValueError(f"pipeline_stage is a whole number from 0 on, not {stage!r}")
+        return int(stage)

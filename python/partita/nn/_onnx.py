@@ -125,5 +125,7 @@ def load_onnx(
     `allow_custom`, and from nowhere else.
     """
     folders = [allow_custom] if isinstance(allow_custom, str | os.PathLike) else allow_custom
-    strategy_file = "" if strategy is None else str(Path(strategy).resolve(strict=True))
+    strategy_file = ""
+    if strategy is not None:  # Another host may have it.
+        strategy_file = str(Path(strategy).resolve(strict=not _core.path_exists(str(strategy))))
     return OnnxModel(_absolute(path), strategy_file, list(map(_absolute, folders)))

@@ -37,7 +37,8 @@ def tool(name: str, *words: object) -> str:
     build = _HOME / "build"
     if not (build / "bin" / name).exists():
         off = "BUILD_SHARED_LIBS", "LLAMA_BUILD_SERVER", "LLAMA_BUILD_APP", "LLAMA_OPENSSL"
-        settings = "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *(f"-D{x}=OFF" for x in off)
+        settings = ["-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DGGML_RPC=ON"]
+        settings += [f"-D{x}=OFF" for x in off]
         _quietly("cmake", "-S", _source(), "-B", build, "-G", "Ninja", *settings)
         _quietly("cmake", "--build", build, "--target", *_TOOLS)
     return _quietly(build / "bin" / name, *words)

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 _Value = TypeVar("_Value")
 
+from partita import _core
+
 
 class Fields:
     """Each method returns the default for a key that is missing or null. Without a default, and for
@@ -18,10 +20,11 @@ class Fields:
 
     @staticmethod
     def of_json(path: Path, optional: bool = False) -> "Fields":
-        if optional and not path.exists():
+        if optional and not _core.path_exists(str(path)):
             return Fields(path, lambda key: None)
+        text = _core.read_file(str(path))
         try:
-            fields = json.loads(path.read_bytes())
+            fields = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is not JSON: {error}") from None
         if not isinstance(fields, dict):

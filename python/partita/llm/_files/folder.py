@@ -51,7 +51,7 @@ def _weight_files(folder: Path) -> list[Path]:
     index = Fields.of_json(folder / "model.safetensors.index.json", optional=True)
     names = sorted(set(map(str, index.mapping("weight_map").values()))) or ["model.safetensors"]
     for name in names:
-        if Path(name).name != name or not (folder / name).is_file():
+        if Path(name).name != name or not _core.path_exists(str(folder / name)):
             raise ValueError(f"{folder} has no {name!r}; Partita reads weights only as safetensors")
     return [folder / name for name in names]
 

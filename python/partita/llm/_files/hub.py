@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from partita import _core
 from partita.llm._root import on_root
 
 _NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -38,7 +39,7 @@ def _download(name: str) -> Path:
 def locate(model: str | os.PathLike[str]) -> Path:
     """Collective."""
     path = Path(model).expanduser()
-    if path.exists():
+    if _core.path_exists(str(path)):
         return path.absolute()
     if not isinstance(model, str) or not _NAME.fullmatch(model) or path.suffix.lower() == ".gguf":
         raise FileNotFoundError(f"there is no file or folder {path}")
