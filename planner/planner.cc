@@ -46,7 +46,8 @@ struct Planner::Attempt {
     if (options.precedents) options.precedents->MarkHeld(graph);
     search = std::make_unique<Search>(
         graph, SearchOptions{options.ranks, machine, options.memory_limit.bytes,
-                             options.search_mode == SearchMode::kShardingPropagation});
+                             options.search_mode == SearchMode::kShardingPropagation,
+ /*bounds=*/options.pipeline_stages != kAutomatic});
     placements = search->best().placements;
     LowerWithin(options);
     plan.set_optimality_gap(search->gap());

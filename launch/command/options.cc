@@ -323,6 +323,11 @@ Options ParseOptions(int argc, const char* const* argv) {
   if (options.command == Command::kRun || options.command == Command::kCalibrate)
     options.program = WorkerCommand(chosen);
   if (options.command == Command::kLanguageModel) options.program = LanguageModelCommand(chosen);
+  if (options.command == Command::kLaunch) {
+    // As they were typed: CLI11 takes a word such as [1,2] for a list of words.
+    const auto words = std::ranges::count(chosen.parse_order(), chosen.get_option("PROGRAM"));
+    options.program.assign(argv + argc - words, argv + argc);
+  }
   return options;
 }
 

@@ -116,7 +116,7 @@ void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
   Together(comm_, [&] {
     const size_t same = std::ranges::mismatch(own, expected).in1 - own.begin();
     if (same == own.size()) return;
-    throw InputError("{} differs from rank 0's copy; give that host the same file, or none",
+    throw InputError("{} differs from rank 0's copy; every host needs the same file",
                      paths[same / kFingerprintLength]);
   });
 }

@@ -96,6 +96,8 @@ class Assembler {
       if (const std::optional<size_t> output = OverwrittenBy(index, value)) {
         graph.outputs.back().overwrites =
             draft.own.InputFor(whole_.inputs[whole_.outputs[*output].overwrites.value()].value);
+        // Seen alone, the part may seem to check indices that an earlier one has checked.
+        graph.outputs.back().expendable = std::ranges::count(fallible_, index) == 0;
         overwrites.emplace_back(graph.outputs.size() - 1, *output);
       }
     }

@@ -6,6 +6,7 @@
 #include "planner/pipeline/timetable.h"
 #include "planner/show/explain.h"
 #include "tensor/error.h"
+#include <future>
 
 namespace partita {
 
@@ -19,33 +20,37 @@ Pipeline::Pipeline(std::shared_ptr<const Lineup> lineup, const Borders& borders,
                         options)) {
   constexpr int kRetries = 2;
   const std::vector<PartOutline> parts = OutlineParts(lineup_->chain, borders);
-  std::vector<Site> tightened = sites_;
-  Attempt(parts, tightened, micro_batches, options);
-  for (int retry = 0; retry < kRetries && Overflow() > 0 && borders.fits; ++retry) {
-    bool hope = false;
-    for (int s = 0; s < plan_.stages_size(); ++s) {
+  std::map<int, int64_t> limits;  // Of the stages whose cuts are to be chosen.
+  for (int s = 0; s < std::ssize(sites_); ++s) {
+    cuts_.emplace_back(lineup_->chain, micro_, parts, s, sites_[s], micro_batches, options);
+    limits[s] = LimitOf(s);
+  }
+  for (int retry = 0; retry <= kRetries && !limits.empty(); ++retry) {
+    ChooseCuts(limits, options);
+    Schedule(parts, micro_batches, options);
+    for (const auto& [s, limit] : std::exchange(limits, {})) {
       const Search* search = cuts_[s].search();
       const double room = static_cast<double>(LimitOf(s)) /
                           static_cast<double>(plan_.stages(s).peak_memory_bytes());
-      if (room >= 1 || search == nullptr || sites_[s].team.size == 1 ||
-          search->best().peak_bytes > tightened[s].memory_limit)
-        continue;
-      tightened[s].memory_limit =
-          static_cast<int64_t>(room * static_cast<double>(search->best().peak_bytes));
-      hope = true;
+      if (room < 1 && borders.fits && search != nullptr && sites_[s].team.size > 1 &&
+          search->best().peak_bytes <= limit)
+        limits[s] = static_cast<int64_t>(room * static_cast<double>(search->best().peak_bytes));
     }
-    if (!hope) break;
-    Attempt(parts, tightened, micro_batches, options);
   }
   plan_.mutable_warnings()->Add(lineup_->warnings.begin(), lineup_->warnings.end());
 }
 
-void Pipeline::Attempt(const std::vector<PartOutline>& parts, const std::vector<Site>& tightened,
-                       int micro_batches, const PlanOptions& options) {
+void Pipeline::ChooseCuts(const std::map<int, int64_t>& limits, const PlanOptions& options) {
+  std::vector<std::future<void>> searches;
+  searches.reserve(limits.size());
+  for (const auto& [s, limit] : limits)
+    searches.push_back(std::async(&StageCuts::Choose, &cuts_[s], limit, std::cref(options)));
+  for (std::future<void>& search : searches) search.get();
+}
+
+void Pipeline::Schedule(const std::vector<PartOutline>& parts, int micro_batches,
+                        const PlanOptions& options) {
   constexpr double kWorthMemory = 0.97;
-  cuts_.clear();
-  for (int s = 0; s < std::ssize(sites_); ++s)
-    cuts_.emplace_back(lineup_->chain, micro_, parts, s, tightened[s], micro_batches, options);
   Assembly assembly = Assemble(lineup_->chain, parts, cuts_, sites_, micro_batches, options);
   const bool trains =
       std::ranges::count(parts, pb::Part::backward, &PartOutline::kind) > 0 && micro_batches > 2;

@@ -64,13 +64,17 @@ StageCuts::StageCuts(const Chain& chain, const Graph& micro, const std::vector<P
   if (options.precedents) options.precedents->MarkHeld(graph, team);
   MarkViews(graph);
   machine_ = WithDrift(site.machine, UncutSeconds(site.machine, graph), ranks_);
+}
+
+void StageCuts::Choose(int64_t memory_limit, const PlanOptions& options) {
+  const Graph& graph = own_.graph;
   if (options.mode != Mode::kAutoParallel) {
-    MarkBatchInputs(chain, own_);
+    MarkBatchInputs(chain_, own_);
     placements_ = PlaceByBatch(graph, ranks_);
   } else if (!graph.nodes.empty()) {
     search_ = std::make_unique<Search>(
-        graph, SearchOptions{ranks_, machine_, ranks_ > 1 ? site.memory_limit : INT64_MAX,
-                             options.search_mode == SearchMode::kShardingPropagation});
+        graph, SearchOptions{ranks_, machine_, ranks_ > 1 ? memory_limit : INT64_MAX,
+                             options.search_mode == SearchMode::kShardingPropagation, /*bounds=*/false});
     placements_ = search_->best().placements;
   }
 }

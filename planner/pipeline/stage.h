@@ -24,6 +24,9 @@ class StageCuts {
   StageCuts& operator=(const StageCuts&) = delete;
   ~StageCuts() = default;
 
+  // Gives the placements. Stages share nothing, so all can do it at once.
+  void Choose(int64_t memory_limit, const PlanOptions& options);
+
   const Graph& graph() const { return own_.graph; }
   const Machine& machine() const { return machine_; }
   const std::vector<Placement>& placements() const { return placements_; }

@@ -5,6 +5,9 @@
 #include "graph/passes/gradient.h"
 #include "planner/prepare/passes.h"
 #include "tensor/error.h"
+#include <cmath>
+#include <tuple>
+#include <bit>
 
 namespace partita {
 namespace {
@@ -14,6 +17,8 @@ struct Staging {
   std::vector<Team> teams;
   std::shared_ptr<const Loads> loads;
   Borders borders;
+  int turn = 0;        // Its place among those with as many stages.
+  double promise = 0;  // The seconds that it is expected to take.
 };
 
 // A graph as the passes leave it for stages of some sizes: without micro-batches, and with.
@@ -45,26 +50,13 @@ class StagingSearch {
   // Returns a pipeline that is better than `best`, which it updates, or null.
   std::unique_ptr<Pipeline> Beat(std::optional<Rival>& best) {
     std::vector<Staging> stagings = Estimate(best && best->overflow == 0);
-    std::ranges::stable_sort(stagings, {}, [](const Staging& staging) {
-      return std::pair(!staging.borders.fits, staging.borders.seconds);
-    });
-    // The stages' own transfers are not in the estimates, and more stages have fewer. So each number
-    // of stages gets its turn before any gets a second.
-    std::map<size_t, int> seen;
-    std::vector<std::pair<int, const Staging*>> queue;
-    for (const Staging& staging : stagings) queue.emplace_back(seen[staging.teams.size()]++, &staging);
-    std::ranges::stable_sort(queue, {}, [](const auto& entry) {
-      return std::pair(!entry.second->borders.fits, entry.first);
-    });
-    std::ranges::stable_sort(queue.begin(), std::ranges::find_if(queue, [](const auto& entry) {
-      return entry.first > 0 || !entry.second->borders.fits;
-    }), {}, [&](const auto& entry) { return SpansHosts(*entry.second); });
-    for (const auto& [turn, staging] : queue) {
+    SortByPromise(stagings, best);
+    for (const Staging& staging : stagings) {
       const bool settled = best && best->overflow == 0;
-      if (settled && (!staging->borders.fits || staging->borders.seconds >= kWorthIt * best->seconds)) continue;
-      if (found_ && work_ > (settled ? kMostWork : 4 * kMostWork)) break;
-      if (!staging->borders.fits && found_ && turn > 1) continue;
-      Try(*staging, best);
+      if ((settled && work_ > kMostWork) || (found_ && work_ > 4 * kMostWork)) break;
+      if (settled ? IsWorthTrying(staging, best->seconds)
+                  : staging.borders.fits || !found_ || staging.turn <= 1)
+        Try(staging, best);
     }
     return std::move(found_);
   }
@@ -76,6 +68,40 @@ class StagingSearch {
   bool SpansHosts(const Staging& staging) const {
     return std::ranges::any_of(SitesOf(options_, staging.teams),
                                [](const Site& site) { return site.machine.ranks_per_host > 0; });
+  }
+
+  // The estimates leave out the transfers inside stages. What those add to the rival is taken to
+  // shrink with the number of stages, and to vanish where no stage spans hosts. As that is a guess,
+  // each number of stages gets its turn before any gets a second.
+  void SortByPromise(std::vector<Staging>& stagings, std::optional<Rival> rival) const {
+    if (stagings.empty()) return;
+    const auto estimate = [](const Staging& staging) { return staging.borders.seconds; };
+    std::ranges::stable_sort(stagings, {}, [&](const Staging& staging) {
+      return std::pair(!staging.borders.fits, estimate(staging));
+    });
+    const double least = estimate(std::ranges::min(stagings, {}, estimate));
+    const double added = rival && rival->overflow == 0 ? rival->seconds - least : INFINITY;
+    std::map<size_t, int> seen;
+    for (Staging& staging : stagings) {
+      const size_t stages = staging.teams.size();
+      staging.turn = seen[stages]++;
+      staging.promise = estimate(staging) + (SpansHosts(staging) ? added / static_cast<double>(stages) : 0);
+    }
+    std::ranges::stable_sort(stagings, {}, [](const Staging& staging) {
+      return std::tuple(!staging.borders.fits, staging.turn, staging.promise);
+    });
+  }
+
+  // Whether it could beat a plan that fits. A long search has to promise a clear gain.
+  static bool IsWorthTrying(const Staging& staging, double to_beat) {
+    constexpr double kClearGain = 0.9;
+    return staging.borders.fits && staging.borders.seconds < kWorthIt * to_beat &&
+           (WorkOf(staging) <= kMostWork || staging.promise <= kClearGain * to_beat);
+  }
+
+  static size_t WorkOf(const Staging& staging) {
+    return staging.lineup->chain.graph().nodes.size() *
+           std::bit_width(static_cast<unsigned>(staging.teams[0].size));
   }
 
   PlanOptions OptionsFor(const std::vector<Team>& teams) const {
@@ -172,7 +198,7 @@ class StagingSearch {
     Borders borders = staging.borders;
     for (int round = 0; round < kRounds; ++round) {
       auto pipeline = std::make_unique<Pipeline>(staging.lineup, borders, loads.micro_batches, options);
-      work_ += chain.graph().nodes.size() * std::bit_width(static_cast<unsigned>(options.cutting_ranks()));
+      work_ += WorkOf(staging);
       const pb::Plan& plan = pipeline->plan();
       const Rival result = {pipeline->Overflow(), plan.predicted_seconds()};
       for (int s = 0; s < plan.stages_size(); ++s) {
@@ -186,11 +212,11 @@ class StagingSearch {
         best = result;
         found_ = std::move(pipeline);
       }
-      const double before = result.seconds;
+      if (best->overflow == 0 && work_ > kMostWork) break;
       const std::vector<size_t> tried = borders.firsts;
       borders = ChooseBorders(chain, loads, options, SitesOf(options, staging.teams));
       if (borders.firsts == tried || !borders.fits ||
-          (result.overflow == 0 && borders.seconds >= kWorthIt * std::min(before, best->seconds)))
+          (result.overflow == 0 && borders.seconds >= kWorthIt * std::min(result.seconds, best->seconds)))
         break;
     }
   }

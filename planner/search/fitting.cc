@@ -117,6 +117,7 @@ class Search::Fitting {
 
   // A plan that fits pays at most price * limit for its bytes, so the rest bounds its time.
   void RaiseBound(double share_of_price) {
+    if (!search_.options_.bounds) return;
     const double price = share_of_price * high_;
     const double priced = search_.minimisers_[mesh_].Minimise(memory_.Certain(price), 0).bound;
     double& bound = search_.solutions_[mesh_].bound;

@@ -14,6 +14,7 @@ struct SearchOptions {
   Machine machine;
   int64_t memory_limit = INT64_MAX;
   bool propagate = false;  // Spread from the pins, if there are any, instead of minimising.
+  bool bounds = true;      // Under a limit, spend time on making gap() tight.
 };
 
 struct Found {

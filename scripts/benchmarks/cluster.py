@@ -1,12 +1,11 @@
 """What a calibrated plan gains on hosts whose links carry 1 Gbit/s. It needs to be root."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 from statistics import median
 
-from benchmarks.command import PARTITA, Words, print_table, read_json
+from benchmarks.command import print_table, read_json
 from benchmarks.hosts import Hosts, hosts, why_not
 
 # The planner's default for ranks of one host.
@@ -14,21 +13,15 @@ NEAR = {"latency_seconds": 5e-6, "message_seconds": 5e-7, "bytes_per_second": 3e
 VARIANTS = ["Planned for one host", "Not calibrated", "Not merged"]
 
 
-def _call(on: Hosts, command: str, words: Words) -> str:
-    return subprocess.check_output(
-        [*on.under, PARTITA, command, *on.options, *map(str, words)], text=True
-    )
-
-
 def _rows(on: Hosts, folder: Path) -> list[list[str]]:
     on.cap("1gbit")
     files = [folder / f"machine{i}.json" for i in range(1 + len(VARIANTS))]
-    _call(on, "calibrate", ["--output", files[0]])
+    on.call("calibrate", "--output", files[0])
     apart = {"merged_bytes": 0}
     variants = [{"between_hosts": NEAR} | apart, {}, read_json(files[0]) | apart]
     for file, machine in zip(files[1:], variants, strict=True):
         file.write_text(json.dumps(machine))
-    job = _call(on, "launch", ["--", sys.executable, "-m", "benchmarks.cluster_job", *files])
+    job = on.call("launch", "--", sys.executable, "-m", "benchmarks.cluster_job", *files)
     return [
         [
             workload,

@@ -21,6 +21,7 @@ class Builder:
         self.rng = np.random.default_rng(0) if filled else None
         self.graph = onnx.GraphProto(name="model")
         self.size = 0
+        self.opset = 13
 
     def input(self, name: str, shape: Sequence[int | str]) -> str:
         self.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
@@ -50,7 +51,7 @@ class Builder:
         self.graph.output.append(helper.make_tensor_value_info(output, TensorProto.FLOAT, None))
         os.truncate(self.data, self.size)
         model = helper.make_model_gen_version(
-            self.graph, opset_imports=[helper.make_opsetid("", 13)]
+            self.graph, opset_imports=[helper.make_opsetid("", self.opset)]
         )
         onnx.save(model, self.path)
         return self.path
@@ -114,3 +115,37 @@ def transformer(path: Path, layers: int, heads: int = 12, filled: bool = False) 
         h = dense(b, f"{i}/down", b.op("Mul", f"{i}/gelu", h, "half"), 4 * width, width)
         x = layer_norm(b, f"{i}/norm2", b.op("Add", f"{i}/fed", x, h), width)
     return b.save(x)
+
+
+def llama(
+    path: Path, layers: int = 80, heads: int = 64, hidden: int = 28672, filled: bool = False
+) -> Path:
+    """A Llama on a symbolic `batch` and `tokens`, by default that of 70 billion parameters. It takes
+    the tokens' vectors, and the sines and cosines of their positions."""
+    b = Builder(path, filled)
+    b.opset = 23
+    width, key_heads, words = 128 * heads, max(heads // 8, 1), 32000
+    x = b.input("x", ["batch", "tokens", width])
+    angles = [b.input(name, ["batch", "tokens", 64]) for name in ("cos", "sin")]
+
+    def linear(name: str, x: str, fan_in: int, fan_out: int) -> str:
+        return b.op("MatMul", name, x, b.weight(f"{name}/w", fan_in, fan_out))
+
+    def norm(name: str, x: str) -> str:
+        return b.op("RMSNormalization", name, x, b.weight(f"{name}/gain", width))
+
+    for i in range(layers):
+        h = norm(f"{i}/norm1", x)
+        counts = {"q": heads, "k": key_heads, "v": key_heads}
+        q, k, v = (linear(f"{i}/{part}", h, width, 128 * n) for part, n in counts.items())
+        q = b.op("RotaryEmbedding", f"{i}/q_turned", q, *angles, num_heads=heads)
+        k = b.op("RotaryEmbedding", f"{i}/k_turned", k, *angles, num_heads=key_heads)
+        sizes = {"q_num_heads": heads, "kv_num_heads": key_heads}
+        h = b.op("Attention", f"{i}/attention", q, k, v, is_causal=1, **sizes)
+        x = b.op("Add", f"{i}/attended", x, linear(f"{i}/out", h, width, width))
+        h = norm(f"{i}/norm2", x)
+        gate, up = (linear(f"{i}/{part}", h, width, hidden) for part in ("gate", "up"))
+        gate = b.op("Mul", f"{i}/silu", gate, b.op("Sigmoid", f"{i}/sigmoid", gate))
+        h = linear(f"{i}/down", b.op("Mul", f"{i}/gated", gate, up), hidden, width)
+        x = b.op("Add", f"{i}/fed", x, h)
+    return b.save(linear("logits", norm("norm", x), width, words))

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.command import PARTITA, Words, print_table
-from benchmarks.models import transformer
+from benchmarks.models import llama, transformer
 
 # Layers, ranks, batch and the memory limit. Each sequence has 128 tokens.
 CASES = [
@@ -54,6 +54,20 @@ def rows(folder: Path) -> Iterator[list[str]]:
         yield [*map(str, cells), f"{median(seconds):.2f}", f"{max(resident):.0f}", gap.strip()]
 
 
+def staged_rows(folder: Path) -> Iterator[list[str]]:
+    """A Llama of 70 billion parameters without its weights, on 8 hosts of 8 ranks."""
+    model, file = llama(folder / "llama.onnx"), folder / "machine.json"
+    model.with_suffix(".data").unlink()
+    for gigabits in 1, 10:
+        rate = gigabits * 1e9 / 8 / 8  # A host's ranks share its link.
+        file.write_text(json.dumps({"ranks_per_host": 8, "between_hosts": {"bytes_per_second": rate}}))
+        words: Words = ["plan", model, "-n", 64, "--machine", file, "--memory-limit", "6GiB"]
+        words = [*words, "--dim", "batch=16", "--dim", "tokens=512", "--pipeline-stages", "auto"]
+        seconds = median(measure(words)[0] for _ in range(3))
+        table = subprocess.check_output([PARTITA, *map(str, words)], text=True)
+        yield [f"{gigabits} Gbit/s", f"{seconds:.1f}", table.rsplit(", ", 1)[1].strip()]
+
+
 def entangled_rows() -> Iterator[list[str]]:
     for name, lengths in ENTANGLED.items():
         for length in lengths:
@@ -65,6 +79,8 @@ def entangled_rows() -> Iterator[list[str]]:
 
 def main(folder: Path) -> None:
     print_table(["Operators", "Ranks", "Batch", "Limit", "Seconds", "MiB", "Plan"], rows(folder))
+    print()
+    print_table(["Llama 70B, links", "Seconds", "Plan"], staged_rows(folder))
     print()
     header = [
         "Graph",

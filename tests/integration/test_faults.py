@@ -33,19 +33,22 @@ def shared_memory_of(pids):
     return set(re.findall(r"/dev/shm/\S+", maps))
 
 
-def suffer(job, program, fault, hosts=None, first=""):
+def suffer(job, program, fault, hosts=None, first="", options=()):
     """Calls `fault` with the command and the 8 ranks' pids once they work. Returns its errors."""
     words = ["run", *BLOCK, "--repeat", "1000000", "--output", "out"]
+    if options:
+        words = ["run", BLOCK[0], "--random-inputs", *words[-4:], *options]
     if program == "python":
         (job.folder / "script.py").write_text(PRELUDE + textwrap.dedent(first + TRAINING))
         words = ["launch", "--", sys.executable, "script.py"]
     words[1:1] = ["-n", "8", "--timeout", str(TIMEOUT if program == "command" else 2 * TIMEOUT)]
     words[1:1] = ["--log-dir", "logs", *(hosts.options if hosts else [])]
     logs = [job.folder / f"logs/rank-{rank}.log" for rank in range(8)]
+    sign = "run 20 took" if options else "#20 exit"
     start = [*(hosts.under if hosts else []), PARTITA, *words]
     with subprocess.Popen(start, cwd=job.folder, stderr=subprocess.PIPE, text=True) as command:
         try:
-            wait_for(lambda: all(log.exists() and "#20 exit" in log.read_text() for log in logs))
+            wait_for(lambda: all(log.exists() and sign in log.read_text() for log in logs))
             pids = [int(re.search(r"pid (\d+)", log.read_text())[1]) for log in logs]
             shared = shared_memory_of(pids)
             fault(command, pids)
@@ -114,6 +117,21 @@ def test_a_rank_killed_on_another_host(job, cluster):
     hosts = cluster(2, 4)
     errors = suffer(job, "command", lambda _, pids: os.kill(pids[6], signal.SIGKILL), hosts)
     assert f"rank 6 on host {hosts.names[1]} died of signal 9" in errors
+
+
+@pytest.mark.parametrize(("rank", "fault"), [(0, "stop"), (3, "kill"), (4, "cut"), (7, "stop")])
+@pytest.mark.alone
+def test_a_fault_in_any_stage_is_named(job, cluster, rank, fault):
+    hosts = cluster(4, 2)
+
+    def strike(_, pids):
+        if fault == "cut":
+            hosts.cut(rank // 2)
+        else:
+            os.kill(pids[rank], signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
+
+    errors = suffer(job, "command", strike, hosts, options=["--pipeline-stages", "4"])
+    assert re.search(rf"ranks? {rank}(, {rank + 1})? on host {hosts.names[rank // 2]} ", errors)
 
 
 def test_a_rank_that_runs_out_of_memory_is_named(job):

@@ -116,6 +116,13 @@ def test_an_output_that_is_a_link_is_replaced_only_when_all_are_complete(job):
     assert not list(job.folder.rglob("*.part"))
 
 
+@pytest.mark.parametrize("dashes", [["--"], []])
+def test_a_programs_arguments_stay_text(job, dashes):
+    words = ["[1, 2]", "[]", "--", "-n", "a b"]
+    done = job.call("launch", "-n", 1, *dashes, "printf", "%s\n", *words)
+    assert done.stdout.splitlines() == words
+
+
 def test_paths_stay_text(job):
     folder = job.folder / "a b;$(c) 'd' é"
     folder.mkdir()

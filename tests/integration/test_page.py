@@ -85,3 +85,12 @@ def test_names_stay_text(job, show):
     assert page.inner_text("#details h2") == f"Relu {name}"
     assert page.title() == "<b>.onnx: Partita plan"
     assert page.locator("img, b").count() == 0
+
+
+def test_shows_stages_and_their_idle_time(job, show):
+    model = transformer(job.folder / "bert.onnx", 2)
+    staging = ["--pipeline-stages", 2, "--micro-batches", 3]
+    page = show(model, 4, options=["--dim", "batch=6", "--dim", "tokens=16", *staging])
+    assert page.locator("#stages svg").count() == 2 and page.locator("#stages rect").count() == 6
+    assert "Stage 1, ranks 2 to 3" in page.locator("#stages").inner_text()
+    assert "to stage 1" in page.locator("#transfers").inner_text()

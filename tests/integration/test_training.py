@@ -99,15 +99,18 @@ def test_a_crash_while_saving_leaves_the_previous_checkpoint(job):
     assert len(list(folder.iterdir())) == 2
 
 
-def test_a_folder_that_is_not_shared_is_an_error_on_every_process(job):
+def test_a_folder_that_is_not_shared_gets_all_pieces_on_rank_0(job):
     job.python(
         """
         import os, pytest
         on_ranks(ranks)
         os.makedirs(f"host{rank // 2}", exist_ok=True)
         os.chdir(f"host{rank // 2}")
-        with pytest.raises(ValueError, match="hosts do not share the folder .*rank 2 on host"):
-            pt.save_checkpoint(Mlp(), "saved")
+        net = Mlp(((1, 1), (1, 3)))
+        net(X)
+        pt.save_checkpoint(net, "saved")
+        assert os.path.exists("saved") == (rank < 2)
+        expect(pt.load_checkpoint("../host0/saved")["up"], UP)
         with pytest.raises(RuntimeError, match="save different tensors"):
             pt.save_checkpoint({"w": X + rank}, "../saved")
         """,

@@ -29,7 +29,9 @@ TEST(Options, GiveBackTheTextThatSetsThem) {
       {"machine_file", "m.json"},
       {"enable_graph_kernel", "false"},
       {"graph_kernel_flags", "--opt_level=1 --enable_cluster_ops_only=A,B --dump_as_text"},
-      {"enable_parallel_optimizer", "true"}};
+      {"enable_parallel_optimizer", "true"},
+      {"pipeline_stages", "auto"},
+      {"micro_batches", "12"}};
   const PlanOptions options = ParsePlanOptions(texts, &Option::key);
   for (const Option& option : AllOptions())
     EXPECT_EQ(option.get(options), texts.at(std::string(option.key)));

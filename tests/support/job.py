@@ -126,10 +126,10 @@ class Job:
         self.call("plan", *words, "-n", ranks, "--json", "plan.json", *options)
         return self.read_json("plan.json")
 
-    def python(self, script, ranks, options=(), **how):
+    def python(self, script, ranks, options=(), path="script.py", **how):
         """Runs a script, in which `rank` is the process's number, under `partita launch`."""
-        (self.folder / "script.py").write_text(PRELUDE + textwrap.dedent(script))
-        return self.call("launch", "-n", ranks, *options, "--", sys.executable, "script.py", **how)
+        (self.folder / path).write_text(PRELUDE + textwrap.dedent(script))
+        return self.call("launch", "-n", ranks, *options, "--", sys.executable, path, **how)
 
     def read_json(self, name):
         return json.loads((self.folder / name).read_text())

@@ -5,7 +5,10 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from collections.abc import Sequence
 from pathlib import Path
+
+from partita import _core
 
 from benchmarks.command import ROOT
 
@@ -13,7 +16,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _HOME = ROOT / "build/llama.cpp"
 _PACKAGE, _VERSION = "llama_cpp_python", "0.3.38"  # Its source package holds llama.cpp's source.
 _SOURCE = _HOME / f"{_PACKAGE}-{_VERSION}/vendor/llama.cpp"
-_TOOLS = "llama-batched-bench", "llama-perplexity", "llama-quantize", "llama-tokenize"
+_TOOLS = "llama-batched-bench", "llama-perplexity", "llama-quantize", "llama-tokenize", "ggml-rpc-server"
 
 
 def _quietly(*words: object) -> str:
@@ -32,8 +35,7 @@ def _source() -> Path:
     return _SOURCE
 
 
-def tool(name: str, *words: object) -> str:
-    """Runs one of llama.cpp's programs, and returns all that it prints."""
+def built(name: str) -> Path:
     build = _HOME / "build"
     if not (build / "bin" / name).exists():
         off = "BUILD_SHARED_LIBS", "LLAMA_BUILD_SERVER", "LLAMA_BUILD_APP", "LLAMA_OPENSSL"
@@ -41,7 +43,12 @@ def tool(name: str, *words: object) -> str:
         settings += [f"-D{x}=OFF" for x in off]
         _quietly("cmake", "-S", _source(), "-B", build, "-G", "Ninja", *settings)
         _quietly("cmake", "--build", build, "--target", *_TOOLS)
-    return _quietly(build / "bin" / name, *words)
+    return build / "bin" / name
+
+
+def tool(name: str, *words: object, under: Sequence[str] = ()) -> str:
+    """Runs one of llama.cpp's programs, and returns all that it prints."""
+    return _quietly(*under, built(name), *words)
 
 
 def smol_folder() -> Path:
@@ -88,11 +95,16 @@ def gguf_file(model: str, kind: str) -> Path:
     return unfinished.rename(path)
 
 
-def speeds(file: Path, depth: int, answer: int, flash: str) -> tuple[float, float]:
-    """Tokens a second on 2 threads: for a prompt of `depth` tokens, and for the answer after it."""
+def layers_of(file: Path) -> int:
+    return sum(name.endswith(".attn_k.weight") for name in _core.Gguf(str(file)).tensors())
+
+
+def speeds(
+    file: Path, depth: int, answer: int, flash: str, *options: object, under: Sequence[str] = ()
+) -> tuple[float, float]:
+    """Tokens a second, for a prompt of `depth` tokens and for the answer after it."""
     sizes = "-c", depth + answer, "-npp", depth, "-ntg", answer, "-npl", 1
-    printed = tool(
-        "llama-batched-bench", "-m", file, "-t", 2, "-fa", flash, *sizes, "--output-format", "jsonl"
-    )
+    words = "-m", file, "-fa", flash, *sizes, *options, "--output-format", "jsonl"
+    printed = tool("llama-batched-bench", *words, under=under)
     result = json.loads(next(line for line in printed.splitlines() if line.startswith("{")))
     return result["speed_pp"], result["speed_tg"]

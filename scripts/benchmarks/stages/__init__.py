@@ -1,0 +1,1 @@
+"""Pipelines over hosts whose links carry 1 Gbit/s."""
