@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "collectives/halo.h"
 #include "collectives/doubling.h"
+#include "collectives/halo.h"
 
 namespace partita {
 namespace {
@@ -120,7 +120,8 @@ constexpr Algorithm kReduceScatter = {
     .effort = [](const TensorType& type, const Hop& hop) -> Effort {
       const double needed = BytesNeeded(type, hop);
       const double members = CountOf(hop.group);
-      return WithDoubling({needed * (members - 1), needed * members, members - 1}, needed * members);
+      return WithDoubling({needed * (members - 1), needed * members, members - 1},
+                          needed * members);
     },
     .elements_received =
         [](const Shape& shape, const Hop& hop, int rank) {

@@ -18,7 +18,8 @@ class Lineup {
   }
 
   View Stretch(size_t first, size_t count) const {
-    return {dtype_, memory_.get(), {{starts_[first + count] - starts_[first]}, {1}, starts_[first]}};
+    return {
+        dtype_, memory_.get(), {{starts_[first + count] - starts_[first]}, {1}, starts_[first]}};
   }
   View Block(size_t i) const {
     return {dtype_, Stretch(i, 1).data(), DenseWindow(blocks_[i].window.shape)};

@@ -1,9 +1,10 @@
 // Gathers and reductions in a logarithmic number of rounds, for small tensors in large groups.
 //
 // They follow Bruck and others (1997). Each member lines up all members' blocks, starting with its
-// own. To gather, it fetches 1, 2, 4... further blocks from the member that is so many places ahead.
-// A reduce-scatter runs the same rounds backwards, and adds where the gather copies. Any number of
-// members will do, as many bytes move in all as when each sends to each, and the pairs are fixed.
+// own. To gather, it fetches 1, 2, 4... further blocks from the member that is so many places
+// ahead. A reduce-scatter runs the same rounds backwards, and adds where the gather copies. Any
+// number of members will do, as many bytes move in all as when each sends to each, and the pairs
+// are fixed.
 #pragma once
 
 #include <span>

@@ -92,7 +92,8 @@ StepKernel Executor::Prepare(int step, const ExecutorOptions& options, const Bat
   }
   if (current.kind() == pb::Step::test) return {nullptr, {current.inputs(0)}};
   if (StepsRunWith(plan_, step).second != step) return {};
-  if (current.kind() == pb::Step::transfer) return MakeTransfer(comm_, plan_, shards_, step, background_);
+  if (current.kind() == pb::Step::transfer)
+    return MakeTransfer(comm_, plan_, shards_, step, background_);
   if (current.kind() != pb::Step::kernel) return {};
   if (const pb::Op& op = plan_.ops(current.index()); op.has_exchange())
     return (WorksByOwner(op) ? MakeKernelByOwner : MakeSharedKernel)(comm_, plan_, shards_,

@@ -58,7 +58,8 @@ bool KnowsItsRows(const pb::Plan& plan, const pb::Step& step) {
 }
 
 StepKernel MakeStepKernel(const pb::Plan& plan, const std::vector<Shard>& shards, int step,
-                          int threads, const std::shared_ptr<const Callbacks>& callbacks, const BatchPlace& place) {
+                          int threads, const std::shared_ptr<const Callbacks>& callbacks,
+                          const BatchPlace& place) {
   StepKernel made;
   Nest nest;
   const auto [first, last] = StepsRunWith(plan, step);

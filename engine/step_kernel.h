@@ -27,6 +27,7 @@ KernelSpec SpecOf(const pb::Plan& plan, const std::vector<Shard>& shards, const 
 
 // For the steps that run together with the kernel step `step`.
 StepKernel MakeStepKernel(const pb::Plan& plan, const std::vector<Shard>& shards, int step,
-                          int threads, const std::shared_ptr<const Callbacks>& callbacks, const BatchPlace& place);
+                          int threads, const std::shared_ptr<const Callbacks>& callbacks,
+                          const BatchPlace& place);
 
 }  // namespace partita

@@ -12,7 +12,11 @@ namespace partita {
 
 StepLog::StepLog(std::shared_ptr<spdlog::logger> logger, const pb::Plan& plan,
                  const std::vector<Shard>& shards, int rank, int first_rank)
-    : logger_(std::move(logger)), plan_(plan), shards_(shards), rank_(rank), first_rank_(first_rank) {}
+    : logger_(std::move(logger)),
+      plan_(plan),
+      shards_(shards),
+      rank_(rank),
+      first_rank_(first_rank) {}
 
 std::string StepLog::GroupText(const Axes& axes) const {
   std::vector<int> members = GroupOf(axes, rank_);
@@ -48,8 +52,7 @@ void StepLog::Layouts() const {
     Shape coordinates;
     std::string groups;
     for (const Axis& axis : matrix) {
-      if (axis.size > 1)
-        groups += fmt::format("axis {} {}, ", sizes.size(), GroupText({axis}));
+      if (axis.size > 1) groups += fmt::format("axis {} {}, ", sizes.size(), GroupText({axis}));
       sizes.push_back(axis.size);
       coordinates.push_back(axis.CoordinateOf(rank_));
     }

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "collectives/algorithm.h"
+#include "collectives/background.h"
 #include "engine/kernels/scratch.h"
 #include "proto/codec.h"
-#include "collectives/background.h"
 
 namespace partita {
 namespace {
@@ -135,19 +135,20 @@ StepKernel MakeTransfer(Communicator& comm, const pb::Plan& plan, const std::vec
     operands.push_back(plan.steps(step).outputs(1));
     scratch_bytes = shards[operands.back()].bytes();
   }
-  return {[&comm, &background, waits = plan.steps(step).ends_before() == 0, algorithm, scratch_bytes, only = std::move(parts[0])](
-              Pointers data, const KernelContext& /*context*/) mutable {
-            Bind(only, data[0], data[1]);
-            const auto run = [&](Communicator& on) {
-              algorithm.run(on, only, {data.back(), scratch_bytes});
-            };
-            if (waits) {
-              run(comm);
-            } else {
-              background = StartInBackground(comm, run);
-            }
-          },
-          operands};
+  return {
+      [&comm, &background, waits = plan.steps(step).ends_before() == 0, algorithm, scratch_bytes,
+       only = std::move(parts[0])](Pointers data, const KernelContext& /*context*/) mutable {
+        Bind(only, data[0], data[1]);
+        const auto run = [&](Communicator& on) {
+          algorithm.run(on, only, {data.back(), scratch_bytes});
+        };
+        if (waits) {
+          run(comm);
+        } else {
+          background = StartInBackground(comm, run);
+        }
+      },
+      operands};
 }
 
 }  // namespace partita

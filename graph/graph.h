@@ -151,8 +151,8 @@ struct GraphOutput {
   std::optional<size_t> overwrites;
   // The index of a kept input that it will be in the next run, and so whose layout it takes.
   std::optional<size_t> feeds;
-  // It need not wait for the nodes that can fail: the input that it overwrites is the plan's own, or
-  // those nodes cannot fail here.
+  // It need not wait for the nodes that can fail: the input that it overwrites is the plan's own,
+  // or those nodes cannot fail here.
   bool expendable = false;
 
   std::optional<size_t> laid_out_as() const { return overwrites ? overwrites : feeds; }

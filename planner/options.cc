@@ -102,7 +102,8 @@ std::span<const Option> AllOptions() {
       {.key = "pipeline_stages",
        .flag = "--pipeline-stages",
        .kind = Option::kCount,
-       .help = "Stages of a pipeline, each on ranks of its own (default 1; for a language model auto)",
+       .help =
+           "Stages of a pipeline, each on ranks of its own (default 1; for a language model auto)",
        .set =
            [](Text name, Text text, PlanOptions& options) {
              options.pipeline_stages = ParseCount(name, text, kMaxRanks);

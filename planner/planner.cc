@@ -47,7 +47,7 @@ struct Planner::Attempt {
     search = std::make_unique<Search>(
         graph, SearchOptions{options.ranks, machine, options.memory_limit.bytes,
                              options.search_mode == SearchMode::kShardingPropagation,
- /*bounds=*/options.pipeline_stages != kAutomatic});
+                             /*bounds=*/options.pipeline_stages != kAutomatic});
     placements = search->best().placements;
     LowerWithin(options);
     plan.set_optimality_gap(search->gap());
@@ -86,11 +86,11 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
   if (!options_.fuses) options_.fusion.level = 0;
   const bool ignores = options_.mode < Mode::kSemiAutoParallel && !options_.strategies.empty();
   if (ignores) options_.strategies.clear();
-  const bool names_stages = std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.stage && node.stage->stage > 0;
-  }) || std::ranges::any_of(options_.strategies, [](const StrategyEntry& entry) {
-    return entry.stage > 0;
-  });
+  const bool names_stages =
+      std::ranges::any_of(graph.nodes,
+                          [](const Node& node) { return node.stage && node.stage->stage > 0; }) ||
+      std::ranges::any_of(options_.strategies,
+                          [](const StrategyEntry& entry) { return entry.stage > 0; });
   PlanEitherWay(std::move(graph), evaluator, names_stages);
   options_.peek = nullptr;  // It need not outlive this call.
   const std::string mode(Name(options_.mode));
@@ -108,18 +108,21 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
 void Planner::PlanEitherWay(Graph graph, const Evaluator& evaluator, bool names_stages) {
   const int stages = StagesWanted(options_);
   const bool cuts_batch = options_.micro_batches > 1 && options_.mode != Mode::kStandAlone;
-  const bool is_staged =
-      std::ranges::any_of(graph.inputs, [](const GraphInput& input) {
-        return input.kept && !input.batch && input.layout && input.layout->team.size > 0;
-      }) || (options_.precedents && options_.precedents->has_stages());
+  const bool is_staged = std::ranges::any_of(graph.inputs,
+                                             [](const GraphInput& input) {
+                                               return input.kept && !input.batch && input.layout &&
+                                                      input.layout->team.size > 0;
+                                             }) ||
+                         (options_.precedents && options_.precedents->has_stages());
   // With a rival that fits, the search keeps to the stages that the weights are on.
   const bool open = stages == kAutomatic && !cuts_batch && !names_stages;
   if (open && !is_staged) {
     PlanWhole(graph, evaluator);
     const auto limit = static_cast<double>(options_.memory_limit.bytes);
     const auto peak = static_cast<double>(best_->plan.peak_memory_bytes());
-    pipeline_ = FindPipeline(graph, options_, evaluator,
-                             Rival{std::max((peak / limit) - 1, 0.0), best_->plan.predicted_seconds()});
+    pipeline_ =
+        FindPipeline(graph, options_, evaluator,
+                     Rival{std::max((peak / limit) - 1, 0.0), best_->plan.predicted_seconds()});
   } else if (open) {
     pipeline_ = FindPipeline(graph, options_, evaluator, Rival{0, INFINITY});
   } else if (stages != 1 || cuts_batch) {
@@ -171,7 +174,8 @@ void Planner::CheckMemory() {
   const MemoryLimit& limit = options_.memory_limit;
   const int stage = pipeline_ ? pipeline_->FullestStage() : 0;
   const int64_t bytes = pipeline_ ? pipeline_->LimitOf(stage) : limit.bytes;
-  const int64_t peak = pipeline_ ? plan().stages(stage).peak_memory_bytes() : plan().peak_memory_bytes();
+  const int64_t peak =
+      pipeline_ ? plan().stages(stage).peak_memory_bytes() : plan().peak_memory_bytes();
   if (peak <= bytes) return;
   const bool searched = options_.mode == Mode::kAutoParallel;
   const std::string message = fmt::format(

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "proto/codec.h"
-#include "tensor/hash.h"
 #include "proto/pipeline.h"
+#include "tensor/hash.h"
 
 namespace partita {
 namespace {

@@ -37,7 +37,8 @@ class Precedents {
   std::optional<Team> HolderOf(const Value& value) const;
 
   bool has_stages() const {
-    return std::ranges::any_of(weights_, [](const auto& held) { return held.first.second.size > 0; });
+    return std::ranges::any_of(weights_,
+                               [](const auto& held) { return held.first.second.size > 0; });
   }
 
   void Add(std::shared_ptr<const Precedent> precedent) { cuts_.push_back(std::move(precedent)); }

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "tensor/text.h"
 #include "proto/pipeline.h"
+#include "tensor/text.h"
 
 namespace partita {
 namespace {
@@ -207,7 +207,8 @@ std::pair<int, int> StepsRunWith(const pb::Plan& plan, int step) {
   int first = step;
   int last = step;
   while (group != 0 && first > 0 && GroupNumberOf(plan.steps(first - 1)) == group) --first;
-  while (group != 0 && last + 1 < plan.steps_size() && GroupNumberOf(plan.steps(last + 1)) == group) ++last;
+  while (group != 0 && last + 1 < plan.steps_size() && GroupNumberOf(plan.steps(last + 1)) == group)
+    ++last;
   return {first, last};
 }
 

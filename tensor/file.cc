@@ -35,7 +35,8 @@ bool IsLfsPointer(int descriptor, int64_t size) {
 // O_NONBLOCK lets a named pipe be refused rather than waited for.
 InputFile::InputFile(std::string path) : path_(std::move(path)) {
   RemoteFiles* remote = RemoteFor(path_);
-  if (const std::optional<FileFacts> facts = remote != nullptr ? remote->Look(path_) : std::nullopt) {
+  if (const std::optional<FileFacts> facts =
+          remote != nullptr ? remote->Look(path_) : std::nullopt) {
     if (facts->is_folder) throw InputError("cannot read {}: it is not a regular file", path_);
     size_ = facts->size;
     stamp_ = facts->stamp;
@@ -64,7 +65,8 @@ InputFile::~InputFile() {
 
 void InputFile::Read(int64_t position, void* into, int64_t bytes) const {
   if (descriptor_ < 0) {
-    ReadBox(InFile({DType::kUInt8, {bytes}}, path_, position), WholeBox({bytes}), BytesView(into, bytes));
+    ReadBox(InFile({DType::kUInt8, {bytes}}, path_, position), WholeBox({bytes}),
+            BytesView(into, bytes));
     return;
   }
   for (int64_t done = 0; done < bytes;) {

@@ -6,7 +6,8 @@
 
 namespace partita {
 
-// One that this host lacks is read through RemoteFiles, if there are any. Every failure is an InputError that names the path.
+// One that this host lacks is read through RemoteFiles, if there are any. Every failure is an
+// InputError that names the path.
 class InputFile {
  public:
   explicit InputFile(std::string path);

@@ -32,7 +32,8 @@ bool IsFolder(const std::string& path) {
 }
 
 std::vector<std::string> NamesIn(const std::string& folder) {
-  if (RemoteFiles* remote = RemoteFor(folder)) return remote->Look(folder).value_or(FileFacts()).names;
+  if (RemoteFiles* remote = RemoteFor(folder))
+    return remote->Look(folder).value_or(FileFacts()).names;
   std::vector<std::string> names;
   for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder))
     names.push_back(path.filename());

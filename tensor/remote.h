@@ -31,7 +31,8 @@ class RemoteFiles {
   virtual void Read(const Source& source, const View& into) = 0;
 };
 
-// From now on, a file that is to be read and is not there is looked for in `remote`. Null ends that.
+// From now on, a file that is to be read and is not there is looked for in `remote`. Null ends
+// that.
 void SetRemoteFiles(RemoteFiles* remote);
 // Null if the file is there, or if there is nowhere else to look.
 RemoteFiles* RemoteFor(const std::string& path);

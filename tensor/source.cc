@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "tensor/file.h"
-#include "tensor/row_walk.h"
 #include "tensor/remote.h"
+#include "tensor/row_walk.h"
 
 namespace partita {
 namespace {

@@ -49,4 +49,4 @@ def fresh_context():
     yield
     pt.reset_auto_parallel_context()
     pt.set_context(mode=pt.GRAPH_MODE, graph_kernel_flags="", enable_graph_kernel=True)
-    pt.set_context(fresh_draws=None)
+    pt.set_context(fresh_draws=None, device_target="CPU")

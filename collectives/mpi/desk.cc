@@ -27,7 +27,8 @@ bool Desk::Attend() {
       std::ranges::find_if(incoming_, [](auto& entry) { return entry.second.requests.Test(); });
   if (whole == incoming_.end()) return false;
   const int peer = whole->first;
-  Letter& reply = outgoing_.emplace_back(Letter{service_(peer, incoming_.extract(whole).mapped().bytes)});
+  Letter& reply =
+      outgoing_.emplace_back(Letter{service_(peer, incoming_.extract(whole).mapped().bytes)});
   reply.size = std::ssize(reply.bytes);
   Post(reply.requests, peer, &reply.size, sizeof(reply.size), /*sending=*/true, kReplyTag);
   Post(reply.requests, peer, reply.bytes.data(), reply.size, /*sending=*/true, kReplyTag);

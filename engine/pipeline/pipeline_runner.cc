@@ -27,7 +27,8 @@ void ForEachStepOf(const pb::Plan& plan, const std::function<void(const Pipeline
       visit({PipelineStep::kWait, stage, &call});
       if (call.part() == kAgreement) continue;
       const pb::Plan& own = PlanFor(plan, plan.pipeline().parts(call.part()), call.micro_batch());
-      for (int s = 0; s < own.steps_size(); ++s) visit({PipelineStep::kWork, stage, &call, &own, s});
+      for (int s = 0; s < own.steps_size(); ++s)
+        visit({PipelineStep::kWork, stage, &call, &own, s});
       visit({PipelineStep::kSend, stage, &call});
     }
     visit({PipelineStep::kWait, stage});
@@ -71,8 +72,8 @@ PipelineRunner::PipelineRunner(PlanPointer plan, Communicator& comm, ExecutorOpt
 void PipelineRunner::Load(int index, const ExecutorOptions& options) {
   const pb::Part& part = plan_.pipeline().parts(index);
   LoadedPart& loaded = parts_[index];
-  std::vector<MicroBatches> batches(part.plans_size(),
-                                    {plan_.pipeline().rows(), {}, TeamOfStage(plan_, stage_).first});
+  std::vector<MicroBatches> batches(
+      part.plans_size(), {plan_.pipeline().rows(), {}, TeamOfStage(plan_, stage_).first});
   for (int j = 0; j < CallsOf(plan_, part); ++j) {
     std::vector<Span>& rows = batches[batches.size() > 1 ? FormOf(plan_, j) : 0].rows;
     loaded.turns.push_back(rows.size());

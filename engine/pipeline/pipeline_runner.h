@@ -11,8 +11,9 @@
 
 namespace partita {
 
-// Lists the steps of all stages, in order. Each call begins with a wait for its inputs and ends with
-// the sending of its results, and each stage ends with a wait for the others. Those have no plan.
+// Lists the steps of all stages, in order. Each call begins with a wait for its inputs and ends
+// with the sending of its results, and each stage ends with a wait for the others. Those have no
+// plan.
 struct PipelineStep {
   enum Kind : uint8_t { kWait, kWork, kSend };
   Kind kind = kWait;

@@ -76,7 +76,12 @@ class WeightStripper {
  public:
   // `expected` says what the file should be.
   WeightStripper(const std::string& path, std::string_view expected)
-      : path_(path), expected_(expected), file_(path), source_(file_), stream_(&source_), in_(&stream_) {}
+      : path_(path),
+        expected_(expected),
+        file_(path),
+        source_(file_),
+        stream_(&source_),
+        in_(&stream_) {}
 
   void Read(Message kind, google::protobuf::Message& into) {
     if (file_.size() >= INT_MAX) {

@@ -56,8 +56,8 @@ void WriteWithDevices(const std::string& path, const DeviceConfiguration& config
   };
   onnx::ModelProto model = ReadWithWeights(path);
   if (!ExternalFilesOf(model.graph()).empty() && folder(path) != folder(copy)) {
-    throw InputError("{} has external data, so its copy must be in the same folder, unlike {}", path,
-                     copy);
+    throw InputError("{} has external data, so its copy must be in the same folder, unlike {}",
+                     path, copy);
   }
   pb::ModelDevices of_model;
   pb::ModelDevices::Configuration& added = *of_model.add_configuration();
@@ -67,7 +67,8 @@ void WriteWithDevices(const std::string& path, const DeviceConfiguration& config
   model.MergeFromString(of_model.SerializeAsString());
   model.set_ir_version(std::max<int64_t>(model.ir_version(), kFirstIrWithDevices));
   for (onnx::NodeProto& node : *model.mutable_graph()->mutable_node()) {
-    node.mutable_unknown_fields()->DeleteByNumber(pb::NodeDevices::kDeviceConfigurationsFieldNumber);
+    node.mutable_unknown_fields()->DeleteByNumber(
+        pb::NodeDevices::kDeviceConfigurationsFieldNumber);
     const auto own = configuration.nodes.find(node.output().empty() ? "" : node.output(0));
     if (own == configuration.nodes.end()) continue;
     pb::NodeDevices of_node;

@@ -133,7 +133,7 @@ std::vector<OpDef> DecoderOps() {
            .min_inputs = 3,
            .max_inputs = 3,
            .attributes = {"in_order"},
-       .infer = InferStoreInCache,
+           .infer = InferStoreInCache,
            .work = StoreInCacheWork,
            .patches = true,
            .takes_half = true,

@@ -15,10 +15,10 @@
 #include "formats/output_file.h"
 #include "formats/safetensors.h"
 #include "launch/checkpoint/format.h"
+#include "launch/files/client.h"
 #include "proto/checkpoint.pb.h"
 #include "proto/json.h"
 #include "tensor/error.h"
-#include "launch/files/client.h"
 
 namespace partita {
 namespace {
@@ -107,7 +107,9 @@ pb::Checkpoint WritePieces(const fs::path& path, const NamedTensors& tensors,
   std::optional<FileOnRoot> there;
   if (root != nullptr) there.emplace(*root, path);
   if (root == nullptr) here.emplace(path);
-  const auto append = [&](std::string_view bytes) { here ? here->Write(bytes) : there.value().Write(bytes); };
+  const auto append = [&](std::string_view bytes) {
+    here ? here->Write(bytes) : there.value().Write(bytes);
+  };
   append(header.bytes);
   for (const std::string& name : header.order) {
     const GlobalTensor& tensor = tensors.at(name);

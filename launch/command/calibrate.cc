@@ -109,7 +109,8 @@ void Measure(const Runtime& runtime, std::vector<Probe>& probes) {
   for (int round = 0; round < kRounds; ++round) {
     for (size_t p = 0; p < probes.size(); ++p) {
       if (round == 0) executors[p]->Run(inputs[p]);
-      probes[p].times.push_back(TimeTogether(comm, [&] { executors[p]->Run(inputs[p]); }, &probes[p].own_times));
+      probes[p].times.push_back(
+          TimeTogether(comm, [&] { executors[p]->Run(inputs[p]); }, &probes[p].own_times));
     }
   }
 }
@@ -163,8 +164,8 @@ Link MeasureLink(Communicator& comm, int distance, int span) {
   return {one - message, message, kLargeBytes / std::max(time(1, kLargeBytes, 1) - one, 1e-6)};
 }
 
-// On rank 0. The machine's rates are those of the slowest host, and become those of the fastest. The
-// hosts are listed only if they differ by more than measurements do.
+// On rank 0. The machine's rates are those of the slowest host, and become those of the fastest.
+// The hosts are listed only if they differ by more than measurements do.
 void NoteUnequalHosts(std::vector<HostShare> hosts, const std::vector<std::string>& seconds,
                       Machine& machine) {
   constexpr double kAlike = 0.8;
@@ -179,7 +180,8 @@ void NoteUnequalHosts(std::vector<HostShare> hosts, const std::vector<std::strin
     return static_cast<double>(least.*field) < ratio * static_cast<double>(most.*field);
   };
   const bool speeds_differ = differ(&HostShare::speed, kAlike);
-  if (!speeds_differ && !differ(&HostShare::memory_bytes, kAlike) && !differ(&HostShare::ranks, 1)) return;
+  if (!speeds_differ && !differ(&HostShare::memory_bytes, kAlike) && !differ(&HostShare::ranks, 1))
+    return;
   const auto [slowest, fastest] = std::ranges::minmax(hosts, {}, &HostShare::speed);
   for (HostShare& host : hosts) host.speed = speeds_differ ? host.speed / fastest.speed : 1;
   if (speeds_differ) machine = Faster(machine, fastest.speed / slowest.speed);

@@ -13,8 +13,8 @@
 
 #include "collectives/control.h"
 #include "collectives/threads.h"
-#include "proto/codec.h"
 #include "engine/executor.h"
+#include "proto/codec.h"
 #include "proto/pipeline.h"
 
 namespace partita {
@@ -178,7 +178,8 @@ double CheckAgainstUnsharded(Communicator& comm, Runner& sharded,
     if (auto* stepwise = dynamic_cast<Executor*>(&sharded)) {
       failure += FirstDifference(comm, *stepwise, inputs, reference.get(), tolerance);
     } else {
-      failure += "; without stages and micro-batches, the check names the first operator that differs";
+      failure +=
+          "; without stages and micro-batches, the check names the first operator that differs";
     }
     throw std::runtime_error(Broadcast(comm, failure));
   });

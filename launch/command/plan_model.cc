@@ -7,10 +7,10 @@
 #include "formats/output_file.h"
 #include "graph/define/body.h"
 #include "launch/command/stages.h"
+#include "launch/runtime/annotations.h"
 #include "planner/show/page.h"
 #include "planner/show/text.h"
 #include "tensor/error.h"
-#include "launch/runtime/annotations.h"
 
 namespace partita {
 namespace {
@@ -27,7 +27,8 @@ void PrintWarnings(const pb::Plan& plan) {
   for (const std::string& text : plan.warnings()) std::cerr << "partita: warning: " << text << '\n';
 }
 
-// Plans the model, and appends to `tables` those of the stages before the last. `graph` becomes the model's.
+// Plans the model, and appends to `tables` those of the stages before the last. `graph` becomes the
+// model's.
 std::unique_ptr<Planner> PlanStages(const ModelRequest& request, StagePlanner& planner,
                                     std::string& tables, Graph& graph) {
   ModelRequest unpinned = request;

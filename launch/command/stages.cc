@@ -4,12 +4,12 @@
 #include "engine/evaluate.h"
 #include "engine/random.h"
 #include "formats/output_file.h"
+#include "launch/runtime/annotations.h"
 #include "launch/runtime/plan_dump.h"
 #include "planner/strategy/matcher.h"
 #include "planner/strategy/strategy_file.h"
 #include "proto/codec.h"
 #include "tensor/error.h"
-#include "launch/runtime/annotations.h"
 
 namespace partita {
 namespace {

@@ -63,11 +63,13 @@ std::string PieceCache::Get(const std::string& digest,
                             const std::function<std::string()>& fetch) const {
   if (most_bytes_ == 0) return fetch();
   std::error_code ignored;
-  if (fs::create_directories(folder_, ignored)) fs::permissions(folder_, fs::perms::owner_all, ignored);
+  if (fs::create_directories(folder_, ignored))
+    fs::permissions(folder_, fs::perms::owner_all, ignored);
   const LedgerLock own_turn(folder_, 1 + static_cast<int64_t>(Hash(digest) >> 2));
   if (std::optional<std::string> found = Find(digest)) return *std::move(found);
   std::string bytes = fetch();
-  if (OnDisk(std::ssize(bytes)) <= most_bytes_ && DigestOfBytes(bytes) == digest) Keep(digest, bytes);
+  if (OnDisk(std::ssize(bytes)) <= most_bytes_ && DigestOfBytes(bytes) == digest)
+    Keep(digest, bytes);
   return bytes;
 }
 
@@ -101,7 +103,8 @@ int64_t PieceCache::Shrink(int64_t room) const {
     // The folder may hold other files too, and the unfinished pieces of processes that were killed.
     const std::string name = entry.path().filename();
     if (std::min(name.find_first_not_of("0123456789abcdef"), name.size()) != kDigestLength ||
-        (name.size() > kDigestLength && !name.ends_with(".part")) || !entry.is_regular_file(ignored))
+        (name.size() > kDigestLength && !name.ends_with(".part")) ||
+        !entry.is_regular_file(ignored))
       continue;
     const int64_t bytes = OnDisk(static_cast<int64_t>(entry.file_size(ignored)));
     pieces.emplace_back(entry.last_write_time(ignored), bytes, entry.path());

@@ -23,7 +23,8 @@ pb::FileReply Ask(Communicator& comm, const pb::FileRequest& request) {
 
 PieceCache CacheOfHost() {
   const std::filesystem::path home = EnvironmentVariable("HOME").value_or("/tmp");
-  const std::filesystem::path caches = EnvironmentVariable("XDG_CACHE_HOME").value_or(home / ".cache");
+  const std::filesystem::path caches =
+      EnvironmentVariable("XDG_CACHE_HOME").value_or(home / ".cache");
   const std::string size = EnvironmentVariable("PARTITA_CACHE_SIZE").value_or("32GiB");
   return {EnvironmentVariable("PARTITA_CACHE_DIR").value_or(caches / "partita/pieces"),
           size == "0" ? 0 : ParseBytes("PARTITA_CACHE_SIZE", size)};
@@ -41,7 +42,10 @@ std::optional<FileFacts> FileClient::Look(const std::string& path) {
   request.set_path(path);
   const pb::FileReply reply = Ask(comm_, request);
   if (!reply.exists()) return std::nullopt;
-  return FileFacts{reply.is_folder(), reply.size(), reply.stamp(), reply.fingerprint(),
+  return FileFacts{reply.is_folder(),
+                   reply.size(),
+                   reply.stamp(),
+                   reply.fingerprint(),
                    {reply.names().begin(), reply.names().end()}};
 }
 

@@ -64,7 +64,8 @@ void ListHosts(PlanOptions& options, const Cluster& cluster, bool limited) {
   }
   machine.ranks_per_host = machine.hosts[0].ranks;
   limit.bytes = std::ranges::min(machine.hosts, {}, &HostShare::memory_bytes).memory_bytes;
-  if (from_file) limit = {limit.bytes, "the memory in " + options.machine_file, false, limit.setting};
+  if (from_file)
+    limit = {limit.bytes, "the memory in " + options.machine_file, false, limit.setting};
 }
 
 }  // namespace

@@ -10,10 +10,10 @@
 namespace partita {
 
 struct Cluster {
-  int ranks_per_host = 1;    // How many consecutive ranks share a host.
-  int64_t memory_bytes = 0;  // For a rank's tensors, on the host that has least for each rank.
-  bool assumed = false;      // The hosts were taken to be like this one.
-  bool scattered = false;    // Some host has other ranks than one block of `ranks_per_host`.
+  int ranks_per_host = 1;        // How many consecutive ranks share a host.
+  int64_t memory_bytes = 0;      // For a rank's tensors, on the host that has least for each rank.
+  bool assumed = false;          // The hosts were taken to be like this one.
+  bool scattered = false;        // Some host has other ranks than one block of `ranks_per_host`.
   std::vector<HostShare> hosts;  // Each run of ranks that share a host.
 };
 

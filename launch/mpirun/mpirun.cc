@@ -111,7 +111,8 @@ Command MpirunCommand(const LaunchRequest& request, const Words& program) {
   // Version 5 ignores this variable when it may oversubscribe.
   const auto binding = EnvironmentVariable("PRTE_MCA_hwloc_default_binding_policy");
   if (binding && !UserSets(request, {"bind-to"}, {})) add({"--bind-to", *binding});
-  for (const char* name : {"PARTITA_SHARED_MEMORY", "PARTITA_JULIA", "PARTITA_API_KEY", "PARTITA_CACHE_DIR", "PARTITA_CACHE_SIZE"}) {
+  for (const char* name : {"PARTITA_SHARED_MEMORY", "PARTITA_JULIA", "PARTITA_API_KEY",
+                           "PARTITA_CACHE_DIR", "PARTITA_CACHE_SIZE"}) {
     if (EnvironmentVariable(name)) add({"-x", name});
   }
   for (const auto& [name, value] : VariablesOf(settings))

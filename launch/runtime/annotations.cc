@@ -54,15 +54,19 @@ DimAxes AxesOfSpec(const Spec& spec, size_t dims, const std::vector<Shape>& shar
     const auto cuts_inner = [&](const auto& part) {
       return &part != &dim.simple_sharding(0) && part.num_shards() != 1;
     };
-    if (axis < 0 || std::cmp_greater_equal(axis, dims) || count < 1 || step == 0 || step % count != 0 ||
-        std::ranges::any_of(dim.simple_sharding(), cuts_inner))
-      throw StrategyError("the shards of \"{}\" are not one block for each entry of its devices", Printable(spec.tensor_name()));
+    if (axis < 0 || std::cmp_greater_equal(axis, dims) || count < 1 || step == 0 ||
+        step % count != 0 || std::ranges::any_of(dim.simple_sharding(), cuts_inner))
+      throw StrategyError("the shards of \"{}\" are not one block for each entry of its devices",
+                          Printable(spec.tensor_name()));
     cuts[axis] = AxesAlong(shards, count, step /= count);
     all.insert(all.end(), cuts[axis].begin(), cuts[axis].end());
   }
   for (int64_t i = 0; i < std::ssize(shards); ++i) {
-    const auto lies_so = [&](int64_t device) { return IndexOf(all, static_cast<int>(device - first)) == i / step; };
-    if (!std::ranges::all_of(shards[i], lies_so)) throw StrategyError("its devices form no regular grid");
+    const auto lies_so = [&](int64_t device) {
+      return IndexOf(all, static_cast<int>(device - first)) == i / step;
+    };
+    if (!std::ranges::all_of(shards[i], lies_so))
+      throw StrategyError("its devices form no regular grid");
   }
   return cuts;
 }
@@ -78,7 +82,8 @@ class Grid {
 
   void Describe(int devices, Strategy& strategy) {
     borders_.insert(RoundUp(devices, *borders_.begin()));
-    for (auto outer = borders_.begin(), inner = std::next(outer); inner != borders_.end(); outer = inner++) {
+    for (auto outer = borders_.begin(), inner = std::next(outer); inner != borders_.end();
+         outer = inner++) {
       if (*outer % *inner != 0) throw StrategyError("its devices form no regular grid");
       strategy.device_matrix.push_back(*outer / *inner);
       strategy.alias_name.push_back(fmt::format("stride{}", *inner));
@@ -103,8 +108,8 @@ class Grid {
 };
 
 // Operands without a spec follow from those that have one. Throws StrategyError.
-Strategy StrategyOf(const Graph& graph, const Node& node, const pb::NodeDevices::Configuration& given,
-                    int ranks) {
+Strategy StrategyOf(const Graph& graph, const Node& node,
+                    const pb::NodeDevices::Configuration& given, int ranks) {
   int64_t first = ranks;
   int64_t last = 0;
   for (const Spec& spec : given.sharding_spec()) {
@@ -117,9 +122,11 @@ Strategy StrategyOf(const Graph& graph, const Node& node, const pb::NodeDevices:
   std::map<ValueId, DimAxes> cuts;
   for (const auto* values : {&node.inputs, &node.outputs}) {
     for (const ValueId id : *values) {
-      const auto spec = std::ranges::find(given.sharding_spec(), graph.values[id].name, &Spec::tensor_name);
+      const auto spec =
+          std::ranges::find(given.sharding_spec(), graph.values[id].name, &Spec::tensor_name);
       if (spec == given.sharding_spec().end()) continue;
-      grid.Add(cuts[id] = AxesOfSpec(*spec, graph.type(id).shape.size(), DevicesOfShards(*spec, ranks), first));
+      grid.Add(cuts[id] = AxesOfSpec(*spec, graph.type(id).shape.size(),
+                                     DevicesOfShards(*spec, ranks), first));
     }
   }
   Strategy strategy;
@@ -154,7 +161,9 @@ Strategy StrategyOf(const Graph& graph, const Node& node, const pb::NodeDevices:
 void AddSpec(const std::string& name, const pb::Tensor& tensor, int ranks,
              pb::NodeDevices::Configuration& node) {
   const Layout layout = LayoutOf(tensor);
-  if (!layout.partial.empty() || std::ranges::count(node.sharding_spec(), name, &Spec::tensor_name) > 0) return;
+  if (!layout.partial.empty() ||
+      std::ranges::count(node.sharding_spec(), name, &Spec::tensor_name) > 0)
+    return;
   Spec& spec = *node.add_sharding_spec();
   spec.set_tensor_name(name);
   for (int d = 0; d < tensor.shape_size(); ++d) {
@@ -207,7 +216,8 @@ std::vector<StrategyEntry> PinsOfModel(const ParsedModel& model, const Graph& gr
       entry.strategy = StrategyOf(graph, node, given->second, ranks);
       entry.cuts = true;
     } catch (const StrategyError& error) {
-      warnings.push_back(fmt::format("the model's sharding of {} is ignored: {}", Describe(node), error.what()));
+      warnings.push_back(
+          fmt::format("the model's sharding of {} is ignored: {}", Describe(node), error.what()));
     }
   }
   return entries;
@@ -228,8 +238,10 @@ DeviceConfiguration ConfigurationOf(const pb::Plan& plan, const Graph& graph) {
   DeviceConfiguration configuration = {"partita", plan.ranks()};
   for (const Node& node : graph.nodes) {
     const std::string& output = graph.values[node.outputs[0]].name;
-    const bool whole = makers.contains(output) && flat.ops(makers[output][0]->index()).name() == node.name;
-    const std::vector<const pb::Step*>& steps = whole ? makers[output] : parts[parts.contains(node.name) ? node.name : output];
+    const bool whole =
+        makers.contains(output) && flat.ops(makers[output][0]->index()).name() == node.name;
+    const std::vector<const pb::Step*>& steps =
+        whole ? makers[output] : parts[parts.contains(node.name) ? node.name : output];
     if (steps.empty()) continue;
     const int stage = flat.ops(steps[0]->index()).stage();
     pb::NodeDevices::Configuration& own = configuration.nodes[output];
@@ -240,7 +252,8 @@ DeviceConfiguration ConfigurationOf(const pb::Plan& plan, const Graph& graph) {
         for (size_t at = 0; at < node.inputs.size(); ++at) {
           const Value& input = graph.values[node.inputs[at]];
           const bool same = input.name == tensor.name() || (whole && std::cmp_equal(at, i));
-          if (same && std::ssize(input.type.shape) == tensor.shape_size()) AddSpec(input.name, tensor, plan.ranks(), own);
+          if (same && std::ssize(input.type.shape) == tensor.shape_size())
+            AddSpec(input.name, tensor, plan.ranks(), own);
         }
       }
     }

@@ -7,9 +7,9 @@
 #include "graph/control/batch.h"
 #include "graph/passes/gradient.h"
 #include "graph/passes/simplify.h"
+#include "launch/runtime/annotations.h"
 #include "planner/strategy/matcher.h"
 #include "tensor/error.h"
-#include "launch/runtime/annotations.h"
 
 namespace partita {
 

@@ -14,8 +14,8 @@
 #include "graph/graph.h"
 #include "launch/runtime/family.h"
 #include "launch/runtime/global_tensor.h"
-#include "planner/strategy/strategy.h"
 #include "launch/runtime/model.h"
+#include "planner/strategy/strategy.h"
 
 namespace partita {
 

@@ -192,7 +192,7 @@ std::vector<ShardedTensor> GlobalTensor::Shards(const SharedRanks& ranks, const 
   std::map<int, ShardedTensor> pieces;  // Ranks of one process that repeat a shard share it.
   for (size_t slot = 0; slot < result.size(); ++slot) {
     const int rank = ranks->first() + static_cast<int>(slot);
-    const auto [piece, added] = 
+    const auto [piece, added] =
         pieces.try_emplace(layout.team.Has(rank) ? IndexOf(cut, rank - layout.team.first) : -1);
     if (added && !unread() && !this->ranks() && layout.team.Has(rank) && (borrow || cut.empty())) {
       const Box box = BoxOf(type().shape, layout, rank);

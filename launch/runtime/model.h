@@ -32,7 +32,7 @@ struct GivenInput {
 struct Model {
   Graph graph;
   std::shared_ptr<const ParsedModel> parsed;  // Null for a graph that was built by calls.
-  std::vector<StrategyEntry> strategies;  // Those of the strategy file.
+  std::vector<StrategyEntry> strategies;      // Those of the strategy file.
   std::map<std::string, Tensor> decided;  // The inputs that were read. The graph is for these only.
 };
 

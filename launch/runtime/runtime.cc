@@ -12,16 +12,16 @@
 
 #include "collectives/control.h"
 #include "graph/ops/custom.h"
+#include "launch/files/client.h"
+#include "launch/files/server.h"
 #include "launch/host/affinity.h"
 #include "launch/host/host.h"
 #include "launch/host/launcher.h"
 #include "launch/logs/logs.h"
 #include "proto/codec.h"
+#include "proto/pipeline.h"
 #include "tensor/error.h"
 #include "tensor/hash.h"
-#include "proto/pipeline.h"
-#include "launch/files/client.h"
-#include "launch/files/server.h"
 
 namespace partita {
 namespace {
@@ -122,8 +122,8 @@ void Runtime::CheckSameFiles(const std::vector<std::string>& paths) const {
 }
 
 std::unique_ptr<Runner> Runtime::Load(const PlanPointer& plan,
-                                        std::shared_ptr<const Callbacks> callbacks,
-                                        std::shared_ptr<SharedArena> arena) const {
+                                      std::shared_ptr<const Callbacks> callbacks,
+                                      std::shared_ptr<SharedArena> arena) const {
   std::set<std::string> paths;
   ForEachPlan(*plan, [&](const pb::Plan& own, const Team& /*team*/) {
     for (const pb::Tensor& tensor : own.tensors()) {

@@ -44,8 +44,8 @@ class Runtime {
 
   // Each rank reads its shards of the plan's constants, and loads the custom operators' code.
   std::unique_ptr<Runner> Load(const PlanPointer& plan,
-                                 std::shared_ptr<const Callbacks> callbacks = nullptr,
-                                 std::shared_ptr<SharedArena> arena = nullptr) const;
+                               std::shared_ptr<const Callbacks> callbacks = nullptr,
+                               std::shared_ptr<SharedArena> arena = nullptr) const;
 
   double load_progress() const { return options_.weights->progress(); }  // Not collective.
 

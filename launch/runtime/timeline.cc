@@ -8,10 +8,10 @@
 #include <map>
 
 #include "collectives/control.h"
+#include "engine/pipeline/pipeline_runner.h"
 #include "planner/show/text.h"
 #include "proto/codec.h"
 #include "proto/json.h"
-#include "engine/pipeline/pipeline_runner.h"
 #include "proto/pipeline.h"
 
 namespace partita {
@@ -65,7 +65,8 @@ std::shared_ptr<const StepLabels> LabelsOf(const pb::Plan& plan) {
   ForEachStepOf(plan, [&](const PipelineStep& step) {
     StepLabel label = {pb::Step::start, "idle", "waiting for other stages"};
     if (step.kind == PipelineStep::kWork) label = LabelOf(*step.plan, step.step);
-    if (step.kind == PipelineStep::kSend) label = {pb::Step::transfer, "send", "handing results on"};
+    if (step.kind == PipelineStep::kSend)
+      label = {pb::Step::transfer, "send", "handing results on"};
     label.team = TeamOfStage(plan, step.stage);
     label.stage = step.stage;
     label.micro_batch = step.call != nullptr ? step.call->micro_batch() : 0;

@@ -225,7 +225,8 @@ double HopSeconds(const Machine& machine, const Value& value, const Hop& hop) {
     return (share * effort.rounds * effort.peers * link.message_seconds) +
            (effort.bytes_received / link.bytes_per_second);
   };
-  return (share * effort.latencies * (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
+  return (share * effort.latencies *
+          (far > 0 ? machine.between_hosts : machine.within_host).latency_seconds) +
          (far * over(machine.between_hosts)) + ((1 - far) * over(machine.within_host)) +
          densifying + packing +
          (2 * effort.bytes_handled *

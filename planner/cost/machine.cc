@@ -1,10 +1,10 @@
 #include "planner/cost/machine.h"
 
+#include <algorithm>
 #include "proto/json.h"
 #include "proto/machine.pb.h"
 #include "tensor/error.h"
 #include "tensor/file.h"
-#include <algorithm>
 
 namespace partita {
 namespace {
@@ -99,9 +99,9 @@ Machine MachineOf(const Machine& machine, int ranks, const Team& team) {
 
 Machine Faster(Machine machine, double speed) {
   machine.kernel_seconds /= speed;
-  for (double* rate :
-       {&machine.matrix_flops_per_second, &machine.vector_ops_per_second, &machine.packing_bytes_per_second,
-        &machine.cache_bytes_per_second, &machine.memory_bytes_per_second})
+  for (double* rate : {&machine.matrix_flops_per_second, &machine.vector_ops_per_second,
+                       &machine.packing_bytes_per_second, &machine.cache_bytes_per_second,
+                       &machine.memory_bytes_per_second})
     *rate *= speed;
   return machine;
 }
@@ -124,7 +124,8 @@ std::string MachineFileText(const Machine& machine) {
   std::string text = ToJson(file);
   // Readers of version 1 refuse a field that they do not know, even if it is empty.
   constexpr std::string_view kNoHosts = ",\n \"hosts\": []";
-  if (const size_t at = text.find(kNoHosts); at != std::string::npos) text.erase(at, kNoHosts.size());
+  if (const size_t at = text.find(kNoHosts); at != std::string::npos)
+    text.erase(at, kNoHosts.size());
   return text;
 }
 

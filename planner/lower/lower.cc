@@ -305,7 +305,7 @@ class Lowering {
       int target = BaseOf(plan_, port.tensor());
       const bool early = lifetimes[target].first < safe && !graph_.outputs[index].expendable;
       if (early || (lifetimes[input].last >= lifetimes[target].first &&
-                                             !CanTakeOver(plan_, lifetimes, target, input))) {
+                    !CanTakeOver(plan_, lifetimes, target, input))) {
         builder_.tensor(target).set_storage(pb::Tensor::arena);
         target = builder_.AddCopy(port.tensor());
         port.set_tensor(target);

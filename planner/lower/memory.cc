@@ -90,7 +90,8 @@ std::vector<Lifetime> LifetimesOf(const pb::Plan& plan, int end) {
     // waited for at the plan's end holds it beyond the last step.
     int until = together.last;
     if (ends_before > 0)
-      until = ends_before < plan.steps_size() ? StepsRunWith(plan, ends_before).second : ends_before;
+      until =
+          ends_before < plan.steps_size() ? StepsRunWith(plan, ends_before).second : ends_before;
     for (const int input : plan.steps(s).inputs()) {
       int& last = lifetimes[BaseOf(plan, input)].last;
       last = std::max(last, until);

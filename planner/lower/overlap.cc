@@ -27,8 +27,9 @@ class Overlapper {
       if (hidden == 0) continue;
       spans.emplace_back(start, end);
       const double turns = plan_.transfers(plan_.steps(order_[start].first).index()).turns();
-      plan_.set_overlapped_seconds(plan_.overlapped_seconds() +
-                                   (std::max(turns, 1.0) * kHiddenShare * std::min(hidden, seconds)));
+      plan_.set_overlapped_seconds(
+          plan_.overlapped_seconds() +
+          (std::max(turns, 1.0) * kHiddenShare * std::min(hidden, seconds)));
       at = end - 1;
     }
     Rewrite(spans);
@@ -98,7 +99,8 @@ class Overlapper {
     const pb::Step& transfer = plan_.steps(order_[start].first);
     std::set<int> awaited(transfer.outputs().begin(), transfer.outputs().end());
     size_t end = next;
-    for (size_t at = next; at < std::min(order_.size(), next + kFurthest) && hidden < seconds; ++at) {
+    for (size_t at = next; at < std::min(order_.size(), next + kFurthest) && hidden < seconds;
+         ++at) {
       const Stretch stretch = order_[at];
       if (IsMarker(plan_.steps(stretch.first))) break;
       if (UsesNetwork(stretch) || Touches(stretch, awaited, /*as_input=*/true)) {
@@ -125,7 +127,8 @@ class Overlapper {
       for (int s = first; s <= last; ++s) *plan_.add_steps() = std::move(steps[s]);
     }
     firsts.push_back(plan_.steps_size());
-    for (const auto& [start, end] : spans) plan_.mutable_steps(firsts[start])->set_ends_before(firsts[end]);
+    for (const auto& [start, end] : spans)
+      plan_.mutable_steps(firsts[start])->set_ends_before(firsts[end]);
   }
 
   pb::Plan& plan_;

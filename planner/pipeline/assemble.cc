@@ -61,7 +61,8 @@ class Assembler {
     std::map<std::string, int64_t> by_name;
     for (const GraphInput& input : whole_.inputs)
       by_name[whole_.values[input.value].name] = limits[input.value];
-    for (pb::Port& port : *result_.plan.mutable_inputs()) port.set_index_limit(by_name[port.name()]);
+    for (pb::Port& port : *result_.plan.mutable_inputs())
+      port.set_index_limit(by_name[port.name()]);
     return std::move(result_);
   }
 
@@ -134,20 +135,22 @@ class Assembler {
   std::optional<size_t> OverwrittenBy(size_t index, ValueId value) const {
     const PartOutline& part = parts_[index];
     if (part.reduces || whole_.type(value).shape.empty()) return std::nullopt;
-    const bool safe = fallible_.empty() || fallible_.back() < index || fallible_ == std::vector{index};
+    const bool safe =
+        fallible_.empty() || fallible_.back() < index || fallible_ == std::vector{index};
     if (!IsStoredInOrder(value) && (RunsOften(part) || !safe)) return std::nullopt;
     for (size_t o = 0; o < whole_.outputs.size(); ++o) {
       const std::optional<size_t> input = whole_.outputs[o].overwrites;
-      if (whole_.outputs[o].value != value || !input || whole_.inputs[*input].value == value) continue;
+      if (whole_.outputs[o].value != value || !input || whole_.inputs[*input].value == value)
+        continue;
       const std::optional<int> home = slots_.HomeOf(*input);
       const auto readers = readers_.find(*input);
-      const bool read_later = readers != readers_.end() &&
-                              std::ranges::any_of(readers->second, [&](size_t reader) {
-                                return reader > index && parts_[reader].stage == part.stage;
-                              });
-      const bool here = home ? slots_.IsOn(*home, part.stage)
-                             : chain_.IsWeight(whole_.inputs[*input].value) ||
-                                   !whole_.inputs[*input].layout;
+      const bool read_later =
+          readers != readers_.end() && std::ranges::any_of(readers->second, [&](size_t reader) {
+            return reader > index && parts_[reader].stage == part.stage;
+          });
+      const bool here =
+          home ? slots_.IsOn(*home, part.stage)
+               : chain_.IsWeight(whole_.inputs[*input].value) || !whole_.inputs[*input].layout;
       if (here && !read_later) return o;
     }
     return std::nullopt;
@@ -178,7 +181,8 @@ class Assembler {
       const ValueId term = graph.outputs[o].value;
       const ValueId outer = draft.own.Outer(term);
       if (!chain_.batched().totals[outer]) continue;
-      const auto maker = std::ranges::find(draft.origins, chain_.MakerOf(outer)) - draft.origins.begin();
+      const auto maker =
+          std::ranges::find(draft.origins, chain_.MakerOf(outer)) - draft.origins.begin();
       const Reduction reduction = graph.nodes[maker].rule.reduction;
       const Layout layout = LayoutOfTotal(outer, part.stage);
       const int slot = slots_.AddResult(outer, part.stage, layout, /*each=*/false);
@@ -200,7 +204,8 @@ class Assembler {
         combiner.fusion = making.fusion = ++fusions;
         graph.values[term].fused = true;
       }
-      Sharding sharding = Continuing(combiner.rule, combiner.rule.outputs[0], graph.type(term).shape, layout);
+      Sharding sharding =
+          Continuing(combiner.rule, combiner.rule.outputs[0], graph.type(term).shape, layout);
       std::rotate(graph.nodes.begin() + maker + 1, graph.nodes.end() - 1, graph.nodes.end());
       draft.origins.emplace(draft.origins.begin() + maker + 1);
       draft.placements.insert(
@@ -216,7 +221,8 @@ class Assembler {
       if (!origin || !batched.factors[*origin] || StoresInOrder(whole_.nodes[*origin])) continue;
       for (const auto* values : {&whole_.nodes[*origin].inputs, &whole_.nodes[*origin].outputs}) {
         for (const ValueId id : *values)
-          plan.mutable_ops(n)->add_batch_dims(batched.dims[id] ? static_cast<int>(*batched.dims[id]) : -1);
+          plan.mutable_ops(n)->add_batch_dims(batched.dims[id] ? static_cast<int>(*batched.dims[id])
+                                                               : -1);
       }
     }
   }
@@ -239,10 +245,11 @@ class Assembler {
     }
     for (int o = 0; o < plan.outputs_size(); ++o) {
       const std::optional<int> known = draft.outputs[o];
-      added.add_outputs(known ? *known
-                              : slots_.AddResult(draft.own.Outer(graph.outputs[o].value), part.stage,
-                                                 LayoutOf(plan.tensors(plan.outputs(o).tensor())),
-                                                 RunsOften(part)));
+      added.add_outputs(known
+                            ? *known
+                            : slots_.AddResult(draft.own.Outer(graph.outputs[o].value), part.stage,
+                                               LayoutOf(plan.tensors(plan.outputs(o).tensor())),
+                                               RunsOften(part)));
     }
     *added.add_plans() = std::move(plan);
   }

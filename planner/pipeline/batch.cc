@@ -166,7 +166,8 @@ bool ComputeFromWholeInputs(Graph& graph, std::map<ValueId, ValueId>& wholes, si
     const auto input = std::ranges::find(graph.inputs, id, &GraphInput::value);
     return input != graph.inputs.end() && !IsWeight(*input);
   };
-  if (std::ranges::any_of(ancestry.nodes, is_heavy) || !std::ranges::all_of(ancestry.roots, is_data))
+  if (std::ranges::any_of(ancestry.nodes, is_heavy) ||
+      !std::ranges::all_of(ancestry.roots, is_data))
     return false;
   std::map<ValueId, ValueId> copies;
   const auto copy_of = [&](ValueId id) {
@@ -274,7 +275,8 @@ Batched FindBatch(const Graph& graph) {
     const auto is_updated = [&](const GraphOutput& output) {
       return output.overwrites && has_rows(graph.inputs[*output.overwrites]);
     };
-    if (std::ranges::none_of(graph.inputs, is_long) || std::ranges::any_of(graph.outputs, is_updated))
+    if (std::ranges::none_of(graph.inputs, is_long) ||
+        std::ranges::any_of(graph.outputs, is_updated))
       return Batched(graph);
     if (!obstacle) {
       batched.rows = classes.Blocks(*batch);

@@ -15,7 +15,9 @@ struct Uses {
   size_t first = SIZE_MAX;
   size_t last = 0;
 
-  void Add(const Uses& other) { *this = {std::min(first, other.first), std::max(last, other.last)}; }
+  void Add(const Uses& other) {
+    *this = {std::min(first, other.first), std::max(last, other.last)};
+  }
   bool empty() const { return first > last; }
 };
 
@@ -60,7 +62,8 @@ class BorderSearch {
   }
 
   Borders Choose() const {
-    std::vector<std::vector<Prefix>> best(sites_.size() + 1, std::vector<Prefix>(candidates_.size()));
+    std::vector<std::vector<Prefix>> best(sites_.size() + 1,
+                                          std::vector<Prefix>(candidates_.size()));
     best[0][0].sum = 0;
     for (size_t s = 0; s < sites_.size(); ++s) {
       const auto [least, most] = RangeOfEnd(s);
@@ -145,8 +148,8 @@ class BorderSearch {
   }
 
   double BytesOf(size_t stage, size_t from, size_t to, double passing) const {
-    const auto in_flight = std::min<double>(static_cast<double>(sites_.size() - stage),
-                                            loads_.micro_batches);
+    const auto in_flight =
+        std::min<double>(static_cast<double>(sites_.size() - stage), loads_.micro_batches);
     return (Between(kept_, from, to) + (in_flight * Between(saved_, from, to)) + (2 * passing)) /
            sites_[stage].team.size;
   }
@@ -177,7 +180,8 @@ class BorderSearch {
     return prefix.sum + ((loads_.micro_batches - 1) * prefix.longest) + prefix.closing;
   }
 
-  // With one micro-batch the stages take turns, but a later plan for the same weights may have more.
+  // With one micro-batch the stages take turns, but a later plan for the same weights may have
+  // more.
   std::tuple<bool, double, double, double> ScoreOf(const Prefix& prefix) const {
     constexpr double kWorthOfBalance = 0.25;
     return {std::isinf(prefix.sum), prefix.overflow, prefix.penalty,
@@ -191,7 +195,8 @@ class BorderSearch {
   std::vector<double> closing_;
   std::vector<double> kept_;
   std::vector<double> saved_;
-  std::vector<std::vector<double>> strangers_;  // For each stage: places whose weights lie elsewhere.
+  std::vector<std::vector<double>>
+      strangers_;  // For each stage: places whose weights lie elsewhere.
   std::vector<double> powers_;
   std::vector<Link> links_;  // Into each stage.
   std::vector<size_t> candidates_;
@@ -205,7 +210,8 @@ Loads::Loads(const Chain& chain, const Machine& machine, int micro_batches)
   const Batched& batched = chain.batched();
   const Graph graph = Shrunk(batched, DivideUp(batched.rows, micro_batches));
   const size_t places = chain.places().size();
-  seconds = closing_seconds = kept_bytes = saved_bytes = passing_bytes = std::vector<double>(places);
+  seconds = closing_seconds = kept_bytes = saved_bytes = passing_bytes =
+      std::vector<double>(places);
   crossing_bytes = crossing_once = std::vector<double>(places + 1);
   const std::vector<double> kernels = UncutSeconds(machine, graph);
   std::vector<Uses> each(graph.values.size());
@@ -215,8 +221,8 @@ Loads::Loads(const Chain& chain, const Machine& machine, int micro_batches)
     const Node& node = graph.nodes[n];
     const ValueId output = node.outputs[0];
     const bool roams = chain.IsRoaming(n);
-    const Uses own = roams && !ever[output].empty() ? ever[output]
-                                                    : Uses{chain.AnchorOf(n), chain.AnchorOf(n)};
+    const Uses own =
+        roams && !ever[output].empty() ? ever[output] : Uses{chain.AnchorOf(n), chain.AnchorOf(n)};
     const bool closing = roams ? each[output].empty() : chain.PhaseOf(n) == Phase::kClosing;
     (closing ? closing_seconds : seconds)[own.first] += TurnsOf(graph, node) * kernels[n];
     const bool backward = !roams && chain.PhaseOf(n) == Phase::kBackward;
@@ -262,11 +268,14 @@ Borders ChooseBorders(const Chain& chain, const Loads& loads, const PlanOptions&
 }
 
 void Correct(Loads& loads, const Borders& borders, int stage, double seconds, double bytes) {
-  const auto ratio = [](double real, double estimate) { return estimate > 0 ? real / estimate : 1; };
+  const auto ratio = [](double real, double estimate) {
+    return estimate > 0 ? real / estimate : 1;
+  };
   const double slower = ratio(seconds, borders.stage_seconds[stage]);
   const double larger = ratio(bytes, borders.stage_bytes[stage]);
   for (size_t p = borders.firsts[stage]; p < borders.firsts[stage + 1]; ++p) {
-    for (std::vector<double>* times : {&loads.seconds, &loads.closing_seconds}) (*times)[p] *= slower;
+    for (std::vector<double>* times : {&loads.seconds, &loads.closing_seconds})
+      (*times)[p] *= slower;
     for (std::vector<double>* sizes : {&loads.kept_bytes, &loads.saved_bytes, &loads.passing_bytes})
       (*sizes)[p] *= larger;
   }

@@ -81,8 +81,8 @@ void Chain::FindPhases() {
     const bool views = node.op->view != nullptr && end == first + 1 && !batched_.once[first];
     const bool prepares = !of_data && !node.backward && !node.op->foreign &&
                           node.op->tiling != Tiling::kProduct && !shrinks;
-    roaming_[first] = prepares || (views && (!of_data || loaded ||
-                                             bytes > graph().type(node.inputs[0]).bytes()));
+    roaming_[first] =
+        prepares || (views && (!of_data || loaded || bytes > graph().type(node.inputs[0]).bytes()));
     Phase phase = std::max(latest, node.backward ? Phase::kBackward : Phase::kForward);
     if (batched_.rows > 1 ? batched_.once[first] : phase == Phase::kBackward && !node.backward)
       phase = Phase::kClosing;
@@ -147,13 +147,15 @@ void Chain::LineUp() {
       if (const std::optional<StagePin>& pin = graph().nodes[n].stage) place.stage = pin->stage;
     }
   });
-  std::ranges::stable_sort(places_, {}, [&](const ChainPlace& place) { return stages[place.node]; });
+  std::ranges::stable_sort(places_, {},
+                           [&](const ChainPlace& place) { return stages[place.node]; });
   for (size_t p = 0; p < places_.size(); ++p) anchors_[places_[p].node] = p;
   for (size_t n = 0; n < anchors_.size(); ++n) anchors_[n] = anchors_[bundles_[n]];
   if (places_.empty()) places_.emplace_back();
 }
 
-// So far, a value's home is the first place that reads it, through any nodes that are off the chain.
+// So far, a value's home is the first place that reads it, through any nodes that are off the
+// chain.
 void Chain::FindHomes() {
   for (size_t n = graph().nodes.size(); n-- > 0;) {
     const Node& node = graph().nodes[n];

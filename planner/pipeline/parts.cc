@@ -62,7 +62,8 @@ class PartFinder {
           maker = chain_.MakerOf(graph_.nodes[*maker].inputs[0]);
         if (!maker || chain_.BundleOf(*maker) == chain_.BundleOf(n)) continue;
         int& level = levels_[chain_.BundleOf(*maker)];
-        level = std::max(level, levels_[chain_.BundleOf(n)] + (StageOf(*maker) != StageOf(n) ? 1 : 0));
+        level =
+            std::max(level, levels_[chain_.BundleOf(n)] + (StageOf(*maker) != StageOf(n) ? 1 : 0));
       }
     }
     for (const int level : levels_) most_levels_ = std::max(most_levels_, level);
@@ -166,8 +167,9 @@ Subgraph::Subgraph(const Graph& whole, const std::set<size_t>& nodes) : whole_(w
   for (Node& node : graph.nodes) {
     if (!node.update) continue;
     const auto weight = inner_.find(node.update->weight);
-    node.update = weight == inner_.end() ? std::nullopt
-                                         : std::optional(Update{weight->second, node.update->spread});
+    node.update = weight == inner_.end()
+                      ? std::nullopt
+                      : std::optional(Update{weight->second, node.update->spread});
   }
 }
 
@@ -182,7 +184,8 @@ ValueId Subgraph::Inner(ValueId outer) {
   const ValueId inner = Add(outer);
   Value& value = graph.values[inner];
   if (value.constant) return inner;
-  if (!value.input) value = {.name = value.name, .type = value.type, .input = true, .for_one_run = true};
+  if (!value.input)
+    value = {.name = value.name, .type = value.type, .input = true, .for_one_run = true};
   value.borrowed = false;
   graph.inputs.push_back({.value = inner, .kept = true, .batch = false});
   return inner;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include <future>
 #include "planner/lower/lower.h"
 #include "planner/pipeline/timetable.h"
 #include "planner/show/explain.h"
 #include "tensor/error.h"
-#include <future>
 
 namespace partita {
 
@@ -60,7 +60,8 @@ void Pipeline::Schedule(const std::vector<PartOutline>& parts, int micro_batches
   }
   plan_ = Scheduled(assembly, sites_, options, /*lead=*/1);
   pb::Plan eager = Scheduled(std::move(assembly), sites_, options, /*lead=*/2);
-  if (OverflowOf(eager) == 0 && eager.predicted_seconds() < kWorthMemory * plan_.predicted_seconds())
+  if (OverflowOf(eager) == 0 &&
+      eager.predicted_seconds() < kWorthMemory * plan_.predicted_seconds())
     plan_ = std::move(eager);
 }
 
@@ -75,7 +76,8 @@ double Pipeline::OverflowOf(const pb::Plan& plan) const {
 
 int Pipeline::FullestStage() const {
   const auto filled = [&](int s) {
-    return static_cast<double>(plan_.stages(s).peak_memory_bytes()) / static_cast<double>(LimitOf(s));
+    return static_cast<double>(plan_.stages(s).peak_memory_bytes()) /
+           static_cast<double>(LimitOf(s));
   };
   int fullest = 0;
   for (int s = 1; s < plan_.stages_size(); ++s) fullest = filled(s) > filled(fullest) ? s : fullest;
@@ -101,12 +103,14 @@ std::vector<StrategyEntry> Pipeline::Strategies() const {
                       std::back_inserter(entries));
   }
   std::set<std::string> seen;
-  std::erase_if(entries, [&](const StrategyEntry& entry) { return !seen.insert(entry.match).second; });
+  std::erase_if(entries,
+                [&](const StrategyEntry& entry) { return !seen.insert(entry.match).second; });
   for (StrategyEntry& entry : entries) {
     if (stages.contains(entry.match)) entry.stage = stages[entry.match];
   }
   // A pinned operator's parts may lie in other stages than its first, so their entries come first.
-  std::erase_if(only_stages, [&](const StrategyEntry& entry) { return seen.contains(entry.match); });
+  std::erase_if(only_stages,
+                [&](const StrategyEntry& entry) { return seen.contains(entry.match); });
   entries.insert(entries.begin(), only_stages.begin(), only_stages.end());
   return entries;
 }

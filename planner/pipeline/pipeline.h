@@ -37,7 +37,8 @@ class Pipeline {
  private:
   double OverflowOf(const pb::Plan& plan) const;
   void ChooseCuts(const std::map<int, int64_t>& limits, const PlanOptions& options);
-  void Schedule(const std::vector<PartOutline>& parts, int micro_batches, const PlanOptions& options);
+  void Schedule(const std::vector<PartOutline>& parts, int micro_batches,
+                const PlanOptions& options);
 
   std::shared_ptr<const Lineup> lineup_;
   std::vector<Site> sites_;

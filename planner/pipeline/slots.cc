@@ -14,7 +14,8 @@ Layout Spread(const TensorType& type, Layout layout, int ranks) {
   const Axes repeats = Complement(CutAxes(layout), ranks);
   if (repeats.empty() || LargestShardBytes(type, layout) < kWorthGathering) return layout;
   const Shape shard = LargestShard(type.shape, layout);
-  auto longest = std::ranges::find_if(shard, [&](int64_t size) { return size % CountOf(repeats) == 0; });
+  auto longest =
+      std::ranges::find_if(shard, [&](int64_t size) { return size % CountOf(repeats) == 0; });
   if (longest == shard.end()) longest = std::ranges::max_element(shard);
   const size_t dim = longest - shard.begin();
   Cut& cut = layout.dims[dim];
@@ -101,7 +102,8 @@ std::optional<int> Slots::HomeOf(size_t input) const {
 int Slots::PortFor(size_t input, const Layout& layout, const Team& team) {
   const GraphInput& of = whole_.inputs[input];
   const TensorType& type = whole_.type(of.value);
-  const int slot = Add(of.value, type, layout, type.shape.empty() ? Team() : team, pb::Tensor::input);
+  const int slot =
+      Add(of.value, type, layout, type.shape.empty() ? Team() : team, pb::Tensor::input);
   pb::Port& port = *plan_.add_inputs();
   port.set_name(whole_.values[of.value].name);
   port.set_tensor(slot);
@@ -125,8 +127,9 @@ int Slots::Loaded(ValueId value, int stage, const Layout& wanted) {
     const std::optional<Layout> given = GivenLayout(chain_, value, team, options_.ranks);
     home = PortFor(*input, given.value_or(wanted), given ? given->team : team);
   }
-  return entry->second =
-             IsOn(*home, stage) ? *home : Linked(*home, Add(value, whole_.type(value), wanted, team));
+  return entry->second = IsOn(*home, stage)
+                             ? *home
+                             : Linked(*home, Add(value, whole_.type(value), wanted, team));
 }
 
 int Slots::Finished(ValueId value) {
@@ -155,7 +158,8 @@ int Slots::Fetched(ValueId value, int stage, const Layout& wanted, bool each) {
   const bool far = &LinkBetween(options_.machine, options_.ranks, from, site.team) ==
                    &options_.machine.between_hosts;
   const bool read_once = each || plan_.micro_batches() == 1;
-  const Layout layout = far && read_once ? Spread(micro_.type(value), wanted, site.team.size) : wanted;
+  const Layout layout =
+      far && read_once ? Spread(micro_.type(value), wanted, site.team.size) : wanted;
   return Linked(source, each ? AddEach(value, stage, layout)
                              : Add(value, micro_.type(value), layout, site.team));
 }

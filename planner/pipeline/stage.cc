@@ -38,7 +38,8 @@ std::optional<Layout> GivenLayout(const Chain& chain, ValueId value, const Team&
   const std::optional<size_t> input = chain.InputOf(value);
   if (!input) return std::nullopt;
   const std::optional<Layout>& given = chain.graph().inputs[*input].layout;
-  const bool here = given && given->team.first == team.first && given->team.SizeAmong(ranks) == team.size;
+  const bool here =
+      given && given->team.first == team.first && given->team.SizeAmong(ranks) == team.size;
   return here || !chain.IsWeight(value) ? given : std::nullopt;
 }
 
@@ -73,8 +74,9 @@ void StageCuts::Choose(int64_t memory_limit, const PlanOptions& options) {
     placements_ = PlaceByBatch(graph, ranks_);
   } else if (!graph.nodes.empty()) {
     search_ = std::make_unique<Search>(
-        graph, SearchOptions{ranks_, machine_, ranks_ > 1 ? memory_limit : INT64_MAX,
-                             options.search_mode == SearchMode::kShardingPropagation, /*bounds=*/false});
+        graph,
+        SearchOptions{ranks_, machine_, ranks_ > 1 ? memory_limit : INT64_MAX,
+                      options.search_mode == SearchMode::kShardingPropagation, /*bounds=*/false});
     placements_ = search_->best().placements;
   }
 }
@@ -84,7 +86,8 @@ void StageCuts::DropPinsOfOtherStages(Graph& graph) const {
   for (Node& node : graph.nodes) {
     if (!node.pin) continue;
     Axes axes = UsedAxes(node.pin->sharding);
-    for (const Sharding& output : node.pin->outputs) std::ranges::copy(UsedAxes(output), std::back_inserter(axes));
+    for (const Sharding& output : node.pin->outputs)
+      std::ranges::copy(UsedAxes(output), std::back_inserter(axes));
     const auto fits = [&](const Axis& axis) { return ranks_ % (axis.size * axis.stride) == 0; };
     if (!std::ranges::all_of(axes, fits)) node.pin.reset();
   }
@@ -121,7 +124,8 @@ void StageCuts::Weigh(const std::vector<PartOutline>& parts, int stage, int micr
   for (const GraphOutput& output : batched.graph.outputs) {
     if (!made.contains(output.value) || !chain_.MakerOf(output.value)) continue;
     std::optional<size_t> overwrites;
-    if (output.overwrites) overwrites = own_.InputFor(batched.graph.inputs[*output.overwrites].value);
+    if (output.overwrites)
+      overwrites = own_.InputFor(batched.graph.inputs[*output.overwrites].value);
     graph.outputs.push_back({output.name, own_.Inner(output.value), overwrites});
   }
   for (const ValueId id : made) {

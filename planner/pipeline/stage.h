@@ -9,8 +9,8 @@
 
 namespace partita {
 
-// The layout in which the pipeline takes this input for the stage `team`, if that is given. A weight
-// that lies on other ranks is to be moved, and so has none.
+// The layout in which the pipeline takes this input for the stage `team`, if that is given. A
+// weight that lies on other ranks is to be moved, and so has none.
 std::optional<Layout> GivenLayout(const Chain& chain, ValueId value, const Team& team, int ranks);
 
 // One search sees all parts of the stage, each weighed by how often it runs. So a weight has one
@@ -18,8 +18,8 @@ std::optional<Layout> GivenLayout(const Chain& chain, ValueId value, const Team&
 class StageCuts {
  public:
   // `micro` is the chain's graph on a largest micro-batch.
-  StageCuts(const Chain& chain, const Graph& micro, const std::vector<PartOutline>& parts, int stage,
-            const Site& site, int micro_batches, const PlanOptions& options);
+  StageCuts(const Chain& chain, const Graph& micro, const std::vector<PartOutline>& parts,
+            int stage, const Site& site, int micro_batches, const PlanOptions& options);
   StageCuts(const StageCuts&) = delete;
   StageCuts& operator=(const StageCuts&) = delete;
   ~StageCuts() = default;

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include <bit>
+#include <cmath>
+#include <tuple>
 #include "graph/passes/gradient.h"
 #include "planner/prepare/passes.h"
 #include "tensor/error.h"
-#include <cmath>
-#include <tuple>
-#include <bit>
 
 namespace partita {
 namespace {
@@ -63,7 +63,8 @@ class StagingSearch {
 
  private:
   static constexpr double kWorthIt = 0.97;
-  static constexpr size_t kMostWork = 20'000;  // Nodes searched, times their stages' sizes' logarithm.
+  static constexpr size_t kMostWork =
+      20'000;  // Nodes searched, times their stages' sizes' logarithm.
 
   bool SpansHosts(const Staging& staging) const {
     return std::ranges::any_of(SitesOf(options_, staging.teams),
@@ -85,7 +86,8 @@ class StagingSearch {
     for (Staging& staging : stagings) {
       const size_t stages = staging.teams.size();
       staging.turn = seen[stages]++;
-      staging.promise = estimate(staging) + (SpansHosts(staging) ? added / static_cast<double>(stages) : 0);
+      staging.promise =
+          estimate(staging) + (SpansHosts(staging) ? added / static_cast<double>(stages) : 0);
     }
     std::ranges::stable_sort(stagings, {}, [](const Staging& staging) {
       return std::tuple(!staging.borders.fits, staging.turn, staging.promise);
@@ -151,7 +153,8 @@ class StagingSearch {
                             teams.size());
       }
       if (stay && place.holders &&
-          std::ranges::count(teams, Team{place.holders->first, place.holders->SizeAmong(ranks)}) == 0)
+          std::ranges::count(teams, Team{place.holders->first, place.holders->SizeAmong(ranks)}) ==
+              0)
         return false;
     }
     return chain.places().size() >= teams.size() || chain.places()[0].stage;
@@ -163,10 +166,12 @@ class StagingSearch {
     const std::vector<Site> sites = SitesOf(options_, teams);
     for (const int count : MicroBatchCounts(lineups)) {
       const std::shared_ptr<const Lineup>& lineup = count > 1 ? lineups.cut : lineups.whole;
-      if ((stages == 1 && count == 1) || !Suits(lineup->chain, teams, stay, options_.ranks)) continue;
+      if ((stages == 1 && count == 1) || !Suits(lineup->chain, teams, stay, options_.ranks))
+        continue;
       std::shared_ptr<const Loads>& loads = lineups.loads[count];
       if (!loads) loads = std::make_shared<Loads>(lineup->chain, options_.machine, count);
-      stagings.push_back({lineup, teams, loads, ChooseBorders(lineup->chain, *loads, options_, sites)});
+      stagings.push_back(
+          {lineup, teams, loads, ChooseBorders(lineup->chain, *loads, options_, sites)});
     }
   }
 
@@ -185,7 +190,8 @@ class StagingSearch {
         if (!refusal) refusal = std::current_exception();
       }
     }
-    if (stagings.empty() && refusal && (!stay || options_.micro_batches > 1)) std::rethrow_exception(refusal);
+    if (stagings.empty() && refusal && (!stay || options_.micro_batches > 1))
+      std::rethrow_exception(refusal);
     return stagings;
   }
 
@@ -197,7 +203,8 @@ class StagingSearch {
     Loads loads = *staging.loads;
     Borders borders = staging.borders;
     for (int round = 0; round < kRounds; ++round) {
-      auto pipeline = std::make_unique<Pipeline>(staging.lineup, borders, loads.micro_batches, options);
+      auto pipeline =
+          std::make_unique<Pipeline>(staging.lineup, borders, loads.micro_batches, options);
       work_ += WorkOf(staging);
       const pb::Plan& plan = pipeline->plan();
       const Rival result = {pipeline->Overflow(), plan.predicted_seconds()};
@@ -216,7 +223,8 @@ class StagingSearch {
       const std::vector<size_t> tried = borders.firsts;
       borders = ChooseBorders(chain, loads, options, SitesOf(options, staging.teams));
       if (borders.firsts == tried || !borders.fits ||
-          (result.overflow == 0 && borders.seconds >= kWorthIt * std::min(result.seconds, best->seconds)))
+          (result.overflow == 0 &&
+           borders.seconds >= kWorthIt * std::min(result.seconds, best->seconds)))
         break;
     }
   }
@@ -241,8 +249,8 @@ int StagesWanted(const PlanOptions& options) {
   const int stages = options.pipeline_stages.value_or(named);
   if (stages <= options.ranks) return stages;
   throw StrategyError("{} {} stages, and each needs a rank, but there {} {}",
-                      options.pipeline_stages ? "the options ask for" : "the strategies name", stages,
-                      options.ranks == 1 ? "is" : "are", options.ranks);
+                      options.pipeline_stages ? "the options ask for" : "the strategies name",
+                      stages, options.ranks == 1 ? "is" : "are", options.ranks);
 }
 
 std::unique_ptr<Pipeline> FindPipeline(const Graph& graph, const PlanOptions& options,
@@ -251,7 +259,8 @@ std::unique_ptr<Pipeline> FindPipeline(const Graph& graph, const PlanOptions& op
   if (!rival || rival->overflow == 0 || options.mode != Mode::kAutoParallel ||
       std::ranges::none_of(graph.nodes, IsGradientRequest))
     return best;
-  std::unique_ptr<Pipeline> recomputing = StagingSearch(graph, options, evaluator, true).Beat(rival);
+  std::unique_ptr<Pipeline> recomputing =
+      StagingSearch(graph, options, evaluator, true).Beat(rival);
   return recomputing ? std::move(recomputing) : std::move(best);
 }
 

@@ -35,7 +35,8 @@ std::vector<Team> WithinHosts(const std::vector<HostShare>& hosts, int stages) {
       return counts[h] < hosts[h].ranks ? PowerOf(hosts[h]) / counts[h] : 0;
     };
     size_t strongest = 0;
-    for (size_t h = 1; h < hosts.size(); ++h) strongest = strength(h) > strength(strongest) ? h : strongest;
+    for (size_t h = 1; h < hosts.size(); ++h)
+      strongest = strength(h) > strength(strongest) ? h : strongest;
     ++counts[strongest];
   }
   std::vector<Team> teams;

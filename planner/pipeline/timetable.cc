@@ -24,7 +24,8 @@ class Timetable {
       for (const int t : pipeline_.parts(p).inputs()) readers_[t].push_back(p);
       for (const int t : pipeline_.parts(p).outputs()) makers_[t] = p;
     }
-    for (int l = 0; l < pipeline_.links_size(); ++l) outgoing_[pipeline_.links(l).from()].push_back(l);
+    for (int l = 0; l < pipeline_.links_size(); ++l)
+      outgoing_[pipeline_.links(l).from()].push_back(l);
   }
 
   void AddStage(int lead, std::optional<int> agreement) {
@@ -37,12 +38,13 @@ class Timetable {
       added.set_micro_batch(micro_batch);
     };
     const auto call_all = [&](pb::Part::Kind kind, int micro_batch) {
-      for (int p = 0; p < pipeline_.parts_size() && micro_batch >= 0 && micro_batch < batches_; ++p) {
+      for (int p = 0; p < pipeline_.parts_size() && micro_batch >= 0 && micro_batch < batches_;
+           ++p) {
         if (pipeline_.parts(p).stage() != index || pipeline_.parts(p).kind() != kind) continue;
         if (agreement && p >= *agreement) {
- call(kAgreement, 0);
- agreement.reset();
- }
+          call(kAgreement, 0);
+          agreement.reset();
+        }
         call(p, micro_batch);
       }
     };
@@ -64,10 +66,12 @@ class Timetable {
       const Team team = LayoutOf(to).team;
       const bool often = to.each() || Joins(plan_, link);
       int64_t most = 0;
-      for (int j = often ? 0 : batches_ - 1; j < batches_; ++j) most = std::max(most, CountBytes(link, j));
+      for (int j = often ? 0 : batches_ - 1; j < batches_; ++j)
+        most = std::max(most, CountBytes(link, j));
       const Link& wire = LinkBetween(options_.machine, plan_.ranks(), from_team, team);
       const double sharing = std::max<double>(
-          team.SizeAmong(plan_.ranks()) / static_cast<double>(from_team.SizeAmong(plan_.ranks())), 1);
+          team.SizeAmong(plan_.ranks()) / static_cast<double>(from_team.SizeAmong(plan_.ranks())),
+          1);
       if (most > 0) {
         link.set_predicted_seconds(wire.latency_seconds +
                                    (sharing * static_cast<double>(most) / wire.bytes_per_second));
@@ -90,20 +94,23 @@ class Timetable {
       moved = AgreeIfAllWait(next, clocks);
       for (int s = 0; s < plan_.stages_size(); ++s) {
         for (pb::Stage& stage = *plan_.mutable_stages(s);
-             next[s] < stage.calls_size() && Run(*stage.mutable_calls(next[s]), clocks[s]); ++next[s])
+             next[s] < stage.calls_size() && Run(*stage.mutable_calls(next[s]), clocks[s]);
+             ++next[s])
           moved = true;
       }
     }
     double end = 0;
     for (int s = 0; s < plan_.stages_size(); ++s) {
-      if (next[s] < plan_.stages(s).calls_size()) throw std::logic_error("a pipeline's stages wait for each other");
+      if (next[s] < plan_.stages(s).calls_size())
+        throw std::logic_error("a pipeline's stages wait for each other");
       end = std::max(end, clocks[s]);
     }
     for (const pb::Port& port : plan_.outputs()) end = std::max(end, ready_[port.tensor()].back());
     plan_.set_predicted_seconds(end);
     for (pb::Stage& stage : *plan_.mutable_stages()) {
       double busy = 0;
-      for (const pb::Call& call : stage.calls()) busy += call.predicted_end() - call.predicted_start();
+      for (const pb::Call& call : stage.calls())
+        busy += call.predicted_end() - call.predicted_start();
       stage.set_predicted_seconds(busy);
       stage.set_idle_seconds(std::max(end - busy, 0.0));
     }
@@ -225,7 +232,8 @@ class Timetable {
       int last = readers.empty() ? first : turn(readers.back(), j);
       for (const int l : outgoing_[tensor]) {
         const pb::Link& link = pipeline_.links(l);
-        if (plan_.tensors(link.to()).each()) last = std::max(last, turn(maker, j + link.window()) - 1);
+        if (plan_.tensors(link.to()).each())
+          last = std::max(last, turn(maker, j + link.window()) - 1);
       }
       ++changes[first];
       --changes[last + 1];
@@ -242,7 +250,8 @@ class Timetable {
   std::vector<int> makers_;                 // For each tensor, the part that gives it, or -1.
   std::vector<std::vector<int>> readers_;   // The parts that take it.
   std::vector<std::vector<int>> outgoing_;  // The links from it.
-  std::vector<std::vector<double>> ready_;  // When it is there, for each micro-batch. -1 until then.
+  std::vector<std::vector<double>>
+      ready_;  // When it is there, for each micro-batch. -1 until then.
   std::map<std::pair<Team, Team>, double> wires_;  // When each is free.
 };
 

@@ -14,8 +14,8 @@
 #include "planner/strategy/matcher.h"
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
-#include "tensor/error.h"
 #include "proto/pipeline.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -73,7 +73,8 @@ void AddPipeline(const pb::Plan& plan, const Machine& machine, pb::Page& page) {
   for (const pb::Part& part : plan.pipeline().parts()) {
     const Team team = TeamOfStage(plan, part.stage());
     const Machine own = MachineOf(machine, plan.ranks(), team);
-    for (int j = 0; j < CallsOf(plan, part); ++j) AddRun(PlanFor(plan, part, j), own, team.first, page);
+    for (int j = 0; j < CallsOf(plan, part); ++j)
+      AddRun(PlanFor(plan, part, j), own, team.first, page);
   }
   for (const pb::Stage& stage : plan.stages()) {
     for (const int rank : stage.ranks())
@@ -84,7 +85,8 @@ void AddPipeline(const pb::Plan& plan, const Machine& machine, pb::Page& page) {
     const int ranks = team.SizeAmong(plan.ranks());
     for (int rank = team.first; rank < team.first + ranks; ++rank) {
       pb::Page::Rank& totals = *page.mutable_ranks(rank);
-      totals.set_received_bytes(totals.received_bytes() + (static_cast<double>(link.bytes()) / ranks));
+      totals.set_received_bytes(totals.received_bytes() +
+                                (static_cast<double>(link.bytes()) / ranks));
     }
   }
 }

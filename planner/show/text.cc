@@ -12,8 +12,8 @@
 #include "planner/strategy/strategy.h"
 #include "proto/codec.h"
 #include "proto/json.h"
-#include "tensor/text.h"
 #include "proto/pipeline.h"
+#include "tensor/text.h"
 
 namespace partita {
 namespace {
@@ -79,11 +79,12 @@ std::string StageTable(const pb::Plan& flat) {
   std::vector<Row> rows = {{"stage", "on", "operators", "first", "memory", "work", "idle"}};
   for (int s = 0; s < flat.stages_size(); ++s) {
     const pb::Stage& stage = flat.stages(s);
-    rows.push_back({std::to_string(s), TeamText(TeamOfStage(flat, s)),
-                    std::to_string(stage.ops_size()), stage.ops().empty() ? "" : stage.ops(0),
-                    FormatBytes(stage.peak_memory_bytes()), FormatSeconds(stage.predicted_seconds()),
-                    fmt::format("{} ({:.0f}%)", FormatSeconds(stage.idle_seconds()),
-                                100 * stage.idle_seconds() / std::max(flat.predicted_seconds(), 1e-12))});
+    rows.push_back(
+        {std::to_string(s), TeamText(TeamOfStage(flat, s)), std::to_string(stage.ops_size()),
+         stage.ops().empty() ? "" : stage.ops(0), FormatBytes(stage.peak_memory_bytes()),
+         FormatSeconds(stage.predicted_seconds()),
+         fmt::format("{} ({:.0f}%)", FormatSeconds(stage.idle_seconds()),
+                     100 * stage.idle_seconds() / std::max(flat.predicted_seconds(), 1e-12))});
   }
   return FormatTable(rows);
 }
@@ -102,7 +103,8 @@ Row TransferRow(const pb::Plan& plan, const pb::Step& step) {
                         ? fmt::format("between {} ranks", ranks)
                         : fmt::format("to {} of {} ranks", transfer.receivers(), ranks);
   if (transfer.kind() == pb::Transfer::send) {
-    who = fmt::format("from {} to {}", TeamText(team(step.inputs(0))), TeamText(team(step.outputs(0))));
+    who = fmt::format("from {} to {}", TeamText(team(step.inputs(0))),
+                      TeamText(team(step.outputs(0))));
   }
   if (step.ends_before() > 0) who += ", in the background";
   return {"",
@@ -179,8 +181,8 @@ std::string PlanTable(const pb::Plan& given) {
     const pb::Step& step = plan.steps(s);
     const auto add = [&](Row row) {
       row[1].insert(0, 2 * static_cast<size_t>(depths[s] - (IsMarker(step) ? 1 : 0)), ' ');
-      const int stage = IsOperator(step) ? plan.ops(step.index()).stage()
-                                         : plan.transfers(step.index()).stage();
+      const int stage =
+          IsOperator(step) ? plan.ops(step.index()).stage() : plan.transfers(step.index()).stage();
       if (flat) row.insert(row.begin(), std::to_string(stage));
       rows.push_back(std::move(row));
     };
@@ -220,11 +222,11 @@ std::string PlanSummary(const pb::Plan& plan, bool with_stages) {
           ? ""
           : fmt::format("split: the rest is planned when the value of \"{}\" is known\n",
                         Printable(plan.decides()));
-  return fmt::format("{}{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n{}", stages,
-                     Counted(ops, "operator"), Counted(plan.ranks(), "rank"),
-                     plan.mode(), Counted(transfers, "transfer"),
-                     FormatBytes(BytesTransferred(plan)), FormatBytes(plan.peak_memory_bytes()),
-                     FormatSeconds(plan.predicted_seconds()), gap, split);
+  return fmt::format("{}{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n{}",
+                     stages, Counted(ops, "operator"), Counted(plan.ranks(), "rank"), plan.mode(),
+                     Counted(transfers, "transfer"), FormatBytes(BytesTransferred(plan)),
+                     FormatBytes(plan.peak_memory_bytes()), FormatSeconds(plan.predicted_seconds()),
+                     gap, split);
 }
 
 std::string PlanJson(const pb::Plan& given) {

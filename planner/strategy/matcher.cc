@@ -39,7 +39,8 @@ Matcher::Matcher(std::span<const StrategyEntry> entries)
   }
 }
 
-Matcher::Matches Matcher::Match(const std::string& node_name, const std::string& output_name, bool takes_cuts) {
+Matcher::Matches Matcher::Match(const std::string& node_name, const std::string& output_name,
+                                bool takes_cuts) {
   Matches first;
   const auto found = [&](size_t entry) {
     if (entries_[entry].cuts && !takes_cuts) return;
@@ -61,7 +62,7 @@ Matcher::Matches Matcher::Match(const std::string& node_name, const std::string&
 bool Matcher::Names(const std::string& name) const {
   return literal_.contains(name) || std::ranges::any_of(globs_, [&](size_t entry) {
            return entries_[entry].cuts &&
- fnmatch(entries_[entry].match.c_str(), name.c_str(), 0) == 0;
+                  fnmatch(entries_[entry].match.c_str(), name.c_str(), 0) == 0;
          });
 }
 

@@ -17,13 +17,14 @@ class Matcher {
  public:
   explicit Matcher(std::span<const StrategyEntry> entries);
 
-  // Of the entries that are, or as globs match, either name: the index of the first that gives cuts,
-  // and of the first that gives a stage.
+  // Of the entries that are, or as globs match, either name: the index of the first that gives
+  // cuts, and of the first that gives a stage.
   struct Matches {
     std::optional<size_t> cuts;
     std::optional<size_t> stage;
   };
-  Matches Match(const std::string& node_name, const std::string& output_name, bool takes_cuts = true);
+  Matches Match(const std::string& node_name, const std::string& output_name,
+                bool takes_cuts = true);
 
   // Whether an entry would give this name cuts. That does not count as a match.
   bool Names(const std::string& name) const;

@@ -65,14 +65,15 @@ StrategyEntry ReadEntry(const pb::StrategyFile::Entry& entry) {
                           entry.device_matrix().empty() && entry.alias_name().empty();
   if (!entry.has_in_strategy() && !only_stage) throw InputError("it has no \"in_strategy\"");
   if (entry.stage() < 0) throw InputError("stages count from 0, so there is no {}", entry.stage());
-  return {.match = entry.match(),
-          .strategy = {.inputs = ReadOperands(entry.in_strategy(), "in_strategy", ReadDim),
-           .outputs = ReadOperands(entry.out_strategy(), "out_strategy", ReadDim),
-           .device_matrix = {entry.device_matrix().begin(), entry.device_matrix().end()},
-           .alias_name = {entry.alias_name().begin(), entry.alias_name().end()},
-           .units = ReadOperands(entry.units(), "units", ReadCount)},
-          .stage = entry.has_stage() ? std::optional(entry.stage()) : std::nullopt,
-          .cuts = entry.has_in_strategy()};
+  return {
+      .match = entry.match(),
+      .strategy = {.inputs = ReadOperands(entry.in_strategy(), "in_strategy", ReadDim),
+                   .outputs = ReadOperands(entry.out_strategy(), "out_strategy", ReadDim),
+                   .device_matrix = {entry.device_matrix().begin(), entry.device_matrix().end()},
+                   .alias_name = {entry.alias_name().begin(), entry.alias_name().end()},
+                   .units = ReadOperands(entry.units(), "units", ReadCount)},
+      .stage = entry.has_stage() ? std::optional(entry.stage()) : std::nullopt,
+      .cuts = entry.has_in_strategy()};
 }
 
 // Plans and messages show a strategy as ((2,4),(4,1)), which may be pasted as it is.

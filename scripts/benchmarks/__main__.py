@@ -46,7 +46,9 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARK
 parser.add_argument("--hostfile", type=Path, help="for scaling: the hosts, in Open MPI's format")
 parser.add_argument("--plot", type=Path, help="for scaling: an image file (build/scaling.svg)")
 arguments = parser.parse_args()
-BENCHMARKS["scaling"] = functools.partial(scaling.main, hostfile=arguments.hostfile, plot=arguments.plot)
+BENCHMARKS["scaling"] = functools.partial(
+    scaling.main, hostfile=arguments.hostfile, plot=arguments.plot
+)
 names = arguments.names or list(BENCHMARKS)
 if unknown := [name for name in names if name not in BENCHMARKS]:
     parser.error(f"there is no benchmark {', '.join(unknown)}")

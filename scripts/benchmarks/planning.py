@@ -60,7 +60,9 @@ def staged_rows(folder: Path) -> Iterator[list[str]]:
     model.with_suffix(".data").unlink()
     for gigabits in 1, 10:
         rate = gigabits * 1e9 / 8 / 8  # A host's ranks share its link.
-        file.write_text(json.dumps({"ranks_per_host": 8, "between_hosts": {"bytes_per_second": rate}}))
+        file.write_text(
+            json.dumps({"ranks_per_host": 8, "between_hosts": {"bytes_per_second": rate}})
+        )
         words: Words = ["plan", model, "-n", 64, "--machine", file, "--memory-limit", "6GiB"]
         words = [*words, "--dim", "batch=16", "--dim", "tokens=512", "--pipeline-stages", "auto"]
         seconds = median(measure(words)[0] for _ in range(3))

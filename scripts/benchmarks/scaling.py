@@ -34,7 +34,8 @@ def _counts(launch: Words) -> list[int]:
 def _point(model: Path, ranks: int, batch: int, machine: Path, launch: Words | None) -> Point:
     words: Words = [model, "-n", ranks, "--machine", machine, "--pipeline-stages", "auto"]
     words = [*words, "--dim", f"batch={batch}", "--dim", f"tokens={TOKENS}"]
-    plan = json.loads(subprocess.check_output([PARTITA, "plan", *map(str, words), "--json"]))
+    call(["plan", *words, "--json", model.with_name("plan.json")])
+    plan = read_json(model.with_name("plan.json"))
     measured = None
     if launch is not None:
         measured = median(run_seconds(model.parent, [*words, *launch, "--random-inputs"], 3))
@@ -74,11 +75,20 @@ def _gain(point: Point, seconds: float, first: Point) -> float:
 
 
 def _row(kind: str, point: Point, first: Point) -> list[str]:
-    cells = [kind, *map(str, (point.ranks, point.batch, point.stages)), f"{point.predicted * 1e3:.0f}"]
+    cells = [
+        kind,
+        *map(str, (point.ranks, point.batch, point.stages)),
+        f"{point.predicted * 1e3:.0f}",
+    ]
     gain = f"{_gain(point, point.measured or point.predicted, first):.2f}"
     if point.measured is None:
         return [*cells, "", "", f"{gain}, predicted"]
-    return [*cells, f"{point.measured * 1e3:.0f}", f"{point.predicted / point.measured - 1:+.0%}", gain]
+    return [
+        *cells,
+        f"{point.measured * 1e3:.0f}",
+        f"{point.predicted / point.measured - 1:+.0%}",
+        gain,
+    ]
 
 
 def _plot(series: dict[str, list[Point]], path: Path) -> None:
@@ -88,7 +98,9 @@ def _plot(series: dict[str, list[Point]], path: Path) -> None:
         ranks = [point.ranks for point in points]
         measured = {p.ranks: _gain(p, p.measured, points[0]) for p in points if p.measured}
         axes.loglog(ranks, ranks, ":", color="grey", label="ideal", base=2)
-        axes.plot(ranks, [_gain(p, p.predicted, points[0]) for p in points], "x--", label="predicted")
+        axes.plot(
+            ranks, [_gain(p, p.predicted, points[0]) for p in points], "x--", label="predicted"
+        )
         axes.plot(list(measured), list(measured.values()), "o-", label="measured")
         axes.set(title=f"{kind} scaling", xlabel="Ranks", ylabel="Speed over one rank's")
         axes.legend()
@@ -99,8 +111,12 @@ def main(folder: Path, hostfile: Path | None = None, plot: Path | None = None) -
     series = _series(folder, ["--hostfile", hostfile] if hostfile else [])
     header = ["Scaling", "Ranks", "Batch", "Stages", "Predicted, ms", "Measured", "Error", "Speed"]
     print_table(header, (_row(kind, p, own[0]) for kind, own in series.items() for p in own))
-    errors = [abs(p.predicted / p.measured - 1) for own in series.values() for p in own if p.measured]
-    print(f"\nThe predictions are off by {mean(errors):.0%} in the mean, and {max(errors):.0%} at most.")
+    errors = [
+        abs(p.predicted / p.measured - 1) for own in series.values() for p in own if p.measured
+    ]
+    print(
+        f"\nThe predictions are off by {mean(errors):.0%} in the mean, and {max(errors):.0%} at most."
+    )
     plot = plot or ROOT / "build/scaling.svg"
     _plot(series, plot)
     print(f"The plot is in {plot}.")

@@ -62,9 +62,11 @@ TEST(Collectives, SmallOnesInLargeGroupsTakeLogarithmicRounds) {
       comm.set_hosts(comm.everyone());
       const Tensor sum = Arange({100}, static_cast<float>(comm.rank()));
       std::vector<std::byte> scratch(400);
-      AllReduce(comm, Group({{ranks, 1}}, comm.rank()), Reduction::kSum, sum.view(), sum.view(), scratch);
+      AllReduce(comm, Group({{ranks, 1}}, comm.rank()), Reduction::kSum, sum.view(), sum.view(),
+                scratch);
       EXPECT_EQ(comm.messages, ranks <= 16 ? 8 : 10);
-      for (int i = 0; i < 100; ++i) EXPECT_EQ(sum.elements<float>()[i], (ranks * i) + (ranks * (ranks - 1) / 2));
+      for (int i = 0; i < 100; ++i)
+        EXPECT_EQ(sum.elements<float>()[i], (ranks * i) + (ranks * (ranks - 1) / 2));
     });
   }
 }

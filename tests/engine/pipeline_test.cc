@@ -33,18 +33,22 @@ Graph RandomNetwork(Dice& dice) {
   const Shape shape = {dice.Roll(2, 11), dice.Roll(1, 3), width};
   std::vector<ValueId> layers = {graph.AddInput("x", {DType::kFloat32, shape})};
   std::vector<ValueId> weights;
-  const auto apply = [&](const char* op, const std::vector<ValueId>& operands, Attributes attributes = {}) {
-    return graph.Apply(op, fmt::format("{}{}", op, graph.nodes.size()), operands, std::move(attributes));
+  const auto apply = [&](const char* op, const std::vector<ValueId>& operands,
+                         Attributes attributes = {}) {
+    return graph.Apply(op, fmt::format("{}{}", op, graph.nodes.size()), operands,
+                       std::move(attributes));
   };
   for (int64_t depth = dice.Roll(2, 7); depth > 0; --depth) {
     if (weights.empty() || !dice.OneIn(4)) {
-      weights.push_back(graph.AddInput(fmt::format("w{}", weights.size()), {DType::kFloat32, {width, width}}));
+      weights.push_back(
+          graph.AddInput(fmt::format("w{}", weights.size()), {DType::kFloat32, {width, width}}));
       graph.inputs.back().kept = true;
       graph.inputs.back().batch = false;
     }
     ValueId weight = dice.OneIn(3) ? dice.Pick(weights) : weights.back();
     if (dice.OneIn(3)) weight = apply("Transpose", {weight});
-    ValueId y = apply(dice.Pick<const char*>({"Tanh", "Sigmoid", "Softmax"}), {apply("MatMul", {layers.back(), weight})});
+    ValueId y = apply(dice.Pick<const char*>({"Tanh", "Sigmoid", "Softmax"}),
+                      {apply("MatMul", {layers.back(), weight})});
     if (dice.OneIn(4)) y = apply("Dropout", {y}, {{"training_mode", 1}, {"seed", depth}});
     if (dice.OneIn(2)) y = apply("Add", {y, dice.Pick(layers)});
     layers.push_back(y);
@@ -120,15 +124,18 @@ TEST(Pipeline, TransfersInTheBackgroundGiveTheSameValues) {
     const pb::Plan plan = PlanOf(
         graph, {.ranks = ranks,
                 .mode = Mode::kSemiAutoParallel,
-                .strategies = trains ? std::vector<StrategyEntry>() : RandomStrategies(dice, graph, ranks, 5),
+                .strategies =
+                    trains ? std::vector<StrategyEntry>() : RandomStrategies(dice, graph, ranks, 5),
                 .machine = {.between_hosts = {0, 0, 1e6}, .merged_bytes = 0, .ranks_per_host = 1}});
     SCOPED_TRACE(PlanTable(plan));
     ExpectAsUnsharded(graph, plan);
     for (const pb::Step& step : plan.steps()) {
-      if (step.ends_before() > 0) kinds.insert(pb::Transfer::Kind_Name(plan.transfers(step.index()).kind()));
+      if (step.ends_before() > 0)
+        kinds.insert(pb::Transfer::Kind_Name(plan.transfers(step.index()).kind()));
     }
   }
-  EXPECT_THAT(kinds, testing::IsSupersetOf({"all_gather", "all_reduce", "reduce_scatter", "exchange"}));
+  EXPECT_THAT(kinds,
+              testing::IsSupersetOf({"all_gather", "all_reduce", "reduce_scatter", "exchange"}));
 }
 
 }  // namespace

@@ -166,7 +166,7 @@ def test_calibrate_writes_what_the_planner_reads(job, stack):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"version": 2}', "has version 2"),
+        ('{"version": 3}', "has version 3"),
         ('{"matrix_flops_per_second": 0}', "matrix_flops_per_second must be from 1"),
         ('{"within_host": {"latency": 1}}', "latency"),
     ],

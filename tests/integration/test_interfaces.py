@@ -53,6 +53,8 @@ CASES = {
     "no fusion": Case(options={"enable_graph_kernel": False}),
     "fusion flags": Case(options={"graph_kernel_flags": "--opt_level=1 --disable_cluster_ops=Add"}),
     "parallel optimizer": Case(options={"enable_parallel_optimizer": True}),
+    "stages": Case(options={"pipeline_stages": 2}),
+    "micro-batches": Case(options={"pipeline_stages": 2, "micro_batches": 3}),
     "an input decides a shape": Case(RESHAPED, {"x": X, "to": np.int64([6, 16])}),
     "an input decides a branch": Case(BRANCHING, {"x": X, "which": np.array(False)}),
     "an input has a default": Case(WITH_DEFAULT, {"x": X[:, :2]}),

@@ -28,7 +28,9 @@ def test_inference(job, cluster, count, slots, ranks, stages):
 
 
 @pytest.mark.parametrize(("count", "slots", "ranks"), [(2, 8, 16), (4, 2, 7)])
-def test_training_repeats_its_bits_and_resumes_under_other_stages(job, cluster, count, slots, ranks):
+def test_training_repeats_its_bits_and_resumes_under_other_stages(
+    job, cluster, count, slots, ranks
+):
     hosts = cluster(count, slots)
     job.python(
         f"""
@@ -64,7 +66,10 @@ def test_a_language_model_reads_its_prompt_in_micro_batches(job, ranks):
 
 
 def test_a_strategy_file_names_stages(job):
-    ops = [{"match": "g", "stage": 1, "in_strategy": [[1, 1], [1, 2]]}, {"match": "[hr]", "stage": 0}]
+    ops = [
+        {"match": "g", "stage": 1, "in_strategy": [[1, 1], [1, 2]]},
+        {"match": "[hr]", "stage": 0},
+    ]
     (job.folder / "pins.json").write_text(json.dumps({"ops": ops}))
     plan = job.plan(CHAIN, 4, options=["--strategy", "pins.json"])
     assert [stage["ops"] for stage in plan["stages"]] == [["h", "r"], ["g", "y"]]
@@ -90,7 +95,11 @@ def annotated(devices):
     model.configuration.add(name="four", num_devices=4)
     for node, stage in zip(model.graph.node, (1, 1, 2, 2), strict=True):
         node.device_configurations.add(configuration_id="four", pipeline_stage=stage)
-    spec = model.graph.node[2].device_configurations[0].sharding_spec.add(tensor_name="b", device=devices)
+    spec = (
+        model.graph.node[2]
+        .device_configurations[0]
+        .sharding_spec.add(tensor_name="b", device=devices)
+    )
     spec.sharded_dim.add(axis=-1).simple_sharding.add(num_shards=2)
     return model
 
@@ -104,7 +113,11 @@ def test_annotations_as_onnx_writes_them_are_pins(job):
 
 @pytest.mark.parametrize(
     ("devices", "ranks", "warning"),
-    [([2, 3], 3, "for 4 devices and not 3"), ([2, 9], 4, "devices that there are not"), ([3, 2], 4, "no regular grid")],
+    [
+        ([2, 3], 3, "for 4 devices and not 3"),
+        ([2, 9], 4, "devices that there are not"),
+        ([3, 2], 4, "no regular grid"),
+    ],
 )
 def test_annotations_that_cannot_be_followed_are_ignored_aloud(job, devices, ranks, warning):
     (text,) = job.plan(annotated(devices), ranks)["warnings"]
@@ -114,12 +127,30 @@ def test_annotations_that_cannot_be_followed_are_ignored_aloud(job, devices, ran
 def test_a_llama_of_70_billion_parameters_is_planned_without_its_weights(job):
     model = llama(job.folder / "llama.onnx")
     (job.folder / "llama.data").unlink()
-    machine = {"ranks_per_host": 8, "memory_bytes": 6 << 30, "between_hosts": {"bytes_per_second": 2e7}}
+    machine = {
+        "ranks_per_host": 8,
+        "memory_bytes": 6 << 30,
+        "between_hosts": {"bytes_per_second": 2e7},
+    }
     (job.folder / "machine.json").write_text(json.dumps(machine))
     shape = ["--dim", "batch=16", "--dim", "tokens=512"]
-    plan = job.plan(model, 64, options=[*shape, "--machine", "machine.json", "--pipeline-stages", "auto"])
+    plan = job.plan(
+        model, 64, options=[*shape, "--machine", "machine.json", "--pipeline-stages", "auto"]
+    )
     assert len(plan["stages"]) == 8 and int(plan["peak_memory_bytes"]) <= 6 << 30
-    assert "llama.data" in job.refusal("run", model, "-n", 1, "--dim", "batch=1", "--dim", "tokens=1", "--random-inputs", "--memory-limit", "1TiB")
+    assert "llama.data" in job.refusal(
+        "run",
+        model,
+        "-n",
+        1,
+        "--dim",
+        "batch=1",
+        "--dim",
+        "tokens=1",
+        "--random-inputs",
+        "--memory-limit",
+        "1TiB",
+    )
 
 
 @pytest.mark.parametrize(

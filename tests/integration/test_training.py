@@ -116,7 +116,8 @@ def test_a_folder_that_is_not_shared_gets_all_pieces_on_rank_0(job):
         """,
         3,
     )
-    assert [path for path in job.folder.glob("host*/**/*") if path.is_file()] == []
+    files = [path for path in job.folder.glob("host*/**/*") if path.is_file()]
+    assert [path.parent for path in files] == [job.folder / "host0/saved"] * 4
 
 
 @pytest.mark.parametrize(("example", "least"), [("digits", 95), ("fine_tune", 90)])

@@ -13,7 +13,8 @@ std::string KernelsOf(const pb::Plan& plan) {
   int before = 0;
   for (const pb::Step& step : plan.steps()) {
     if (step.kind() != pb::Step::kernel && step.kind() != pb::Step::transfer) continue;
-    if (!text.empty()) text += GroupNumberOf(step) != 0 && GroupNumberOf(step) == before ? "+" : " ";
+    if (!text.empty())
+      text += GroupNumberOf(step) != 0 && GroupNumberOf(step) == before ? "+" : " ";
     text += step.kind() == pb::Step::kernel
                 ? plan.ops(step.index()).type()
                 : pb::Transfer::Kind_Name(plan.transfers(step.index()).kind());

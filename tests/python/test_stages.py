@@ -205,7 +205,8 @@ def wide():
 
 
 @pytest.mark.parametrize(
-    ("second", "products"), [({}, [6, 6]), ({"speed": 0.5}, [8, 4]), ({"memory_bytes": 4 << 20}, [9, 3])]
+    ("second", "products"),
+    [({}, [6, 6]), ({"speed": 0.5}, [8, 4]), ({"memory_bytes": 4 << 20}, [9, 3])],
 )
 def test_stages_are_sized_to_their_hosts(tmp_path, second, products):
     hosts = [{"ranks": 1}, {"ranks": 1, **second}]

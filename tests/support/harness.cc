@@ -15,8 +15,8 @@
 #include "launch/command/check.h"
 #include "planner/strategy/resolve.h"
 #include "proto/codec.h"
-#include "tensor/error.h"
 #include "proto/pipeline.h"
+#include "tensor/error.h"
 
 namespace partita {
 namespace {

@@ -60,7 +60,9 @@ def run_now(
         )
 
     tensors = tuple([tensor_from_array(x) if isinstance(x, np.ndarray) else x for x in operands])
-    return programs.call(describe, eager.unstaged(eager.target_for(tensors)), tensors, {}, (static, pin))
+    return programs.call(
+        describe, eager.unstaged(eager.target_for(tensors)), tensors, {}, (static, pin)
+    )
 
 
 def _reading_little(node: Node, in_graph: bool) -> Node:

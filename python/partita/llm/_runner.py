@@ -166,7 +166,9 @@ class Runner:
         kinds = "keys", "values"
         state = {f"blk.{i // 2}.{kinds[i % 2]}": cache for i, cache in enumerate(self._caches)}
         name = self.model.path.name
-        program = plan_step(name, self._trace, self._target, self._family, arguments, state, batch="positions")
+        program = plan_step(
+            name, self._trace, self._target, self._family, arguments, state, batch="positions"
+        )
         for i, cache in enumerate(self._caches):
             if cache.unread:  # Ranks that are threads would share the repeats of a shard.
                 self._caches[i] = program.place(len(arguments) + i, cache).unshared()

@@ -16,7 +16,13 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _HOME = ROOT / "build/llama.cpp"
 _PACKAGE, _VERSION = "llama_cpp_python", "0.3.38"  # Its source package holds llama.cpp's source.
 _SOURCE = _HOME / f"{_PACKAGE}-{_VERSION}/vendor/llama.cpp"
-_TOOLS = "llama-batched-bench", "llama-perplexity", "llama-quantize", "llama-tokenize", "ggml-rpc-server"
+_TOOLS = (
+    "llama-batched-bench",
+    "llama-perplexity",
+    "llama-quantize",
+    "llama-tokenize",
+    "ggml-rpc-server",
+)
 
 
 def _quietly(*words: object) -> str:

@@ -54,7 +54,10 @@ def main(folder: Path) -> None:
             for depth in DEPTHS:
                 rounds = []
                 for _ in range(ROUNDS):
-                    both = [llama_cpp.speeds(file, depth, ANSWER, flash, "-t", 2) for flash in ("on", "off")]
+                    both = [
+                        llama_cpp.speeds(file, depth, ANSWER, flash, "-t", 2)
+                        for flash in ("on", "off")
+                    ]
                     theirs, own = (
                         [max(each) for each in zip(*both, strict=True)],
                         ours(file, depth, folder),

@@ -70,7 +70,9 @@ def beside_equal_shares(folder: Path) -> None:
             speeds = [f"{host['speed']:.2f}" for host in machine.pop("hosts")]
             (folder / "equal.json").write_text(json.dumps(machine))
             files = unequal, folder / "equal.json"
-            rows = list(_rows(on, [{"machine_file": str(f), "pipeline_stages": 2} for f in files], 9))
+            rows = list(
+                _rows(on, [{"machine_file": str(f), "pipeline_stages": 2} for f in files], 9)
+            )
         finally:
             loop.kill()
     print(f"Calibration finds hosts of speeds {' and '.join(speeds)}.\n")
@@ -81,7 +83,15 @@ def without_the_file(folder: Path) -> None:
     (private := folder / "private").mkdir()
     model = transformer(private / "bert.onnx", 12, filled=True)
     share = model.with_suffix(".data").stat().st_size / 4
-    words = "--dim", "batch=4", "--dim", "tokens=1", "--random-inputs", "--memory-limit", int(1.2 * share)
+    words = (
+        "--dim",
+        "batch=4",
+        "--dim",
+        "tokens=1",
+        "--random-inputs",
+        "--memory-limit",
+        int(1.2 * share),
+    )
     rows = []
     for stages in 1, 4:
         with slow_cluster(4, folder) as on:

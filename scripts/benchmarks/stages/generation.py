@@ -21,7 +21,9 @@ def _ours(on: Hosts, file: Path, machine: Path, stages: object) -> tuple[float, 
     path = machine.with_name("report.json")
     on.call("generate", file, *words, *sizes, *planning, "--report", path)
     report = read_json(path)
-    return len(report["prompt_tokens"]) / report["prompt_seconds"], ANSWER / report["decode_seconds"]
+    return len(report["prompt_tokens"]) / report["prompt_seconds"], ANSWER / report[
+        "decode_seconds"
+    ]
 
 
 def _theirs(on: Hosts, file: Path, layers: int) -> tuple[float, float]:
