@@ -120,8 +120,8 @@ def transformer(path: Path, layers: int, heads: int = 12, filled: bool = False) 
 def llama(
     path: Path, layers: int = 80, heads: int = 64, hidden: int = 28672, filled: bool = False
 ) -> Path:
-    """A Llama on a symbolic `batch` and `tokens`, by default that of 70 billion parameters. It takes
-    the tokens' vectors, and the sines and cosines of their positions."""
+    """A Llama on a symbolic `batch` and `tokens`, by default that of 70 billion parameters. It
+    takes the tokens' vectors, and the sines and cosines of their positions."""
     b = Builder(path, filled)
     b.opset = 23
     width, key_heads, words = 128 * heads, max(heads // 8, 1), 32000

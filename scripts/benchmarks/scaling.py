@@ -115,7 +115,7 @@ def main(folder: Path, hostfile: Path | None = None, plot: Path | None = None) -
         abs(p.predicted / p.measured - 1) for own in series.values() for p in own if p.measured
     ]
     print(
-        f"\nThe predictions are off by {mean(errors):.0%} in the mean, and {max(errors):.0%} at most."
+        f"\nPredictions are off by {mean(errors):.0%} in the mean, and {max(errors):.0%} at most."
     )
     plot = plot or ROOT / "build/scaling.svg"
     _plot(series, plot)

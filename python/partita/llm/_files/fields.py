@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
-_Value = TypeVar("_Value")
-
 from partita import _core
+
+_Value = TypeVar("_Value")
 
 
 class Fields:
