@@ -89,7 +89,7 @@ class Communicator {
 
   // On rank 0: from now on, whenever it waits, it answers the other ranks' requests with this.
   using Service = std::function<std::string(int rank, const std::string& request)>;
-  virtual void Serve(Service /*service*/) {}
+  virtual void Serve(const Service& /*service*/) {}
   // Not collective. Only ranks that are processes can ask.
   virtual std::string AskRoot(const std::string& /*request*/) {
     throw std::logic_error("these ranks cannot ask rank 0");

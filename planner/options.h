@@ -39,7 +39,6 @@ struct MemoryLimit {
 class Precedents;
 
 inline constexpr int kAutomatic = 0;
-inline constexpr int kMaxMicroBatches = 1024;
 
 struct PlanOptions {
   int ranks = 1;

@@ -86,6 +86,10 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
   if (!options_.fuses) options_.fusion.level = 0;
   const bool ignores = options_.mode < Mode::kSemiAutoParallel && !options_.strategies.empty();
   if (ignores) options_.strategies.clear();
+  for (const StrategyEntry& entry : options_.strategies) {
+    if (options_.micro_batches == kAutomatic)
+      options_.micro_batches = entry.micro_batches.value_or(kAutomatic);
+  }
   const bool names_stages =
       std::ranges::any_of(graph.nodes,
                           [](const Node& node) { return node.stage && node.stage->stage > 0; }) ||
@@ -100,9 +104,21 @@ Planner::Planner(Graph graph, PlanOptions options, const Evaluator& evaluator)
     chosen().add_warnings(fmt::format(
         "mode {} ignores strategies; auto_parallel and semi_auto_parallel follow them", mode));
   }
-  if (names_stages && options_.mode != Mode::kStandAlone && StagesWanted(options_) == 1)
-    chosen().add_warnings("there is one pipeline stage, so the pins of stages are ignored");
+  WarnOfMissingStages(names_stages);
   CheckMemory();
+}
+
+void Planner::WarnOfMissingStages(bool names_stages) {
+  const int wanted = StagesWanted(options_);
+  if (options_.mode == Mode::kStandAlone) {
+    if (options_.pipeline_stages > 1 || options_.micro_batches > 1)
+      chosen().add_warnings("mode stand_alone ignores pipeline stages and micro-batches");
+  } else if (wanted == 1 && names_stages) {
+    chosen().add_warnings("there is one pipeline stage, so the pins of stages are ignored");
+  } else if (wanted > std::max(plan().stages_size(), 1)) {
+    chosen().add_warnings(
+        fmt::format("the graph has too few operators for {} stages, so it has one", wanted));
+  }
 }
 
 void Planner::PlanEitherWay(Graph graph, const Evaluator& evaluator, bool names_stages) {
@@ -127,6 +143,11 @@ void Planner::PlanEitherWay(Graph graph, const Evaluator& evaluator, bool names_
     pipeline_ = FindPipeline(graph, options_, evaluator, Rival{0, INFINITY});
   } else if (stages != 1 || cuts_batch) {
     pipeline_ = FindPipeline(graph, options_, evaluator, std::nullopt);
+  }
+  if (!pipeline_ && stages > 1 && cuts_batch) {
+    PlanOptions one_stage = options_;
+    one_stage.pipeline_stages = 1;
+    pipeline_ = FindPipeline(graph, one_stage, evaluator, std::nullopt);
   }
   if (pipeline_) {
     best_ = nullptr;

@@ -48,6 +48,7 @@ class Planner {
   void PlanWhole(Graph graph, const Evaluator& evaluator);
   void PlanEitherWay(Graph graph, const Evaluator& evaluator, bool names_stages);
   pb::Plan& chosen() const;
+  void WarnOfMissingStages(bool names_stages);
   void CheckMemory();
 
   PlanOptions options_;

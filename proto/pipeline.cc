@@ -68,6 +68,12 @@ void AppendSend(const pb::Plan& plan, const pb::Link& link, pb::Plan& flat) {
   transfer.set_receivers(team.SizeAmong(plan.ranks()));
   transfer.set_predicted_seconds(link.predicted_seconds());
   transfer.set_op(-1);
+  const Team from = LayoutOf(plan.tensors(link.from())).team;
+  std::vector<int> ends;
+  for (int rank = 0; rank < plan.ranks(); ++rank) {
+    if (from.Has(rank) || team.Has(rank)) ends.push_back(rank);
+  }
+  AppendList(ends, *transfer.mutable_groups());
   if (times > 1) transfer.set_turns(times);
   while (plan.stages(transfer.stage()).ranks(0) < team.first)
     transfer.set_stage(transfer.stage() + 1);

@@ -66,7 +66,7 @@ class MpiCommunicator final : public Communicator {
     Communicator::Poll();
   }
 
-  void Serve(Service service) override { desk_.Open(std::move(service)); }
+  void Serve(const Service& service) override { desk_.Open(service); }
 
   std::string AskRoot(const std::string& request) override {
     int64_t size = 0;

@@ -54,6 +54,8 @@ void WriteWithDevices(const std::string& path, const DeviceConfiguration& config
   const auto folder = [](const std::string& file) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(file).parent_path());
   };
+  if (!HasExtension(copy, ".onnx"))
+    throw InputError("{} must end in .onnx: an annotated model is written as binary", copy);
   onnx::ModelProto model = ReadWithWeights(path);
   if (!ExternalFilesOf(model.graph()).empty() && folder(path) != folder(copy)) {
     throw InputError("{} has external data, so its copy must be in the same folder, unlike {}",

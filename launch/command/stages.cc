@@ -28,7 +28,7 @@ std::unique_ptr<Planner> StagePlanner::Plan(const Graph& whole, Stage stage) {
   PlanOptions options = options_;
   if (!request_.file.strategy_file.empty())
     options.strategies = ReadStrategyFile(request_.file.strategy_file);
-  if (options.mode >= Mode::kSemiAutoParallel) {
+  if (options.mode != Mode::kStandAlone) {
     if (!parsed_) parsed_ = ParseOnnx(request_.file.path);
     std::ranges::move(PinsOfModel(*parsed_, whole, options.ranks, options.warnings),
                       std::back_inserter(options.strategies));

@@ -84,7 +84,7 @@ void FileServer::Read(int rank, const pb::FileRequest& request, pb::FileReply& r
   ShowProgress(sum / static_cast<double>(progress_.size()), '\r');
 }
 
-void FileServer::ShowProgress(double fraction, char ending) {
+void FileServer::ShowProgress(double fraction, char ending) const {
   constexpr int kWidth = 20;
   std::cerr << fmt::format("sending files to other hosts: {:3.0f}%|{:{}}| {:10}{}", 100 * fraction,
                            std::string(static_cast<size_t>(fraction * kWidth), '#'), kWidth,

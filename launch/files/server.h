@@ -28,7 +28,7 @@ class FileServer {
  private:
   void Answer(int rank, const pb::FileRequest& request, pb::FileReply& reply);
   void Read(int rank, const pb::FileRequest& request, pb::FileReply& reply);
-  void ShowProgress(double fraction, char ending);
+  void ShowProgress(double fraction, char ending) const;
 
   Communicator& comm_;
   // The piece whose digest was last asked for, which is likely to be asked for next.

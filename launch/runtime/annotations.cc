@@ -207,8 +207,11 @@ std::vector<StrategyEntry> PinsOfModel(const ParsedModel& model, const Graph& gr
   for (const Node& node : graph.nodes) {
     const auto given = chosen->nodes.find(graph.values[node.outputs[0]].name);
     if (given == chosen->nodes.end()) continue;
-    StrategyEntry& entry = entries.emplace_back(StrategyEntry{
-        .match = EscapeGlob(given->first), .origin = "the model", .optional = true, .cuts = false});
+    StrategyEntry& entry = entries.emplace_back(StrategyEntry{.match = EscapeGlob(given->first),
+                                                              .origin = "the model",
+                                                              .optional = true,
+                                                              .cuts = false,
+                                                              .advisory = true});
     if (given->second.has_pipeline_stage())
       entry.stage = std::distance(stages.begin(), stages.find(given->second.pipeline_stage()));
     if (given->second.sharding_spec().empty()) continue;

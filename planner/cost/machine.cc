@@ -61,9 +61,9 @@ Machine ReadMachineFile(const std::string& path) {
     if (host.ranks() < 1 || ranks > kMaxRanks || !(speed >= 1e-6 && speed <= 1e6) ||
         host.memory_bytes() < 0) {
       throw InputError(
-          "{}: host {} needs ranks from 1 on ({} in all at most), a speed from 1e-6 to 1e6, and "
+          "{}: hosts[{}] needs ranks from 1 on ({} in all at most), a speed from 1e-6 to 1e6, and "
           "memory_bytes from 0 on",
-          path, machine.hosts.size() + 1, kMaxRanks);
+          path, machine.hosts.size(), kMaxRanks);
     }
     machine.hosts.push_back({host.ranks(), speed, host.memory_bytes()});
   }

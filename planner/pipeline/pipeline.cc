@@ -112,6 +112,7 @@ std::vector<StrategyEntry> Pipeline::Strategies() const {
   std::erase_if(only_stages,
                 [&](const StrategyEntry& entry) { return seen.contains(entry.match); });
   entries.insert(entries.begin(), only_stages.begin(), only_stages.end());
+  entries.push_back(MicroBatchesEntry(plan_.micro_batches()));
   return entries;
 }
 

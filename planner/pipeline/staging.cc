@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <bit>
+#include <climits>
 #include <cmath>
 #include <tuple>
 #include "graph/passes/gradient.h"
@@ -244,7 +245,7 @@ int StagesWanted(const PlanOptions& options) {
   if (options.mode == Mode::kStandAlone) return 1;
   int named = 1;
   for (const StrategyEntry& entry : options.strategies) {
-    if (entry.stage) named = std::max(named, std::min(*entry.stage, kMaxRanks) + 1);
+    if (entry.stage) named = std::max(named, std::min(*entry.stage, INT_MAX - 1) + 1);
   }
   const int stages = options.pipeline_stages.value_or(named);
   if (stages <= options.ranks) return stages;

@@ -53,8 +53,15 @@ void PinIfMatched(Preparation& work, Node& node, size_t before) {
   try {
     node.pin = Resolve(work.graph, node, entry.strategy, RanksFor(work.options, node));
   } catch (const StrategyError& error) {
-    if (entry.origin.empty()) throw;
-    throw StrategyError("{}: {}", entry.origin, error.what());
+    std::string message = error.what();
+    if (!entry.origin.empty()) message = fmt::format("{}: {}", entry.origin, message);
+    if (work.options.teams.size() > 1) {
+      message += fmt::format(" (a strategy cuts over the ranks of one of the {} stages)",
+                             work.options.teams.size());
+    }
+    if (!entry.advisory) throw StrategyError("{}", message);
+    work.warnings.push_back("a sharding is ignored, of " + message);
+    return;
   }
   node.pin->entry = match;
 }

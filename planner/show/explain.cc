@@ -115,10 +115,10 @@ std::string WhatFillsStage(const pb::Plan& plan, int stage) {
   const int64_t parts = BytesOfParts(plan, stage, rank);
   return fmt::format(
       "weights and intermediates {}, inputs {}, waiting micro-batches {}, totals and outputs {} in "
-      "stage {} of {} with {} micro-batches",
+      "stage {} of {} with {} micro-batch{}",
       FormatBytes(parts), FormatBytes(inputs), FormatBytes(waiting),
       FormatBytes(plan.stages(stage).peak_memory_bytes() - parts - inputs - waiting), stage,
-      plan.stages_size(), plan.micro_batches());
+      plan.stages_size(), plan.micro_batches(), plan.micro_batches() == 1 ? "" : "es");
 }
 
 std::string WhatFills(const pb::Plan& plan) {

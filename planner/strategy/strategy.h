@@ -33,6 +33,8 @@ struct Strategy {
   bool in_python = false;    // Where named axes are written as calls of a Layout.
 };
 
+inline constexpr int kMaxMicroBatches = 1024;
+
 struct StrategyEntry {
   std::string match;  // A node's name or its first output's, or a glob over them.
   Strategy strategy;
@@ -41,7 +43,13 @@ struct StrategyEntry {
   bool optional = false;
   std::optional<int> stage;  // Of a pipeline.
   bool cuts = true;          // If not, it only gives the stage.
+  bool advisory = false;  // Cuts that do not suit the operator's ranks are ignored, with a warning.
+  std::optional<int> micro_batches;  // An entry that gives these is about no operator.
 };
+
+inline StrategyEntry MicroBatchesEntry(int count) {
+  return {.optional = true, .cuts = false, .micro_batches = count};
+}
 
 // The pattern that matches `name` and nothing else.
 std::string EscapeGlob(const std::string& name);

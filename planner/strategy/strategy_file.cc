@@ -133,9 +133,16 @@ std::string EntryText(const StrategyEntry& from) {
 
 std::string StrategyFileText(const std::vector<StrategyEntry>& entries) {
   std::vector<std::string> lines;
-  for (const StrategyEntry& entry : entries) lines.push_back("\n    " + EntryText(entry));
-  return fmt::format("{{\n  \"version\": {},\n  \"ops\": [{}\n  ]\n}}\n", kStrategyFileVersion,
-                     fmt::join(lines, ","));
+  std::string batches;
+  for (const StrategyEntry& entry : entries) {
+    if (entry.micro_batches) {
+      batches = fmt::format("\n  \"micro_batches\": {},", *entry.micro_batches);
+    } else {
+      lines.push_back("\n    " + EntryText(entry));
+    }
+  }
+  return fmt::format("{{\n  \"version\": {},{}\n  \"ops\": [{}\n  ]\n}}\n", kStrategyFileVersion,
+                     batches, fmt::join(lines, ","));
 }
 
 std::vector<StrategyEntry> ReadStrategyFile(const std::string& path) {
@@ -150,6 +157,10 @@ std::vector<StrategyEntry> ReadStrategyFile(const std::string& path) {
                        error.what());
     }
   }
+  if (!file.has_micro_batches()) return entries;
+  if (file.micro_batches() < 1 || file.micro_batches() > kMaxMicroBatches)
+    throw InputError("{}: micro_batches must be from 1 to {}", path, kMaxMicroBatches);
+  entries.push_back(MicroBatchesEntry(file.micro_batches()));
   return entries;
 }
 

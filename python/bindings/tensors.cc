@@ -87,6 +87,11 @@ void BindTensorType(nb::module_& module) {
       .def_prop_ro("shape", [](const TensorType& type) { return TupleOf(type.shape); });
 }
 
+std::pair<int, int> FirstAndCountOfRanks(const GlobalTensor& tensor) {
+  const Team team = tensor.layout().team;
+  return {team.first, team.SizeAmong(tensor.ranks() ? tensor.ranks()->size() : 1)};
+}
+
 }  // namespace
 
 Tensor FromNumpy(nb::handle given) {
@@ -184,11 +189,7 @@ void BindTensors(nb::module_& module) {
             return self.Part(spans);
           },
           "spans"_a)
-      .def("team",
-           [](Self self) {
-             const Team team = self.layout().team;
-             return std::pair(team.first, team.SizeAmong(self.ranks() ? self.ranks()->size() : 1));
-           })
+      .def("team", FirstAndCountOfRanks)
       .def("unshared", &GlobalTensor::Unshared, WithoutGil())
       .def(
           "placed_like",

@@ -83,10 +83,16 @@ def test_a_saved_strategy_and_an_annotated_model_give_the_plan_again(job, ranks)
     plan = job.plan(model, ranks, options=options + saving)
     saved = onnx.load(job.folder / "pinned.onnx", load_external_data=False)
     assert [configuration.num_devices for configuration in saved.configuration] == [ranks]
-    pinned = job.plan(model, ranks, options=[*options, "--strategy", "pins.json"])
+    pinned = job.plan(model, ranks, options=[*options[:2], "--strategy", "pins.json"])
+    assert pinned["micro_batches"] == 2
     read_back = job.plan(job.folder / "pinned.onnx", ranks, options=options)
     assert cuts(plan) == cuts(pinned) == cuts(read_back) and read_back["warnings"] == []
     assert all(op["pinned"] for op in pinned["ops"] + read_back["ops"])
+
+
+def test_an_annotated_model_is_not_given_the_name_of_a_text(job):
+    words = job.arguments(CHAIN)
+    assert "must end in .onnx" in job.refusal("plan", *words, "--save-onnx", "pinned.onnxtxt")
 
 
 def annotated(devices):
@@ -116,6 +122,7 @@ def test_annotations_as_onnx_writes_them_are_pins(job):
     [
         ([2, 3], 3, "for 4 devices and not 3"),
         ([2, 9], 4, "devices that there are not"),
+        ([1, 3], 4, "ranks of one of the 2 stages"),
         ([3, 2], 4, "no regular grid"),
     ],
 )
@@ -157,8 +164,8 @@ def test_a_llama_of_70_billion_parameters_is_planned_without_its_weights(job):
     ("fields", "message"),
     [
         ({"version": 1, "hosts": [{"ranks": 2}]}, '"hosts" needs "version": 2'),
-        ({"version": 2, "hosts": [{"ranks": 2}, {"speed": 1}]}, "host 2 needs ranks"),
-        ({"version": 2, "hosts": [{"ranks": 2, "speed": 0}]}, "host 1 needs"),
+        ({"version": 2, "hosts": [{"ranks": 2}, {"speed": 1}]}, "hosts[1] needs ranks"),
+        ({"version": 2, "hosts": [{"ranks": 2, "speed": 0}]}, "hosts[0] needs"),
     ],
 )
 def test_a_machine_file_with_bad_hosts(job, fields, message):

@@ -245,6 +245,15 @@ def test_a_count_that_is_none(value):
         pt.set_auto_parallel_context(pipeline_stages=value)
 
 
+def test_stages_that_cannot_be_had_are_given_up_aloud():
+    staged(8, 8, 2)
+    with pytest.warns(UserWarning, match="too few operators for 8 stages"):
+        assert layers(1).compile(X).to_dict()["micro_batches"] == 2
+    staged(1, 2, mode="stand_alone")
+    with pytest.warns(UserWarning, match="stand_alone ignores pipeline stages"):
+        layers()(X)
+
+
 def test_more_stages_than_ranks():
     staged(2, 3)
     with pytest.raises(pt.StrategyError, match="3 stages, and each needs a rank"):

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.command import print_table, read_json
+from benchmarks.command import call, print_table, read_json
 from benchmarks.hosts import Hosts, hosts, why_not
 from benchmarks.models import transformer
 from benchmarks.stages import generation
@@ -58,6 +58,45 @@ def beside_one_stage(folder: Path) -> None:
             contexts = [{"machine_file": file, "pipeline_stages": n} for n in ("auto", 1)]
             rows += _rows(on, contexts, share)
     _print("One stage", rows)
+
+
+def on_larger_hosts(folder: Path) -> None:
+    """Only predicted: BERT-base's forward pass where 16 ranks share each link."""
+    model, machine = transformer(folder / "bert.onnx", 12), folder / "larger.json"
+    machine.write_text(
+        json.dumps({"ranks_per_host": 16, "between_hosts": {"bytes_per_second": 1e9 / 8 / 16}})
+    )
+    limit = int(0.9 * model.with_suffix(".data").stat().st_size / 16)
+    words = (
+        "--dim",
+        "batch=16",
+        "--dim",
+        "tokens=128",
+        "--machine",
+        machine,
+        "--memory-limit",
+        limit,
+    )
+
+    def seconds(ranks: int, stages: str) -> float:
+        call(
+            [
+                "plan",
+                model,
+                "-n",
+                ranks,
+                *words,
+                "--pipeline-stages",
+                stages,
+                "--json",
+                folder / "plan.json",
+            ]
+        )
+        return float(read_json(folder / "plan.json")["predicted_seconds"])
+
+    rows = ([str(n), f"{seconds(16 * n, '1') / seconds(16 * n, 'auto'):.1f}"] for n in (2, 4))
+    print_table(["Hosts of 16 ranks", "Predicted speed over one stage"], rows)
+    print()
 
 
 def beside_equal_shares(folder: Path) -> None:
@@ -112,6 +151,7 @@ def main(folder: Path) -> None:
         print(f"Skipped: {reason}")
         return
     beside_one_stage(folder)
+    on_larger_hosts(folder)
     beside_equal_shares(folder)
     without_the_file(folder)
     with slow_cluster(2, folder) as on:
