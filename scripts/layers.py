@@ -68,7 +68,7 @@ PYTHON_LAYERS = (
     "_tensor _arithmetic _indexing _numpy_calls",
     "ops _files _containers context communication",
     "nn",
-    "_checkpoint train onnx_backend common llm array",
+    "_checkpoint _export _training train onnx_backend common llm array",
     "__init__",
 )
 

@@ -142,6 +142,37 @@ void BlockMatMulWork(const Types& inputs, const Types& outputs, const Attributes
   NarrowWork(inputs, outputs, weights, IntAttribute(attributes, "rounds") != 0, work);
 }
 
+// The floats [columns, depth] that BlockMatMul multiplies by.
+Term WeightsOfBlocks(const Call& call) {
+  const BlockFormat& format = FormatOf(call.attributes);
+  if (format.has_scales())
+    return Apply("DequantizeBlocks", {call[1]}, {{"format", std::string(format.name)}});
+  const bool is_signed = format.name.starts_with("INT");
+  const auto unpacked = [&](const Term& bytes) {
+    const Attributes how = {{"bits", format.bits}, {"signed", is_signed ? 1 : 0}};
+    return (format.bits == 8 ? bytes : Apply("UnpackBits", {bytes}, how)).Cast(DType::kFloat32);
+  };
+  const int64_t columns = call[2].Size(0);
+  const int64_t blocks = call[2].Size(1);
+  Term codes = unpacked(call[1]);
+  if (format.columns > 1) {
+    codes = codes.Reshape({call[1].Size(0), blocks, call[1].Size(2), format.columns})
+                .Transpose({0, 3, 1, 2})
+                .Reshape({columns, blocks, call[1].Size(2)});
+  }
+  Term zeros = codes.Like(1 << (format.bits - 1));
+  if (is_signed) codes = codes + zeros;  // Zero points count from the least code.
+  if (call.Has(3))
+    zeros = (IsFloat(call[3].dtype()) ? call[3] : unpacked(call[3]).Slice(1, 0, blocks)).Before(1);
+  return ((codes - zeros) * call[2].Widened().Before(1)).Reshape({columns, call[0].Size(-1)});
+}
+
+// Only by the rows, as if they had not been rounded.
+Gradients BlockMatMulGradient(const Backward& call) {
+  if (std::ranges::count(call.wanted, true) > (call.wanted[0] ? 1 : 0)) return {};
+  return {Apply("MatMul", {call.dy(), WeightsOfBlocks(call)})};
+}
+
 // From blocks [..., blocks, bytes] to floats [..., weights].
 Signature InferDequantizeBlocks(const Types& inputs, Attributes& attributes) {
   const int64_t weights = CheckScaledBlocks(attributes, inputs[0]);
@@ -218,6 +249,7 @@ std::vector<OpDef> NarrowOps() {
        .max_inputs = 4,
        .attributes = {"format", "rounds"},
        .infer = InferBlockMatMul,
+       .gradient = BlockMatMulGradient,
        .work = BlockMatMulWork,
        .tiling = Tiling::kProduct,
        .packing =

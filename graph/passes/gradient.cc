@@ -139,6 +139,7 @@ class Differentiator {
 
   void Spread(const Taped& taped) {
     for (const Taped& part : taped.parts) Spread(part);
+    if (taped.parts.empty()) NoteIfRemade(taped);
     if (!taped.parts.empty() || !Varies(taped.node) || taped.node.op->gradient == Flat) return;
     for (const ValueId output : taped.node.outputs) MarkVarying(output);
   }
@@ -169,8 +170,25 @@ class Differentiator {
     writer.AddTo(nodes_);
   }
 
+  // A weight that is kept in 16 bits or fewer, or is rounded to them, has no copy that waits for
+  // the backward pass. What converts it runs again there.
+  void NoteIfRemade(const Taped& taped) {
+    const Node& node = taped.node;
+    const auto is_narrow = [&](ValueId id) { return SizeOf(graph_.type(id).dtype) <= 2; };
+    const auto is_loaded = [&](ValueId id) { return graph_.values[id].loaded(); };
+    const auto is_weight = [&](ValueId id) { return is_loaded(id) || remade_.contains(id); };
+    if (node.inputs.empty() || node.op->tiling == Tiling::kProduct || node.op->foreign ||
+        node.op->control != Control::kNone || !std::ranges::all_of(node.inputs, is_weight))
+      return;
+    const ValueId from = node.inputs[0];
+    const ValueId to = node.outputs[0];
+    if (remade_.contains(from) || is_narrow(from) || (node.op->name == "Cast" && is_narrow(to)))
+      remade_[to] = &taped;
+  }
+
   // What the backward pass reads for a value of the forward pass.
-  ValueId Saved(ValueId value) const {
+  ValueId Saved(ValueId value) {
+    if (remade_.contains(value) && !repeated_.contains(value)) Repeat(*remade_[value]);
     const auto repeated = repeated_.find(value);
     return repeated == repeated_.end() ? value : repeated->second;
   }
@@ -179,7 +197,7 @@ class Differentiator {
   void Repeat(const Taped& taped) {
     for (const Taped& part : taped.parts) Repeat(part);
     if (!taped.parts.empty()) return;
-    Node& again = nodes_.emplace_back(taped.node);
+    Node again = taped.node;
     again.name += "/again";
     again.lead = LeadTo(graph_, taped);
     again.pin.reset();
@@ -189,6 +207,7 @@ class Differentiator {
       const ValueId original = std::exchange(output, NewValue(output, "/again"));
       repeated_[original] = output;
     }
+    nodes_.push_back(std::move(again));
   }
 
   void Reverse(const Taped& taped) {
@@ -201,6 +220,11 @@ class Differentiator {
       throw InputError("{} has no gradient; {}put stop_gradient before it", Describe(node),
                        node.op->foreign ? "give it a bprop, or " : "");
     }
+    // An operator on 16-bit floats keeps those, and not the float32 values of its parts.
+    const auto is_half = [&](ValueId id) { return IsHalf(graph_.type(id).dtype); };
+    if (std::ranges::any_of(node.inputs, is_half) &&
+        !repeated_.contains(taped.parts[0].node.outputs[0]))
+      Repeat(taped);
     for (size_t i = taped.parts.size(); i-- > 0;) Reverse(taped.parts[i]);
   }
 
@@ -285,6 +309,7 @@ class Differentiator {
   std::set<ValueId> varying_;        // The floats that depend on a source.
   std::map<ValueId, ValueId> sums_;  // For each value, its gradient through the nodes seen so far.
   std::map<ValueId, ValueId> repeated_;
+  std::map<ValueId, const Taped*> remade_;  // By their results.
   std::vector<Node> nodes_;
 };
 

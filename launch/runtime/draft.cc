@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include <ranges>
 #include "graph/control/batch.h"
 #include "graph/passes/gradient.h"
 #include "graph/passes/simplify.h"
@@ -143,6 +144,38 @@ std::vector<ValueId> Draft::AddGradients(const std::string& name,
 void Draft::Recompute(size_t first) {
   for (Node& node : std::span(graph_.nodes).subspan(first))
     node.recompute = static_cast<int>(first) + 1;
+}
+
+void Draft::AddLowRank(size_t first, const std::string& result, ValueId down, ValueId up) {
+  const auto excess = [&](const Node& node) {
+    const std::string& name = graph_.values[node.outputs[0]].name;
+    return name == result || name.ends_with("/" + result) ? name.size() : SIZE_MAX;
+  };
+  const auto found = std::ranges::min_element(graph_.nodes | std::views::drop(first), {}, excess);
+  if (found == graph_.nodes.end() || excess(*found) == SIZE_MAX) return;
+  const auto place = found - graph_.nodes.begin();
+  const auto end = std::ssize(graph_.nodes);
+  const ValueId x = found->inputs[0];
+  const ValueId sum = found->outputs[0];
+  graph_.values.push_back({graph_.values[sum].name + "/frozen", graph_.type(sum)});
+  const ValueId frozen = found->outputs[0] = graph_.values.size() - 1;
+  const auto apply = [&](const char* op, const char* part, const std::vector<ValueId>& inputs,
+                         const Attributes& attributes = {}) {
+    const ValueId value =
+        graph_.Apply(op, Unique(graph_.nodes[place].name + part), inputs, attributes);
+    graph_.nodes.back().source = graph_.nodes[place].source;
+    return value;
+  };
+  const auto like = [&](ValueId value, ValueId other) {
+    const DType dtype = graph_.type(other).dtype;
+    return graph_.type(value).dtype == dtype
+               ? value
+               : apply("Cast", "/lora_cast", {value}, {{"to", static_cast<int64_t>(dtype)}});
+  };
+  const ValueId narrowed = apply("MatMul", "/lora_down", {x, like(down, sum)});
+  apply("Add", "/lora", {frozen, apply("MatMul", "/lora_up", {narrowed, like(up, sum)})});
+  graph_.nodes.back().outputs = {sum};
+  std::rotate(graph_.nodes.begin() + place + 1, graph_.nodes.begin() + end, graph_.nodes.end());
 }
 
 void Draft::PinToStage(size_t first, int stage) {

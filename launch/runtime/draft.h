@@ -66,6 +66,9 @@ class Draft {
                                     const std::vector<ValueId>& sources, size_t first,
                                     const std::vector<ValueId>& seeds = {});
   void Recompute(size_t first);
+  // Adds x @ down @ up to the result, of this name in its model, of a node from number `first` on
+  // whose first input is x. Does nothing if the model's outputs do not need that result.
+  void AddLowRank(size_t first, const std::string& result, ValueId down, ValueId up);
   void PinToStage(size_t first, int stage);  // Those that have a stage keep it.
   // Takes those nodes out of the graph, and makes them the user's gradient of the node before them.
   // `seeds` stand for the gradients by that node's outputs, and come from AddSeed.

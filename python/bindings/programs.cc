@@ -173,6 +173,7 @@ void BindDraft(nb::module_& module) {
       .def("mark", &Draft::Mark)
       .def("add_gradients", &Draft::AddGradients, "name"_a, "losses"_a, "sources"_a, "first"_a,
            "seeds"_a)
+      .def("add_low_rank", &Draft::AddLowRank, "first"_a, "result"_a, "down"_a, "up"_a)
       .def("recompute", &Draft::Recompute, "first"_a)
       .def("pin_to_stage", &Draft::PinToStage, "first"_a, "stage"_a)
       .def("add_seed", &Draft::AddSeed, "output"_a)

@@ -87,6 +87,15 @@ void BindTensorType(nb::module_& module) {
       .def_prop_ro("shape", [](const TensorType& type) { return TupleOf(type.shape); });
 }
 
+GlobalTensor PartAt(const GlobalTensor& tensor,
+                    const std::vector<std::vector<std::pair<int64_t, int64_t>>>& given) {
+  std::vector<std::vector<Span>> spans(given.size());
+  for (size_t d = 0; d < given.size(); ++d) {
+    for (const auto& [start, end] : given[d]) spans[d].push_back({start, end});
+  }
+  return tensor.Part(spans);
+}
+
 std::pair<int, int> FirstAndCountOfRanks(const GlobalTensor& tensor) {
   const Team team = tensor.layout().team;
   return {team.first, team.SizeAmong(tensor.ranks() ? tensor.ranks()->size() : 1)};
@@ -179,16 +188,7 @@ void BindTensors(nb::module_& module) {
             return MadeWithoutGil([&] { return self.Read({offset, shape}); });
           },
           "offset"_a, "shape"_a)
-      .def(
-          "part",
-          [](Self self, const std::vector<std::vector<std::pair<int64_t, int64_t>>>& given) {
-            std::vector<std::vector<Span>> spans(given.size());
-            for (size_t d = 0; d < given.size(); ++d) {
-              for (const auto& [start, end] : given[d]) spans[d].push_back({start, end});
-            }
-            return self.Part(spans);
-          },
-          "spans"_a)
+      .def("part", PartAt, "spans"_a)
       .def("team", FirstAndCountOfRanks)
       .def("unshared", &GlobalTensor::Unshared, WithoutGil())
       .def(

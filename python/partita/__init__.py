@@ -3,6 +3,7 @@
 from partita import common, communication, context, dtype, nn, ops, train
 from partita._checkpoint import load_checkpoint, load_param_into_net, save_checkpoint
 from partita._core import VERSION, StrategyError
+from partita._export import export
 from partita._files import load, save
 from partita._layout import Layout
 from partita._plan import Plan
@@ -65,6 +66,7 @@ __all__ = [
     "cond",
     "context",
     "dtype",
+    "export",
     "float16",
     "float32",
     "float64",

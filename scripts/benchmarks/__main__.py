@@ -17,6 +17,7 @@ from benchmarks.peers import compare, sweep
 from benchmarks.plans import compare as plans
 from benchmarks.stages import compare as stages
 from benchmarks.training import compare as training
+from benchmarks.training import lora, precision
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "peers": compare.main,
@@ -27,6 +28,8 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "llm": speed.main,
     "serving": serving.main,
     "training": training.main,
+    "precision": precision.main,
+    "lora": lora.main,
     "arrays": arrays.main,
     "loops": loops.main,
     "mesh": mesh.main,

@@ -77,8 +77,11 @@ TEST(Merging, SmallSumsCrossHostsTogether) {
 TEST(Merging, LeavesSumsAloneWithinAHostOrIfLargeOrIfOff) {
   const std::string apart = "MatMul all_reduce Exp MatMul all_reduce Exp MatMul all_reduce Exp";
   EXPECT_EQ(SumsOn({.merged_bytes = 1e6}), apart);
-  EXPECT_EQ(SumsOn({.merged_bytes = 255 << 10, .ranks_per_host = 1}), apart);
-  EXPECT_EQ(SumsOn({.merged_bytes = 0, .ranks_per_host = 1}), apart);
+  // Across hosts, work that does not need a sum runs while it is on its way.
+  const std::string overlapped =
+      "MatMul all_reduce MatMul MatMul all_reduce Exp all_reduce Exp Exp";
+  EXPECT_EQ(SumsOn({.merged_bytes = 255 << 10, .ranks_per_host = 1}), overlapped);
+  EXPECT_EQ(SumsOn({.merged_bytes = 0, .ranks_per_host = 1}), overlapped);
 }
 
 // Each has its term, its sum and its scratch memory.
@@ -89,7 +92,7 @@ TEST(Merging, HoldsBackNoMoreThanItMay) {
 
 TEST(Merging, ASumDoesNotWaitForOneThatNeedsIt) {
   EXPECT_EQ(SumsOn({.merged_bytes = 1e6, .ranks_per_host = 1}, "a2"),
-            "MatMul all_reduce Exp MatMul MatMul all_reduce+all_reduce Exp Exp");
+            "MatMul all_reduce MatMul Exp MatMul all_reduce+all_reduce Exp Exp");
 }
 
 TEST(Fusion, ObeysItsOptions) {

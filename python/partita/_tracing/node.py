@@ -10,6 +10,7 @@ from partita._pin import Pin
 from partita._tracing import eager
 from partita._tracing.operand import Operand, tensor_from, tensor_from_array
 from partita._tracing.parts import small_part
+from partita._tracing.precision import NARROW, WIDE, mixed
 from partita._tracing.programs import Args, Programs, Subject
 from partita._tracing.trace import ACTIVE, Attributes, Trace
 from partita._types import ONNX_NUMBERS, Array, DType
@@ -25,15 +26,27 @@ class Node(NamedTuple):
     weak: bool  # All operands stand for Python numbers.
 
 
+def _is_wide_weight(operand: Operand | Array) -> bool:
+    return isinstance(operand, Operand) and operand._is_parameter and operand.dtype == WIDE
+
+
 def _add(node: Node, trace: Trace, name: str, pin: Pin | None) -> tuple[Operand, ...]:
     operands = []
-    for operand, dtype in zip(node.operands, node.dtypes, strict=True):
+    dtypes = node.dtypes
+    if trace.precision is not None:
+        given = [operand.dtype for operand in node.operands]
+        dtypes = tuple([mixed(node.op, given, dtype, trace.precision) for dtype in dtypes])
+    for operand, dtype in zip(node.operands, dtypes, strict=True):
         value = trace.value_of(operand)
         if dtype is not None and operand.dtype != dtype:
             to = {"to": ONNX_NUMBERS[dtype]}
             value = trace.add_node("Cast", f"{name}/cast", [value], to, None)[0].value
         operands.append(value)
     results = trace.add_node(node.op, name, operands, node.attributes, pin)
+    if trace.precision in NARROW and node.op == "Gather" and _is_wide_weight(node.operands[0]):
+        # The rows that are looked up turn narrow, rather than their whole table.
+        to = {"to": ONNX_NUMBERS[trace.precision]}
+        results = trace.add_node("Cast", f"{name}/cast", [results[0].value], to, None)
     counts = node.weak and any(isinstance(x, Operand) and x.dtype == "int64" for x in node.operands)
     weak = {"float64": node.weak, "int64": counts}
     return tuple([tensor_from(x, weak.get(x.type.dtype, False)) for x in results])

@@ -12,7 +12,7 @@ from partita._context.ranks import Target
 from partita._pin import Pin
 from partita._revision import Revision, Validity
 from partita._tracing.operand import Operand, Recording, Symbol, Variable, tensor_from_array
-from partita._types import Array
+from partita._types import Array, DType
 
 Attribute = int | float | str | tuple[int, ...] | tuple[float, ...] | _core.Body
 Attributes = Mapping[str, Attribute]
@@ -47,6 +47,8 @@ class Trace:
         self.batching = False  # One of them is a vmap.
         self.arguments: set[int] = set()  # The ids of the tensors that were passed.
         self.differentiating = False
+        self.evaluating = False  # Every Cell is taken to be outside training.
+        self.precision: DType | None = None  # Of the Cell whose construct is running.
         self.draws_anew = target.fresh_draws  # Always in training, and for a gradient.
         self.repeats_draws = False  # An operator without a seed draws the same in each run.
         self.key_place: int | None = None  # Which input takes the seed that is new in each run.
@@ -140,6 +142,9 @@ class Trace:
                 "the seed of set_seed", tensor_from_array(np.array(0, np.int64))
             )
         self.draft.draw_from(self._key, first_node, only_in_bodies)
+
+    def note_model(self, model: object, values: Mapping[str, int]) -> None:
+        """An ONNX model has joined the graph, with these inputs and outputs."""
 
     def add_node(
         self, op: str, name: str, operands: Sequence[int], attributes: Attributes, pin: Pin | None

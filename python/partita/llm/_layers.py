@@ -30,9 +30,10 @@ class Weights:
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """The operators that are called meanwhile get the prefix in their names."""
-        self._trace.scope = self._prefix.rstrip(".")
+        outer = self._trace.scope
+        self._trace.scope = self._trace.name_in_scope(self._prefix.rstrip("."))
         yield
-        self._trace.scope = ""
+        self._trace.scope = outer
 
     def has(self, name: str) -> bool:
         return self._prefix + name in self.model.weights

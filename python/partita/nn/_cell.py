@@ -6,14 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
 from typing import Any, Self
 
+from numpy.typing import DTypeLike
+
 from partita._context import settings as _settings
 from partita._plan import Plan
 from partita._revision import Revision
 from partita._tensor import Parameter, Tensor
 from partita._tracing import eager as _eager
 from partita._tracing.nest import map_tensors
+from partita._tracing.precision import NARROW, WIDE
 from partita._tracing.programs import Args, Kwargs, Programs, Subject
 from partita._tracing.trace import ACTIVE, Trace
+from partita._types import DType, dtype_of
 from partita.nn._boundary import Boundary, ParameterPlan, Strategy
 from partita.ops import Primitive
 
@@ -43,6 +47,10 @@ def positional_names(function: Callable[..., Any]) -> list[str]:
     return [p.name for p in parameters if p.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
 
 
+def _widened(tensor: Any) -> Any:
+    return tensor.astype(WIDE) if tensor.dtype in NARROW else tensor
+
+
 class Cell:
     """A network, or a part of one. A subclass defines `construct`, and is then called.
 
@@ -50,13 +58,14 @@ class Cell:
     attribute of the Cell, or of a Cell inside it, has been set.
     """
 
-    training = False
     pipeline_stage: int | None = None  # Pins its operators, unless a Cell inside pins them.
     _cell_boundary: Boundary | None = None
     _cell_is_one_graph = False  # Even in PYNATIVE_MODE.
     _cell_auto_prefix = True
     _cell_prefix = ""  # Of its Parameters' names.
     _cell_recomputes = False
+    _cell_precision: DType | None = None
+    _cell_stays_wide = False  # In mixed precision, it computes in float32.
     _cell_programs: Programs
     _cell_revision: Revision
 
@@ -68,6 +77,15 @@ class Cell:
     def __init__(self, auto_prefix: bool = True) -> None:
         """Without `auto_prefix`, the Parameters in this Cell keep the names that they have."""
         vars(self)["_cell_auto_prefix"] = auto_prefix
+
+    @property
+    def training(self) -> bool:
+        trace = ACTIVE.get()
+        return False if trace and trace.evaluating else vars(self).get("training", False)
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        vars(self)["training"] = mode
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define construct")
@@ -112,6 +130,15 @@ class Cell:
     def recompute(self, mode: bool = True) -> Self:
         """Computes this Cell again for its gradients, instead of keeping its activations."""
         self._cell_recomputes = mode
+        return self
+
+    def to_float(self, dst_type: DTypeLike) -> Self:
+        """Mixed precision: its products and activations are bfloat16 or float16, while Parameters,
+        losses and its own results stay float32. float32 exempts a Cell inside such a one."""
+        dtype = dtype_of(dst_type)
+        if dtype not in (WIDE, *NARROW):
+            raise ValueError(f"to_float takes bfloat16, float16 or float32, not {dtype.name}")
+        self._cell_precision, self._cell_is_one_graph = dtype, True
         return self
 
     def set_grad(self, requires_grad: bool = True) -> Self:
@@ -185,24 +212,35 @@ class Cell:
         trace.draws_anew = trace.draws_anew or self.training
         trace.running = trace.running | {id(self)}
         trace.scope = trace.paths.get(id(self), trace.name_in_scope(self._cell_name()))
+        around = trace.precision
+        if self._cell_precision is not None:
+            trace.precision = self._cell_precision
+        elif around is not None and self._cell_stays_wide:
+            trace.precision = WIDE
         try:
-            if self._cell_boundary is None:
-                return self.construct(*args, **kwargs)
-            # A strategy counts inputs by their place, however they were passed.
-            named, ordered = dict(kwargs), list(args)
-            for name in self._cell_input_names()[len(args) :]:
-                if name not in named:
-                    break
-                ordered.append(named.pop(name))
-            construct = functools.partial(self.construct, **named)
-            parameters = dict(self.parameters_and_names())
-            return self._cell_boundary.apply(trace, construct, ordered, parameters)
+            result = self._cell_construct(trace, args, kwargs)
+            is_outermost = around is None and self._cell_precision is not None
+            return map_tensors(_widened, result) if is_outermost else result
         finally:
+            trace.precision = around
             trace.scope, trace.running, trace.draws_anew = outer
             if self._cell_recomputes:
                 trace.draft.recompute(first_node)
             if self.pipeline_stage is not None and _settings.current.values["stages_are_set"]:
                 trace.draft.pin_to_stage(first_node, self._cell_stage())
+
+    def _cell_construct(self, trace: Trace, args: Args, kwargs: Kwargs) -> Any:
+        if self._cell_boundary is None:
+            return self.construct(*args, **kwargs)
+        # A strategy counts inputs by their place, however they were passed.
+        named, ordered = dict(kwargs), list(args)
+        for name in self._cell_input_names()[len(args) :]:
+            if name not in named:
+                break
+            ordered.append(named.pop(name))
+        construct = functools.partial(self.construct, **named)
+        parameters = dict(self.parameters_and_names())
+        return self._cell_boundary.apply(trace, construct, ordered, parameters)
 
     def _cell_stage(self) -> int:
         stage = self.pipeline_stage

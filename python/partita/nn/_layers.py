@@ -15,7 +15,7 @@ from partita.nn._cell import Cell
 Init = Initializer | str | float | Tensor | Array
 
 
-def _parameter(init: Init, shape: Shape, dtype: DTypeLike) -> Parameter:
+def new_parameter(init: Init, shape: Shape, dtype: DTypeLike) -> Parameter:
     if not isinstance(init, Tensor | np.ndarray):
         return Parameter(Tensor(shape=shape, dtype=dtype, init=initializer_of(init)))
     if init.shape != shape:
@@ -24,7 +24,7 @@ def _parameter(init: Init, shape: Shape, dtype: DTypeLike) -> Parameter:
 
 
 def _weight_or_bias(init: Init | None, shape: Shape, fan_in: int, dtype: DTypeLike) -> Parameter:
-    return _parameter(Uniform(max(fan_in, 1) ** -0.5) if init is None else init, shape, dtype)
+    return new_parameter(Uniform(max(fan_in, 1) ** -0.5) if init is None else init, shape, dtype)
 
 
 class ReLU(Cell):
@@ -112,7 +112,7 @@ class Embedding(Cell):
         padding_idx: int | None = None,
     ) -> None:
         super().__init__()
-        table = _parameter(embedding_table, (vocab_size, embedding_size), dtype)
+        table = new_parameter(embedding_table, (vocab_size, embedding_size), dtype)
         if padding_idx is not None:
             if not 0 <= padding_idx < vocab_size:
                 raise ValueError(f"padding_idx is from 0 to {vocab_size - 1}, not {padding_idx}")
@@ -144,8 +144,8 @@ class LayerNorm(Cell):
         dtype: DTypeLike = np.float32,
     ) -> None:
         super().__init__()
-        self.gamma = _parameter(gamma_init, ints_of(normalized_shape), dtype)
-        self.beta = _parameter(beta_init, ints_of(normalized_shape), dtype)
+        self.gamma = new_parameter(gamma_init, ints_of(normalized_shape), dtype)
+        self.beta = new_parameter(beta_init, ints_of(normalized_shape), dtype)
         self.layer_norm = ops.LayerNorm(begin_norm_axis, epsilon)
 
     def construct(self, x: Tensor) -> Tensor:

@@ -9,6 +9,8 @@ from partita.nn._cell import Cell
 
 
 class _Loss(Cell):
+    _cell_stays_wide = True
+
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__()
         if reduction not in ("mean", "sum", "none"):

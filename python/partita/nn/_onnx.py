@@ -10,6 +10,7 @@ from partita import _core
 from partita._caller import users_line
 from partita._files import PathLike
 from partita._tensor import Parameter, Tensor
+from partita._tracing.precision import NARROW
 from partita._tracing.trace import ACTIVE
 from partita._types import Array
 from partita.nn._cell import Cell
@@ -53,6 +54,11 @@ class OnnxModel(Cell):
         trace = ACTIVE.get()
         if trace is None:
             return self(*args, **kwargs)
+        if trace.precision in NARROW:
+            raise ValueError(
+                f"{self._cell_name()} computes in the dtypes of its file; give it to_float(float32), "
+                "or leave it out of the Cell in mixed precision"
+            )
         inputs = dict(zip(self.input_names, args, strict=False)) | kwargs
         if len(inputs) != len(args) + len(kwargs) or (
             inputs.keys() - set(self._optional) != set(self.input_names)
@@ -92,6 +98,7 @@ class OnnxModel(Cell):
         trace.draw_anew(first_node, only_in_bodies=not trace.draws_anew)
         if trace.draft.draws(first_node, only_unseeded=True):
             trace.repeats_draws = True
+        trace.note_model(self, operands | dict(named))
         outputs = self._outputs_of({name: Tensor._of(trace.symbol(value)) for name, value in named})
         return outputs[0] if len(outputs) == 1 else outputs
 

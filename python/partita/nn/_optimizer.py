@@ -58,7 +58,7 @@ class Optimizer(Cell):
     `params` are Parameters, or groups: dicts of "params", and perhaps "lr" and "weight_decay".
     """
 
-    _cell_is_one_graph = True
+    _cell_is_one_graph = _cell_stays_wide = True
 
     def __init__(
         self, learning_rate: LearningRate, params: Params, weight_decay: float, loss_scale: float
@@ -107,7 +107,8 @@ class Optimizer(Cell):
         """The learning rate of the next step, for the groups that have none of their own."""
         return ops.identity(self._now(self.learning_rate))
 
-    def construct(self, gradients: Sequence[Tensor]) -> None:
+    def construct(self, gradients: Sequence[Tensor], only_if: Tensor | None = None) -> None:
+        """Where the bool `only_if` is false, nothing changes, not even the step."""
         if not isinstance(gradients, tuple | list) or len(gradients) != len(self.parameters):
             raise ValueError(f"the optimizer takes a tuple of {len(self.parameters)} gradients")
         trace = ACTIVE.get()
@@ -138,9 +139,11 @@ class Optimizer(Cell):
             )
             changed = [weight, *(state[place] for state in self._states)]
             for parameter, value in zip(changed, values, strict=True):
-                ops.assign(parameter, value)
+                ops.assign(
+                    parameter, value if only_if is None else ops.select(only_if, value, parameter)
+                )
         trace.scope = scope
-        ops.assign(self.global_step, self.global_step + 1)
+        ops.assign(self.global_step, self.global_step + (1 if only_if is None else only_if))
 
     def _now(self, rate: Tensor | Cell) -> Tensor:
         if isinstance(rate, Cell):

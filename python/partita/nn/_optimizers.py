@@ -111,6 +111,28 @@ class Adam(_Moments):
         return update
 
 
+class AdamW(Adam):
+    """Loshchilov and Hutter's, as PyTorch has it: weights decay apart from Adam's step."""
+
+    def __init__(
+        self,
+        params: Params,
+        learning_rate: LearningRate = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(params, learning_rate, *betas, eps, weight_decay=weight_decay)
+
+    def _rule(self, rate: Tensor, dtype: DType) -> Rule:
+        adam, rate = super()._rule(rate, dtype), rate.astype(dtype)
+
+        def update(place: int, weight: Tensor, gradient: Tensor, decay: float) -> Sequence[Tensor]:
+            return adam(place, weight * (1 - rate * decay) if decay else weight, gradient, 0)
+
+        return update
+
+
 class AdamWeightDecay(_Moments):
     """BERT's variant: weight decay acts beside the moments, whose start is not corrected for."""
 

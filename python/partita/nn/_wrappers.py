@@ -6,7 +6,8 @@ from typing import Any
 
 from partita import ops
 from partita.nn._cell import Cell
-from partita.nn._gradient import differentiate
+from partita.nn._gradient import Recorded
+from partita.nn._loss_scale import LossScale, all_finite
 from partita.nn._optimizer import Optimizer
 
 
@@ -27,10 +28,12 @@ class WithLossCell(Cell):
 class TrainOneStepCell(Cell):
     """Returns the loss that `network` gives, and updates the weights: all in one plan.
 
-    The gradients are multiplied by `sens`, and then clipped to the global norm `clip_norm`.
+    The gradients are multiplied by `sens`, and then clipped to the global norm `clip_norm`. Training
+    in float16 needs a `loss_scale`.
     """
 
     _cell_is_one_graph = True
+    loss_scale: LossScale | None = None
 
     def __init__(
         self,
@@ -39,24 +42,38 @@ class TrainOneStepCell(Cell):
         sens: float | None = None,
         *,
         clip_norm: float | None = None,
+        loss_scale: LossScale | None = None,
     ) -> None:
         super().__init__(auto_prefix=False)
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"optimizer is one such as nn.Adam(...), not {optimizer!r}")
-        self.network, self.optimizer = network, optimizer
+        if not isinstance(loss_scale, LossScale | None):
+            raise TypeError(f"loss_scale is one such as nn.LossScale(1024), not {loss_scale!r}")
+        self.network, self.optimizer, self.loss_scale = network, optimizer, loss_scale
         self.sens, self.clip_norm = sens, clip_norm
 
     def construct(self, /, *args: Any, **kwargs: Any) -> Any:
-        loss, _, gradients = differentiate(
-            self.network, args, kwargs, (), self.optimizer.parameters
-        )
+        call = Recorded(self.network, args, kwargs, (), self.optimizer.parameters)
+        losses, finite = call.outputs(has_aux=False)[1], None
+        counts = [weight.requires_grad for weight in self.optimizer.parameters]
+        if self.loss_scale is None:
+            gradients = tuple(call.gradients(losses))
+        else:
+            scale = self.loss_scale.scale
+            seeds = [ops.broadcast_to(scale.astype(loss.dtype), loss.shape) for loss in losses]
+            inverse = 1 / scale
+            gradients = tuple(gradient * inverse for gradient in call.gradients(losses, seeds))
+            finite = all_finite([*compress(gradients, counts)])
+            self.loss_scale(finite)
         if self.sens not in (None, 1):
             gradients = tuple(gradient * self.sens for gradient in gradients)
         if self.clip_norm is not None:
-            counts = [weight.requires_grad for weight in self.optimizer.parameters]
             clipped = iter(ops.clip_by_global_norm([*compress(gradients, counts)], self.clip_norm))
             gradients = tuple(
                 next(clipped) if c else g for g, c in zip(gradients, counts, strict=True)
             )
-        self.optimizer(gradients)
-        return loss
+        if finite is None:
+            self.optimizer(gradients)
+        else:
+            self.optimizer(gradients, only_if=finite)
+        return call.result

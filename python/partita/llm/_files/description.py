@@ -12,6 +12,15 @@ class Weight(NamedTuple):
     stored: _core.Stored
     format: str = ""  # The name of its quantised blocks, or empty for floats.
 
+    def sizes(self) -> tuple[int, int]:
+        """Of a matrix: its rows and columns."""
+        rows, columns, *_ = self.stored.type.shape
+        if not self.format:
+            return rows, columns
+        import gguf
+
+        return rows, columns * gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[self.format]][0]
+
 
 @dataclass(frozen=True)
 class Description:

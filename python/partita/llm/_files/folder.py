@@ -47,7 +47,14 @@ _MODULES = {
 _NUMBER = re.compile(r"(?<=\.)\d+(?=\.)")
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def module_in_folder(name: str) -> str:
+    """From "blk.3.attn_q" to "model.layers.3.self_attn.q_proj"."""
+    _, layer, kind = name.split(".")
+    module = next(module for module, in_gguf in _MODULES.items() if in_gguf == kind)
+    return f"model.{module.replace('#', layer)}"
+
+
+def weight_files(folder: Path) -> list[Path]:
     index = Fields.of_json(folder / "model.safetensors.index.json", optional=True)
     names = sorted(set(map(str, index.mapping("weight_map").values()))) or ["model.safetensors"]
     for name in names:
@@ -59,7 +66,7 @@ def _weight_files(folder: Path) -> list[Path]:
 def _weights(folder: Path) -> dict[str, list[_core.Stored]]:
     """Each weight's tensors by its name in GGUF. Experts have one each, and all others just one."""
     found: dict[str, dict[int, _core.Stored]] = defaultdict(dict)
-    for file in _weight_files(folder):
+    for file in weight_files(folder):
         for name, stored in _core.list_safetensors(str(file)).items():
             if name.endswith("rotary_emb.inv_freq"):  # Old files hold what follows from the config.
                 continue

@@ -1,0 +1,1 @@
+"""The metrics and callbacks of `partita.train`."""
