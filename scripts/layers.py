@@ -70,6 +70,7 @@ PYTHON_LAYERS = (
     "nn",
     "_checkpoint _export _training train onnx_backend common llm array",
     "__init__",
+    "mindspore",
 )
 
 

@@ -47,7 +47,8 @@ def _mean(loss: Tensor) -> float:
 
 
 class _Evaluation(Cell):
-    """Returns the loss, the rows of the batch, the outputs and the labels; None for what is not due."""
+    """Returns the loss, the rows of the batch, the outputs and the labels; None for what is not
+    due."""
 
     _cell_is_one_graph = True
 
@@ -73,8 +74,8 @@ class _Evaluation(Cell):
 class Model:
     """Without `loss_fn`, `network` returns the loss. Without `optimizer` too, it is the whole step.
 
-    `train_network` is that step, whose checkpoint has all that it takes to resume. `metrics` are names
-    such as "accuracy", or a dict of Metrics. `loss_scale` is for training in float16.
+    `train_network` is that step, whose checkpoint has all that it takes to resume. `metrics` are
+    names such as "accuracy", or a dict of Metrics. `loss_scale` is for training in float16.
     """
 
     def __init__(
@@ -103,7 +104,7 @@ class Model:
         if isinstance(network, TrainOneStepCell):
             network = network.network if isinstance(network.network, Cell) else jit(network.network)
         if isinstance(network, WithLossCell) and loss_fn is None:
-            network, loss_fn = network.backbone_network, network.loss_fn
+            loss_fn, network = network.loss_fn, network.backbone_network
         self._evaluation = _Evaluation(network, loss_fn, bool(self._metrics))
 
     def train(
@@ -129,8 +130,8 @@ class Model:
         valid_frequency: int = 1,
         callbacks: Callback | Sequence[Callback] | None = None,
     ) -> list[dict[str, float]]:
-        """Trains, and evaluates after every `valid_frequency` epochs. Returns for each epoch its mean
-        "loss", and what `eval` gives with "eval_" before each name."""
+        """Trains, and evaluates after every `valid_frequency` epochs. Returns for each epoch its
+        mean "loss", and what `eval` gives with "eval_" before each name."""
         if self._lacks_optimizer:
             raise ValueError("this Model has a loss but no optimizer to train with")
         if epoch > 1 and (

@@ -1,12 +1,14 @@
 """LoRA on language models, against transformers and peft."""
 
+import functools
+
 import numpy as np
 import partita as pt
 import peft
 import pytest
 import torch
 import transformers
-from language_models import VOCABULARY, make_folder, make_gguf
+from language_models import PROSE, VOCABULARY, make_folder, make_gguf
 from networks import on_ranks
 from partita import llm, nn
 
@@ -22,9 +24,9 @@ def tuned(net, steps=3):
     return losses
 
 
-def logits_in(model):
+def logits_in(model, tokens=TOKENS):
     with torch.no_grad():
-        return model(torch.tensor(TOKENS)).logits.numpy()
+        return model(torch.tensor(tokens)).logits.numpy()
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,7 @@ def test_refusals(tmp_path):
     make_folder(tmp_path / "experts", "mixtral", num_local_experts=4)
     with pytest.raises(ValueError, match="mixture of experts"):
         llm.LoRA(tmp_path / "experts")
-    with pytest.raises(ValueError, match="some of .*q_proj"):
+    with pytest.raises(ValueError, match=r"some of .*q_proj"):
         llm.LoRA(tmp_path / "base", targets="query")
     with pytest.raises(ValueError, match=r"integers \[texts, length\]"):
         llm.LoRA(tmp_path / "base")(TOKENS[0])
@@ -129,3 +131,31 @@ def test_a_job_tunes_evaluates_and_saves(job):
     merged = transformers.AutoModelForCausalLM.from_pretrained(job.folder / "merged")
     for model in merged, peft.PeftModel.from_pretrained(base, job.folder / "adapter"):
         np.testing.assert_allclose(logits_in(model), np.load(job.folder / "logits.npy"), atol=2e-4)
+
+
+@pytest.mark.long
+def test_smollm2_is_tuned_on_three_processes_and_opens_in_transformers(job):
+    from benchmarks.llm.llama_cpp import smol_folder
+
+    folder = smol_folder()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokens = np.reshape(tokenizer(PROSE).input_ids[:96], (3, 32))
+    np.save(job.folder / "tokens.npy", tokens)
+    script = f"""
+        from partita import llm, nn
+        on_ranks(ranks, "auto_parallel")
+        net, tokens = llm.LoRA({str(folder)!r}), np.load("tokens.npy")
+        losses = pt.Model(net, optimizer=nn.AdamW(net.trainable_params(), 2e-3)).train(8, [tokens])
+        assert losses[-1] < 0.8 * losses[0]
+        net.save_adapter("adapter")
+        net.save_merged("merged")
+        pt.save("logits.npy", net.logits(tokens))
+    """
+    job.python(script, 3)
+    load = functools.partial(transformers.AutoModelForCausalLM.from_pretrained, dtype=torch.float32)
+    adapted = peft.PeftModel.from_pretrained(load(folder), job.folder / "adapter")
+    logits = np.load(job.folder / "logits.npy")
+    for model, share in (adapted, 1e-4), (load(job.folder / "merged"), 2e-2):  # That is bfloat16.
+        error = np.abs(logits_in(model, tokens) - logits).max() / np.abs(logits).max()
+        print(f"The logits differ by {error:.1e} of the largest.")
+        assert error < share

@@ -5,6 +5,7 @@ import os
 import re
 import runpy
 import subprocess
+import sys
 
 import layers
 import pytest
@@ -13,13 +14,24 @@ from job import PARTITA, ROOT
 
 @pytest.mark.parametrize(
     "page",
-    ["README", "docs/python", "docs/training", "docs/mindspore", "docs/loops", "docs/arrays"],
+    [
+        "README",
+        "docs/python",
+        "docs/training",
+        "docs/mindspore",
+        "docs/loops",
+        "docs/arrays",
+        "docs/pipelines",
+    ],
 )
 def test_a_pages_python(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"{page}.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text("\n".join(blocks))
-    assert "np" in runpy.run_path("page.py")
+    if page == "docs/mindspore":  # It adds members to Partita's classes.
+        subprocess.run([sys.executable, "page.py"], check=True)
+    else:
+        assert "np" in runpy.run_path("page.py")
 
 
 def test_the_readme_shows_the_plan_of_its_example(capsys):

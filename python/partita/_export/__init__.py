@@ -1,4 +1,4 @@
-"""Writes a network as an ONNX model. Only `export` may be used without the package `onnx`."""
+"""Writes a network as an ONNX model."""
 
 from partita._export.export import export
 

@@ -1,11 +1,11 @@
 """A model that came from an ONNX file, as it is after training."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
-import onnx
-from onnx import helper
-
 from partita import _core
+from partita._export.package import onnx
 from partita._export.writer import Outline, placeholder, tensors_in
 from partita._tensor import Tensor
 from partita.nn import LoRA
@@ -29,13 +29,13 @@ def _adapted(outline: Outline, product: onnx.NodeProto, adapter: Adapter) -> lis
     like = product.input[2 if product.op_type == "MatMulNBits" else 1]
     while like not in kinds and makers[like].op_type != "Cast":
         like = makers[like].input[makers[like].op_type == "DequantizeLinear"]
-    kind = kinds[like] if like in kinds else helper.get_node_attr_value(makers[like], "to")
-    dtype = helper.tensor_dtype_to_np_dtype(kind)
+    kind = kinds[like] if like in kinds else onnx.helper.get_node_attr_value(makers[like], "to")
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(kind)
     nodes, x = [], product.input[0]
     for part, factor in ("down", adapter.down), ("up", adapter.up * adapter.scale):
         weight = _add_weight(outline, f"{result}/lora_{part}.weight", Tensor(factor, dtype))
-        nodes.append(helper.make_node("MatMul", [x, weight], [x := f"{result}/lora_{part}"]))
-    return [*nodes, helper.make_node("Add", [frozen, x], [result])]
+        nodes.append(onnx.helper.make_node("MatMul", [x, weight], [x := f"{result}/lora_{part}"]))
+    return [*nodes, onnx.helper.make_node("Add", [frozen, x], [result])]
 
 
 def outline_of_file(net: OnnxModel | LoRA) -> Outline:

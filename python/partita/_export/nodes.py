@@ -1,14 +1,15 @@
 """From one of the library's operators to ONNX's. Most differ only in that the library takes as
 attributes what ONNX takes as constant inputs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from partita import ops
+from partita._export.package import onnx
 from partita._tensor import Tensor
 from partita._tracing.trace import Attributes
 from partita._types import Array
@@ -88,7 +89,9 @@ def node_for(
         left.pop("pads", None)
     if op == "Split" and "split" not in left:
         inputs = [given.pop(0)]
-        return helper.make_node(op, inputs, results, axis=left["axis"], num_outputs=len(results))
+        return onnx.helper.make_node(
+            op, inputs, results, axis=left["axis"], num_outputs=len(results)
+        )
     for formal in schema.inputs:
         value = left.pop(_INPUT_NAMES.get(formal.name, formal.name), None)
         if value is None:
@@ -102,11 +105,11 @@ def node_for(
     inputs += given
     while inputs and not inputs[-1]:
         inputs.pop()
-    node = helper.make_node(op, inputs, results)
+    node = onnx.helper.make_node(op, inputs, results)
     for name in sorted(left.keys() - _ONLY_OURS):
         if name not in schema.attributes:
             return None
-        kind = int(schema.attributes[name].type)
+        kind = schema.attributes[name].type.value
         value = float(left[name]) if kind == onnx.AttributeProto.FLOAT else left[name]
-        node.attribute.append(helper.make_attribute(name, value, attr_type=kind))  # type: ignore[arg-type]
+        node.attribute.append(onnx.helper.make_attribute(name, value, attr_type=kind))
     return node

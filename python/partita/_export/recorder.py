@@ -1,15 +1,15 @@
 """Traces a network, and notes each of its operators as ONNX's."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import onnx
-from onnx import compose, helper, numpy_helper, version_converter
 
 from partita import _core
 from partita._context import settings as _settings
 from partita._export.models import outline_of_file
 from partita._export.nodes import COMPOSED, OPSET, as_onnx_wants, node_for
+from partita._export.package import onnx
 from partita._export.writer import Outline, placeholder
 from partita._pin import Pin
 from partita._tensor import Tensor
@@ -33,11 +33,11 @@ def _in_our_opset(outline: Outline) -> onnx.ModelProto:
     del small.graph.initializer[:]
     small.graph.initializer.extend(t for t in model.graph.initializer if t.name not in names)
     small.graph.input.extend(
-        helper.make_tensor_value_info(t.name, t.data_type, t.dims)
+        onnx.helper.make_tensor_value_info(t.name, t.data_type, t.dims)
         for t in large
         if t.name not in inputs
     )
-    converted = version_converter.convert_version(small, OPSET)
+    converted = onnx.version_converter.convert_version(small, OPSET)
     converted.graph.initializer.extend(large)
     return converted
 
@@ -46,9 +46,9 @@ class _Recorder(Trace):
     def __init__(self, name: str, paths: Mapping[int, str]) -> None:
         super().__init__(name, _settings.current.target, paths, False, None)
         self.evaluating = True
-        opsets = [helper.make_opsetid("", OPSET)]
+        opsets = [onnx.helper.make_opsetid("", OPSET)]
         self.outline = Outline(
-            helper.make_model_gen_version(
+            onnx.helper.make_model_gen_version(
                 onnx.GraphProto(name=name), opset_imports=opsets, producer_name="partita"
             )
         )
@@ -73,13 +73,13 @@ class _Recorder(Trace):
 
     def described(self, name: str, value: int) -> onnx.ValueInfoProto:
         kind = self.draft.type(value)
-        return helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(DTYPES[kind.dtype]), kind.shape
+        return onnx.helper.make_tensor_value_info(
+            name, onnx.helper.np_dtype_to_tensor_dtype(DTYPES[kind.dtype]), kind.shape
         )
 
     def _add_constant(self, array: Array, value: int | None = None) -> str:
         name = self.new_name("constant", value)
-        self.graph.initializer.append(numpy_helper.from_array(array, name))
+        self.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
         return name
 
     def add_input(self, name: str, tensor: Operand, role: _core.Role) -> int:
@@ -122,7 +122,8 @@ class _Recorder(Trace):
         node = node_for(op, inputs, dtypes, outputs, attributes, self._add_constant)
         if node is None:
             raise ValueError(
-                f'{self.name} cannot be exported: ONNX has no operator for {op} "{name}" of {dtypes}'
+                f'{self.name} cannot be exported: ONNX has no operator for {op} "{name}" '
+                f"of {dtypes}"
             )
         node.name = outputs[0]
         self.graph.node.append(node)
@@ -147,12 +148,12 @@ class _Recorder(Trace):
                 raise ValueError("a model with local functions can only be exported by itself")
             model = _in_our_opset(inner)
             outputs = {each.name for each in model.graph.output}
-            graph = compose.add_prefix_graph(model.graph, prefix)
+            graph = onnx.compose.add_prefix_graph(model.graph, prefix)
             nodes = list(graph.node)
             for name, outer in links.items():
                 ends = ([prefix + name], [outer]) if name in outputs else ([outer], [prefix + name])
                 nodes.insert(
-                    len(nodes) if name in outputs else 0, helper.make_node("Identity", *ends)
+                    len(nodes) if name in outputs else 0, onnx.helper.make_node("Identity", *ends)
                 )
             for node in reversed(nodes):
                 self.graph.node.insert(place, node)
@@ -205,7 +206,7 @@ def outline_of_call(cell: Cell, inputs: Sequence[Any]) -> Outline:
         raise ValueError(f"{subject.name} cannot be exported: it returns no tensor")
     for number, value in enumerate(map(trace.value_of, results)):
         name = trace.new_name("output" if len(results) == 1 else f"output_{number}")
-        trace.graph.node.append(helper.make_node("Identity", [trace.name_of(value)], [name]))
+        trace.graph.node.append(onnx.helper.make_node("Identity", [trace.name_of(value)], [name]))
         trace.graph.output.append(trace.described(name, value))
     trace.insert_models()
     _drop_unread(trace.outline)

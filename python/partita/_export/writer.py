@@ -1,5 +1,7 @@
 """Puts a model and its weights on disk, a weight at a time."""
 
+from __future__ import annotations
+
 import contextlib
 import math
 import secrets
@@ -8,11 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-import onnx
-from onnx import helper, numpy_helper
-
 from partita import communication
 from partita._context import settings as _settings
+from partita._export.package import onnx
 from partita._tensor import Tensor
 
 _MOST_BYTES_INSIDE = 256 << 20
@@ -32,7 +32,7 @@ class Outline:
 
 
 def placeholder(name: str, tensor: Tensor) -> onnx.TensorProto:
-    kind = helper.np_dtype_to_tensor_dtype(tensor.dtype)
+    kind = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
     return onnx.TensorProto(name=name, dims=tensor.shape, data_type=kind)
 
 
@@ -46,7 +46,7 @@ def tensors_in(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
 
 
 def _most_bytes(tensor: onnx.TensorProto) -> int:
-    return math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    return math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
 
 
 def _fill(tensor: onnx.TensorProto) -> None:
@@ -70,7 +70,7 @@ def _move_out(tensor: onnx.TensorProto, data: BinaryIO, name: str) -> None:
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
     unfinished = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with unfinished.open("xb") as file:
@@ -85,8 +85,8 @@ def _write_here(outline: Outline, path: Path, external: bool, arrays: Iterator[b
     if any(file.resolve() in outline.sources for file in (path, data_path)):
         raise ValueError(f"the network still reads its weights from {path}; choose another name")
     with contextlib.ExitStack() as files:
-        file = files.enter_context(_replacing(path))
-        data = files.enter_context(_replacing(data_path)) if external else None
+        file = files.enter_context(replacing(path))
+        data = files.enter_context(replacing(data_path)) if external else None
         for tensor in tensors_in(outline.model.graph):
             # A message frees its memory only when it goes, so the elements pass through a copy.
             whole = onnx.TensorProto()
@@ -107,7 +107,7 @@ def write(outline: Outline, path: Path, external: bool | None) -> None:
     if external is False and size >= _PROTOBUFS_LIMIT:
         raise ValueError(f"weights of {size} bytes need external data: an .onnx file holds 2 GiB")
     weights = [outline.weights[each.name] for each in tensors if each.name in outline.weights]
-    arrays = (numpy_helper.from_array(weight.asnumpy()).raw_data for weight in weights)
+    arrays = (onnx.numpy_helper.from_array(weight.asnumpy()).raw_data for weight in weights)
     in_job, failure = _settings.current.uses_job, None
     if not in_job or communication.get_rank() == 0:
         try:

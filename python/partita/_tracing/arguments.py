@@ -18,6 +18,11 @@ _TensorOrNumber = Operand | bool | int | float | complex | np.integer[Any]
 _HALF, _BRAIN = DTYPES["float16"], DTYPES["bfloat16"]
 
 
+class Promotion:
+    # As in MindSpore and PyTorch, integers never widen floats, and with a fraction give float32.
+    floats_prevail = False
+
+
 def tensor_of(x: Given) -> Operand:
     """A list that holds tensors is stacked."""
     if isinstance(x, Wrapper):
@@ -39,6 +44,10 @@ def _common_dtype(operands: Sequence[_TensorOrNumber]) -> DType:
     dtypes = {x.dtype for x in operands if isinstance(x, Operand) and not x._weak}
     weak = [x for x in operands if getattr(x, "_weak", True)]
     scalars = [x.dtype.type(0).item() if isinstance(x, Operand) else x for x in weak]
+    if Promotion.floats_prevail:
+        floats = {dtype for dtype in dtypes if dtype.kind not in "biu"}
+        has_fraction = any(isinstance(x, float) for x in scalars)
+        dtypes = floats or ({DTYPES["float32"]} if dtypes and has_fraction else dtypes)
     if any(is_float(dtype) or dtype.kind == "c" for dtype in dtypes):
         scalars = [x for x in scalars if isinstance(x, complex)]
     if _BRAIN not in dtypes:

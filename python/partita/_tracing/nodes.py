@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from partita._tracing.arguments import Given, node_of, wide_enough
+from partita._tracing.arguments import Given, Promotion, node_of, wide_enough
 from partita._tracing.node import Node
 from partita._types import ONNX_NUMBERS, Ints, dtype_of, ints_of
 
@@ -25,7 +25,9 @@ def true_divide(x: Given, y: Given) -> Node:
     node = node_of("Div", *wide_enough(x, y))
     if node.dtypes[0] is not None and node.dtypes[0].kind not in "biu":
         return node
-    return node._replace(dtypes=(dtype_of(np.float64),) * 2)
+    return node._replace(
+        dtypes=(dtype_of(np.float32 if Promotion.floats_prevail else np.float64),) * 2
+    )
 
 
 def cast(x: Given, dtype: DTypeLike) -> Node:

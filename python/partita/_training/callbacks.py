@@ -64,8 +64,9 @@ class _Record:
 
 
 class EarlyStopping(Callback):
-    """Ends training once the result `monitor` has not improved by more than `min_delta` for `patience`
-    evaluations in a row. With the mode "auto", an accuracy is to rise and all else to fall."""
+    """Ends training once the result `monitor` has not improved by more than `min_delta` for
+    `patience` evaluations in a row. With the mode "auto", an accuracy is to rise and all else to
+    fall."""
 
     def __init__(
         self,
@@ -102,9 +103,9 @@ class EarlyStopping(Callback):
 
 
 class ModelCheckpoint(Callback):
-    """Saves all that it takes to resume, with the numbers "epoch" and "step", over the checkpoint at
-    `path`: after each epoch, after every so many `steps`, or whenever the result `monitor` is the
-    best so far. To keep them all, write "{epoch}" or "{step}" in the path."""
+    """Saves all that it takes to resume, with the numbers "epoch" and "step", over the checkpoint
+    at `path`: after each epoch, after every so many `steps`, or whenever the result `monitor` is
+    the best so far. To keep them all, write "{epoch}" or "{step}" in the path."""
 
     def __init__(
         self,

@@ -42,8 +42,8 @@ class _Mean(Metric):
 
 
 class Accuracy(_Mean):
-    """The share of the labels that are among the `k` largest outputs [batch, classes, ...]. Labels are
-    class numbers, of which negative ones do not count, or probabilities."""
+    """The share of the labels that are among the `k` largest outputs [batch, classes, ...]. Labels
+    are class numbers, of which negative ones do not count, or probabilities."""
 
     def __init__(self, k: int = 1) -> None:
         if k < 1:
@@ -57,7 +57,8 @@ class Accuracy(_Mean):
             or labels.shape not in (outputs.shape, outputs[:, 0].shape)
         ):
             raise ValueError(
-                f"accuracy needs a score for each class and label, unlike {outputs.shape} for {labels.shape}"
+                f"accuracy needs a score for each class and label, unlike {outputs.shape} "
+                f"for {labels.shape}"
             )
         labels = labels.argmax(1) if labels.shape == outputs.shape else labels
         best = np.argsort(-outputs, 1, kind="stable")[:, : self.k]

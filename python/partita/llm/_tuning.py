@@ -65,12 +65,12 @@ class _WholeTexts(_Frozen, Layer):
 
 
 class LoRA(Cell):
-    """A language model to be trained. Its weights are frozen, and stay as narrow as they are stored.
-    Each product that `targets` names, as Hugging Face does, gets an adapter of this `rank`.
+    """A language model to be trained. Its weights are frozen, and stay as narrow as they are
+    stored. Each product that `targets` names, as Hugging Face does, gets an adapter of this `rank`.
 
-    `model` and `quantize` are as for `load`. Called with tokens [texts, length], it returns the mean
-    loss of predicting each from those before it. `labels` of the same shape stand in for the tokens
-    that are to be predicted, and those that are -100 do not count.
+    `model` and `quantize` are as for `load`. Called with tokens [texts, length], it returns the
+    mean loss of predicting each from those before it. `labels` of the same shape stand in for the
+    tokens that are to be predicted, and those that are -100 do not count.
     """
 
     _cell_is_one_graph = True
@@ -97,7 +97,8 @@ class LoRA(Cell):
         wanted = set(kinds.values()) if wanted == {"all-linear"} else wanted
         if not wanted or not wanted <= set(kinds.values()):
             raise ValueError(
-                f'targets are "all-linear", or some of {sorted(set(kinds.values()))}, not {targets!r}'
+                f'targets are "all-linear", or some of {sorted(set(kinds.values()))}, '
+                f"not {targets!r}"
             )
         self._settings = {"r": rank, "lora_alpha": alpha, "target_modules": sorted(wanted)}
         self.adapters = {
@@ -149,6 +150,6 @@ class LoRA(Cell):
         tuned.save_adapter(self._model, self.adapters, settings, Path(folder))
 
     def save_merged(self, folder: str | os.PathLike[str]) -> None:
-        """Writes a new Hugging Face folder, whose weights have the adapters added and their old dtypes.
-        The model must have come from a folder or from the hub. Collective."""
+        """Writes a new Hugging Face folder, whose weights have the adapters added and their old
+        dtypes. The model must have come from a folder or from the hub. Collective."""
         tuned.save_merged(self._model, self.adapters, Path(folder))

@@ -1,5 +1,6 @@
 """Networks, losses and optimizers."""
 
+from partita.nn._adaptive import FTRL, LARS, AdaFactor, Lamb
 from partita.nn._batch_norm import BatchNorm1d, BatchNorm2d
 from partita.nn._cell import Cell
 from partita.nn._containers import CellList, SequentialCell
@@ -25,9 +26,10 @@ from partita.nn._schedules import CosineDecayLR, ExponentialDecayLR, LearningRat
 from partita.nn._wrappers import TrainOneStepCell, WithLossCell
 
 __all__ = [
-    "GELU", "SGD", "Adam", "AdamW", "AdamWeightDecay", "BatchNorm1d", "BatchNorm2d", "Cell",
-    "CellList", "Conv2d", "CosineDecayLR", "CrossEntropyLoss", "Dense", "Dropout", "Embedding",
-    "ExponentialDecayLR", "Flatten", "LayerNorm", "LearningRateSchedule", "LoRA", "LossScale",
-    "MSELoss", "MaxPool2d", "Momentum", "Optimizer", "ReLU", "SequentialCell", "Sigmoid",
-    "SoftmaxCrossEntropyWithLogits", "Tanh", "TrainOneStepCell", "WarmUpLR", "WithLossCell",
+    "FTRL", "GELU", "LARS", "SGD", "AdaFactor", "Adam", "AdamW", "AdamWeightDecay", "BatchNorm1d",
+    "BatchNorm2d", "Cell", "CellList", "Conv2d", "CosineDecayLR", "CrossEntropyLoss", "Dense",
+    "Dropout", "Embedding", "ExponentialDecayLR", "Flatten", "Lamb", "LayerNorm",
+    "LearningRateSchedule", "LoRA", "LossScale", "MSELoss", "MaxPool2d", "Momentum", "Optimizer",
+    "ReLU", "SequentialCell", "Sigmoid", "SoftmaxCrossEntropyWithLogits", "Tanh",
+    "TrainOneStepCell", "WarmUpLR", "WithLossCell",
 ]  # fmt: skip

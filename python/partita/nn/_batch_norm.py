@@ -79,4 +79,4 @@ class BatchNorm2d(_BatchNorm):
     over the whole batch, however that is cut, and otherwise by their moving averages. `momentum` is
     the share of those that a step keeps, so PyTorch's 0.1 is 0.9 here."""
 
-    _dimensions = (4,)
+    _dimensions: ClassVar[tuple[int, ...]] = (4,)

@@ -1,4 +1,4 @@
-"""Low-rank adaptation (Hu and others, 2021): a frozen product gets a small trained one beside it."""
+"""Low-rank adaptation (Hu and others, 2021): a small trained product beside a frozen one."""
 
 import fnmatch
 from collections.abc import Iterator, Sequence
@@ -51,8 +51,8 @@ def _products(graph: "onnx.GraphProto") -> Iterator[tuple["onnx.NodeProto", list
 
 
 class LoRA(Cell):
-    """An ONNX model whose weights are frozen, and stay as narrow as its file has them. Only an adapter
-    beside some of its products is trained. This needs the package `onnx`.
+    """An ONNX model whose weights are frozen, and stay as narrow as its file has them. Only an
+    adapter beside some of its products is trained. This needs the package `onnx`.
 
     `targets` are globs over the names of products, of their results or of their weights.
     """

@@ -56,8 +56,8 @@ class OnnxModel(Cell):
             return self(*args, **kwargs)
         if trace.precision in NARROW:
             raise ValueError(
-                f"{self._cell_name()} computes in the dtypes of its file; give it to_float(float32), "
-                "or leave it out of the Cell in mixed precision"
+                f"{self._cell_name()} computes in the dtypes of its file; give it "
+                "to_float(float32), or leave it out of the Cell in mixed precision"
             )
         inputs = dict(zip(self.input_names, args, strict=False)) | kwargs
         if len(inputs) != len(args) + len(kwargs) or (

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from partita import ops
-from partita._initializers import Zero
+from partita._initializers import Constant
 from partita._tensor import Parameter, Tensor
 from partita._tracing.trace import ACTIVE
-from partita._types import DType, is_float
+from partita._types import DType, Shape, is_float
 from partita.nn._cell import Cell
 
 Params = Iterable[Parameter] | Iterable[Mapping[str, Any]]
@@ -150,14 +150,18 @@ class Optimizer(Cell):
             return ops.cast(rate(self.global_step), np.float64).reshape(())
         return rate[ops.minimum(self.global_step, len(rate) - 1)] if rate.ndim else rate
 
-    def _new_state(self, prefix: str) -> tuple[Parameter, ...]:
-        """Zeros for each weight, which are made only as shards."""
+    def _new_state(
+        self, prefix: str, start: float = 0, shape_for: Callable[[Shape], Shape] = tuple
+    ) -> tuple[Parameter, ...]:
+        """A Parameter for each weight, which is made only as shards."""
 
-        def zeros(weight: Parameter) -> Parameter:
-            value = Tensor(shape=weight.shape, dtype=_working_dtype(weight), init=Zero())
+        def state(weight: Parameter) -> Parameter:
+            value = Tensor(
+                shape=shape_for(weight.shape), dtype=_working_dtype(weight), init=Constant(start)
+            )
             return Parameter(value, f"{prefix}.{weight.name}", requires_grad=False)
 
-        self._states.append(tuple(map(zeros, self.parameters)))
+        self._states.append(tuple(map(state, self.parameters)))
         return self._states[-1]
 
     def _rule(self, rate: Tensor, dtype: DType) -> Rule:

@@ -60,7 +60,7 @@ class Momentum(SGD):
         super().__init__(params, learning_rate, momentum, 0, weight_decay, use_nesterov, loss_scale)
 
 
-class _Moments(Optimizer):
+class Moments(Optimizer):
     """Keeps running means of the gradient and of its square."""
 
     def _start(self, beta1: float, beta2: float, eps: float) -> None:
@@ -75,7 +75,7 @@ class _Moments(Optimizer):
         )
 
 
-class Adam(_Moments):
+class Adam(Moments):
     """Kingma and Ba's Algorithm 1. Weight decay joins the gradient. `use_locking` has no effect."""
 
     def __init__(
@@ -133,7 +133,7 @@ class AdamW(Adam):
         return update
 
 
-class AdamWeightDecay(_Moments):
+class AdamWeightDecay(Moments):
     """BERT's variant: weight decay acts beside the moments, whose start is not corrected for."""
 
     def __init__(

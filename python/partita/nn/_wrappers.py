@@ -28,8 +28,8 @@ class WithLossCell(Cell):
 class TrainOneStepCell(Cell):
     """Returns the loss that `network` gives, and updates the weights: all in one plan.
 
-    The gradients are multiplied by `sens`, and then clipped to the global norm `clip_norm`. Training
-    in float16 needs a `loss_scale`.
+    The gradients are multiplied by `sens`, and then clipped to the global norm `clip_norm`.
+    Training in float16 needs a `loss_scale`.
     """
 
     _cell_is_one_graph = True

@@ -1,0 +1,119 @@
+"""Functions of functions: compiling, differentiating and feeding them."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import partita as pt
+from partita._tracing.trace import ACTIVE
+from partita.mindspore._settings import refuse_unless
+from partita.nn._function import Function
+
+__all__ = [
+    "JitConfig",
+    "data_sink",
+    "export",
+    "grad",
+    "jit",
+    "lazy_inline",
+    "ms_function",
+    "value_and_grad",
+    "vmap",
+]
+
+vmap = pt.vmap
+
+
+class JitConfig:
+    """Its settings tune MindSpore's compiler."""
+
+    def __init__(
+        self,
+        jit_level: str = "",
+        exc_mode: str = "auto",
+        jit_syntax_level: str = "",
+        debug_level: str = "RELEASE",
+        infer_boost: str = "off",
+        **kwargs: Any,
+    ) -> None:
+        self.jit_config_dict = {"jit_level": jit_level, "exc_mode": exc_mode, **kwargs}
+
+
+class _Compiled(Function):
+    """Unlike Partita's, it may be a method."""
+
+    _cell_is_one_graph = True
+
+    def __get__(self, owner: object, kind: type) -> Any:
+        if owner is None:
+            return self
+        if ACTIVE.get():
+            return self.fn.__get__(owner)
+        compiled = vars(owner).setdefault("_compiled_methods", _Methods()).of
+        if self not in compiled:
+            compiled[self] = pt.jit(self.fn.__get__(owner))
+        return compiled[self]
+
+
+class _Methods:
+    """Hides the compiled methods from their Cell, which would take them for its parts."""
+
+    def __init__(self) -> None:
+        self.of: dict[object, Any] = {}
+
+
+def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """The options tune MindSpore's compiler."""
+    return jit if function is None else _Compiled(function)
+
+
+ms_function = jit
+
+
+def lazy_inline(fn: Any = None, attrs: Any = None, policy: Any = None) -> Any:
+    """Planning shares its work among like layers without this hint."""
+    return lazy_inline if fn is None else fn
+
+
+def grad(
+    fn: Any,
+    grad_position: Any = 0,
+    weights: Any = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Any:
+    refuse_unless("grad", return_ids=(return_ids, False), sens_param=(sens_param, False))
+    return pt.grad(fn, grad_position, weights, has_aux)
+
+
+def value_and_grad(
+    fn: Any,
+    grad_position: Any = 0,
+    weights: Any = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Any:
+    refuse_unless("value_and_grad", return_ids=(return_ids, False), sens_param=(sens_param, False))
+    return pt.value_and_grad(fn, grad_position, weights, has_aux)
+
+
+def export(net: Any, *inputs: Any, file_name: str, file_format: str, **kwargs: Any) -> None:
+    pt.export(net, *inputs, file_name=file_name, file_format=file_format, **kwargs)
+
+
+def data_sink(
+    fn: Callable[..., Any],
+    dataset: Iterable[Any],
+    sink_size: int = 1,
+    jit_config: Any = None,
+    input_signature: Any = None,
+) -> Callable[[], Any]:
+    """A function that calls `fn` on the next `sink_size` batches, and returns the last result."""
+    batches = itertools.chain.from_iterable(itertools.repeat(dataset))
+    step = fn if jit_config is None else pt.jit(fn)
+    return lambda: functools.reduce(
+        lambda _, batch: step(*batch), itertools.islice(batches, sink_size), None
+    )

@@ -1,0 +1,131 @@
+"""The members that MindSpore's classes have and Partita's lack. Operators return Partita's tensors,
+and its layers are its Cells, so these are added to its own classes. None replaces a meaning."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+import partita as pt
+from partita import nn, ops
+from partita.mindspore._settings import has_no_effect, kept
+from partita.nn._cell import members
+
+_mean, _stage = pt.Tensor.mean, nn.Cell._cell_stage
+
+
+class _OfTensors:
+    def mean(
+        self: Any, axis: Any = None, keep_dims: bool = False, *, keepdims: bool = False
+    ) -> Any:
+        return _mean(self, axis, keepdims=keep_dims or keepdims)
+
+    def view(self: Any, *shape: Any) -> Any:
+        return self.reshape(*shape)
+
+    def swapaxes(self: Any, axis0: int, axis1: int) -> Any:
+        order = list(range(self.ndim))
+        order[axis0], order[axis1] = order[axis1], order[axis0]
+        return self.transpose(order)
+
+    def expand_dims(self: Any, axis: int) -> Any:
+        return ops.expand_dims(self, axis)
+
+    def init_data(self: Any) -> Any:
+        return self
+
+    unsqueeze = expand_dims
+
+
+class _OfParameters:
+    @property
+    def data(self: Any) -> Any:
+        return self
+
+    def value(self: Any) -> pt.Tensor:
+        return ops.identity(self)
+
+
+class _OfCells:
+    pipeline_segment = 0
+
+    def _cell_stage(self: Any) -> int:
+        """Where MindSpore deals segments out to the stages in turn, they follow each other here."""
+        segments, stages = (
+            kept.get("pipeline_segments", 1),
+            pt.get_auto_parallel_context("pipeline_stages"),
+        )
+        if segments == 1:
+            return _stage(self)
+        return int((self.pipeline_segment * stages + _stage(self)) // segments)
+
+    def add_flags(self: Any, **flags: Any) -> Any:
+        for name, value in flags.items():
+            dtype = {"fp16": pt.float16, "bf16": pt.bfloat16, "fp32": pt.float32}.get(name)
+            if dtype is not None and value:
+                self.to_float(dtype)
+            setattr(self, name, value)
+        return self
+
+    def add_flags_recursive(self: Any, **flags: Any) -> Any:
+        for _, cell in self.cells_and_names():
+            cell.add_flags(**flags)
+        return self
+
+    def set_inputs(self: Any, *inputs: Any, **kwargs: Any) -> None:
+        """Any shapes may come: each gets its plan at its first call."""
+        vars(self)["_cell_inputs"] = inputs
+
+    def get_inputs(self: Any) -> Any:
+        return vars(self).get("_cell_inputs")
+
+    def set_data_parallel(self: Any) -> None:
+        """Takes the pins off its operators, which semi_auto_parallel then cuts by the batch."""
+        for _, member in members(self, "", set()):
+            if isinstance(member, ops.Primitive):
+                member.shard(None)
+
+    def cells(self: Any) -> Iterator[nn.Cell]:
+        return (x for x in vars(self).values() if isinstance(x, nn.Cell))
+
+    def parameters_dict(self: Any, recurse: bool = True) -> OrderedDict[str, pt.Parameter]:
+        return OrderedDict(
+            (x.name, x) for path, x in self.parameters_and_names() if recurse or "." not in path
+        )
+
+    def init_parameters_data(self: Any, auto_parallel_mode: bool = False) -> dict[Any, Any]:
+        """Each rank makes its shards when a plan needs them."""
+        return {x: x for x in self.get_parameters()}
+
+
+class _OfOperators:
+    def add_prim_attr(self: Any, name: str, value: Any) -> Any:
+        if name in ("in_strategy", "strategy"):
+            return self.shard(value)
+        if hasattr(type(self), name):  # One of its settings.
+            self._settings = {**self._settings, name: value}
+            self._revision.advance()
+        else:
+            setattr(self, name, value)
+        return self
+
+    def set_device(self: Any, device_target: str) -> Any:
+        if device_target != "CPU":
+            has_no_effect("an operator's set_device")
+        return self
+
+    def recompute(self: Any, mode: bool = True) -> Any:
+        has_no_effect("an operator's recompute, unlike a Cell's,")
+        return self
+
+
+def add_all() -> None:
+    owners = {
+        _OfTensors: pt.Tensor,
+        _OfParameters: pt.Parameter,
+        _OfCells: nn.Cell,
+        _OfOperators: ops.Primitive,
+    }
+    for additions, owner in owners.items():
+        for name, member in vars(additions).items():
+            if not name.startswith("__"):
+                setattr(owner, name, member)

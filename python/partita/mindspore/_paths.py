@@ -1,0 +1,26 @@
+"""MindSpore spreads its names over many modules, which here are other paths to a few."""
+
+import sys
+
+_PATHS = {
+    "common": "common.api common.parameter common.tensor",
+    "common.dtype": "dtype",
+    "communication": "communication.management",
+    "context": "parallel",
+    "nn": """nn.cell nn.layer nn.layer.activation nn.layer.basic nn.layer.conv
+        nn.layer.normalization nn.layer.pooling nn.loss nn.loss.loss nn.optim nn.optim.adam
+        nn.optim.momentum nn.wrap nn.wrap.cell_wrapper nn.wrap.loss_scale""",
+    "ops": """ops.composite ops.functional ops.operations ops.operations.array_ops
+        ops.operations.comm_ops ops.operations.math_ops ops.operations.nn_ops ops.primitive""",
+    "train": "train.callback train.model",
+    "amp": "train.loss_scale_manager",
+}
+
+
+def add_other_paths() -> None:
+    root = __name__.rpartition(".")[0]
+    for target, paths in _PATHS.items():
+        for path in paths.split():
+            parent, _, name = f"{root}.{path}".rpartition(".")
+            module = sys.modules[f"{root}.{path}"] = sys.modules[f"{root}.{target}"]
+            setattr(sys.modules[parent], name, module)

@@ -1,0 +1,3 @@
+"""The element types, which are NumPy's."""
+
+from partita.dtype import *  # noqa: F403

@@ -1,0 +1,76 @@
+"""Optimizers. Unlike Partita's, without groups most spare "gamma" and "beta" from weight decay."""
+
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from partita import Tensor, nn, ops
+from partita._types import DType
+from partita.mindspore._settings import refuse_unless
+from partita.mindspore.ops._define import publish
+from partita.nn._optimizer import Rule
+
+
+def _groups(params: Any, spares: bool) -> list[Any]:
+    """A group for each weight, which keeps their order."""
+    given = list(params)
+    if not (given and isinstance(given[0], Mapping)):
+        spared = [spares and ("gamma" in str(x.name) or "beta" in str(x.name)) for x in given]
+        return [
+            {"params": [x]} | ({"weight_decay": 0.0} if s else {})
+            for x, s in zip(given, spared, strict=True)
+        ]
+    orders = [list(group["order_params"]) for group in given if "order_params" in group]
+    groups = [dict(group) for group in given if "order_params" not in group]
+    for group in groups:
+        refuse_unless(
+            "optimizer", grad_centralization=(group.pop("grad_centralization", False), False)
+        )
+    if not orders:
+        return groups
+    own = {id(x): group | {"params": [x]} for group in groups for x in group["params"]}
+    return [own[id(x)] for x in orders[0] if id(x) in own]
+
+
+def _respelled(base: Any, spares: bool = True) -> Any:
+    def __init__(self: Any, params: Any, *args: Any, **kwargs: Any) -> None:
+        base.__init__(self, _groups(params, spares), *args, **kwargs)
+
+    members = {
+        "__init__": __init__,
+        "__module__": __name__,
+        "__signature__": inspect.signature(base),
+    }
+    return type(base.__name__.removeprefix("_"), (base,), members | {"__doc__": base.__doc__})
+
+
+class _Adam(nn.Adam):
+    """Its eps is not corrected for the start of the moments."""
+
+    @functools.cached_property
+    def sparse_opt(self) -> ops.Primitive:
+        """For programs to pin or place. Gradients are dense here, so it never runs."""
+        return ops.Identity()
+
+    def _rule(self, rate: Tensor, dtype: DType) -> Rule:
+        steps = (self.global_step + 1).astype(rate.dtype)
+        rate = (rate * ops.sqrt(1 - self.beta2**steps) / (1 - self.beta1**steps)).astype(dtype)
+
+        def update(place: int, weight: Tensor, gradient: Tensor, decay: float) -> Sequence[Tensor]:
+            gradient = gradient + weight * decay if decay else gradient
+            mean, square = self._moments(place, gradient)
+            ahead = mean * self.beta1 + gradient * (1 - self.beta1) if self.use_nesterov else mean
+            return [weight - ahead / (ops.sqrt(square) + self.eps) * rate, mean, square]
+
+        return update
+
+
+Adam = LazyAdam = _respelled(_Adam)
+AdaFactor = _respelled(nn.AdaFactor, spares=False)
+AdamWeightDecay, FTRL, Lamb, Momentum, SGD = map(
+    _respelled, (nn.AdamWeightDecay, nn.FTRL, nn.Lamb, nn.Momentum, nn.SGD)
+)
+
+_SAME = "CosineDecayLR ExponentialDecayLR LARS WarmUpLR"
+publish(__name__, **{name: getattr(nn, name) for name in _SAME.split()})

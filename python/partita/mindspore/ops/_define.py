@@ -1,0 +1,81 @@
+"""Makes MindSpore's operator classes from functions."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import partita as pt
+from partita import ops
+from partita._tracing.arguments import node_of
+from partita._tracing.node import run_node
+from partita._tracing.trace import ACTIVE
+from partita.ops._operator import Operator, _Setting
+
+
+class Spelled(Operator):
+    """An operator that is written in others. A strategy pins how its tensors arrive."""
+
+    _compute: ClassVar[Callable[..., Any]]
+    _constructor: ClassVar[inspect.Signature]
+    _writes: ClassVar[bool]  # Its result is assigned to its first argument.
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        self._settings = self._constructor.bind(*args, **kwargs).arguments
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = type(self)._compute(*self._pinned(args), **kwargs, **self._settings)
+        return ops.assign(args[0], result) if self._writes else result
+
+    def _pinned(self, args: Any) -> list[Any]:
+        trace = ACTIVE.get()
+        name, entries = self._name_in(trace), iter(self._pin.inputs if self._pin else ())
+
+        def pinned(x: Any) -> Any:
+            if isinstance(x, tuple | list) and x and all(isinstance(each, pt.Tensor) for each in x):
+                return [pinned(each) for each in x]
+            cuts = next(entries, ()) if isinstance(x, pt.Tensor) else ()
+            if not (self._pin and cuts):
+                return x
+            return run_node(
+                node_of("Identity", x), name, replace(self._pin, inputs=(cuts,), outputs=()), trace
+            )[0]
+
+        return [pinned(x) for x in args]
+
+
+def operator(compute: Callable[..., Any], name: str = "", writes: bool = False) -> Any:
+    """A class whose constructor takes the function's keyword-only arguments, and whose call the
+    others."""
+    parameters = inspect.signature(compute).parameters.values()
+    settings = [
+        p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in parameters if p.kind == p.KEYWORD_ONLY
+    ]
+    constructor = inspect.Signature(settings)
+    members = {
+        "_compute": compute,
+        "_constructor": constructor,
+        "__signature__": constructor,
+        "_writes": writes,
+    }
+    members |= {"__doc__": compute.__doc__, "__module__": "partita.mindspore.ops"}
+    return type(
+        name or compute.__name__, (Spelled,), members | {p.name: _Setting(p) for p in settings}
+    )
+
+
+def publish(module: str, **more: Any) -> None:
+    """Gives the module these names besides its own, and lists all for `import *`."""
+    namespace = vars(sys.modules[module])
+    own = [
+        name
+        for name, value in namespace.items()
+        if not name.startswith("_")
+        and getattr(value, "__module__", "") in (module, module.rpartition(".")[0])
+    ]
+    namespace.update(more, __all__=[*own, *more])
+
+
+def as_in_partita(names: str) -> dict[str, Any]:
+    return {name: getattr(ops, name) for name in names.split()}
