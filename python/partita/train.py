@@ -152,6 +152,8 @@ class Model:
             callback.on_train_begin(progress)
         while progress.epoch < epoch and not progress.stops:
             progress.epoch += 1
+            for callback in told:
+                callback.on_train_epoch_begin(progress)
             progress.results = {"loss": self._epoch(epoch, train_dataset, progress, told)}
             if valid_dataset is not None and progress.epoch % valid_frequency == 0:
                 found = self.eval(valid_dataset)
@@ -198,8 +200,11 @@ class Model:
         steps, total, label = 0, 0.0, f"epoch {progress.epoch}/{epochs}"
         with tqdm(desc=label, total=batches, unit="step", disable=_ranks.RANK != 0) as bar:
             for batch in dataset:
+                progress.step += 1
+                for callback in told:
+                    callback.on_train_step_begin(progress)
                 progress.loss = _mean(_first(self._call(self.train_network, batch)))
-                steps, total, progress.step = steps + 1, total + progress.loss, progress.step + 1
+                steps, total = steps + 1, total + progress.loss
                 bar.set_postfix_str(f"loss {total / steps:.4g}", refresh=False)
                 bar.update()
                 for callback in told:

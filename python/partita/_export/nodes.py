@@ -109,7 +109,8 @@ def node_for(
     for name in sorted(left.keys() - _ONLY_OURS):
         if name not in schema.attributes:
             return None
-        kind = schema.attributes[name].type.value
+        declared: Any = schema.attributes[name].type
+        kind: Any = int(declared)
         value = float(left[name]) if kind == onnx.AttributeProto.FLOAT else left[name]
         node.attribute.append(onnx.helper.make_attribute(name, value, attr_type=kind))
     return node

@@ -8,6 +8,7 @@ from typing import Any
 import partita as pt
 from partita._tracing.trace import ACTIVE
 from partita.mindspore._settings import refuse_unless
+from partita.nn import _gradient
 from partita.nn._function import Function
 
 __all__ = [
@@ -38,6 +39,20 @@ class JitConfig:
         **kwargs: Any,
     ) -> None:
         self.jit_config_dict = {"jit_level": jit_level, "exc_mode": exc_mode, **kwargs}
+
+
+class RunsItsPython(pt.nn.Cell):
+    """In PYNATIVE_MODE, MindSpore's gradients and steps run their Python in each call, and so see
+    any variable that has changed. So outside a graph, this Cell is traced and planned each time."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not ACTIVE.get() and pt.get_context("mode") == pt.PYNATIVE_MODE:
+            self._cell_revision.advance()
+        return super().__call__(*args, **kwargs)
+
+
+class _Gradient(RunsItsPython, _gradient._Gradient):
+    pass
 
 
 class _Compiled(Function):
@@ -85,7 +100,7 @@ def grad(
     sens_param: bool = False,
 ) -> Any:
     refuse_unless("grad", return_ids=(return_ids, False), sens_param=(sens_param, False))
-    return pt.grad(fn, grad_position, weights, has_aux)
+    return _Gradient(fn, grad_position, weights, has_aux, with_value=False)
 
 
 def value_and_grad(
@@ -97,7 +112,7 @@ def value_and_grad(
     sens_param: bool = False,
 ) -> Any:
     refuse_unless("value_and_grad", return_ids=(return_ids, False), sens_param=(sens_param, False))
-    return pt.value_and_grad(fn, grad_position, weights, has_aux)
+    return _Gradient(fn, grad_position, weights, has_aux, with_value=True)
 
 
 def export(net: Any, *inputs: Any, file_name: str, file_format: str, **kwargs: Any) -> None:

@@ -7,10 +7,11 @@ from typing import Any
 
 import partita as pt
 from partita import nn, ops
+from partita._tracing.trace import ACTIVE
 from partita.mindspore._settings import has_no_effect, kept
 from partita.nn._cell import members
 
-_mean, _stage = pt.Tensor.mean, nn.Cell._cell_stage
+_mean, _stage, _set = pt.Tensor.mean, nn.Cell._cell_stage, nn.Cell.__setattr__
 
 
 class _OfTensors:
@@ -33,7 +34,38 @@ class _OfTensors:
     def init_data(self: Any) -> Any:
         return self
 
-    unsqueeze = expand_dims
+    def permute(self: Any, *axis: Any) -> Any:
+        return self.transpose(*axis)
+
+    def var(self: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+        centre = self.mean(axis, keepdims=True)
+        squares = ops.square(self - centre).sum(axis, keepdims=keepdims)
+        return squares / (self.size // centre.size - ddof)
+
+    def std(self: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+        return ops.sqrt(self.var(axis, ddof, keepdims))
+
+    def clamp(self: Any, min: Any = None, max: Any = None) -> Any:
+        return ops.clip_by_value(self, min, max)
+
+    def masked_fill(self: Any, mask: Any, value: Any) -> Any:
+        return ops.select(mask, ops.cast(value, self.dtype), self)
+
+    def float(self: Any) -> Any:
+        return self.astype(pt.float32)
+
+    def gather(self: Any, input_indices: Any, axis: int) -> Any:
+        return ops.gather(self, input_indices, axis)
+
+    unsqueeze, clip, to, copy = expand_dims, clamp, ops.cast, ops.identity
+    abs, exp, log, sqrt, square, tanh = ops.abs, ops.exp, ops.log, ops.sqrt, ops.square, ops.tanh
+    broadcast_to, matmul, pow, split, tile = (
+        ops.broadcast_to,
+        ops.matmul,
+        ops.pow,
+        ops.split,
+        ops.tile,
+    )
 
 
 class _OfParameters:
@@ -57,6 +89,14 @@ class _OfCells:
         if segments == 1:
             return _stage(self)
         return int((self.pipeline_segment * stages + _stage(self)) // segments)
+
+    def __setattr__(self: Any, name: str, value: Any) -> None:
+        """In a graph, `self.count += 1` assigns to the Parameter."""
+        old = vars(self).get(name)
+        if ACTIVE.get() and isinstance(old, pt.Parameter) and type(value) is pt.Tensor:
+            ops.assign(old, value)
+        else:
+            _set(self, name, value)
 
     def add_flags(self: Any, **flags: Any) -> Any:
         for name, value in flags.items():
@@ -127,5 +167,5 @@ def add_all() -> None:
     }
     for additions, owner in owners.items():
         for name, member in vars(additions).items():
-            if not name.startswith("__"):
+            if callable(member) or not name.startswith("__"):
                 setattr(owner, name, member)

@@ -12,7 +12,7 @@ _PATHS = {
         nn.optim.momentum nn.wrap nn.wrap.cell_wrapper nn.wrap.loss_scale""",
     "ops": """ops.composite ops.functional ops.operations ops.operations.array_ops
         ops.operations.comm_ops ops.operations.math_ops ops.operations.nn_ops ops.primitive""",
-    "train": "train.callback train.model",
+    "train": "train.callback train.model train.serialization",
     "amp": "train.loss_scale_manager",
 }
 

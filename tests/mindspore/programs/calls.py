@@ -4,6 +4,7 @@ and the signatures of the names that it is given."""
 import functools
 import inspect
 import pickle
+import shutil
 import sys
 from pathlib import Path
 
@@ -107,13 +108,52 @@ def fitted(scale=1.0, **settings):
     net, seen = mlp(), []
 
     class Notes(ms.train.Callback):
+        def on_train_epoch_begin(self, run_context):
+            seen.append(-run_context.original_args().cur_epoch_num)
+
         def on_train_step_end(self, run_context):
             seen.append(run_context.original_args().cur_step_num)
 
     optimizer = nn.Momentum(net.trainable_params(), 0.01, 0.9, loss_scale=scale)
     model = ms.Model(net, nn.CrossEntropyLoss(), optimizer, {"accuracy", "loss"}, **settings)
-    model.train(2, batches(), [Notes(), ms.train.LossMonitor()])
+    model.train(2, batches(), [Notes(), ms.train.LossMonitor(), ms.train.TimeMonitor()])
     return seen, {k: round(float(v), 2) for k, v in model.eval(batches()).items()}
+
+
+def saved_files():
+    net = mlp()
+    model = ms.Model(
+        net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()), {"a": ms.train.Accuracy()}
+    )
+    for _ in range(2):
+        config = ms.train.CheckpointConfig(3, keep_checkpoint_max=2)
+        model.train(4, batches(), ms.train.ModelCheckpoint("net", "saved", config))
+    files = sorted(file.name for file in Path("saved").glob("*.ckpt"))
+    weight = ms.train.serialization.load_checkpoint(f"saved/{files[-1]}")["0.weight"]
+    shutil.rmtree("saved")
+    return files, weight, float(model.eval(batches())["a"])
+
+
+def with_changing_python():
+    """PYNATIVE_MODE sees it."""
+    factors, net = [1.0], lossy()
+
+    def forward(data):
+        return net(data, y) * factors[-1]
+
+    function = ms.value_and_grad(forward, None, net.trainable_params())
+    return [(function(x), factors.append(factors[-1] + 1)) for _ in range(2)]
+
+
+class Counts(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.total = Parameter(ops.zeros((4, 6)), requires_grad=False)
+
+    @ms.jit
+    def construct(self, more):
+        self.total += more
+        return self.total * 1
 
 
 def scaling():

@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -64,6 +66,22 @@ class _Adam(nn.Adam):
             return [weight - ahead / (ops.sqrt(square) + self.eps) * rate, mean, square]
 
         return update
+
+
+def piecewise_constant_lr(milestone: Sequence[int], learning_rates: Sequence[float]) -> list[float]:
+    lengths = (end - start for start, end in itertools.pairwise([0, *milestone]))
+    return [
+        rate for rate, length in zip(learning_rates, lengths, strict=True) for _ in range(length)
+    ]
+
+
+def cosine_decay_lr(
+    min_lr: float, max_lr: float, total_step: int, step_per_epoch: int, decay_epoch: int
+) -> list[float]:
+    epochs = (min(step // step_per_epoch, decay_epoch) for step in range(total_step))
+    return [
+        min_lr + (max_lr - min_lr) * (1 + math.cos(math.pi * i / decay_epoch)) / 2 for i in epochs
+    ]
 
 
 Adam = LazyAdam = _respelled(_Adam)

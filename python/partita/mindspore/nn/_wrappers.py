@@ -4,11 +4,12 @@ from typing import Any
 
 import partita as pt
 from partita import Tensor, nn, ops
+from partita.mindspore._functions import RunsItsPython
 from partita.mindspore._settings import refuse_unless
 from partita.mindspore.ops._define import publish
 
 
-class TrainOneStepCell(nn.TrainOneStepCell):
+class TrainOneStepCell(RunsItsPython, nn.TrainOneStepCell):
     def __init__(
         self, network: Any, optimizer: Any, sens: float | None = None, return_grad: bool = False
     ) -> None:
@@ -30,7 +31,7 @@ class FixedLossScaleUpdateCell(DynamicLossScaleUpdateCell):
         super().__init__(loss_scale_value, 1, 1)
 
 
-class TrainOneStepWithLossScaleCell(nn.TrainOneStepCell):
+class TrainOneStepWithLossScaleCell(RunsItsPython, nn.TrainOneStepCell):
     """Returns the loss, whether the step has overflowed, and the scale that it had."""
 
     loss_scale: nn.LossScale

@@ -14,7 +14,7 @@ from partita.nn._function import Function
 from partita.nn._gradient import Recorded
 
 
-class _Gradient(Function):
+class _Gradient(_functions.RunsItsPython, Function):
     _cell_is_one_graph = True
 
     def __init__(self, fn: Callable[..., Any], weights: Any, how: "GradOperation") -> None:
@@ -105,10 +105,11 @@ class HyperMap:
         self._function, self._step = ops, -1 if reverse else 1
 
     def __call__(self, *args: Any) -> Any:
-        function, *rest = args if self._function is None else (self._function, *args)
+        given: Any = args if self._function is None else (self._function, *args)
+        function, *rest = given
         return self._mapped(function, *rest)
 
-    def _mapped(self, function: Callable[..., Any], *args: Any) -> Any:
+    def _mapped(self, function: Any, *args: Any) -> Any:
         if not isinstance(args[0], tuple | list):
             return function(*args)
         rows = list(zip(*args, strict=True))[:: self._step]
@@ -117,6 +118,17 @@ class HyperMap:
 
 def partial(*args: Any) -> Callable[..., Any]:
     return functools.partial(*args)
+
+
+def constexpr(
+    fn: Any = None,
+    get_instance: bool = True,
+    name: str | None = None,
+    reuse_result: bool = True,
+    check: bool = True,
+) -> Any:
+    """All Python runs while a graph is traced."""
+    return constexpr if fn is None else fn
 
 
 def make_range(*args: int) -> tuple[int, ...]:

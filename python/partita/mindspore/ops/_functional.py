@@ -37,6 +37,17 @@ def scalar_to_tensor(input_x: Any, dtype: Any = _FLOAT32) -> Tensor:
     return Tensor(input_x, dtype)
 
 
+def tuple_to_array(input_x: Any) -> Tensor:
+    return Tensor(input_x, np.int32 if isinstance(input_x[0], int) else np.float32)
+
+
+def max(input: Tensor, axis: int | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    """The values and their places. Without an axis, the place is always 0."""
+    if axis is None:
+        return input.max(), Tensor(0)
+    return input.max(axis, keepdims=keepdims), ops.argmax(input, axis, keepdims)
+
+
 def fill(type: Any, shape: Any, value: float) -> Tensor:
     return ops.fill(type, shape, value)
 
