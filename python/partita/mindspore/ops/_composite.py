@@ -105,11 +105,10 @@ class HyperMap:
         self._function, self._step = ops, -1 if reverse else 1
 
     def __call__(self, *args: Any) -> Any:
-        given: Any = args if self._function is None else (self._function, *args)
-        function, *rest = given
+        function, *rest = args if self._function is None else (self._function, *args)
         return self._mapped(function, *rest)
 
-    def _mapped(self, function: Any, *args: Any) -> Any:
+    def _mapped(self, function: Callable[..., Any], *args: Any) -> Any:
         if not isinstance(args[0], tuple | list):
             return function(*args)
         rows = list(zip(*args, strict=True))[:: self._step]
@@ -117,7 +116,8 @@ class HyperMap:
 
 
 def partial(*args: Any) -> Callable[..., Any]:
-    return functools.partial(*args)
+    function, *given = args
+    return functools.partial(function, *given)
 
 
 def constexpr(
