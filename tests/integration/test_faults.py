@@ -131,7 +131,9 @@ def test_a_fault_in_any_stage_is_named(job, cluster, rank, fault):
             os.kill(pids[rank], signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
 
     errors = suffer(job, "command", strike, hosts, options=["--pipeline-stages", "4"])
-    assert re.search(rf"ranks? {rank}(, {rank + 1})? on host {hosts.names[rank // 2]} ", errors)
+    # A cut link takes both ranks of its host with it.
+    named = f"({rank}|{rank + 1}|{rank}, {rank + 1})" if fault == "cut" else rank
+    assert re.search(rf"ranks? {named} on host {hosts.names[rank // 2]} ", errors)
 
 
 def test_a_rank_that_runs_out_of_memory_is_named(job):
