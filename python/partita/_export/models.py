@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from partita import _core
 from partita._export.package import onnx
 from partita._export.writer import Outline, placeholder, tensors_in
 from partita._tensor import Tensor
@@ -40,8 +39,7 @@ def _adapted(outline: Outline, product: onnx.NodeProto, adapter: Adapter) -> lis
 
 def outline_of_file(net: OnnxModel | LoRA) -> Outline:
     loaded = net.model if isinstance(net, LoRA) else net
-    for file, stamp in loaded._stamps.items():
-        _core.check_unchanged(file, stamp)
+    loaded._check_files()
     model = onnx.load(loaded._path, load_external_data=False)
     outline = Outline(model, sources=[Path(file).resolve() for file in loaded._stamps])
     for entry in (entry for tensor in tensors_in(model.graph) for entry in tensor.external_data):

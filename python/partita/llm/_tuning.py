@@ -21,8 +21,7 @@ _IGNORED = -100
 
 
 class _Frozen(Weights):
-    """Weights that are widened for each product, forward and backward, since the products that read
-    quantised blocks have no gradients."""
+    """Weights that are widened for each product, forward and backward, and their adapters."""
 
     adapters: dict[str, Adapter]
 

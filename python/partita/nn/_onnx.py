@@ -50,6 +50,11 @@ class OnnxModel(Cell):
     def _cell_input_names(self) -> Sequence[str]:
         return self.input_names
 
+    def _check_files(self) -> None:
+        """Refuses a model whose files have changed since it was loaded."""
+        for file, stamp in self._stamps.items():
+            _core.check_unchanged(file, stamp)
+
     def construct(self, /, *args: Any, **kwargs: Any) -> Any:
         trace = ACTIVE.get()
         if trace is None:
@@ -67,8 +72,7 @@ class OnnxModel(Cell):
                 f"{self._cell_name()} takes the inputs {list(self.input_names)}, but got "
                 f"{len(args)} by position and {list(kwargs)} by name"
             )
-        for file, stamp in self._stamps.items():
-            _core.check_unchanged(file, stamp)
+        self._check_files()
         operands = {}
         for name, given in self._tensors_of(inputs):
             x = given if isinstance(given, Tensor) and not given._weak else Tensor(given)

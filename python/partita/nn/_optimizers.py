@@ -78,6 +78,8 @@ class Moments(Optimizer):
 class Adam(Moments):
     """Kingma and Ba's Algorithm 1. Weight decay joins the gradient. `use_locking` has no effect."""
 
+    _corrects_eps = True
+
     def __init__(
         self,
         params: Params,
@@ -99,7 +101,7 @@ class Adam(Moments):
         steps = (self.global_step + 1).astype(rate.dtype)
         root = ops.sqrt(1 - self.beta2**steps)
         rate = (rate * root / (1 - self.beta1**steps)).astype(dtype)
-        eps = (root * self.eps).astype(dtype)
+        eps = (root * self.eps).astype(dtype) if self._corrects_eps else self.eps
 
         def update(place: int, weight: Tensor, gradient: Tensor, decay: float) -> Sequence[Tensor]:
             if decay:

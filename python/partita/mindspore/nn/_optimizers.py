@@ -7,11 +7,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from partita import Tensor, nn, ops
-from partita._types import DType
+from partita import nn, ops
 from partita.mindspore._settings import refuse_unless
 from partita.mindspore.ops._define import publish
-from partita.nn._optimizer import Rule
 
 
 def _groups(params: Any, spares: bool) -> list[Any]:
@@ -50,22 +48,12 @@ def _respelled(base: Any, spares: bool = True) -> Any:
 class _Adam(nn.Adam):
     """Its eps is not corrected for the start of the moments."""
 
+    _corrects_eps = False
+
     @functools.cached_property
     def sparse_opt(self) -> ops.Primitive:
         """For programs to pin or place. Gradients are dense here, so it never runs."""
         return ops.Identity()
-
-    def _rule(self, rate: Tensor, dtype: DType) -> Rule:
-        steps = (self.global_step + 1).astype(rate.dtype)
-        rate = (rate * ops.sqrt(1 - self.beta2**steps) / (1 - self.beta1**steps)).astype(dtype)
-
-        def update(place: int, weight: Tensor, gradient: Tensor, decay: float) -> Sequence[Tensor]:
-            gradient = gradient + weight * decay if decay else gradient
-            mean, square = self._moments(place, gradient)
-            ahead = mean * self.beta1 + gradient * (1 - self.beta1) if self.use_nesterov else mean
-            return [weight - ahead / (ops.sqrt(square) + self.eps) * rate, mean, square]
-
-        return update
 
 
 def piecewise_constant_lr(milestone: Sequence[int], learning_rates: Sequence[float]) -> list[float]:
