@@ -8,6 +8,7 @@
 #include "planner/cost/cost.h"
 #include "planner/cost/packing.h"
 #include "planner/lower/lower.h"
+#include "planner/pipeline/batch.h"
 #include "planner/pipeline/staging.h"
 #include "planner/prepare/passes.h"
 #include "planner/search/search.h"
@@ -124,12 +125,12 @@ void Planner::WarnOfMissingStages(bool names_stages) {
 void Planner::PlanEitherWay(Graph graph, const Evaluator& evaluator, bool names_stages) {
   const int stages = StagesWanted(options_);
   const bool cuts_batch = options_.micro_batches > 1 && options_.mode != Mode::kStandAlone;
-  const bool is_staged = std::ranges::any_of(graph.inputs,
-                                             [](const GraphInput& input) {
-                                               return input.kept && !input.batch && input.layout &&
-                                                      input.layout->team.size > 0;
-                                             }) ||
-                         (options_.precedents && options_.precedents->has_stages());
+  const bool is_staged =
+      std::ranges::any_of(graph.inputs,
+                          [](const GraphInput& input) {
+                            return IsWeight(input) && input.layout && input.layout->team.size > 0;
+                          }) ||
+      (options_.precedents && options_.precedents->has_stages());
   // With a rival that fits, the search keeps to the stages that the weights are on.
   const bool open = stages == kAutomatic && !cuts_batch && !names_stages;
   if (open && !is_staged) {

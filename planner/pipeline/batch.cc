@@ -13,8 +13,6 @@
 namespace partita {
 namespace {
 
-bool IsWeight(const GraphInput& input) { return input.kept && !input.batch; }
-
 // Of the inputs' first dimensions, the class that most nodes loop over.
 std::optional<size_t> ClassOfBatch(const Graph& graph, const FactorClasses& classes) {
   std::vector<int> loops(classes.size());

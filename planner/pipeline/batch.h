@@ -15,6 +15,8 @@
 
 namespace partita {
 
+inline bool IsWeight(const GraphInput& input) { return input.kept && !input.batch; }
+
 // Nodes that stay together: those of a loop, or from a store into a cache to its last reader. For
 // each node, the first of its bundle, which is itself for most.
 std::vector<size_t> BundlesOf(const Graph& graph);

@@ -39,7 +39,7 @@ bool Chain::IsAlone(size_t node) const {
 
 bool Chain::IsWeight(ValueId value) const {
   const std::optional<size_t> input = inputs_[value];
-  return input && graph().inputs[*input].kept && !graph().inputs[*input].batch;
+  return input && partita::IsWeight(graph().inputs[*input]);
 }
 
 template <typename Visit>
