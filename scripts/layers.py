@@ -62,7 +62,7 @@ SEE_MPI = ("collectives/mpi", "include/partita")
 
 # From the bottom up. A module may import from its own layer and from those before it.
 PYTHON_LAYERS = (
-    "_core _caller _types _seeds _layout _pin _plan _initializers dtype",
+    "_core _caller _types _seeds _layout _pin _plan _initializers _writing dtype",
     "_context _revision _profile",
     "_tracing _programs",
     "_tensor _arithmetic _indexing _numpy_calls",

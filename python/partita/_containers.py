@@ -1,22 +1,21 @@
 """Files of named arrays, through their own libraries: HDF5 (and so NetCDF-4), Zarr and .npz."""
 
-import contextlib
 import copy
 import importlib
 import math
 import shutil
 import struct
-import tempfile
 import threading
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from partita._types import Array, DType, Shape
+from partita._writing import replacing
 
 Slices = tuple[slice, ...]
 Slabs = Iterable[tuple[Slices, Array]]  # In the order of the elements.
@@ -54,24 +53,6 @@ def _refuse_to_drop(path: Path, others: set[str]) -> None:
         raise ValueError(f'{path} has other arrays, such as "{min(others)}", so give a name')
 
 
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """The block writes a file or a folder beside `path`, which then takes its place."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".part", f".{path.name}.", path.parent) as folder:
-        new, old = Path(folder, "new"), Path(folder, "old")
-        yield new
-        if path.exists():
-            shutil.copymode(path, new)
-        if path.is_dir() and new.is_dir():
-            path.rename(old)
-        try:
-            new.replace(path)
-        finally:
-            if old.exists() and not path.exists():
-                old.rename(path)
-
-
 def _datasets(file: Any) -> list[str]:
     names: list[str] = []
     file.visit(names.append)
@@ -99,7 +80,7 @@ def _write_hdf5(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs)
     if not name and h5py.is_hdf5(path):
         with h5py.File(path) as file:
             _refuse_to_drop(path, {*_datasets(file)} - {"data"})
-    with _replacing(path) as new:
+    with replacing(path) as new:
         if name and path.exists():
             shutil.copyfile(path, new)
         with h5py.File(new, "a") as file:
@@ -159,7 +140,7 @@ def _write_zarr(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs)
         folder, options = path / parent / last, {"zarr_format": metadata.zarr_format}
         is_consolidated = metadata.consolidated_metadata is not None
     options |= _labels_kept(zarr, folder, shape, dtype)
-    with _replacing(folder) as new:
+    with replacing(folder) as new:
         array = zarr.create_array(new, shape=shape, dtype=dtype, **options)
         for slices, values in slabs:
             array[slices] = values
@@ -234,7 +215,7 @@ def _write_npz(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) 
     if not name and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as old:
             _refuse_to_drop(path, {x.removesuffix(".npy") for x in old.namelist() if x != member})
-    with _replacing(path) as new, zipfile.ZipFile(new, "w") as archive:
+    with replacing(path) as new, zipfile.ZipFile(new, "w") as archive:
         if name and path.exists():
             with zipfile.ZipFile(path) as old:
                 for entry in (each for each in old.infolist() if each.filename != member):

@@ -2,7 +2,6 @@
 
 import math
 import os
-import pickle
 import weakref
 import zipfile
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ from partita._tracing.eager import target_of_call
 from partita._tracing.node import run_node
 from partita._tracing.programs import Programs, Subject
 from partita._types import Array, Shape
+from partita._writing import on_rank_zero
 
 PathLike = str | os.PathLike[str]
 _SLAB_BYTES = 2**23
@@ -118,7 +118,6 @@ def _boxes(shape: Shape, most: int) -> Iterator[Slices]:
 def _save_in(
     container: Container, path: Path, name: str, data: _core.GlobalTensor, ranks: _core.Ranks
 ) -> None:
-    """If rank 0 fails, it still takes its part in reading the slabs, and then tells the others."""
     shape, dtype = data.type.shape, np.dtype(data.type.dtype)
     if dtype.kind == "V":
         raise ValueError(f"{path.suffix} files have no {dtype.name}; convert to float32")
@@ -136,20 +135,14 @@ def _save_in(
     ]
     if ranks.spans_processes:
         ranks.any([False], "saves a file", 0)  # All must have looked before it is replaced.
-    failure: Exception | None = None
-    if ranks.first == 0:
+
+    def write() -> None:
         try:
             container.write(target, name, shape, dtype, slabs)
         except (OSError, zipfile.BadZipFile) as error:
-            failure = ValueError(f"cannot write {path}: {error}")
-        except Exception as error:
-            failure = error
-    if ranks.spans_processes:
-        for _ in slabs:
-            pass
-        failure = pickle.loads(ranks.share(pickle.dumps(failure), 0))
-    if failure:
-        raise failure
+            raise ValueError(f"cannot write {path}: {error}") from error
+
+    on_rank_zero(ranks, write, slabs)
     for reader in others:
         reader.open(reader.stored.name)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from partita._export.package import onnx
 from partita._export.writer import Outline, placeholder, tensors_in
 from partita._tensor import Tensor
+from partita._types import DType
 from partita.nn import LoRA
 from partita.nn._lora import Adapter
 from partita.nn._onnx import OnnxModel
@@ -18,18 +19,23 @@ def _add_weight(outline: Outline, name: str, weight: Tensor) -> str:
     return name
 
 
-def _adapted(outline: Outline, product: onnx.NodeProto, adapter: Adapter) -> list[onnx.NodeProto]:
-    """The nodes that follow a product, and give its result."""
-    result = product.output[0]
-    frozen = product.output[0] = f"{result}/frozen"
-    kinds = {tensor.name: tensor.data_type for tensor in outline.model.graph.initializer}
-    makers = {node.output[0]: node for node in outline.model.graph.node}
-    # The product has the dtype of its weight, of what that is cast to, or of its scales.
+def _dtype_of(
+    product: onnx.NodeProto, kinds: dict[str, int], makers: dict[str, onnx.NodeProto]
+) -> DType:
+    """A product has the dtype of its weight, of what that is cast to, or of its scales."""
     like = product.input[2 if product.op_type == "MatMulNBits" else 1]
     while like not in kinds and makers[like].op_type != "Cast":
         like = makers[like].input[makers[like].op_type == "DequantizeLinear"]
     kind = kinds[like] if like in kinds else onnx.helper.get_node_attr_value(makers[like], "to")
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(kind)
+    return onnx.helper.tensor_dtype_to_np_dtype(kind)
+
+
+def _adapted(
+    outline: Outline, product: onnx.NodeProto, adapter: Adapter, dtype: DType
+) -> list[onnx.NodeProto]:
+    """The nodes that follow a product, and give its result."""
+    result = product.output[0]
+    frozen = product.output[0] = f"{result}/frozen"
     nodes, x = [], product.input[0]
     for part, factor in ("down", adapter.down), ("up", adapter.up * adapter.scale):
         weight = _add_weight(outline, f"{result}/lora_{part}.weight", Tensor(factor, dtype))
@@ -51,8 +57,11 @@ def outline_of_file(net: OnnxModel | LoRA) -> Outline:
             tensor.CopyFrom(placeholder(tensor.name, weight))
             outline.weights[tensor.name] = weight
     if isinstance(net, LoRA):
+        kinds = {tensor.name: tensor.data_type for tensor in model.graph.initializer}
+        makers = {node.output[0]: node for node in model.graph.node}
         for place, node in reversed(list(enumerate(model.graph.node))):
-            adapter = net.adapters.get(node.output[0])
-            for added in reversed(_adapted(outline, node, adapter)) if adapter else ():
-                model.graph.node.insert(place + 1, added)
+            if adapter := net.adapters.get(node.output[0]):
+                dtype = _dtype_of(node, kinds, makers)
+                for added in reversed(_adapted(outline, node, adapter, dtype)):
+                    model.graph.node.insert(place + 1, added)
     return outline

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from partita import communication
 from partita._context import settings as _settings
 from partita._export.package import onnx
 from partita._tensor import Tensor
+from partita._writing import on_rank_zero, replacing
 
 _MOST_BYTES_INSIDE = 256 << 20
 _PROTOBUFS_LIMIT = 2**31
@@ -69,24 +68,16 @@ def _move_out(tensor: onnx.TensorProto, data: BinaryIO, name: str) -> None:
         tensor.external_data.add(key=key, value=str(value))
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    unfinished = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with unfinished.open("xb") as file:
-            yield file
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
-
-
 def _write_here(outline: Outline, path: Path, external: bool, arrays: Iterator[bytes]) -> None:
     data_path = path.with_name(f"{path.name}.data")
     if any(file.resolve() in outline.sources for file in (path, data_path)):
         raise ValueError(f"the network still reads its weights from {path}; choose another name")
     with contextlib.ExitStack() as files:
-        file = files.enter_context(replacing(path))
-        data = files.enter_context(replacing(data_path)) if external else None
+
+        def opened(target: Path) -> BinaryIO:
+            return files.enter_context(files.enter_context(replacing(target)).open("wb"))
+
+        file, data = opened(path), opened(data_path) if external else None
         for tensor in tensors_in(outline.model.graph):
             # A message frees its memory only when it goes, so the elements pass through a copy.
             whole = onnx.TensorProto()
@@ -108,17 +99,6 @@ def write(outline: Outline, path: Path, external: bool | None) -> None:
         raise ValueError(f"weights of {size} bytes need external data: an .onnx file holds 2 GiB")
     weights = [outline.weights[each.name] for each in tensors if each.name in outline.weights]
     arrays = (onnx.numpy_helper.from_array(weight.asnumpy()).raw_data for weight in weights)
-    in_job, failure = _settings.current.uses_job, None
-    if not in_job or communication.get_rank() == 0:
-        try:
-            _write_here(
-                outline, path, size >= _MOST_BYTES_INSIDE if external is None else external, arrays
-            )
-        except (OSError, ValueError) as error:
-            failure = error
-    if in_job:
-        for _ in arrays:  # All processes take part in reading each weight.
-            pass
-        failure = communication.broadcast(failure)
-    if failure:
-        raise failure
+    outside = size >= _MOST_BYTES_INSIDE if external is None else external
+    ranks = _settings.current.target.ranks
+    on_rank_zero(ranks, lambda: _write_here(outline, path, outside, arrays), arrays)
