@@ -19,7 +19,7 @@ for module in "ops", "nn":
     print(*(f"{module}.{n}" for n, x in named if n[0] != "_" and not inspect.ismodule(x)))
 """
 # MindSpore lacks these, or makes them in ways that hide their signatures.
-UNLIKE = {"ops.ReduceOp", "ops.Primitive", "nn.Cell"}
+UNLIKE = {"ops.ReduceOp", "ops.Primitive", "nn.Cell", "nn.LearningRateSchedule"}
 
 
 def run(folder, *words):
@@ -56,7 +56,7 @@ def differences(ours, theirs):
 
 def test_every_name_has_mindspores_signature_and_results(tmp_path):
     names = script(tmp_path, LISTING, *OURS).stdout.split()
-    used = "".join(file.read_text() for file in PROGRAMS.glob("calls.*"))
+    used = "".join(file.read_text() for file in PROGRAMS.glob("*.*"))
     assert [name for name in names if not re.search(rf"\b{name}\b", used)] == []
     outcomes = []
     for how in OURS, ():
@@ -136,3 +136,26 @@ def test_explicit_collectives_in_a_job(job):
         expect(ops.AlltoAll(3, 0, 1)(x), np.concatenate([r[rank : rank + 1] for r in rows], 1))
     """
     job.python(text, 3)
+
+
+def test_a_graph_fetches_its_batches_on_threads_and_in_a_job(job, tmp_path):
+    run(tmp_path, *OURS, PROGRAMS / "sunk.py")
+    job.call("launch", "-n", 3, "--", sys.executable, *OURS, PROGRAMS / "sunk.py")
+
+
+def test_the_strategy_of_an_operator_that_makes_a_tensor_cuts_that(tmp_path):
+    text = """
+import mindspore as ms
+from mindspore import Tensor, ops
+ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel", device_num=6)
+one, zero = Tensor(1.0), Tensor(0.0)
+made = [
+    ops.OneHot().shard(((2, 3), (), ()))(Tensor([0, 4, 2, 1]), 9, one, zero),
+    ops.FillV2().shard(((2, 3), ()))((4, 9), one),
+    ops.UniformReal().shard(((2, 3),))((4, 9)),
+    ops.Gamma().shard(((2, 3), (), ()))((4, 9), one, one),
+]
+assert [x.layout.pieces for x in made] == [(2, 3)] * 4
+print(ms.jit(lambda: ops.Range().shard(((6,),))(zero, Tensor(6.0), one))().layout.pieces)
+"""
+    assert script(tmp_path, text, *OURS).stdout == "(6,)\n"

@@ -16,7 +16,7 @@ from partita._seeds import next_number
 from partita._tracing.home import PINNED
 from partita._tracing.layouts import Layouts
 from partita._tracing.operand import Operand, Variable, tensor_from
-from partita._tracing.trace import Trace
+from partita._tracing.trace import Source, Trace
 from partita._types import Array
 
 _SMALL_BYTES = 2**20  # A plan that needs no more for each rank keeps its memory.
@@ -30,8 +30,20 @@ class Call:
     runs: bool  # Or else its last stage is only planned.
     stages: list["Stage"] = field(default_factory=list)  # Those whose inputs it has placed.
     made: dict[int, Operand] = field(default_factory=dict)  # What they give, by the graph's values.
+    # What each source has given for this call, by the place of its first tensor.
+    fetched: dict[int, Sequence[Operand]] = field(default_factory=dict)
     moved: bool = False  # Some input had to be put in its shards.
     seed: _core.GlobalTensor | None = None
+
+    def inputs(self, captured: list[Operand], sources: dict[int, Source]) -> list[Operand]:
+        """Its arguments, and the tensors that the function refers to or fetches."""
+        tensors = self.arguments + captured
+        for place, source in sources.items() if self.runs else ():
+            if place not in self.fetched:
+                self.fetched[place] = source()
+            first = len(self.arguments) + place
+            tensors[first : first + len(self.fetched[place])] = self.fetched[place]
+        return tensors
 
 
 class Stage:
@@ -49,6 +61,7 @@ class Stage:
     ) -> None:
         self.validity = trace.validity
         self._captured, self._given = list(trace.captured), given
+        self._sources = dict(trace.sources)
         self._moves_parameters = trace.moves_parameters
         self._key_place = trace.key_place
         self._callbacks = trace.callbacks
@@ -66,7 +79,7 @@ class Stage:
         return self.layouts.current.program
 
     def _tensors(self, call: Call) -> list[Operand]:
-        return call.arguments + self._captured + [call.made[value] for value in self._given]
+        return call.inputs(self._captured, self._sources) + [call.made[v] for v in self._given]
 
     def inputs(self, call: Call) -> list[_core.GlobalTensor]:
         tensors, moves = self._tensors(call), self.layouts.moves
@@ -95,7 +108,7 @@ class Fork:
         self.stage: Stage | None = None
         self._where: Hashable = wanted, trace.draft.mark()
         self._wanted, self._captured = wanted, list(trace.captured)
-        self._place = trace.places.get(wanted)
+        self._sources, self._place = dict(trace.sources), trace.places.get(wanted)
         if self._place is not None:
             return
         if trace.target.ranks.spans_processes:  # Python may collect garbage differently on each.
@@ -116,7 +129,7 @@ class Fork:
     def decide(self, call: Call) -> Array:
         if self.stage is None:
             assert self._place is not None
-            return (call.arguments + self._captured)[self._place]._values().read()
+            return call.inputs(self._captured, self._sources)[self._place]._values().read()
         outputs = self.stage.run(call, self.stage.inputs(call))
         for value, data in zip(self._results, outputs, strict=True):
             call.made[value] = tensor_from(data, home=PINNED)  # It is not worth moving.

@@ -17,6 +17,8 @@ from partita._types import Array, DType
 Attribute = int | float | str | tuple[int, ...] | tuple[float, ...] | _core.Body
 Attributes = Mapping[str, Attribute]
 
+Source = Callable[[], Sequence[Operand]]  # Gives other tensors of the same types each time.
+
 FRESH_SEED = -(2**62)  # As a node's seed, it means: draw other numbers in each run.
 
 
@@ -52,6 +54,7 @@ class Trace:
         self.draws_anew = target.fresh_draws  # Always in training, and for a gradient.
         self.repeats_draws = False  # An operator without a seed draws the same in each run.
         self.key_place: int | None = None  # Which input takes the seed that is new in each run.
+        self.sources: dict[int, Source] = {}  # By the place of their first tensor in `captured`.
         # For each Parameter that has been assigned to, by its id: it, and its latest value.
         self.updates: dict[int, tuple[Variable, int]] = {}
         self.captured_as: dict[int, int] = {}  # Each captured tensor's input, by its id.
@@ -116,6 +119,13 @@ class Trace:
         self.values[id(tensor)] = self.captured_as[id(tensor)] = value
         self.captured.append(tensor)
         return value
+
+    def fetch(self, name: str, source: Source, examples: Sequence[Operand]) -> list[Symbol]:
+        """Inputs that each run takes from `source`. A plan that is not run has the `examples`."""
+        if self.bodies:
+            raise ValueError(f"{name} gives one batch for each run, so not in a loop or a branch")
+        self.sources[len(self.captured)] = source
+        return [self.symbol(self._capture(name, example)) for example in examples]
 
     def assign(self, parameter: Variable, value: int) -> None:
         """Later nodes read the new value, and so do later runs."""

@@ -15,14 +15,18 @@ from partita.mindspore import (
     dataset,
     nn,
     ops,
+    parallel,
     train,
 )
+from partita.mindspore._callbacks import *
 from partita.mindspore._checkpoint import *
 from partita.mindspore._functions import *
+from partita.mindspore._sink import *
 from partita.mindspore._tensors import *
 from partita.mindspore.amp import DynamicLossScaleManager as DynamicLossScaleManager
 from partita.mindspore.amp import FixedLossScaleManager as FixedLossScaleManager
 from partita.mindspore.context import *
+from partita.mindspore.parallel import reshard as reshard
 from partita.mindspore.train import Model as Model
 
 Layout, set_seed, shard = _partita.Layout, _partita.set_seed, _partita.shard

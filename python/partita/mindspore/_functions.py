@@ -1,8 +1,6 @@
 """Functions of functions: compiling, differentiating and feeding them."""
 
-import functools
-import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import partita as pt
@@ -13,7 +11,6 @@ from partita.nn._function import Function
 
 __all__ = [
     "JitConfig",
-    "data_sink",
     "export",
     "grad",
     "jit",
@@ -117,18 +114,3 @@ def value_and_grad(
 
 def export(net: Any, *inputs: Any, file_name: str, file_format: str, **kwargs: Any) -> None:
     pt.export(net, *inputs, file_name=file_name, file_format=file_format, **kwargs)
-
-
-def data_sink(
-    fn: Callable[..., Any],
-    dataset: Iterable[Any],
-    sink_size: int = 1,
-    jit_config: Any = None,
-    input_signature: Any = None,
-) -> Callable[[], Any]:
-    """A function that calls `fn` on the next `sink_size` batches, and returns the last result."""
-    batches = itertools.chain.from_iterable(itertools.repeat(dataset))
-    step = fn if jit_config is None else pt.jit(fn)
-    return lambda: functools.reduce(
-        lambda _, batch: step(*batch), itertools.islice(batches, sink_size), None
-    )

@@ -104,7 +104,7 @@ def batches(size=2):
     return ms.dataset.GeneratorDataset(rows, ["data", "label"], shuffle=False).batch(size)
 
 
-def fitted(scale=1.0, **settings):
+def fitted(scale=1.0, training=(), **settings):
     net, seen = mlp(), []
 
     class Notes(ms.train.Callback):
@@ -116,8 +116,35 @@ def fitted(scale=1.0, **settings):
 
     optimizer = nn.Momentum(net.trainable_params(), 0.01, 0.9, loss_scale=scale)
     model = ms.Model(net, nn.CrossEntropyLoss(), optimizer, {"accuracy", "loss"}, **settings)
-    model.train(2, batches(), [Notes(), ms.train.LossMonitor(), ms.train.TimeMonitor()])
+    model.train(
+        2, batches(), [Notes(), ms.train.LossMonitor(), ms.train.TimeMonitor()], **dict(training)
+    )
     return seen, {k: round(float(v), 2) for k, v in model.eval(batches()).items()}
+
+
+class Rows(nn.Metric):
+    def clear(self):
+        self.count = 0
+
+    def update(self, loss, outputs, labels):
+        self.count += len(self._convert_data(labels))
+
+    def eval(self):
+        return self.count
+
+
+def evaluated(metrics, **settings):
+    network = nn.WithEvalCell(mlp(), nn.CrossEntropyLoss())
+    model = ms.Model(mlp(), metrics=metrics, eval_network=network, **settings)
+    return {name: round(float(value), 3) for name, value in model.eval(batches()).items()}
+
+
+class OwnStep(nn.TrainOneStepCell):
+    def construct(self, *inputs):
+        loss = self.network(*inputs)
+        seed = ops.fill(loss.dtype, loss.shape, 2.0)
+        gradients = self.grad_reducer(self.grad(self.network, self.weights)(*inputs, seed))
+        return ops.depend(loss, self.optimizer(gradients))
 
 
 def saved_files():

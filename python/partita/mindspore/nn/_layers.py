@@ -8,7 +8,9 @@ from partita import Parameter, Tensor, nn, ops
 from partita.mindspore._settings import refuse_unless
 from partita.mindspore.common.initializer import initializer
 from partita.mindspore.ops._define import publish
-from partita.mindspore.ops._indexing import GatherV2
+from partita.mindspore.ops._elementwise import FastGeLU
+from partita.mindspore.ops._elementwise import ReLU6 as _ReLU6
+from partita.mindspore.ops._indexing import OneHot as _OneHot
 
 
 class _Applies(nn.Cell):
@@ -43,9 +45,71 @@ class LeakyReLU(_Applies):
         super().__init__(ops.LeakyReLU(alpha))
 
 
-class Identity(_Applies):
-    def __init__(self) -> None:
-        super().__init__(ops.Identity())
+class ELU(_Applies):
+    def __init__(self, alpha: float = 1.0) -> None:
+        super().__init__(ops.Elu(alpha))
+
+
+def _layer_of(name: str, kind: Any) -> Any:
+    """For an operator without settings."""
+    members = {"__init__": lambda self: _Applies.__init__(self, kind()), "__module__": __name__}
+    return type(name, (_Applies,), members)
+
+
+FastGelu, HSigmoid = _layer_of("FastGelu", FastGeLU), _layer_of("HSigmoid", ops.HSigmoid)
+HSwish, Identity = _layer_of("HSwish", ops.HSwish), _layer_of("Identity", ops.Identity)
+ReLU6, SiLU = _layer_of("ReLU6", _ReLU6), _layer_of("SiLU", ops.SiLU)
+
+
+class OneHot(nn.Cell):
+    def __init__(
+        self,
+        axis: int = -1,
+        depth: int = 1,
+        on_value: float = 1.0,
+        off_value: float = 0.0,
+        dtype: Any = pt.float32,
+    ) -> None:
+        super().__init__()
+        self.onehot, self.depth = _OneHot(axis), depth
+        self.on_value, self.off_value = Tensor(on_value, dtype), Tensor(off_value, dtype)
+
+    def construct(self, indices: Tensor) -> Any:
+        return self.onehot(indices, self.depth, self.on_value, self.off_value)
+
+
+class ClipByNorm(nn.Cell):
+    def __init__(self, axis: Any = None) -> None:
+        super().__init__()
+        self.axis = axis
+
+    def construct(self, x: Tensor, clip_norm: Any) -> Tensor:
+        squares = ops.reduce_sum_square(x.astype(pt.float32), self.axis, True)
+        return x * clip_norm * ops.rsqrt(ops.maximum(squares, clip_norm * clip_norm))
+
+
+class GroupNorm(nn.Cell):
+    _cell_stays_wide = True
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        dtype: Any = pt.float32,
+    ) -> None:
+        super().__init__()
+        self.num_groups, self.eps = num_groups, eps
+        self.gamma, self.beta = (
+            Parameter(initializer(init, [num_channels], dtype), requires_grad=affine)
+            for init in (gamma_init, beta_init)
+        )
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.GroupNorm(num_groups=self.num_groups, epsilon=self.eps)(x, self.gamma, self.beta)
 
 
 class PReLU(nn.Cell):
@@ -138,50 +202,6 @@ class SyncBatchNorm(nn.BatchNorm2d):
     def __init__(self, *args: Any, process_groups: None = None, **kwargs: Any) -> None:
         refuse_unless("SyncBatchNorm", process_groups=(process_groups, None))
         super().__init__(*args, **kwargs)
-
-
-class EmbeddingLookup(nn.Cell):
-    BATCH_SLICE, TABLE_ROW_SLICE, TABLE_COLUMN_SLICE = (
-        "batch_slice",
-        "table_row_slice",
-        "table_column_slice",
-    )
-
-    def __init__(
-        self,
-        vocab_size: int,
-        embedding_size: int,
-        param_init: Any = "normal",
-        target: str = "CPU",
-        slice_mode: str = "batch_slice",
-        manual_shapes: Any = None,
-        max_norm: float | None = None,
-        sparse: bool = True,
-        dtype: Any = pt.float32,
-    ) -> None:
-        super().__init__()
-        refuse_unless("EmbeddingLookup", manual_shapes=(manual_shapes, None))
-        self.embedding_table = Parameter(
-            initializer(param_init, [vocab_size, embedding_size], dtype)
-        )
-        self.gatherv2, self.max_norm = GatherV2(), max_norm
-        cuts: Any = {
-            self.BATCH_SLICE: ((1, 1), ("*",)),
-            self.TABLE_ROW_SLICE: (("*", 1), (1,)),
-            self.TABLE_COLUMN_SLICE: ((1, "*"), (1,)),
-        }
-        if slice_mode not in cuts:
-            raise NotImplementedError(f"slice_mode is one of {list(cuts)}, not {slice_mode!r}")
-        if pt.get_auto_parallel_context("parallel_mode").endswith("auto_parallel"):
-            self.gatherv2.shard(cuts[slice_mode])
-
-    def construct(self, indices: Tensor) -> Tensor:
-        rows = self.gatherv2(self.embedding_table, indices.flatten(), 0)
-        if self.max_norm is not None:
-            rows = rows * (
-                self.max_norm / ops.maximum(ops.reduce_l2(rows, -1, True), self.max_norm)
-            )
-        return rows.reshape(*indices.shape, -1)
 
 
 _SAME = """BatchNorm1d BatchNorm2d Cell CellList Conv2d Dense Embedding GELU LayerNorm

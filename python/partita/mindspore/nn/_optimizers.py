@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from partita import nn, ops
+from partita import Tensor, nn, ops
 from partita.mindspore._settings import refuse_unless
 from partita.mindspore.ops._define import publish
 
@@ -56,6 +56,25 @@ class _Adam(nn.Adam):
         return ops.Identity()
 
 
+class PolynomialDecayLR(nn.LearningRateSchedule):
+    def __init__(
+        self,
+        learning_rate: float,
+        end_learning_rate: float,
+        decay_steps: int,
+        power: float,
+        update_decay_steps: bool = False,
+    ) -> None:
+        super().__init__()
+        refuse_unless("PolynomialDecayLR", update_decay_steps=(update_decay_steps, False))
+        self._first, self._last = learning_rate, end_learning_rate
+        self._steps, self._power = decay_steps, power
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        left = 1 - ops.minimum(global_step, self._steps).astype("float32") / self._steps
+        return (self._first - self._last) * left**self._power + self._last
+
+
 def piecewise_constant_lr(milestone: Sequence[int], learning_rates: Sequence[float]) -> list[float]:
     lengths = (end - start for start, end in itertools.pairwise([0, *milestone]))
     return [
@@ -78,5 +97,5 @@ AdamWeightDecay, FTRL, Lamb, Momentum, SGD = map(
     _respelled, (nn.AdamWeightDecay, nn.FTRL, nn.Lamb, nn.Momentum, nn.SGD)
 )
 
-_SAME = "CosineDecayLR ExponentialDecayLR LARS WarmUpLR"
+_SAME = "CosineDecayLR ExponentialDecayLR LARS LearningRateSchedule WarmUpLR"
 publish(__name__, **{name: getattr(nn, name) for name in _SAME.split()})

@@ -6,6 +6,7 @@ import partita as pt
 from partita import Tensor, nn, ops
 from partita.mindspore._functions import RunsItsPython
 from partita.mindspore._settings import refuse_unless
+from partita.mindspore.ops._composite import GradOperation
 from partita.mindspore.ops._define import publish
 
 
@@ -16,6 +17,8 @@ class TrainOneStepCell(RunsItsPython, nn.TrainOneStepCell):
         refuse_unless("TrainOneStepCell", return_grad=(return_grad, False))
         super().__init__(network, optimizer, sens)
         self.weights, self.grad_reducer = optimizer.parameters, lambda gradients: gradients
+        self.grad = GradOperation(get_by_list=True, sens_param=True)  # For a subclass's construct.
+        self.sens = 1.0 if sens is None else sens
 
 
 class DynamicLossScaleUpdateCell(nn.LossScale):
@@ -89,13 +92,32 @@ class MicroBatchInterleaved(GradAccumulationCell):
         super().__init__(network, interleave_num)
 
 
-class VirtualDatasetCellTriple(nn.Cell):
+class _VirtualDatasetCell(nn.Cell):
+    """It marks a graph's inputs for MindSpore's planner."""
+
     def __init__(self, backbone: nn.Cell) -> None:
         super().__init__(auto_prefix=False)
         self._backbone = backbone
 
-    def construct(self, a: Any, b: Any, c: Any) -> Any:
-        return self._backbone(a, b, c)
+    def construct(self, *inputs: Any) -> Any:
+        return self._backbone(*inputs)
+
+
+class VirtualDatasetCellTriple(_VirtualDatasetCell):
+    pass
+
+
+class WithEvalCell(nn.Cell):
+    def __init__(self, network: nn.Cell, loss_fn: Any, add_cast_fp32: bool = False) -> None:
+        super().__init__(auto_prefix=False)
+        self._network, self._loss_fn, self.add_cast_fp32 = network, loss_fn, add_cast_fp32
+
+    def construct(self, data: Tensor, label: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        outputs = self._network(data)
+        if self.add_cast_fp32:
+            outputs = outputs.astype(pt.float32)
+            label = label if label.dtype.kind in "biu" else label.astype(pt.float32)
+        return self._loss_fn(outputs, label), outputs, label
 
 
 class DistributedGradReducer(nn.Cell):

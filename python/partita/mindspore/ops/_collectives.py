@@ -64,4 +64,7 @@ def AlltoAll(
     return ops.concat([_own_part(each, split_dim, group) for each in _of_all(x, group)], concat_dim)
 
 
+# It marks a graph's inputs for MindSpore's planner.
+_VirtualDataset = operator(lambda *inputs: inputs[0] if len(inputs) == 1 else inputs, "Dataset")
+
 publish(__name__)

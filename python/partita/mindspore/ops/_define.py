@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -20,29 +20,32 @@ class Spelled(Operator):
     _compute: ClassVar[Callable[..., Any]]
     _constructor: ClassVar[inspect.Signature]
     _writes: ClassVar[bool]  # Its result is assigned to its first argument.
+    _makes = False  # The first entry of its strategy is about its result.
 
     def __init__(self, /, *args: Any, **kwargs: Any) -> None:
         self._settings = self._constructor.bind(*args, **kwargs).arguments
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = type(self)._compute(*self._pinned(args), **kwargs, **self._settings)
+        entries = self._pin.inputs if self._pin else ()
+        given = args if self._makes else self._pinned(args, iter(entries))
+        self._name_in(ACTIVE.get())  # A later pin then voids the plan.
+        result = type(self)._compute(*given, **kwargs, **self._settings)
+        if self._makes and entries and entries[0]:
+            result = self._cut(result, (*entries[0], *[1] * (result.ndim - len(entries[0]))))
         return ops.assign(args[0], result) if self._writes else result
 
-    def _pinned(self, args: Any) -> list[Any]:
-        trace = ACTIVE.get()
-        name, entries = self._name_in(trace), iter(self._pin.inputs if self._pin else ())
+    def _pinned(self, value: Any, entries: Iterator[Any]) -> Any:
+        if isinstance(value, pt.Tensor):
+            return self._cut(value, next(entries, ()))
+        if isinstance(value, tuple | list):
+            return type(value)(self._pinned(each, entries) for each in value)
+        return value
 
-        def pinned(x: Any) -> Any:
-            if isinstance(x, tuple | list) and x and all(isinstance(each, pt.Tensor) for each in x):
-                return [pinned(each) for each in x]
-            cuts = next(entries, ()) if isinstance(x, pt.Tensor) else ()
-            if not (self._pin and cuts):
-                return x
-            return run_node(
-                node_of("Identity", x), name, replace(self._pin, inputs=(cuts,), outputs=()), trace
-            )[0]
-
-        return [pinned(x) for x in args]
+    def _cut(self, x: pt.Tensor, cuts: Any) -> Any:
+        if not (self._pin and cuts):
+            return x
+        trace, pin = ACTIVE.get(), replace(self._pin, inputs=(cuts,), outputs=())
+        return run_node(node_of("Identity", x), self._name_in(trace), pin, trace)[0]
 
 
 def operator(compute: Callable[..., Any], name: str = "", writes: bool = False) -> Any:
@@ -63,6 +66,13 @@ def operator(compute: Callable[..., Any], name: str = "", writes: bool = False) 
     return type(
         name or compute.__name__, (Spelled,), members | {p.name: _Setting(p) for p in settings}
     )
+
+
+def maker(compute: Callable[..., Any]) -> Any:
+    """The same for an operator that makes a tensor from numbers, or from a shape."""
+    kind = operator(compute)
+    kind._makes = True
+    return kind
 
 
 def publish(module: str, **more: Any) -> None:

@@ -34,19 +34,48 @@ def _inverse_erf(x: Tensor) -> Tensor:
     return ops.select(size == 1, math.inf, y) * ops.sign(x)
 
 
+def _scaled_bessel(order: int, x: Tensor) -> Tensor:
+    """exp(-|x|) times the modified Bessel function of the order 0 or 1: by its power series near 0,
+    and by its asymptotic series from where that is as exact as the dtype."""
+    border = 18 if x.dtype == np.float64 else 9
+    size = abs(x).astype(np.promote_types(x.dtype, np.float32))
+    near, far = ops.minimum(size, border), ops.maximum(size, border)
+    quarter_square, inverse = near * near / 4, 1 / far
+    series: Any = 1
+    tail: Any = 1
+    for k in range(2 * border, 0, -1):
+        series = 1 + series * quarter_square / (k * (k + order))
+        tail = 1 + tail * inverse * (((2 * k - 1) ** 2 - 4 * order) / (8 * k))
+    if order:
+        series, tail = series * ops.clip_by_value(x, -border, border) / 2, tail * ops.sign(x)
+    result = ops.select(size < border, series * ops.exp(-near), tail * ops.rsqrt(2 * math.pi * far))
+    return result.astype(x.dtype)
+
+
+@operator
+def FastGeLU(x: Tensor) -> Tensor:
+    return x * ops.sigmoid(1.702 * x)
+
+
+@operator
+def ReLU6(x: Tensor) -> Tensor:
+    return ops.clip_by_value(x, 0, 6)
+
+
 @operator
 def ApproximateEqual(x: Tensor, y: Tensor, *, tolerance: float = 1e-5) -> Tensor:
     return abs(x - y) < tolerance
 
 
 _WRITTEN: dict[str, Callable[..., Any]] = {
+    "BesselI0e": lambda x: _scaled_bessel(0, x),
+    "BesselI1e": lambda x: _scaled_bessel(1, x),
     "DivNoNan": lambda x, y: _zero_where_zero(y, lambda safe: x / safe, y),
     "Erfinv": _inverse_erf,
     "Lerp": lambda start, end, weight: start + (end - start) * weight,
     "MaskedFill": lambda x, mask, value: ops.select(mask, as_tensor(value).astype(x.dtype), x),
     "MulNoNan": lambda x, y: _zero_where_zero(y, lambda safe: safe * y, x),
     "OnesLike": lambda x: ops.fill(x.dtype, x.shape, 1),
-    "ReLU6": lambda x: ops.clip_by_value(x, 0, 6),
     "SigmoidCrossEntropyWithLogits": lambda x, labels: ops.softplus(x) - x * labels,
     "SquaredDifference": lambda x, y: ops.square(ops.sub(x, y)),
     "TruncateDiv": lambda x, y: _truncated(ops.div(x, y)),
@@ -93,14 +122,19 @@ publish(
         LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum Mish Mod Mul Neg
         NotEqual PReLU Pow ReLU Reciprocal Round Rsqrt SeLU Select Sigmoid Sign Sin Sinh Softplus
         Softsign Sqrt Square Sub Tan Tanh clip_by_value floor_div floor_mod sqrt"""),
+    **as_in_partita("""Acosh Asinh Atanh BitwiseAnd BitwiseOr BitwiseXor CeLU HShrink Invert
+        LogicalXor SoftShrink StopGradient"""),
     **{name: operator(function, name) for name, function in _WRITTEN.items()},
     **{name: _of_one(function) for name, function in as_in_partita(_OF_ONE).items()},
     **{name: _of_two(function) for name, function in as_in_partita(_OF_TWO).items()},
+    Gelu=GeLU,
     Inv=ops.Reciprocal,
     RealDiv=ops.Div,
     Rint=ops.Round,
     TensorAdd=ops.Add,
     TruncateMod=ops.Mod,
     tensor_add=_of_two(ops.add),
+    tensor_div=_of_two(ops.div),
     tensor_mul=_of_two(ops.mul),
+    tensor_sub=_of_two(ops.sub),
 )

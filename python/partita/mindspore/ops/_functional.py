@@ -6,8 +6,9 @@ import numpy as np
 
 from partita import Tensor, nn, ops
 from partita.mindspore._settings import refuse_unless
-from partita.mindspore.ops._define import as_in_partita, publish
+from partita.mindspore.ops._define import as_in_partita, operator, publish
 from partita.mindspore.ops._elementwise import Div
+from partita.mindspore.ops._indexing import OneHot
 from partita.mindspore.ops._shapes import Stack
 
 _FLOAT32 = np.dtype(np.float32)
@@ -35,6 +36,48 @@ def cast(input: Any, dtype: Any) -> Tensor:
 
 def scalar_to_tensor(input_x: Any, dtype: Any = _FLOAT32) -> Tensor:
     return Tensor(input_x, dtype)
+
+
+def scalar_to_array(input_x: float) -> Tensor:
+    return Tensor(input_x, np.int32 if isinstance(input_x, int) else np.float32)
+
+
+def rank(input_x: Tensor) -> int:
+    return input_x.ndim
+
+
+def size(input_x: Tensor) -> int:
+    return input_x.size
+
+
+def addn(x: Any) -> Tensor:
+    return ops.addn(x)
+
+
+def bmm(input_x: Tensor, mat2: Tensor) -> Tensor:
+    return ops.matmul(input_x, mat2)
+
+
+def cumsum(x: Tensor, axis: int, dtype: Any = None) -> Tensor:
+    return ops.cumsum(_as(x, dtype), axis)
+
+
+def one_hot(
+    indices: Tensor, depth: int, on_value: Any = 1, off_value: Any = 0, axis: int = -1
+) -> Any:
+    return OneHot(axis)(indices, depth, Tensor(on_value), Tensor(off_value))
+
+
+def masked_fill(input_x: Tensor, mask: Tensor, value: Any) -> Tensor:
+    return ops.select(mask, ops.cast(value, input_x.dtype), input_x)
+
+
+def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    return ops.clip_by_value(input, min, max)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    return ops.triu(input, diagonal)
 
 
 def tuple_to_array(input_x: Any) -> Tensor:
@@ -212,7 +255,11 @@ def cross_entropy(
 
 publish(
     __name__,
-    **as_in_partita("assign assign_add concat depend einsum"),
+    **as_in_partita("assign assign_add concat depend einsum identity"),
+    reduce_mean=ops.ReduceMean(),
+    reduce_sum=ops.ReduceSum(),
+    ScalarToTensor=operator(scalar_to_tensor, "ScalarToTensor"),
+    TupleToArray=operator(tuple_to_array, "TupleToArray"),
     cat=ops.concat,
     select=where,
 )

@@ -10,7 +10,7 @@ from partita import Tensor, ops
 from partita._tracing.arguments import node_of
 from partita._types import ints_of, is_float
 from partita.mindspore._settings import refuse_unless
-from partita.mindspore.ops._define import as_in_partita, operator, publish
+from partita.mindspore.ops._define import as_in_partita, maker, operator, publish
 from partita.ops._operator import apply
 
 
@@ -28,7 +28,7 @@ class GatherNd(ops.GatherNd):
         super().__init__()
 
 
-@operator
+@maker
 def OneHot(
     indices: Tensor, depth: int, on_value: Tensor, off_value: Tensor, *, axis: int = -1
 ) -> Tensor:
@@ -45,28 +45,31 @@ def EmbeddingLookup(table: Tensor, indices: Tensor, offset: int) -> Tensor:
 
 
 def _scattered(x: Tensor, coordinates: Any, updates: Any, reduction: str) -> Tensor:
+    if reduction == "div":
+        return ops.div(x, _scattered(ops.fill(x.dtype, x.shape, 1), coordinates, updates, "mul"))
     return apply(
         "Scatter", node_of("ScatterND", x, coordinates, updates, own_dtype=[1], reduction=reduction)
     )
 
 
-def _segments(reduction: str) -> Callable[..., Tensor]:
-    def compute(x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
-        """Slices with a negative id do not count."""
-        limits_of: Any = ml_dtypes.finfo if is_float(x.dtype) else np.iinfo
-        limits = limits_of(x.dtype)
-        neutral = np.array(
-            {"add": 0, "mul": 1, "min": limits.max, "max": limits.min}[reduction], x.dtype
-        )
-        shape, counts = x.shape[segment_ids.ndim :], segment_ids >= 0
-        terms = ops.select(counts.reshape(counts.shape + (1,) * len(shape)), x, neutral)
-        places = ops.maximum(segment_ids, 0)
-        if reduction == "add":
-            return ops.unsorted_segment_sum(terms, places, int(num_segments))
-        start = ops.broadcast_to(neutral, (int(num_segments), *shape))
-        return _scattered(start, places[..., None], terms, reduction)
+def _reduce_segments(reduction: str, x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
+    """Slices with a negative id do not count."""
+    limits_of: Any = ml_dtypes.finfo if is_float(x.dtype) else np.iinfo
+    limits = limits_of(x.dtype)
+    neutral = np.array(
+        {"add": 0, "mul": 1, "min": limits.max, "max": limits.min}[reduction], x.dtype
+    )
+    shape, counts = x.shape[segment_ids.ndim :], segment_ids >= 0
+    terms = ops.select(counts.reshape(counts.shape + (1,) * len(shape)), x, neutral)
+    places = ops.maximum(segment_ids, 0)
+    if reduction == "add":
+        return ops.unsorted_segment_sum(terms, places, int(num_segments))
+    start = ops.broadcast_to(neutral, (int(num_segments), *shape))
+    return _scattered(start, places[..., None], terms, reduction)
 
-    return compute
+
+def _segments(reduction: str) -> Callable[..., Tensor]:
+    return lambda x, ids, num_segments: _reduce_segments(reduction, x, ids, num_segments)
 
 
 _COMBINATIONS: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
@@ -74,6 +77,7 @@ _COMBINATIONS: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
     "Add": ("add", lambda x: x),
     "Sub": ("add", lambda x: -x),
     "Mul": ("mul", lambda x: x),
+    "Div": ("div", lambda x: x),
     "Max": ("max", lambda x: x),
     "Min": ("min", lambda x: x),
 }
@@ -101,10 +105,29 @@ def _in_rows(kind: str) -> Callable[..., Tensor]:
     return compute
 
 
-def _divide_rows(
-    x: Tensor, indices: Tensor, updates: Tensor, *, use_locking: bool = False
+def _without_setting(kind: str) -> Callable[..., Tensor]:
+    return lambda x, indices, updates: _scatter(kind, by_rows=False)(x, indices, updates)
+
+
+@operator
+def ScatterNd(indices: Tensor, updates: Tensor, shape: Any) -> Tensor:
+    return _scattered(ops.fill(updates.dtype, shape, 0), indices, updates, "add")
+
+
+def _add_along(
+    x: Tensor,
+    indices: Tensor,
+    y: Tensor,
+    *,
+    axis: int,
+    use_lock: bool = True,
+    check_index_bound: bool = True,
 ) -> Tensor:
-    return ops.div(x, _scattered(ops.fill(x.dtype, x.shape, 1), indices[..., None], updates, "mul"))
+    order = list(range(x.ndim))
+    order[0], order[axis] = order[axis], 0
+    return _scattered(x.transpose(order), indices[:, None], y.transpose(order), "add").transpose(
+        order
+    )
 
 
 _ASSIGNMENTS: dict[str, Callable[[Tensor, Any], Tensor]] = {
@@ -116,17 +139,18 @@ _SEGMENTS = {"Sum": "add", "Prod": "mul", "Min": "min", "Max": "max"}
 _WRITERS: dict[str, Callable[..., Tensor]] = {
     **_ASSIGNMENTS,
     **{f"Scatter{kind}": _scatter(kind, by_rows=True) for kind in _COMBINATIONS},
-    **{f"ScatterNd{kind}": _scatter(kind, by_rows=False) for kind in ("Update", "Add", "Sub")},
-    "ScatterDiv": _divide_rows,
+    **{f"ScatterNd{kind}": _scatter(kind, by_rows=False) for kind in _COMBINATIONS},
+    "IndexAdd": _add_along,
 }
 _READERS = {
+    **{f"TensorScatter{kind}": _without_setting(kind) for kind in _COMBINATIONS},
     **{f"Inplace{kind}": _in_rows(kind) for kind in ("Update", "Add", "Sub")},
     **{f"UnsortedSegment{kind}": _segments(reduction) for kind, reduction in _SEGMENTS.items()},
 }
 
 publish(
     __name__,
-    **as_in_partita("GatherD TensorScatterAdd TensorScatterUpdate"),
+    **as_in_partita("GatherD"),
     **{name: operator(function, name, writes=True) for name, function in _WRITERS.items()},
     **{name: operator(function, name) for name, function in _READERS.items()},
     SparseGatherV2=GatherV2,

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from partita import Tensor, ops
+from partita._tracing.arguments import node_of
 from partita._tracing.nodes import one_axis
 from partita._types import ints_of
 from partita.mindspore._settings import refuse_unless
 from partita.mindspore.ops._define import as_in_partita, operator, publish
+from partita.ops._conv import _AUTO_PAD
+from partita.ops._operator import apply
 
 
 class Softmax(ops.Softmax):
@@ -63,6 +66,36 @@ class AvgPool(ops.AvgPool):
 
 
 @operator
+def Conv3D(
+    x: Tensor,
+    weight: Tensor,
+    *,
+    out_channel: int,
+    kernel_size: Any,
+    mode: int = 1,
+    pad_mode: str = "valid",
+    pad: Any = 0,
+    stride: Any = 1,
+    dilation: Any = 1,
+    group: int = 1,
+    data_format: str = "NCDHW",
+) -> Tensor:
+    refuse_unless("Conv3D", mode=(mode, 1), data_format=(data_format, "NCDHW"))
+    pads = (ints_of(pad) * 6)[:6]  # Before and after, for each dimension in turn.
+    node = node_of(
+        "Conv",
+        x,
+        weight,
+        auto_pad=_AUTO_PAD[pad_mode.lower()],
+        pads=pads[::2] + pads[1::2],
+        strides=(ints_of(stride) * 3)[-3:],
+        dilations=(ints_of(dilation) * 3)[-3:],
+        group=group,
+    )
+    return apply("Conv3D", node)
+
+
+@operator
 def Conv2DTranspose(
     x: Tensor,
     weight: Tensor,
@@ -105,6 +138,14 @@ def LayerNorm(
 
 
 @operator
+def RmsNorm(x: Tensor, gamma: Tensor, *, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
+    """The result, and the factors that normalised it."""
+    squares = ops.square(x.astype(np.float32))
+    factors = ops.rsqrt(squares.mean(range(x.ndim - gamma.ndim, x.ndim), keepdims=True) + epsilon)
+    return (x * factors).astype(x.dtype) * gamma, factors
+
+
+@operator
 def L2Normalize(x: Tensor, *, axis: Any = 0, epsilon: float = 1e-4) -> Tensor:
     return x * ops.rsqrt(ops.maximum(ops.reduce_sum_square(x, axis, True), epsilon))
 
@@ -117,6 +158,17 @@ def SoftmaxCrossEntropyWithLogits(logits: Tensor, labels: Tensor) -> tuple[Tenso
 
 
 @operator
+def SparseSoftmaxCrossEntropyWithLogits(
+    logits: Tensor, labels: Tensor, *, is_grad: bool = False
+) -> Tensor:
+    """The mean loss, or its gradient."""
+    targets = ops.one_hot(labels, logits.shape[-1]).astype(logits.dtype)
+    losses, gradient = SoftmaxCrossEntropyWithLogits()(logits, targets)
+    result: Tensor = gradient / len(logits) if is_grad else losses.mean()
+    return result
+
+
+@operator
 def KLDivLoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
     counts = labels > 0
     terms = ops.select(counts, labels * (ops.log(ops.select(counts, labels, 1)) - logits), 0)
@@ -125,97 +177,8 @@ def KLDivLoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Ten
     return terms.sum() / {"sum": 1, "mean": terms.size, "batchmean": len(terms)}[reduction]
 
 
-@operator
-def DropoutGenMask(shape: Any, keep_prob: Any, *, Seed0: int = 0, Seed1: int = 0) -> Tensor:
-    """For DropoutDoMask. It has a byte for each element, where MindSpore's has a bit. The draws
-    follow `set_seed`."""
-    return ops.less(ops.rand(shape), keep_prob).astype(np.uint8)
-
-
-@operator
-def DropoutDoMask(x: Tensor, mask: Tensor, keep_prob: Any) -> Tensor:
-    return ops.select(mask.reshape(x.shape) != 0, x / keep_prob, 0).astype(x.dtype)
-
-
-class Dropout(ops.Dropout):
-    def __init__(self, keep_prob: float = 0.5, Seed0: int = 0, Seed1: int = 0) -> None:
-        super().__init__(keep_prob)  # A seed of its own would repeat the mask in every step.
-
-
-def _coordinates(align_corners: bool, half_pixel_centers: bool) -> str:
-    if align_corners and half_pixel_centers:
-        raise ValueError("align_corners and half_pixel_centers exclude each other")
-    return (
-        "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
-    )
-
-
-@operator
-def ResizeNearestNeighbor(
-    x: Tensor, *, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Tensor:
-    rounding = "round_prefer_ceil" if align_corners or half_pixel_centers else "floor"
-    return ops.resize(
-        x, size, None, (2, 3), "nearest", _coordinates(align_corners, half_pixel_centers), rounding
-    )
-
-
-@operator
-def ResizeBilinearV2(
-    x: Tensor, size: Any, *, align_corners: bool = False, half_pixel_centers: bool = False
-) -> Tensor:
-    sizes = size.tolist() if isinstance(size, Tensor) else size
-    return ops.resize(
-        x, sizes, None, (2, 3), "linear", _coordinates(align_corners, half_pixel_centers)
-    )
-
-
-@operator
-def GridSampler2D(
-    x: Tensor,
-    grid: Tensor,
-    *,
-    interpolation_mode: str = "bilinear",
-    padding_mode: str = "zeros",
-    align_corners: bool = False,
-) -> Tensor:
-    return ops.grid_sample(x, grid, interpolation_mode, padding_mode, align_corners)
-
-
-@operator
-def IOU(anchors: Tensor, truths: Tensor, *, mode: str = "iou") -> Tensor:
-    """Boxes are their first and last pixels, so both borders count."""
-
-    def area(low: Tensor, high: Tensor) -> Tensor:
-        return ops.maximum(high - low + 1, 0).prod(-1)
-
-    a, b = anchors[None], truths[:, None]
-    shared = area(ops.maximum(a[..., :2], b[..., :2]), ops.minimum(a[..., 2:], b[..., 2:]))
-    of_truths = area(b[..., :2], b[..., 2:])
-    return (
-        shared / {"iou": area(a[..., :2], a[..., 2:]) + of_truths - shared, "iof": of_truths}[mode]
-    )
-
-
-@operator
-def BoundingBoxEncode(
-    anchors: Tensor,
-    truths: Tensor,
-    *,
-    means: Any = (0.0, 0.0, 0.0, 0.0),
-    stds: Any = (1.0, 1.0, 1.0, 1.0),
-) -> Tensor:
-    size, true_size = (boxes[:, 2:] - boxes[:, :2] + 1 for boxes in (anchors, truths))
-    centre, true_centre = ((boxes[:, 2:] + boxes[:, :2]) / 2 for boxes in (anchors, truths))
-    changes = ops.concat([(true_centre - centre) / size, ops.log(true_size / size)], 1)
-    return (changes - Tensor(means, anchors.dtype)) / Tensor(stds, anchors.dtype)
-
-
-@operator
-def CheckValid(boxes: Tensor, image: Tensor) -> Tensor:
-    """`image` is its height, its width and its scale."""
-    last = image[1::-1] * image[2] - 1
-    return (boxes[:, :2] >= 0).all(1) & (boxes[:, 2:] <= last).all(1)
-
-
-publish(__name__, **as_in_partita("BatchMatMul Einsum LogSoftmax MatMul"))
+publish(
+    __name__,
+    **as_in_partita("BatchMatMul Einsum LogSoftmax MatMul"),
+    Conv2DBackpropInput=Conv2DTranspose,
+)

@@ -7,7 +7,7 @@ import numpy as np
 
 from partita import Tensor, ops
 from partita.mindspore._settings import refuse_unless
-from partita.mindspore.ops._define import as_in_partita, operator, publish
+from partita.mindspore.ops._define import as_in_partita, maker, operator, publish
 
 
 def _ints(given: Any) -> list[int]:
@@ -64,6 +64,22 @@ def Stack(tensors: Any, *, axis: int = 0) -> Tensor:
 
 
 @operator
+def Unstack(x: Tensor, *, axis: int = 0, num: int | None = None) -> tuple[Tensor, ...]:
+    return tuple(ops.squeeze(part, axis) for part in ops.split(x, 1, axis))
+
+
+@maker
+def Range(start: Any, end: Any, step: Any, *, maxlen: int = 1000000) -> Tensor:
+    numbers = ops.arange(*(x.item() if isinstance(x, Tensor) else x for x in (start, end, step)))
+    return numbers.astype(start.dtype) if isinstance(start, Tensor) else numbers
+
+
+@maker
+def Eye(n: int, m: int, dtype: Any) -> Tensor:
+    return (ops.arange(n)[:, None] == ops.arange(m)).astype(dtype)
+
+
+@operator
 def SplitV(x: Tensor, *, size_splits: Any, split_dim: int, num_split: int) -> tuple[Tensor, ...]:
     if len(size_splits) != num_split:
         raise ValueError(f"size_splits {size_splits} are not {num_split} sizes")
@@ -77,12 +93,12 @@ def Diag(x: Tensor) -> Tensor:
     return ops.select(places[:, None] == places, x.flatten(), 0).reshape(x.shape * 2)
 
 
-@operator
+@maker
 def FillV2(shape: Any, value: Tensor) -> Tensor:
     return ops.broadcast_to(value, _ints(shape))
 
 
-@operator
+@maker
 def LinSpace(start: Tensor, stop: Tensor, num: int) -> Tensor:
     return start + (stop - start) * (ops.arange(num).astype(start.dtype) / max(num - 1, 1))
 
@@ -121,6 +137,17 @@ def Argmax(x: Tensor, *, axis: int = -1, output_type: Any = np.dtype(np.int32)) 
 
 
 @operator
+def Argmin(x: Tensor, *, axis: int = -1, output_type: Any = np.dtype(np.int32)) -> Tensor:  # noqa: B008
+    return ops.argmin(x, axis).astype(output_type)
+
+
+@operator
+def Sort(x: Tensor, *, axis: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
+    values, places = ops.topk(x, x.shape[axis], axis, descending)
+    return values, places.astype(np.int32)
+
+
+@operator
 def TopK(x: Tensor, k: int, *, sorted: bool = True) -> tuple[Tensor, Tensor]:
     values, places = ops.topk(x, k)
     return values, places.astype(np.int32)
@@ -140,9 +167,11 @@ class ReduceSum(ops.ReduceSum):
 
 publish(
     __name__,
-    **as_in_partita("""BroadcastTo Concat CumSum ExpandDims Fill Flatten Identity Pad ReduceMax
-        ReduceMean ReduceMin ReduceProd Reshape Shape Size Slice Split Squeeze Tile Transpose Tril
-        Triu"""),
+    **as_in_partita("""ArgMaxWithValue ArgMinWithValue BroadcastTo Concat CumProd CumSum ExpandDims
+        Fill Flatten Identity Pad ReduceMax ReduceMean ReduceMin ReduceProd Reshape Shape Size Slice
+        Split Squeeze Tile Transpose Tril Triu"""),
+    Pack=Stack,
+    Unpack=operator(lambda x, *, axis=0: Unstack(axis)(x), "Unpack"),
     DType=operator(lambda x: x.dtype, "DType"),
     Rank=operator(lambda x: x.ndim, "Rank"),
     Ones=operator(lambda shape, dtype=None: ops.fill(dtype or np.float32, shape, 1), "Ones"),
