@@ -113,6 +113,8 @@ with pytest.raises(ValueError, match="loss_repeated_mean"):
     ms.set_auto_parallel_context(loss_repeated_mean=False)
 with pytest.raises(NotImplementedError, match="only data_format='NCHW'"):
     ms.ops.MaxPool(data_format="NHWC")
+with pytest.raises(NotImplementedError, match="only offsets=.0, 4."):
+    ms.ops.Gather().add_prim_attr("manual_split", ((4, 0), (4, 100)))
 ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel", device_num=4)
 ms.set_auto_parallel_context(pipeline_stages=2, pipeline_segments=2)
 net = ms.nn.SequentialCell([ms.nn.Dense(4, 4, has_bias=False) for _ in range(4)])

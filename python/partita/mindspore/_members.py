@@ -3,15 +3,26 @@ and its layers are its Cells, so these are added to its own classes. None replac
 
 from collections import OrderedDict
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import partita as pt
 from partita import nn, ops
 from partita._tracing.trace import ACTIVE
-from partita.mindspore._settings import has_no_effect, kept
+from partita.mindspore._settings import has_no_effect, kept, refuse_unless
+from partita.nn._batch_norm import _BatchNorm
 from partita.nn._cell import members
 
 _mean, _stage, _set = pt.Tensor.mean, nn.Cell._cell_stage, nn.Cell.__setattr__
+_shard = ops.Primitive.shard
+
+
+def _check_manual_split(parts: Any) -> None:
+    """It gives each rank's rows of a table, perhaps with the index that stands for the first."""
+    if all(isinstance(part, tuple) for part in parts):
+        rows, offsets = zip(*parts, strict=True)
+        refuse_unless("manual_split", offsets=(offsets, (0, *accumulate(rows[:-1]))))
+    has_no_effect("manual_split")
 
 
 class _OfTensors:
@@ -137,8 +148,18 @@ class _OfCells:
         return {x: x for x in self.get_parameters()}
 
 
+class _OfBatchNorms:
+    bn_train = bn_infer = property(lambda self: self.batch_norm)
+
+
 class _OfOperators:
+    def shard(self: Any, in_strategy: Any = None, out_strategy: Any = None, **old: Any) -> Any:
+        """Version 1 calls the first argument `strategy`."""
+        return _shard(self, old.pop("strategy", in_strategy), out_strategy, **old)
+
     def add_prim_attr(self: Any, name: str, value: Any) -> Any:
+        if name == "manual_split":
+            _check_manual_split(value)
         if name in ("in_strategy", "strategy"):
             return self.shard(value)
         if hasattr(type(self), name):  # One of its settings.
@@ -163,6 +184,7 @@ def add_all() -> None:
         _OfTensors: pt.Tensor,
         _OfParameters: pt.Parameter,
         _OfCells: nn.Cell,
+        _OfBatchNorms: _BatchNorm,
         _OfOperators: ops.Primitive,
     }
     for additions, owner in owners.items():

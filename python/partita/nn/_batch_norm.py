@@ -6,9 +6,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from partita import ops
-from partita._tensor import Tensor
+from partita._tensor import Parameter, Tensor
 from partita.nn._cell import Cell
 from partita.nn._layers import Init, new_parameter
+
+
+def measure(
+    x: Tensor, moving_mean: Parameter, moving_variance: Parameter, kept: float
+) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and variance. They enter the moving averages, which keep that share."""
+    count, axes = x.size // x.shape[1], (0, *range(2, x.ndim))
+    if count < 2:
+        raise ValueError(f"a batch of the shape {x.shape} is too small to have a variance")
+    x = x.astype(np.float32) if x.dtype.itemsize < 4 else x
+    mean = x.mean(axes)
+    variance = ops.square(x - mean.reshape(-1, *[1] * (x.ndim - 2))).mean(axes)
+    unbiased = variance * (count / (count - 1))
+    for moving, seen in (moving_mean, mean), (moving_variance, unbiased):
+        ops.assign(moving, moving * kept + ops.stop_gradient(seen) * (1 - kept))
+    return mean, variance
 
 
 class _BatchNorm(Cell):
@@ -49,23 +65,10 @@ class _BatchNorm(Cell):
                 f"dimensions, of which the second is {self.num_features}, not the shape {x.shape}"
             )
         measures = self.training if self.use_batch_statistics is None else self.use_batch_statistics
-        statistics = self._measure(x) if measures else (self.moving_mean, self.moving_variance)
+        moving = self.moving_mean, self.moving_variance
+        statistics = measure(x, *moving, self.momentum) if measures else moving
         y: Tensor = self.batch_norm(x, self.gamma, self.beta, *statistics)
         return y
-
-    def _measure(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        count, axes = x.size // self.num_features, (0, *range(2, x.ndim))
-        if count < 2:
-            raise ValueError(f"a batch of the shape {x.shape} is too small to have a variance")
-        x = x.astype(np.float32) if x.dtype.itemsize < 4 else x
-        mean = x.mean(axes)
-        variance = ops.square(x - mean.reshape(-1, *[1] * (x.ndim - 2))).mean(axes)
-        unbiased = variance * (count / (count - 1))
-        for moving, seen in (self.moving_mean, mean), (self.moving_variance, unbiased):
-            ops.assign(
-                moving, moving * self.momentum + ops.stop_gradient(seen) * (1 - self.momentum)
-            )
-        return mean, variance
 
 
 class BatchNorm1d(_BatchNorm):

@@ -22,12 +22,6 @@ class _Applies(nn.Cell):
         return self._operator(x)
 
 
-class ReLU(_Applies):
-    def __init__(self) -> None:
-        super().__init__(ops.ReLU())
-        self.relu = self._operator
-
-
 class Softmax(_Applies):
     def __init__(self, axis: int = -1) -> None:
         super().__init__(ops.Softmax(axis))
@@ -51,13 +45,20 @@ class ELU(_Applies):
 
 
 def _layer_of(name: str, kind: Any) -> Any:
-    """For an operator without settings."""
-    members = {"__init__": lambda self: _Applies.__init__(self, kind()), "__module__": __name__}
+    """For an operator without settings, which programs pin by its name in lower case."""
+
+    def __init__(self: _Applies) -> None:
+        _Applies.__init__(self, kind())
+        setattr(self, name.lower(), self._operator)
+
+    members = {"__init__": __init__, "__module__": __name__}
     return type(name, (_Applies,), members)
 
 
+ReLU = _layer_of("ReLU", ops.ReLU)
 FastGelu, HSigmoid = _layer_of("FastGelu", FastGeLU), _layer_of("HSigmoid", ops.HSigmoid)
 HSwish, Identity = _layer_of("HSwish", ops.HSwish), _layer_of("Identity", ops.Identity)
+Sigmoid, Tanh = _layer_of("Sigmoid", ops.Sigmoid), _layer_of("Tanh", ops.Tanh)
 ReLU6, SiLU = _layer_of("ReLU6", _ReLU6), _layer_of("SiLU", ops.SiLU)
 
 
@@ -205,5 +206,5 @@ class SyncBatchNorm(nn.BatchNorm2d):
 
 
 _SAME = """BatchNorm1d BatchNorm2d Cell CellList Conv2d Dense Embedding GELU LayerNorm
-    SequentialCell Sigmoid Tanh"""
+    SequentialCell"""
 publish(__name__, **{name: getattr(nn, name) for name in _SAME.split()})

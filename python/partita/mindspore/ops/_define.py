@@ -21,13 +21,14 @@ class Spelled(Operator):
     _constructor: ClassVar[inspect.Signature]
     _writes: ClassVar[bool]  # Its result is assigned to its first argument.
     _makes = False  # The first entry of its strategy is about its result.
+    _pinned_inputs: ClassVar[int | None] = None  # If the later ones must stay Parameters.
 
     def __init__(self, /, *args: Any, **kwargs: Any) -> None:
         self._settings = self._constructor.bind(*args, **kwargs).arguments
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         entries = self._pin.inputs if self._pin else ()
-        given = args if self._makes else self._pinned(args, iter(entries))
+        given = args if self._makes else self._pinned(args, iter(entries[: self._pinned_inputs]))
         self._name_in(ACTIVE.get())  # A later pin then voids the plan.
         result = type(self)._compute(*given, **kwargs, **self._settings)
         if self._makes and entries and entries[0]:

@@ -10,6 +10,7 @@ from partita._tracing.nodes import one_axis
 from partita._types import ints_of
 from partita.mindspore._settings import refuse_unless
 from partita.mindspore.ops._define import as_in_partita, operator, publish
+from partita.nn._batch_norm import measure
 from partita.ops._conv import _AUTO_PAD
 from partita.ops._operator import apply
 
@@ -135,6 +136,28 @@ def LayerNorm(
     mean = x.mean(axes, keepdims=True)
     variance = ops.square(x - mean).mean(axes, keepdims=True)
     return (x - mean) * ops.rsqrt(variance + epsilon) * gamma + beta, mean, variance
+
+
+@operator
+def BatchNorm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Any,
+    variance: Any,
+    *,
+    is_training: bool = False,
+    epsilon: float = 1e-5,
+    momentum: float = 0.1,
+    data_format: str = "NCHW",
+) -> tuple[Tensor, ...]:
+    """The result, and twice the statistics that normalised it."""
+    refuse_unless("BatchNorm", data_format=(data_format, "NCHW"))
+    used = measure(x, mean, variance, 1 - momentum) if is_training else (mean, variance)
+    return ops.BatchNorm(epsilon=epsilon)(x, scale, bias, *used), *used, *used
+
+
+BatchNorm._pinned_inputs = 3
 
 
 @operator
