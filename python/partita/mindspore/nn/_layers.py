@@ -86,7 +86,7 @@ class ClipByNorm(nn.Cell):
 
     def construct(self, x: Tensor, clip_norm: Any) -> Tensor:
         squares = ops.reduce_sum_square(x.astype(pt.float32), self.axis, True)
-        return x * clip_norm * ops.rsqrt(ops.maximum(squares, clip_norm * clip_norm))
+        return ops.mul(x, clip_norm) * ops.rsqrt(ops.maximum(squares, clip_norm * clip_norm))
 
 
 class GroupNorm(nn.Cell):
