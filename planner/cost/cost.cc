@@ -60,6 +60,14 @@ double CopySeconds(const Machine& machine, double bytes) {
   return (2 * bytes * SecondsPerByte(machine, bytes)) + WriteBackSeconds(machine, bytes);
 }
 
+double MissSeconds(const Machine& machine, double jumps, double table_bytes) {
+  // Each jump into a table that no cache holds waits for memory, as long as this many bytes take.
+  // But many jumps meet lines that earlier ones have fetched.
+  constexpr double kBytesOfAMiss = 2048;
+  const double uncached = std::max(table_bytes - machine.cache_bytes, 0.0);
+  return std::min(jumps * kBytesOfAMiss, 5 * uncached) / machine.memory_bytes_per_second;
+}
+
 // A shard's elements follow each other, in the whole tensor, for so many bytes.
 double StretchBytes(const TensorType& type, const Shape& shard) {
   int64_t bytes = SizeOf(type.dtype);
@@ -143,12 +151,7 @@ double KernelSeconds(const Machine& machine, const OpDef& op, const Attributes& 
     if (i >= inputs && shards.places[i] != Whereabouts::kFused)
       seconds += WriteBackSeconds(machine, static_cast<double>(shards.outputs[i - inputs].bytes()));
   }
-  // Each jump into a table that no cache holds waits for memory, as long as this many bytes take.
-  // But many jumps meet lines that earlier ones have fetched.
-  constexpr double kBytesOfAMiss = 2048;
-  const double uncached = std::max(work.table_bytes - machine.cache_bytes, 0.0);
-  seconds += std::min(work.lookups * kBytesOfAMiss, 5 * uncached) / machine.memory_bytes_per_second;
-  return seconds + multiplying;
+  return seconds + MissSeconds(machine, work.lookups, work.table_bytes) + multiplying;
 }
 
 std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, const Node& node,
@@ -169,10 +172,13 @@ std::optional<Exchange> ExchangeOf(const Machine& machine, const Graph& graph, c
   const Link& link = CrossesHosts(machine, group) ? machine.between_hosts : machine.within_host;
   // In each round, the members first agree on something, such as that their indices are the same.
   const double messages = std::ceil(std::log2(members)) + members - 1;
+  // A row that crosses takes a jump on its owner, and another on the rank that picks it.
+  const Work work = WorkOf(*node.op, shards.inputs, shards.outputs, node.attributes);
+  const double misses = MissSeconds(machine, 2 * share * work.lookups, work.table_bytes);
   return Exchange{group, most,
                   link.latency_seconds +
                       (static_cast<double>(most.rounds) * messages * link.message_seconds) +
-                      (bytes / link.bytes_per_second) + CopySeconds(machine, bytes)};
+                      (bytes / link.bytes_per_second) + CopySeconds(machine, bytes) + misses};
 }
 
 double SpillSeconds(const Machine& machine, const TensorType& type, const Layout& from,
