@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "formats/onnx/model_file.h"
 #include "formats/output_file.h"
 #include "tensor/error.h"
 #include "tensor/file.h"
+#include "tensor/text.h"
 
 namespace partita {
 namespace {
@@ -33,18 +35,39 @@ onnx::ModelProto ReadWithWeights(const std::string& path) {
 
 }  // namespace
 
-std::vector<DeviceConfiguration> DeviceConfigurationsOf(const ParsedModel& parsed) {
+std::vector<DeviceConfiguration> DeviceConfigurationsOf(const ParsedModel& parsed,
+                                                        std::vector<std::string>& warnings) {
   std::vector<DeviceConfiguration> all;
+  std::set<std::string> unknown;
   const auto of_model = NewerFields<pb::ModelDevices>(parsed.model.unknown_fields());
   for (const pb::ModelDevices::Configuration& given : of_model.configuration())
     all.push_back({given.name(), given.num_devices()});
   for (const onnx::NodeProto& node : parsed.model.graph().node()) {
-    if (all.empty() || node.output().empty()) continue;
+    if (node.output().empty() || node.unknown_fields().empty()) continue;
     const auto of_node = NewerFields<pb::NodeDevices>(node.unknown_fields());
     for (const pb::NodeDevices::Configuration& own : of_node.device_configurations()) {
       const auto named = std::ranges::find(all, own.configuration_id(), &DeviceConfiguration::name);
-      if (named != all.end()) named->nodes[node.output(0)] = own;
+      if (named != all.end()) {
+        named->nodes[node.output(0)] = own;
+      } else {
+        unknown.insert(own.configuration_id());
+      }
+      for (const pb::NodeDevices::Spec& spec : own.sharding_spec()) {
+        const std::string& name = spec.tensor_name();
+        if (std::ranges::count(node.input(), name) + std::ranges::count(node.output(), name) > 0)
+          continue;
+        warnings.push_back(
+            fmt::format("the model's sharding of \"{}\" is ignored: the node that makes \"{}\" has "
+                        "no such tensor",
+                        Printable(name), Printable(node.output(0))));
+      }
     }
+  }
+  for (const std::string& name : unknown) {
+    warnings.push_back(
+        fmt::format("the model has no device configuration \"{}\", so the nodes' annotations for "
+                    "it are ignored",
+                    Printable(name)));
   }
   return all;
 }

@@ -15,8 +15,9 @@ struct DeviceConfiguration {
   std::map<std::string, pb::NodeDevices::Configuration> nodes;  // By their first outputs.
 };
 
-// Those of the nodes of its main graph.
-std::vector<DeviceConfiguration> DeviceConfigurationsOf(const ParsedModel& parsed);
+// Those of the nodes of its main graph. Warns of what names an unknown configuration or tensor.
+std::vector<DeviceConfiguration> DeviceConfigurationsOf(const ParsedModel& parsed,
+                                                        std::vector<std::string>& warnings);
 
 // Writes a binary copy of the model at `path` that has this configuration and no other. Throws
 // InputError if the copy would not find the model's external data.

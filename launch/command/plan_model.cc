@@ -70,6 +70,7 @@ void PrintPlan(const Options& options, int ranks) {
        {options.json_file, options.html_file, options.onnx_file, request.save_strategy_file}) {
     if (!path.empty()) CheckWritable(path);
   }
+  request.file.parsed = ParseOnnx(request.file.path);
   StagePlanner stages(
       request, ForCluster(request.options, ranks, AssumedCluster(ranks, options.launch.hostfile)));
   std::string tables;

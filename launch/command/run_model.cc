@@ -83,6 +83,7 @@ class ModelRun {
   // way.
   void Prepare() {
     const PlanPointer whole = Shared([&] {
+      request_.model.file.parsed = ParseOnnx(request_.model.file.path);
       try {
         const Graph graph =
             LoadModel(request_.model, [](const auto&...) -> Tensor { throw IsSplit(); }).graph;
@@ -238,7 +239,7 @@ class ModelRun {
 
   const Runtime& runtime_;
   Communicator& comm_;
-  const RunRequest& request_;
+  RunRequest request_;
   std::string notes_;
   std::string warnings_;
   std::string summaries_;

@@ -29,8 +29,7 @@ std::unique_ptr<Planner> StagePlanner::Plan(const Graph& whole, Stage stage) {
   if (!request_.file.strategy_file.empty())
     options.strategies = ReadStrategyFile(request_.file.strategy_file);
   if (options.mode != Mode::kStandAlone) {
-    if (!parsed_) parsed_ = ParseOnnx(request_.file.path);
-    std::ranges::move(PinsOfModel(*parsed_, whole, options.ranks, options.warnings),
+    std::ranges::move(PinsOfModel(*request_.file.parsed, whole, options.ranks, options.warnings),
                       std::back_inserter(options.strategies));
   }
   if (!last || !layouts_.empty())

@@ -18,7 +18,7 @@ namespace partita {
 // Plans each stage to take the results of earlier ones as they lie.
 class StagePlanner {
  public:
-  // `options` are without the request's strategies.
+  // The request's file has been parsed. `options` are without the request's strategies.
   StagePlanner(const ModelRequest& request, PlanOptions options)
       : request_(request), options_(std::move(options)) {}
 
@@ -30,7 +30,6 @@ class StagePlanner {
  private:
   const ModelRequest& request_;
   PlanOptions options_;
-  std::shared_ptr<const ParsedModel> parsed_;
   std::map<ValueId, Layout> layouts_;
   std::vector<StrategyEntry> earlier_;  // What reproduces the plans before the last.
 };

@@ -189,7 +189,7 @@ void AddSpec(const std::string& name, const pb::Tensor& tensor, int ranks,
 
 std::vector<StrategyEntry> PinsOfModel(const ParsedModel& model, const Graph& graph, int ranks,
                                        std::vector<std::string>& warnings) {
-  const std::vector<DeviceConfiguration> all = DeviceConfigurationsOf(model);
+  const std::vector<DeviceConfiguration> all = DeviceConfigurationsOf(model, warnings);
   const auto chosen = std::ranges::find(all, ranks, &DeviceConfiguration::devices);
   if (chosen == all.end()) {
     if (!all.empty() && ranks > 1) {

@@ -131,6 +131,14 @@ def test_annotations_that_cannot_be_followed_are_ignored_aloud(job, devices, ran
     assert warning in text
 
 
+def test_annotations_with_unknown_names_are_ignored_aloud(job):
+    model = annotated([2, 3])
+    model.graph.node[2].device_configurations[0].sharding_spec[0].tensor_name = "bee"
+    model.graph.node[0].device_configurations.add(configuration_id="five", pipeline_stage=1)
+    tensor, configuration = job.plan(model, 4)["warnings"]
+    assert '"bee" is ignored' in tensor and 'no device configuration "five"' in configuration
+
+
 def test_a_llama_of_70_billion_parameters_is_planned_without_its_weights(job):
     model = llama(job.folder / "llama.onnx")
     (job.folder / "llama.data").unlink()
