@@ -91,4 +91,11 @@ void CheckWritable(const fs::path& path) {
   if (access(existing.c_str(), W_OK) != 0) throw InputError("{}", CannotWrite(path));
 }
 
+void CheckWritable(const fs::path& path, const fs::path& kept) {
+  std::error_code error;
+  if (fs::equivalent(path, kept, error))
+    throw InputError("{} is read, and would be lost; write to another file", path.string());
+  CheckWritable(path);
+}
+
 }  // namespace partita

@@ -38,4 +38,7 @@ void WriteFile(const std::filesystem::path& path, std::string_view contents);
 // Throws what OutputFile would, but leaves nothing behind: for failing before the work is done.
 void CheckWritable(const std::filesystem::path& path);
 
+// The same, and refuses to write over the file `kept`.
+void CheckWritable(const std::filesystem::path& path, const std::filesystem::path& kept);
+
 }  // namespace partita

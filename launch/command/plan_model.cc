@@ -67,9 +67,10 @@ void PrintPlan(const Options& options, int ranks) {
   ModelRequest request = options.run.model;
   request.file.allow_custom = {"/"};  // Planning loads no code.
   for (const std::string& path :
-       {options.json_file, options.html_file, options.onnx_file, request.save_strategy_file}) {
-    if (!path.empty()) CheckWritable(path);
+       {options.json_file, options.html_file, request.save_strategy_file}) {
+    if (!path.empty()) CheckWritable(path, request.file.path);
   }
+  if (!options.onnx_file.empty()) CheckWritable(options.onnx_file);
   request.file.parsed = ParseOnnx(request.file.path);
   StagePlanner stages(
       request, ForCluster(request.options, ranks, AssumedCluster(ranks, options.launch.hostfile)));

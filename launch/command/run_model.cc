@@ -129,8 +129,10 @@ class ModelRun {
     summaries_ += PlanSummary(plan);
     if (!request_.random_inputs)
       CheckInputsGiven(graph, request_.model, "give --input NAME=FILE.npy, or --random-inputs");
-    if (!request_.report_file.empty()) CheckWritable(request_.report_file);
-    if (!request_.trace_file.empty()) CheckWritable(request_.trace_file);
+    for (const std::string& path :
+         {request_.report_file, request_.trace_file, request_.model.save_strategy_file}) {
+      if (!path.empty()) CheckWritable(path, request_.model.file.path);
+    }
     if (!stage.results.empty()) return plan;
     notes_ = RoundingNotes(graph, request_.model);
     if (!request_.output_dir.empty()) {

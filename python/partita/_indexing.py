@@ -1,4 +1,4 @@
-"""`tensor[key]`: NumPy's basic indexing, and one array of indices or one mask among slices."""
+"""`tensor[key]`: NumPy's basic indexing, arrays of indices, and one mask among slices."""
 
 import operator
 from numbers import Integral
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from partita._tracing import nodes
-from partita._tracing.arguments import node_of
-from partita._tracing.node import run_sized, run_unpinned
+from partita._tracing.arguments import node_of, tensor_of
+from partita._tracing.node import Node, run_sized, run_unpinned
 from partita._tracing.operand import Operand
 from partita._tracing.trace import ACTIVE
 
@@ -26,7 +26,7 @@ def _one_for_each_axis(key: object, ndim: int) -> list[Any]:
     return items
 
 
-def _index(item: Any, size: int, alone: bool) -> Any:
+def _index(item: Any, size: int) -> Any:
     if isinstance(item, Integral) and not isinstance(item, bool):
         if not -size <= operator.index(item) < size:
             raise IndexError(f"index {item} is out of bounds for a dimension of size {size}")
@@ -37,8 +37,6 @@ def _index(item: Any, size: int, alone: bool) -> Any:
             "an index is an integer, a slice, None, ..., a mask or an array of integers, "
             f"not {item!r}"
         )
-    if indices.ndim and not alone:
-        raise IndexError("an array of indices can be combined only with slices, None and ...")
     return indices
 
 
@@ -69,13 +67,50 @@ def _masked(tensor: Operand, items: list[Any], place: int) -> Operand:
     return select(chosen, (*before, slice(None), *after))
 
 
+def _is_index(item: object) -> bool:
+    return item is not None and item is not Ellipsis and not isinstance(item, slice)
+
+
+def _by_coordinates(tensor: Operand, given: list[Any], items: list[Any]) -> Operand:
+    """Several indices, which broadcast together. As in NumPy, their dimensions take their place if
+    they were `given` side by side, and otherwise come first."""
+
+    def run(label: str, node: Node) -> Any:
+        return run_unpinned(label, node)[0]
+
+    rest = select(tensor, tuple(slice(None) if _is_index(item) else item for item in items))
+    axes = [axis for axis, item in enumerate(items) if _is_index(item)]
+    indices = [tensor_of(_index(items[axis], rest.shape[axis])) for axis in axes]
+    try:
+        shape = np.broadcast_shapes(*(index.shape for index in indices))
+    except ValueError:
+        raise IndexError(f"indices of {[x.shape for x in indices]} do not broadcast") from None
+    wide = (run("Cast", nodes.cast(index, np.int64)) for index in indices)
+    columns = (run("ExpandDims", nodes.expand_dims(index, -1)) for index in wide)
+    columns = (run("BroadcastTo", node_of("Expand", x, shape=(*shape, 1))) for x in columns)
+    coordinates = run("Concat", node_of("Concat", *columns, axis=-1))
+    others = [axis for axis in range(rest.ndim) if axis not in axes]
+    table = run("Transpose", nodes.transpose(rest, axes + others))
+    found: Operand = run("GatherNd", node_of("GatherND", table, coordinates, own_dtype=[1]))
+    places = [place for place, item in enumerate(given) if _is_index(item)]
+    before = axes[0] if places[-1] - places[0] < len(places) else 0
+    order = list(range(len(shape), found.ndim))
+    order[before:before] = range(len(shape))
+    moved: Operand = run("Transpose", nodes.transpose(found, order)) if before else found
+    return moved
+
+
 def select(tensor: Operand, key: object) -> Operand:
     given = list(key) if isinstance(key, tuple) else [key]
     for place, item in enumerate(given):
         if _is_mask(item):
             return _masked(tensor, given, place)
     items = _one_for_each_axis(key, tensor.ndim)
-    alone = sum(item is not None and not isinstance(item, slice) for item in items) == 1
+    indices = [item for item in items if _is_index(item)]
+    if len(indices) > 1 and any(
+        isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in indices
+    ):
+        return _by_coordinates(tensor, given, items)
     result, axis = tensor, 0
     ranges: dict[int, range] = {}
     new_axes: list[int] = []
@@ -86,7 +121,7 @@ def select(tensor: Operand, key: object) -> Operand:
             ranges[axis] = range(result.shape[axis])[item]
             axis += 1
         else:  # Unlike a slice, this leaves a cut dimension where it is.
-            index = _index(item, result.shape[axis], alone)
+            index = _index(item, result.shape[axis])
             (result,) = run_unpinned("Gather", nodes.gather(result, index, axis))
             axis += getattr(index, "ndim", 0)
     if any(chosen != range(result.shape[d]) for d, chosen in ranges.items()):

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -132,6 +133,8 @@ class Model:
     ) -> list[dict[str, float]]:
         """Trains, and evaluates after every `valid_frequency` epochs. Returns for each epoch its
         mean "loss", and what `eval` gives with "eval_" before each name."""
+        if not isinstance(epoch, Real):
+            raise TypeError(f"the number of epochs comes first, not a {type(epoch).__name__}")
         if self._lacks_optimizer:
             raise ValueError("this Model has a loss but no optimizer to train with")
         if epoch > 1 and (

@@ -95,6 +95,12 @@ def test_an_annotated_model_is_not_given_the_name_of_a_text(job):
     assert "must end in .onnx" in job.refusal("plan", *words, "--save-onnx", "pinned.onnxtxt")
 
 
+@pytest.mark.parametrize(("command", "option"), [("plan", "--json"), ("run", "--report")])
+def test_no_byproduct_is_written_over_the_model(job, command, option):
+    words = [*job.arguments(CHAIN), *["--random-inputs"] * (command == "run")]
+    assert "would be lost" in job.refusal(command, *words, option, "./model.onnx")
+
+
 def annotated(devices):
     model = parse(CHAIN)
     model.ir_version = 11

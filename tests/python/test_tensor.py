@@ -86,7 +86,7 @@ def test_expressions_mean_what_they_do_in_numpy(ranks):
 
 
 @pytest.mark.parametrize(
-    "key", [5, (0, 0, 0, 0), (..., ...), 1.0, True, A[0] > 0, ([0], [1]), (0, slice(None), [1])]
+    "key", [5, (0, 0, 0, 0), (..., ...), 1.0, True, A[0] > 0, ([0, 1], [0, 1, 1]), (9, [1])]
 )
 def test_bad_indices_are_refused(key):
     with pytest.raises(IndexError):
@@ -168,3 +168,24 @@ def test_initializers_give_the_same_values_for_every_cut():
     assert abs(np.corrcoef(normal.ravel(), second.ravel())[0, 1]) < 0.05
     assert -3 <= uniform.min() < -2.9 and 2.9 < uniform.max() < 3
     assert (ones == 1).all() and (quarters == 0.25).all()
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        np.s_[[0, 3], [1, -1]],
+        np.s_[0, [1, 2]],
+        np.s_[1:, [[0], [4]], [1, 2, 0]],
+        np.s_[[1, 2], :, 0],
+        np.s_[None, :, 2, None, [1, 0], ::2],
+        np.s_[:, [1, 2], ..., [0, 2], :],
+        np.s_[..., np.uint8([2, 1]), np.int32([-1, 0])],
+    ],
+)
+def test_several_arrays_of_indices_broadcast_as_in_numpy(key):
+    pt.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=3)
+    x = np.arange(4 * 5 * 3 * 6.0).reshape(4, 5, 3, 6)
+    np.testing.assert_array_equal(pt.Tensor(x)[key].asnumpy(), x[key], strict=True)
+    counts = np.zeros_like(x)
+    np.add.at(counts, key, 1)
+    np.testing.assert_array_equal(pt.grad(lambda t: t[key])(x).asnumpy(), counts)
