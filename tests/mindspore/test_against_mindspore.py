@@ -161,3 +161,25 @@ assert [x.layout.pieces for x in made] == [(2, 3)] * 4
 print(ms.jit(lambda: ops.Range().shard(((6,),))(zero, Tensor(6.0), one))().layout.pieces)
 """
     assert script(tmp_path, text, *OURS).stdout == "(6,)\n"
+
+
+def test_in_data_parallel_a_process_gets_its_own_rows_and_may_save_alone(job):
+    job.call("launch", "-n", 3, "--", sys.executable, *OURS, PROGRAMS / "data_parallel.py")
+
+
+@pytest.mark.parametrize(("saves", "loads"), [(OURS, ()), ((), OURS)])
+def test_each_resumes_the_others_training(tmp_path, saves, loads):
+    run(tmp_path, *saves, PROGRAMS / "resumed.py", "save", "run")
+    run(tmp_path, *loads, PROGRAMS / "resumed.py", "load", "run")
+    went_on, resumed = (
+        json.loads((tmp_path / f"run/{x}.json").read_text()) for x in ("save", "load")
+    )
+    for name, losses in went_on.items():
+        np.testing.assert_allclose(resumed[name], losses, 1e-4, err_msg=name)
+
+
+def test_a_maximum_that_versions_read_differently_warns(tmp_path):
+    text = "import mindspore as ms\nx = ms.Tensor([[1.0, 2.0]])\nms.ops.max(x, 1), x.max(axis=1)\n"
+    assert script(tmp_path, text, *OURS).stderr == ""
+    done = script(tmp_path, text + "print(x.max(1))", *OURS)
+    assert done.stdout == "[2.]\n" and "only the values" in done.stderr

@@ -29,6 +29,7 @@ from partita.mindspore.context import *
 from partita.mindspore.parallel import reshard as reshard
 from partita.mindspore.train import Model as Model
 
+__version__ = "2.10.0"  # The one whose names and results these are.
 Layout, set_seed, shard = _partita.Layout, _partita.set_seed, _partita.shard
 
 _members.add_all()

@@ -2,6 +2,8 @@
 
 import itertools
 import time
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -9,8 +11,16 @@ from typing import Any
 import partita as pt
 from partita import train
 from partita.mindspore._checkpoint import save_checkpoint
+from partita.mindspore._settings import refuse_unless
 
-__all__ = ["Callback", "CheckpointConfig", "LossMonitor", "ModelCheckpoint", "TimeMonitor"]
+__all__ = [
+    "Callback",
+    "CheckpointConfig",
+    "EarlyStopping",
+    "LossMonitor",
+    "ModelCheckpoint",
+    "TimeMonitor",
+]
 
 
 class Callback:
@@ -31,19 +41,34 @@ class TimeMonitor(Callback):
         print(f"Train epoch time: {took:.3f} ms, per step time: {each:.3f} ms", flush=True)
 
 
-class CheckpointConfig:
+class EarlyStopping(train.EarlyStopping):
     def __init__(
         self,
-        save_checkpoint_steps: int = 1,
-        *,
-        keep_checkpoint_max: int = 5,
-        integrated_save: bool = True,
-        async_save: bool = False,
+        monitor: str = "eval_loss",
+        min_delta: float = 0,
+        patience: int = 0,
+        verbose: bool = False,
+        mode: str = "auto",
+        baseline: None = None,
+        restore_best_weights: bool = False,
     ) -> None:
-        self.save_checkpoint_steps, self.keep_checkpoint_max = (
-            save_checkpoint_steps,
-            keep_checkpoint_max,
+        """A `monitor` such as "accuracy" names a metric of the evaluation."""
+        refuse_unless("EarlyStopping", baseline=(baseline, None))
+        result = monitor if monitor == "loss" else f"eval_{monitor.removeprefix('eval_')}"
+        super().__init__(
+            result, min_delta, patience, mode=mode, restore_best_weights=restore_best_weights
         )
+
+
+@dataclass
+class CheckpointConfig:
+    save_checkpoint_steps: int = 1
+    _: KW_ONLY
+    keep_checkpoint_max: int = 5
+    integrated_save: bool = True
+    async_save: bool = False
+    saved_network: Any = None
+    append_info: Sequence[str | dict[str, Any]] | None = None  # "epoch_num", "step_num" or values.
 
 
 class ModelCheckpoint(Callback):
@@ -77,7 +102,12 @@ class ModelCheckpoint(Callback):
         step = (now.cur_step_num - 1) % now.batch_num + 1
         path = self._folder / f"{self._name}-{now.cur_epoch_num}_{step}.ckpt"
         if path not in self._written:
-            save_checkpoint(now.train_network, path)
+            counts = {"epoch_num": now.cur_epoch_num, "step_num": now.cur_step_num}
+            more: dict[str, Any] = {}
+            for item in self._config.append_info or ():
+                more |= {item: counts[item]} if isinstance(item, str) else item
+            saved = self._config.saved_network
+            save_checkpoint(now.train_network if saved is None else saved, path, append_dict=more)
             self._written.append(path)
         if 0 < self._config.keep_checkpoint_max < len(self._written):
             self._written.pop(0).unlink(missing_ok=True)
@@ -97,17 +127,17 @@ class LossMonitor(Callback):
 class _Told(train.Callback):
     """Tells one of MindSpore's callbacks what Partita's are told."""
 
-    def __init__(self, callback: Callback, steps: int, epochs_before: int) -> None:
-        self._callback, self._steps, self._epochs_before = callback, steps, epochs_before
+    def __init__(self, callback: Callback, epochs_before: int, facts: dict[str, Any]) -> None:
+        self._callback, self._epochs_before, self._facts = callback, epochs_before, facts
 
     def _tell(self, event: str, progress: train.Progress) -> None:
         now = SimpleNamespace(
             cur_epoch_num=progress.epoch + self._epochs_before,
             cur_step_num=progress.step,
-            batch_num=self._steps,
             net_outputs=pt.Tensor(progress.loss),
             network=progress.network,
             train_network=progress.train_network,
+            **self._facts,
         )
         context = SimpleNamespace(original_args=lambda: now, request_stop=progress.request_stop)
         if method := getattr(
@@ -134,6 +164,7 @@ class _Told(train.Callback):
         self._tell("end", progress)
 
 
-def told(callbacks: Any, steps: int, epochs_before: int) -> list[train.Callback]:
+def told(callbacks: Any, epochs_before: int, **facts: Any) -> list[train.Callback]:
+    """`facts` are what `original_args()` gives besides the progress."""
     given = callbacks if isinstance(callbacks, list | tuple) else [callbacks] if callbacks else []
-    return [x if isinstance(x, train.Callback) else _Told(x, steps, epochs_before) for x in given]
+    return [x if isinstance(x, train.Callback) else _Told(x, epochs_before, facts) for x in given]

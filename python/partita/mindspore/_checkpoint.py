@@ -1,4 +1,4 @@
-"""Saving and loading MindSpore's .ckpt files. Every process reads the whole file."""
+"""Saving and loading MindSpore's .ckpt files. A process reads or writes a whole file."""
 
 import os
 from collections.abc import Callable
@@ -7,10 +7,12 @@ from typing import Any
 
 import partita as pt
 from partita import _checkpoint
-from partita._context import settings
-from partita._writing import on_rank_zero, replacing
+from partita._caller import warn
+from partita._writing import replacing
 from partita.mindspore import _ckpt_format
 from partita.mindspore._settings import refuse_unless
+from partita.mindspore._tensors import read
+from partita.mindspore.nn._optimizers import _Respelled
 
 __all__ = ["load_checkpoint", "load_param_into_net", "save_checkpoint"]
 
@@ -27,7 +29,7 @@ def save_checkpoint(
     crc_check: bool = False,
     format: str = "ckpt",
 ) -> None:
-    """Collective in a sharded mode, where rank 0 writes whole tensors."""
+    """Each process that calls it writes the file that it names. If a tensor is cut, all must."""
     refuse_unless("save_checkpoint", enc_key=(enc_key, None), crc_check=(crc_check, False))
     path = Path(os.fspath(ckpt_file_name).removesuffix(f".{format}") + f".{format}")
     if format == "safetensors":
@@ -36,17 +38,20 @@ def save_checkpoint(
     refuse_unless("save_checkpoint", format=(format, "ckpt"))
     named = _checkpoint._by_name([save_obj, append_dict or {}])
     named.pop(_checkpoint._RANDOM_STATE, None)
+    cells = save_obj.cells_and_names() if isinstance(save_obj, pt.nn.Cell) else ()
+    for _, cell in cells:
+        named |= cell._as_in_mindspore() if isinstance(cell, _Respelled) else {}
     values = (
-        (name, x if isinstance(x, str) else _checkpoint._tensor(name, x).asnumpy())
+        (name, x if isinstance(x, str) else read(_checkpoint._tensor(name, x)))
         for name, x in named.items()
         if not choice_func or choice_func(name)
     )
-
-    def write() -> None:
+    try:
         with replacing(path) as new:
             _ckpt_format.write(new, values)
-
-    on_rank_zero(settings.current.target.ranks, write, values)
+    finally:
+        for _ in values:  # After a failure here, the other processes still gather tensors.
+            pass
 
 
 def load_checkpoint(
@@ -89,5 +94,18 @@ def load_param_into_net(
     remove_redundancy: bool = False,
 ) -> tuple[list[str], list[str]]:
     refuse_unless("load_param_into_net", remove_redundancy=(remove_redundancy, False))
+    own = _checkpoint._by_name(net)
+    own.pop(_checkpoint._RANDOM_STATE, None)
     tensors = {name: x for name, x in parameter_dict.items() if not isinstance(x, str)}
+    if not tensors.keys() & own.keys():  # As MindSpore does, look for a prefix to take off.
+        prefixes = (a.removesuffix(b) for b in own for a in tensors if a.endswith(f".{b}"))
+        if not (prefix := next(prefixes, "")):
+            warn(f"none of the network's {len(own)} Parameters is in the checkpoint")
+            return list(own), list(tensors)
+        warn(f'the checkpoint\'s names are taken without their prefix "{prefix}"')
+        tensors = {name.removeprefix(prefix): x for name, x in tensors.items()}
+    for name in {"global_step", "learning_rate"} & own.keys() & tensors.keys():
+        wanted = _checkpoint._tensor(name, own[name])
+        if tensors[name].size == wanted.size:  # Partita's optimizers keep these wider.
+            tensors[name] = read(tensors[name]).reshape(wanted.shape).astype(wanted.dtype)
     return pt.load_param_into_net(net, tensors, strict_load)

@@ -14,6 +14,7 @@ __all__ = [
     "export",
     "grad",
     "jit",
+    "jit_class",
     "lazy_inline",
     "ms_function",
     "value_and_grad",
@@ -81,6 +82,11 @@ def jit(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 ms_function = jit
+
+
+def jit_class(cls: type) -> type:
+    """Any Python object may be used while a graph is traced."""
+    return cls
 
 
 def lazy_inline(fn: Any = None, attrs: Any = None, policy: Any = None) -> Any:

@@ -1,6 +1,7 @@
 """The members that MindSpore's classes have and Partita's lack. Operators return Partita's tensors,
 and its layers are its Cells, so these are added to its own classes. None replaces a meaning."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import accumulate
@@ -14,7 +15,7 @@ from partita.nn._batch_norm import _BatchNorm
 from partita.nn._cell import members
 
 _mean, _stage, _set = pt.Tensor.mean, nn.Cell._cell_stage, nn.Cell.__setattr__
-_shard = ops.Primitive.shard
+_shard, _transpose = ops.Primitive.shard, pt.Tensor.transpose
 
 
 def _check_manual_split(parts: Any) -> None:
@@ -30,6 +31,17 @@ class _OfTensors:
         self: Any, axis: Any = None, keep_dims: bool = False, *, keepdims: bool = False
     ) -> Any:
         return _mean(self, axis, keepdims=keep_dims or keepdims)
+
+    def flatten(self: Any, *dims: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
+        first, last = [*dims, *[start_dim, end_dim][len(dims) :]]
+        first, end = first % max(self.ndim, 1), last % max(self.ndim, 1) + 1
+        return self.reshape(
+            *self.shape[:first], math.prod(self.shape[first:end]), *self.shape[end:]
+        )
+
+    def transpose(self: Any, *axes: Any) -> Any:
+        swaps = len(axes) == 2 < self.ndim
+        return self.swapaxes(*axes) if swaps else _transpose(self, *axes)
 
     def view(self: Any, *shape: Any) -> Any:
         return self.reshape(*shape)
@@ -137,6 +149,17 @@ class _OfCells:
 
     def cells(self: Any) -> Iterator[nn.Cell]:
         return (x for x in vars(self).values() if isinstance(x, nn.Cell))
+
+    def apply(self: Any, fn: Any) -> Any:
+        for cell in self.cells():
+            cell.apply(fn)
+        fn(self)
+        return self
+
+    def update_parameters_name(self: Any, prefix: str = "", recurse: bool = True) -> None:
+        for path, weight in self.parameters_and_names():
+            if recurse or "." not in path:
+                weight.name = prefix + path
 
     def parameters_dict(self: Any, recurse: bool = True) -> OrderedDict[str, pt.Parameter]:
         return OrderedDict(

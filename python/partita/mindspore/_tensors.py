@@ -4,8 +4,19 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import partita as pt
+from partita._types import Array
 
-__all__ = ["Parameter", "ParameterTuple", "Tensor"]
+__all__ = ["Parameter", "ParameterTuple", "Tensor", "tensor"]
+
+_gathered = pt.Tensor.asnumpy
+
+
+def read(x: pt.Tensor) -> Array:
+    """Where every process has the whole value, one may read it without the others."""
+    data = x._read_now()
+    if data.ranks and data.ranks.spans_processes and data.team()[1] == data.ranks.size:
+        return _gathered(x) if any(data.cuts()) else data.shard(0)
+    return _gathered(x)
 
 
 class Outline(NamedTuple):
@@ -32,6 +43,9 @@ class Tensor(pt.Tensor, metaclass=_StandsForItsBase):
         if input_data is None and init is None and shape is not None:
             return Outline(tuple(shape), dtype)
         return pt.Tensor(input_data, dtype, shape, init)
+
+
+tensor = Tensor
 
 
 class Parameter(pt.Parameter, metaclass=_StandsForItsBase):

@@ -22,10 +22,11 @@ _TUNING = {
 _PARALLEL_TUNING = {
     "all_reduce_fusion_config", "comm_fusion", "communi_parallel_mode", "enable_alltoall",
     "gradient_fp32_sync", "group_ckpt_save_file", "optimizer_weight_shard_size",
-    "parallel_optimizer_config", "parameter_broadcast", "pipeline_config",
+    "parallel_optimizer_config", "pipeline_config",
     "pipeline_result_broadcast", "strategy_ckpt_config", "strategy_ckpt_load_file",
     "strategy_ckpt_save_file",
 }  # fmt: skip
+_OWN = {"parameter_broadcast": False, "pipeline_segments": 1}  # This package follows them itself.
 
 
 def _without_tuning(settings: dict[str, Any], tuning: set[str]) -> dict[str, Any]:
@@ -63,8 +64,9 @@ def set_auto_parallel_context(**kwargs: Any) -> None:
     if isinstance(kwargs.get("dataset_strategy"), tuple):
         kwargs["dataset_strategy"] = _dataset_strategy(kwargs["dataset_strategy"])
         kwargs.pop("full_batch", None)
-    if "pipeline_segments" in kwargs:
-        _kept["pipeline_segments"] = kwargs.pop("pipeline_segments")
+    if kwargs.get("parameter_broadcast") and not _kept.get("is_script"):
+        raise NotImplementedError("parameter_broadcast needs `python -m partita.mindspore`")
+    _kept.update({key: kwargs.pop(key) for key in _OWN.keys() & kwargs.keys()})
     _context.set_auto_parallel_context(**_without_tuning(kwargs, _PARALLEL_TUNING))
 
 
@@ -76,7 +78,7 @@ def get_auto_parallel_context(attr_key: str) -> Any:
 def reset_auto_parallel_context() -> None:
     for key in _PARALLEL_TUNING:
         _kept.pop(key, None)
-    _kept["pipeline_segments"] = 1
+    _kept.update(_OWN)
     _context.reset_auto_parallel_context()
     _context.set_auto_parallel_context(full_batch=False)
 

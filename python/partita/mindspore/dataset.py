@@ -1,20 +1,123 @@
 """Datasets of rows that Python has."""
 
-import copy
 import itertools
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 import partita as pt
 from partita._seeds import next_number
+from partita._types import Array
 from partita.mindspore._settings import refuse_unless
 
-__all__ = ["GeneratorDataset", "NumpySlicesDataset"]
+__all__ = ["Dataset", "GeneratorDataset", "NumpySlicesDataset"]
+
+_Row = list[Array]
 
 
-class GeneratorDataset:
+def _row_of(given: Any) -> _Row:
+    return [np.asarray(x) for x in (given if isinstance(given, tuple | list) else [given])]
+
+
+def _names(given: Any) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+class Dataset:
+    """`epoch` yields its `count` rows, each an array for each column. A method gives a new one."""
+
+    def __init__(
+        self, epoch: Callable[[], Iterator[_Row]], count: int, names: list[str], batch: int = 1
+    ) -> None:
+        self._epoch, self._count, self.column_names, self._batch = epoch, count, names, batch
+
+    def batch(
+        self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: Any = None
+    ) -> "Dataset":
+        count = self._count // batch_size if drop_remainder else -(-self._count // batch_size)
+
+        def epoch() -> Iterator[_Row]:
+            rows = self._epoch()
+            for _ in range(count):
+                yield [np.stack(x) for x in zip(*itertools.islice(rows, batch_size), strict=True)]
+
+        return Dataset(epoch, count, self.column_names, batch_size)
+
+    def map(
+        self,
+        operations: Any,
+        input_columns: Any = None,
+        output_columns: Any = None,
+        num_parallel_workers: Any = None,
+    ) -> "Dataset":
+        """Applies functions of arrays, one after another, by default to the first column."""
+        inputs = _names(input_columns) or self.column_names[:1]
+        places = [self.column_names.index(name) for name in inputs]
+
+        def replaced(row: Sequence[Any], new: Sequence[Any]) -> list[Any]:
+            if len(new) != len(places):  # Then the new columns come first.
+                return [*new, *(x for place, x in enumerate(row) if place not in places)]
+            return [new[places.index(i)] if i in places else x for i, x in enumerate(row)]
+
+        def epoch() -> Iterator[_Row]:
+            for row in self._epoch():
+                values = [row[place] for place in places]
+                for function in operations if isinstance(operations, list) else [operations]:
+                    values = _row_of(function(*values))
+                yield replaced(row, values)
+
+        names = replaced(self.column_names, _names(output_columns) or inputs)
+        return Dataset(epoch, self._count, names, self._batch)
+
+    def shuffle(self, buffer_size: int) -> "Dataset":
+        """Each row is drawn from among the next `buffer_size`."""
+        random = np.random.default_rng(next_number())
+
+        def epoch() -> Iterator[_Row]:
+            rows = self._epoch()
+            buffer = list(itertools.islice(rows, buffer_size))
+            while buffer:
+                place = random.integers(len(buffer))
+                buffer[place], buffer[-1] = buffer[-1], buffer[place]
+                yield buffer.pop()
+                buffer.extend(itertools.islice(rows, 1))
+
+        return Dataset(epoch, self._count, self.column_names, self._batch)
+
+    def repeat(self, count: int) -> "Dataset":
+        if count < 1:
+            raise NotImplementedError("Partita's datasets end, so repeat needs a count from 1 on")
+
+        def epoch() -> Iterator[_Row]:
+            return (row for _ in range(count) for row in self._epoch())
+
+        return Dataset(epoch, self._count * count, self.column_names, self._batch)
+
+    def get_batch_size(self) -> int:
+        return self._batch
+
+    def __len__(self) -> int:
+        return self._count
+
+    get_dataset_size = __len__
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return self.create_tuple_iterator()
+
+    def create_tuple_iterator(
+        self, *, num_epochs: int = -1, output_numpy: bool = False
+    ) -> Iterator[list[Any]]:
+        return (row if output_numpy else [pt.Tensor(x) for x in row] for row in self._epoch())
+
+    def create_dict_iterator(
+        self, num_epochs: int = -1, output_numpy: bool = False
+    ) -> Iterator[dict[str, Any]]:
+        for row in self.create_tuple_iterator(output_numpy=output_numpy):
+            yield dict(zip(self.column_names, row, strict=True))
+
+
+class GeneratorDataset(Dataset):
     """The rows of a sequence, which by default each epoch shuffles. Those of a generator, or of a
     function that returns one, are all read at the start, and keep their order."""
 
@@ -32,50 +135,16 @@ class GeneratorDataset:
         if not hasattr(source, "__getitem__"):
             given = source() if callable(source) else source
             source, shuffle = list(itertools.islice(given, num_samples)), False
-        self._rows = source
-        self.column_names = [column_names] if isinstance(column_names, str) else column_names
-        self._random = None if shuffle is False else np.random.default_rng(abs(next_number()))
+        random = None if shuffle is False else np.random.default_rng(next_number())
         # Shards are equally long: the last ones start again at the first rows.
         shards, count = num_shards or 1, len(source)
-        places = np.arange(-(-count // shards)) * shards + (shard_id or 0)
-        self._places = places[:num_samples] % max(count, 1)
-        self._batch: int | None = None
-        self._drops = False
+        places = (np.arange(-(-count // shards)) * shards + (shard_id or 0))[:num_samples]
 
-    def batch(self, batch_size: int, drop_remainder: bool = False) -> Self:
-        refuse_unless("dataset", earlier_batch_size=(self._batch, None))
-        batched = copy.copy(self)
-        batched._batch, batched._drops = batch_size, drop_remainder
-        return batched
+        def epoch() -> Iterator[_Row]:
+            order = np.arange(count) if random is None else random.permutation(count)
+            return (_row_of(source[place]) for place in order.take(places, mode="wrap").tolist())
 
-    def __len__(self) -> int:
-        whole, rest = divmod(len(self._places), self._batch or 1)
-        return whole + (rest > 0 and not self._drops)
-
-    get_dataset_size = __len__
-
-    def __iter__(self) -> Iterator[list[Any]]:
-        return self.create_tuple_iterator()
-
-    def create_tuple_iterator(
-        self, *, num_epochs: int = -1, output_numpy: bool = False
-    ) -> Iterator[list[Any]]:
-        places, size = self._places, self._batch or 1
-        if self._random is not None:
-            places = self._random.permutation(len(self._rows))[places]
-        for first in range(0, len(self) * size, size):
-            rows = [self._rows[place] for place in places[first : first + size].tolist()]
-            columns = zip(
-                *(row if isinstance(row, tuple | list) else [row] for row in rows), strict=True
-            )
-            arrays = [np.stack(x) if self._batch else np.asarray(x[0]) for x in columns]
-            yield arrays if output_numpy else [pt.Tensor(array) for array in arrays]
-
-    def create_dict_iterator(
-        self, num_epochs: int = -1, output_numpy: bool = False
-    ) -> Iterator[dict[str, Any]]:
-        for row in self.create_tuple_iterator(output_numpy=output_numpy):
-            yield dict(zip(self.column_names, row, strict=True))
+        super().__init__(epoch, len(places), _names(column_names))
 
 
 class NumpySlicesDataset(GeneratorDataset):

@@ -102,7 +102,14 @@ class Model:
         valid = None if valid_dataset is None else _Epochs(valid_dataset)
         if valid is not None:
             refuse_unless("Model.fit", eval_network=(self.eval_network, None))
-        told = _told(callbacks, len(batches), initial_epoch)
+        told = _told(
+            callbacks,
+            initial_epoch,
+            batch_num=len(batches),
+            epoch_num=epoch - initial_epoch,
+            train_dataset=train_dataset,
+            optimizer=getattr(self.train_network, "optimizer", None),
+        )
         self._model.fit(epoch - initial_epoch, batches, valid, valid_frequency, told)
 
     def eval(
@@ -112,6 +119,7 @@ class Model:
         if not self._metrics:
             raise ValueError("a Model needs metrics to be evaluated")
         batches = _Epochs(valid_dataset)
+        self._model.network.set_train(False)
         found = self._evaluated(batches) if self.eval_network else self._model.eval(batches)
         return {name: x for name, x in found.items() if name in self._metrics}
 

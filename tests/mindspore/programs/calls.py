@@ -98,7 +98,7 @@ def steps_of_lamb(rate, decay, count):
 def batches(size=2):
     columns = x.asnumpy(), np.int32([0, 5, 2, 2])
     if IS_PARTITA:
-        return ms.dataset.NumpySlicesDataset(columns, shuffle=False).batch(size)
+        return ms.dataset.NumpySlicesDataset(columns, ["data", "label"], shuffle=False).batch(size)
     # MindSpore's own fails under NumPy 2.
     rows = [(row, np.array(label)) for row, label in zip(*columns, strict=True)]
     return ms.dataset.GeneratorDataset(rows, ["data", "label"], shuffle=False).batch(size)
@@ -110,6 +110,7 @@ def fitted(scale=1.0, training=(), **settings):
     class Notes(ms.train.Callback):
         def on_train_epoch_begin(self, run_context):
             seen.append(-run_context.original_args().cur_epoch_num)
+            seen.append(run_context.original_args().epoch_num)
 
         def on_train_step_end(self, run_context):
             seen.append(run_context.original_args().cur_step_num)
@@ -147,18 +148,36 @@ class OwnStep(nn.TrainOneStepCell):
         return ops.depend(loss, self.optimizer(gradients))
 
 
+def modes():
+    net = mlp()
+    model = ms.Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()), {"loss"})
+    model.train(1, batches())
+    after_training = net.training
+    model.eval(batches())
+    return after_training, net.training
+
+
+def stopped():
+    """The number of steps until the accuracy has twice failed to rise."""
+    net = mlp()
+    optimizer = nn.SGD(net.trainable_params(), 1e-6)
+    model = ms.Model(net, nn.CrossEntropyLoss(), optimizer, {"accuracy"})
+    model.fit(9, batches(), batches(), callbacks=[ms.train.EarlyStopping("accuracy", patience=2)])
+    return int(optimizer.global_step)
+
+
 def saved_files():
     net = mlp()
     model = ms.Model(
         net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()), {"a": ms.train.Accuracy()}
     )
     for _ in range(2):
-        config = ms.train.CheckpointConfig(3, keep_checkpoint_max=2)
+        config = ms.train.CheckpointConfig(3, keep_checkpoint_max=2, append_info=["step_num"])
         model.train(4, batches(), ms.train.ModelCheckpoint("net", "saved", config))
     files = sorted(file.name for file in Path("saved").glob("*.ckpt"))
-    weight = ms.train.serialization.load_checkpoint(f"saved/{files[-1]}")["0.weight"]
+    loaded = ms.train.serialization.load_checkpoint(f"saved/{files[-1]}")
     shutil.rmtree("saved")
-    return files, weight, float(model.eval(batches())["a"])
+    return files, loaded["0.weight"], int(loaded["step_num"]), float(model.eval(batches())["a"])
 
 
 def with_changing_python():

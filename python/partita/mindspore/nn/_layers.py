@@ -130,9 +130,8 @@ class Flatten(nn.Cell):
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def construct(self, x: Tensor) -> Tensor:
-        first, end = self.start_dim % x.ndim, self.end_dim % x.ndim + 1
-        return x.reshape(*x.shape[:first], math.prod(x.shape[first:end]), *x.shape[end:])
+    def construct(self, x: Any) -> Any:
+        return x.flatten(self.start_dim, self.end_dim)
 
 
 class Dropout(nn.Dropout):
@@ -205,6 +204,6 @@ class SyncBatchNorm(nn.BatchNorm2d):
         super().__init__(*args, **kwargs)
 
 
-_SAME = """BatchNorm1d BatchNorm2d Cell CellList Conv2d Dense Embedding GELU LayerNorm
+_SAME = """BatchNorm1d BatchNorm2d Cell CellList Conv2d Dense GELU LayerNorm
     SequentialCell"""
 publish(__name__, **{name: getattr(nn, name) for name in _SAME.split()})

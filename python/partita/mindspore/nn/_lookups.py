@@ -10,6 +10,14 @@ from partita.mindspore.ops._define import publish
 from partita.mindspore.ops._indexing import GatherV2, _reduce_segments
 
 
+class Embedding(nn.Embedding):
+    """Its row at `padding_idx` starts as zeros, but is trained like any other."""
+
+    def construct(self, ids: Tensor) -> Tensor:
+        rows: Tensor = self.gather(self.embedding_table, ids, 0)
+        return rows
+
+
 class EmbeddingLookup(nn.Cell):
     BATCH_SLICE, TABLE_ROW_SLICE, TABLE_COLUMN_SLICE = (
         "batch_slice",

@@ -20,6 +20,41 @@ class L1Loss(LossBase):
         return self.get_loss(abs(logits - labels))
 
 
+class SmoothL1Loss(LossBase):
+    def __init__(self, beta: float = 1.0, reduction: str = "none") -> None:
+        super().__init__(reduction)
+        self.beta = beta
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        gap = abs(logits - labels)
+        near = ops.minimum(gap, self.beta)
+        return self.get_loss(gap - near + near * near / (2 * self.beta) if self.beta else gap)
+
+
+class NLLLoss(LossBase):
+    def __init__(
+        self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__(reduction)
+        self.weight, self.nll_loss = (
+            weight,
+            ops.NLLLoss(ignore_index=ignore_index, reduction=reduction),
+        )
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Any:
+        return self.nll_loss(logits, labels, self.weight)
+
+
+class BCELoss(LossBase):
+    def __init__(self, weight: Any = None, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.weight = 1 if weight is None else weight
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        yes, no = ops.log(logits + 1e-12), ops.log(1 - logits + 1e-12)
+        return self.get_loss(-(yes * labels + no * (1 - labels)), self.weight)
+
+
 class BCEWithLogitsLoss(LossBase):
     def __init__(self, reduction: str = "mean", weight: Any = None, pos_weight: Any = None) -> None:
         super().__init__(reduction)

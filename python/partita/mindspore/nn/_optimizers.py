@@ -5,10 +5,14 @@ import inspect
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from partita import Tensor, nn, ops
+import numpy as np
+
+from partita import Parameter, Tensor, nn, ops
+from partita._initializers import Constant
 from partita.mindspore._settings import refuse_unless
+from partita.mindspore._tensors import ParameterTuple, read
 from partita.mindspore.ops._define import publish
 
 
@@ -33,16 +37,47 @@ def _groups(params: Any, spares: bool) -> list[Any]:
     return [own[id(x)] for x in orders[0] if id(x) in own]
 
 
-def _respelled(base: Any, spares: bool = True) -> Any:
+class _Respelled(nn.Optimizer):
+    """What MindSpore's optimizers have besides Partita's."""
+
+    _state_names: ClassVar[dict[str, str]]  # Partita's, where MindSpore has others.
+
+    def _new_state(self, prefix: str, *args: Any, **kwargs: Any) -> tuple[Parameter, ...]:
+        return super()._new_state(self._state_names.get(prefix, prefix), *args, **kwargs)
+
+    def _as_in_mindspore(self) -> dict[str, Any]:
+        """What a checkpoint needs otherwise, or besides, for MindSpore to resume from it."""
+        step = int(read(self.global_step))
+        state: dict[str, Any] = {"global_step": np.array([step], np.int32)}
+        if isinstance(self.learning_rate, Parameter):
+            state["learning_rate"] = read(self.learning_rate).astype(np.float32)
+        if isinstance(self, _Adam):
+            state["beta1_power"], state["beta2_power"] = (
+                np.array([self.beta1, self.beta2], np.float32) ** step
+            )
+        if "accum" in self._state_names.values():  # SGD notes for each element whether it is new.
+            state |= {
+                f"stat.{x.name}": Tensor(
+                    shape=x.shape, dtype=x.dtype, init=Constant(int(step == 0))
+                )
+                for x in self.parameters
+            }
+        return state
+
+
+def _respelled(base: Any, spares: bool = True, **state_names: str) -> Any:
     def __init__(self: Any, params: Any, *args: Any, **kwargs: Any) -> None:
         base.__init__(self, _groups(params, spares), *args, **kwargs)
+        self.parameters = ParameterTuple(self.parameters)
 
     members = {
+        "__doc__": base.__doc__,
         "__init__": __init__,
         "__module__": __name__,
         "__signature__": inspect.signature(base),
+        "_state_names": state_names,
     }
-    return type(base.__name__.removeprefix("_"), (base,), members | {"__doc__": base.__doc__})
+    return type(base.__name__.removeprefix("_"), (_Respelled, base), members)
 
 
 class _Adam(nn.Adam):
@@ -93,9 +128,10 @@ def cosine_decay_lr(
 
 Adam = LazyAdam = _respelled(_Adam)
 AdaFactor = _respelled(nn.AdaFactor, spares=False)
-AdamWeightDecay, FTRL, Lamb, Momentum, SGD = map(
-    _respelled, (nn.AdamWeightDecay, nn.FTRL, nn.Lamb, nn.Momentum, nn.SGD)
-)
+AdamWeightDecay = _respelled(nn.AdamWeightDecay, moment1="adam_m", moment2="adam_v")
+FTRL, Momentum = _respelled(nn.FTRL), _respelled(nn.Momentum)
+Lamb = _respelled(nn.Lamb, moment1="lamb_m", moment2="lamb_v")
+SGD = _respelled(nn.SGD, moments="accum")
 
 _SAME = "CosineDecayLR ExponentialDecayLR LARS LearningRateSchedule WarmUpLR"
 publish(__name__, **{name: getattr(nn, name) for name in _SAME.split()})

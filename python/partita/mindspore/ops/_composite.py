@@ -14,6 +14,10 @@ from partita.nn._function import Function
 from partita.nn._gradient import Recorded
 
 
+def _fitted(seed: pt.Tensor, shape: tuple[int, ...]) -> pt.Tensor:
+    return ops.broadcast_to(seed.reshape(()) if seed.size == 1 else seed, shape)
+
+
 class _Gradient(_functions.RunsItsPython, Function):
     _cell_is_one_graph = True
 
@@ -37,7 +41,7 @@ class _Gradient(_functions.RunsItsPython, Function):
         call = Recorded(self.fn, args, kwargs, places, weights)
         losses = call.outputs(has_aux=False)[1]
         pairs = zip(seeds, losses, strict=True) if seeds else ()
-        seeds = [ops.broadcast_to(seed.astype(y.dtype), y.shape) for seed, y in pairs]
+        seeds = [_fitted(seed.astype(y.dtype), y.shape) for seed, y in pairs]
         by_inputs, by_weights = call.like_arguments(call.gradients(losses, seeds))
         if not how.get_by_list:
             return by_inputs if how.get_all else by_inputs[0]

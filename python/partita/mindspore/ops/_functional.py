@@ -76,6 +76,17 @@ def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
     return ops.clip_by_value(input, min, max)
 
 
+def topk(
+    input: Tensor, k: int, dim: int | None = None, largest: bool = True, sorted: bool = True
+) -> tuple[Tensor, Tensor]:
+    values, places = ops.topk(input, k, -1 if dim is None else dim, largest)
+    return values, places.astype(np.int32)
+
+
+def pad(input_x: Tensor, padding: Any, mode: str = "constant", value: Any = None) -> Tensor:
+    return ops.pad(input_x, padding, "edge" if mode == "replicate" else mode, value)
+
+
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     return ops.triu(input, diagonal)
 
