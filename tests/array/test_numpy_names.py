@@ -88,3 +88,27 @@ def test_a_roll_by_a_loops_index():
 def test_what_would_give_other_numbers_is_refused(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def idioms(on):
+    total, history = on.ones(4).sum(), []
+    for _ in range(3):
+        total += 1
+        history.append(total)
+    cell = alias = on.zeros(())
+    cell += 1
+    a = on.zeros((4, 6))
+    a[::2].reshape(2, 2, 3)[0] = 5
+    a[:, 0].reshape(-1, 1)[1:] = 7
+    a.T.reshape(-1)[0] = 9  # This one is a copy.
+    gaps = on.asarray([np.nan, 1, np.nan, 0, 1, np.nan])
+    clipped = on.clip(on.asarray([0, 2, 9]), 0.5, 3.5)
+    spaced = on.linspace(-5, 5, 4, dtype=int)
+    return *history, alias, a, clipped, spaced, on.unique(gaps), *on.unique(gaps, True, True, True)
+
+
+def test_numpys_idioms_keep_their_meaning():
+    for ours, theirs in zip(idioms(xp), idioms(np), strict=True):
+        np.testing.assert_array_equal(np.asarray(ours), theirs, strict=True)
+    with pytest.raises(AttributeError):
+        xp.arange(6).shape = 2, 3

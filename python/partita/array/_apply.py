@@ -22,7 +22,7 @@ _NUMBERS = (bool, int, float, complex)
 
 def apply_all(op: str, *operands: Array, **attributes: Attribute) -> list[Array]:
     """Adds the operator to the graph that is being traced, or else records it."""
-    form = form_of(op, tuple(attributes.items()), tuple([(x.dtype, x.shape) for x in operands]))
+    form = form_of(op, tuple(attributes.items()), tuple([(x._dtype, x._shape) for x in operands]))
     trace = ACTIVE.get()
     if trace is None:
         made = record(form, [x._now() for x in operands])
@@ -38,7 +38,9 @@ def apply_all(op: str, *operands: Array, **attributes: Attribute) -> list[Array]
 
 
 def apply(op: str, *operands: Array, **attributes: Attribute) -> Array:
-    return apply_all(op, *operands, **attributes)[0]
+    result = apply_all(op, *operands, **attributes)[0]
+    result._is_scalar = not result.shape and op not in ("Cast", "ConstantOfShape", "Expand")
+    return result
 
 
 def cast(x: Array, dtype: DType) -> Array:

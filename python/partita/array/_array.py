@@ -39,7 +39,7 @@ class View(NamedTuple):
     take: Callable[["Array"], "Array"]
     put: Callable[["Array", "Array"], "Array"]  # The base with other values in that part.
     key: object = None  # The index that has made it.
-    strided: bool = True  # NumPy would copy it to reshape it.
+    strided: bool = True  # A reshape that merges its dimensions is a copy.
 
     def taken(self) -> "Array":
         return self.take(self.base)._viewing(self)
@@ -103,6 +103,8 @@ def _operators(name: str) -> tuple[_Binary, _Binary, _Binary]:
             )
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise TypeError(f"{name} in place would change {self.dtype} to {result.dtype}")
+        if self._is_scalar and not self._view:
+            return cast(Array, result)
         self._assign(_xp().astype(result, self.dtype, copy=False))
         return self
 
@@ -117,21 +119,23 @@ class Array(Wrapper):
 
     __slots__ = (
         "__weakref__",
+        "_dtype",
+        "_is_scalar",
         "_made_in",
         "_revision",
         "_seen",
+        "_shape",
         "_value",
         "_version",
         "_view",
-        "dtype",
-        "shape",
     )
     __array_priority__ = 200  # So that `ndarray + array` is an Array.
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, value: Value, dtype: DType, shape: Shape) -> None:
         """Use `asarray` to make one."""
-        self._value, self.dtype, self.shape = value, dtype, shape
+        self._value, self._dtype, self._shape = value, dtype, shape
+        self._is_scalar = False  # Where NumPy gives one of its scalars, which `+=` cannot change.
         self._made_in = ACTIVE.get()
         self._view: View | None = None
         # How often it has changed, and how often its base had when it was taken.
@@ -202,8 +206,16 @@ class Array(Wrapper):
         return _xp()
 
     @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._shape)
 
     @property
     def size(self) -> int:

@@ -12,6 +12,7 @@ from partita._types import Ints, dtype_of, ints_of
 from partita.array._apply import (
     FLOAT,
     Like,
+    apply,
     array_of,
     cast,
     chosen,
@@ -131,6 +132,8 @@ def linspace(
     values = places * ((last - first) / max(num - bool(endpoint), 1)) + first
     if endpoint and num > 1:
         values = chosen(places == num - 1, last, values)
+    if dtype is not None and np.dtype(dtype).kind in "iu":
+        values = apply("Floor", values)
     return array_of(values, dtype)
 
 

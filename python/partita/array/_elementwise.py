@@ -253,7 +253,9 @@ def clip(x: Like, /, min: Like = None, max: Like = None) -> Array:
             limits = np.iinfo(x.dtype)
             bound = sorted([limits.min, bound, limits.max])[1]
         result = result if bound is None else extreme(result, bound)
-    return cast(result, x.dtype).copy()
+    # As in NumPy, integers with a fraction for a bound give floats.
+    widens = x.dtype.kind != "f" and result.dtype.kind == "f"
+    return (result if widens else cast(result, x.dtype)).copy()
 
 
 def where(condition: Like, x1: Like, x2: Like, /) -> Array:

@@ -2,6 +2,8 @@
 
 import operator
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 
 import numpy as np
 
@@ -50,9 +52,10 @@ def _as_view(x: Array, result: Array, copies_if_strided: bool = False) -> Array:
 def reshape(x: Like, /, shape: Ints, *, copy: bool | None = None) -> Array:
     x = array_of(x)
     result = reshaped(x, ints_of(shape))
-    if copy is False and x._view is not None and x._view.strided and x.shape != result.shape:
+    merges = not {*accumulate(x.shape, mul), 1} <= {*accumulate(result.shape, mul), 1}
+    if copy is False and x._view is not None and x._view.strided and merges:
         raise ValueError("this view can be reshaped only by a copy")
-    return result if copy else _as_view(x, result, x.shape != result.shape)
+    return result if copy else _as_view(x, result, merges)
 
 
 def expand_dims(x: Like, /, axis: Ints = 0) -> Array:

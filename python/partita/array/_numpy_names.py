@@ -158,9 +158,16 @@ def unique(
     return_inverse: bool = False,
     return_counts: bool = False,
 ) -> Array | tuple[Array, ...]:
-    """As in the standard, each NaN counts as a value of its own."""
+    """All NaNs count as one value, unlike in the standard's `unique_values`."""
     wanted = return_index, return_inverse, return_counts
-    if not any(wanted):
-        return unique_values(x)
-    values, *others = unique_all(x)
-    return (values, *(found for found, flag in zip(others, wanted, strict=True) if flag))
+    values, *others = unique_all(x) if any(wanted) else (unique_values(x),)
+    nans = int(stats.count_nonzero(each.isnan(values))) if values.dtype.kind == "f" else 0
+    if nans > 1:
+        count = values.size - nans + 1
+        values = values[:count].copy()
+        if others:
+            first, inverse, counts = others
+            counts[count - 1] = nans
+            others = [first[:count], each.minimum(inverse, count - 1), counts[:count]]
+    found = [array for array, flag in zip(others, wanted, strict=False) if flag]
+    return (values, *found) if found else values
