@@ -3,6 +3,7 @@
 import copy
 import importlib
 import math
+import re
 import shutil
 import struct
 import threading
@@ -53,6 +54,16 @@ def _refuse_to_drop(path: Path, others: set[str]) -> None:
         raise ValueError(f'{path} has other arrays, such as "{min(others)}", so give a name')
 
 
+def _refuse_to_replace_other_kind(path: Path, is_known: Callable[[Path], bool]) -> None:
+    """A .npy file, which any name may have, holds just the one array that a save replaces."""
+    if path.is_file() and not is_known(path):
+        with path.open("rb") as file:
+            if file.read(len(np.lib.format.MAGIC_PREFIX)) not in (b"", np.lib.format.MAGIC_PREFIX):
+                raise ValueError(
+                    f"cannot write {path}: it is damaged or in another format, so it stays"
+                )
+
+
 def _datasets(file: Any) -> list[str]:
     names: list[str] = []
     file.visit(names.append)
@@ -77,6 +88,7 @@ def _open_hdf5(path: Path, name: str) -> Stored:
 
 def _write_hdf5(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) -> None:
     h5py = _library("h5py")
+    _refuse_to_replace_other_kind(path, h5py.is_hdf5)
     if not name and h5py.is_hdf5(path):
         with h5py.File(path) as file:
             _refuse_to_drop(path, {*_datasets(file)} - {"data"})
@@ -144,6 +156,9 @@ def _write_zarr(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs)
         array = zarr.create_array(new, shape=shape, dtype=dtype, **options)
         for slices, values in slabs:
             array[slices] = values
+        for entry in folder.glob("*"):  # What the user has put beside the old array's own files.
+            if not re.fullmatch(r"zarr\.json|\.z[a-z]+|c|(c\.)?[\d.]+", entry.name):
+                (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, new / entry.name)
     # The group has a copy of each array's shape and dtype, which readers trust.
     if is_consolidated:
         with warnings.catch_warnings(action="ignore"):
@@ -212,6 +227,7 @@ def _open_npz(path: Path, name: str) -> Stored:
 def _write_npz(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs) -> None:
     member, formats = f"{name or 'arr_0'}.npy", np.lib.format
     header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    _refuse_to_replace_other_kind(path, zipfile.is_zipfile)
     if not name and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as old:
             _refuse_to_drop(path, {x.removesuffix(".npy") for x in old.namelist() if x != member})

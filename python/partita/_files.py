@@ -2,6 +2,7 @@
 
 import math
 import os
+import socket
 import weakref
 import zipfile
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from partita import _core
 from partita._caller import users_line, warn
 from partita._containers import BY_SUFFIX, Container, Slices
+from partita._context import ranks as _ranks
 from partita._context import settings as _settings
 from partita._pin import Entry, Pin, is_entry
 from partita._tensor import Tensor
@@ -25,6 +27,7 @@ from partita._writing import on_rank_zero
 
 PathLike = str | os.PathLike[str]
 _SLAB_BYTES = 2**23
+_OTHER_SUFFIXES = ".csv", ".mat", ".onnx", ".pb", ".pt", ".safetensors", ".txt"
 
 
 def _container_in(path: Path) -> Container | None:
@@ -36,7 +39,12 @@ def _container_in(path: Path) -> Container | None:
     try:
         with path.open("rb") as file:
             start = file.read(len(np.lib.format.MAGIC_PREFIX))
-    except OSError:
+    except OSError as error:
+        if _ranks.PROCESSES > 1:
+            raise ValueError(
+                f"cannot read {path} on {socket.gethostname()}: {error.strerror}; every host needs "
+                "a file of this format"
+            ) from None
         return None  # The library's reader says why.
     if start.startswith(b"CDF"):
         raise ValueError(f"{path} is in NetCDF's classic format; convert it with `nccopy -k nc4`")
@@ -139,7 +147,7 @@ def _save_in(
     def write() -> None:
         try:
             container.write(target, name, shape, dtype, slabs)
-        except (OSError, zipfile.BadZipFile) as error:
+        except (OSError, TypeError, zipfile.BadZipFile) as error:
             raise ValueError(f"cannot write {path}: {error}") from error
 
     on_rank_zero(ranks, write, slabs)
@@ -164,4 +172,6 @@ def save(path: PathLike, tensor: Tensor | ArrayLike, name: str = "") -> None:
             f"a .npy file holds one array without a name; {', '.join(BY_SUFFIX)} have names"
         )
     else:
+        if Path(path).suffix.lower() in _OTHER_SUFFIXES:
+            warn(f"{path} will be in NumPy's .npy format, whatever its name says")
         data.save(os.fspath(path), ranks)

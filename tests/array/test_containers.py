@@ -148,3 +148,23 @@ def test_a_zarr_group_stays_consolidated_and_an_array_keeps_its_labels(tmp_path,
         same(pt.load(path, name), X)
         same(zarr.open_consolidated(path)[name][...], X)
     assert zarr.open(path)["u"].attrs["units"] == "K"
+
+
+@pytest.mark.parametrize("name", ["classic.nc", "other.npz"])
+def test_a_file_in_another_format_is_not_replaced(tmp_path, name):
+    (path := tmp_path / name).write_bytes(b"CDF\x01 and two variables")
+    with pytest.raises(ValueError, match="another format"):
+        pt.save(path, np.ones(3))
+    assert path.read_bytes() == b"CDF\x01 and two variables"
+
+
+def test_the_users_files_in_a_zarr_array_stay(tmp_path):
+    pt.save(path := tmp_path / "a.zarr", X)
+    (path / "notes.txt").write_text("kept")
+    pt.save(path, np.arange(3))
+    assert (path / "notes.txt").read_text() == "kept" and pt.load(path).tolist() == [0, 1, 2]
+
+
+def test_a_name_that_promises_another_format_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match=r"\.npy format"):
+        pt.save(tmp_path / "w.csv", np.ones(3))

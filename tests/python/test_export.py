@@ -200,6 +200,7 @@ def test_refusals(tmp_path):
     ):
         with pytest.raises(ValueError, match="cannot be exported"):
             pt.export(net, X, file_name=path)
-    with pytest.raises(FileNotFoundError):
-        pt.export(dense, X, file_name=tmp_path / "nowhere/net.onnx")
+    (tmp_path / "a file").touch()
+    with pytest.raises(OSError, match="a file"):
+        pt.export(dense, X, file_name=tmp_path / "a file/net.onnx")
     assert not path.exists()
