@@ -1,5 +1,6 @@
 #include "launch/command/language_model.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -56,6 +57,9 @@ int RunLanguageModel(const LaunchRequest& launch, const std::vector<std::string>
         "PARTITA_PYTHON",
         words[0], program[0]);
   }
+  // mpirun would swallow what a shell's loop around this command has yet to read.
+  if (words[0] == "generate" && isatty(STDIN_FILENO) == 0)
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   if (!is_rank) {
     return words[0] == "serve" ? SuperviseServer(launch, program)
                                : SuperviseProgram(launch, program, Ending::kAtOnce);

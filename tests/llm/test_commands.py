@@ -26,6 +26,17 @@ def test_generate_prints_the_answer_and_reports_it(job, llama):
     assert len({rank["pid"] for rank in report["per_rank"]}) == 3
 
 
+def test_generate_leaves_the_standard_input_to_a_shells_loop(job, llama):
+    loop = (
+        "sh",
+        "-c",
+        'while read -r line; do "$@" --prompt "$line" --report "new/$line"; done',
+        "sh",
+    )
+    job.call("generate", llama[0], "-n", 2, "--max-tokens", 1, under=loop, stdin="one\ntwo\n")
+    assert sorted(file.name for file in (job.folder / "new").iterdir()) == ["one", "two"]
+
+
 def test_generate_under_the_users_mpirun_samples_as_python_does(job, llama):
     path = make_gguf(job.folder / "m.gguf", llama[1])
     words = "--raw", "--prompt", "A rank " * 100, "--seed", -3, "--top-p", 0.5, "--max-tokens", 8

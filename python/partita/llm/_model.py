@@ -54,10 +54,8 @@ def check_tokens(runner: Runner, ids: Iterable[int], spare: int = 0) -> list[int
         raise ValueError(
             f"the context has {runner.context} tokens, but the prompt has {len(tokens)}{more}"
         )
-    if not 0 <= min(tokens) <= max(tokens) < size:
-        raise ValueError(
-            f"the model's tokens are 0 to {size - 1}, not {min(tokens)} to {max(tokens)}"
-        )
+    if wrong := [token for token in tokens if not 0 <= token < size]:
+        raise ValueError(f"the model's tokens are 0 to {size - 1}, not {wrong[0]}")
     return tokens
 
 

@@ -72,4 +72,5 @@ def main(options: Options) -> None:
     answer = console.answer(Scheduler(runner, sizes), prompt)
     if path := options.report:
         report = _report(runner, sizes, prompt, answer, runner.ranks.bytes_received - before)
+        on_root(lambda: Path(path).parent.mkdir(parents=True, exist_ok=True))
         on_root(lambda: Path(path).write_text(json.dumps(report) + "\n"))

@@ -110,14 +110,19 @@ def _rotary(config: Fields, head_size: int) -> rotary.Rotary:
     return replace(plain, scaling=scaling, gain=rope.number("attention_factor", gain))
 
 
-def describe(folder: Path, quantize: str | None) -> Description:
-    """Collective, since the weights may first have to be converted."""
-    config = Fields.of_json(folder / "config.json")
+def supported_kind(config: Fields) -> str:
     kind = config.choice("model_type", _ARCHITECTURES)
     config.choice("hidden_act", ("silu",), "silu")
     for key in "quantization_config", "use_sliding_window":
         if config.get(key):
             raise ValueError(f"{config.origin}: Partita cannot run a model with {key}")
+    return kind
+
+
+def describe(folder: Path, quantize: str | None) -> Description:
+    """Collective, since the weights may first have to be converted."""
+    config = Fields.of_json(folder / "config.json")
+    kind = supported_kind(config)
     weights = _weights(folder)
     if config.flag("tie_word_embeddings", False):
         weights.pop("output.weight", None)

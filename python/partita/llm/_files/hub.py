@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 
 from partita import _core
+from partita.llm._files.fields import Fields
+from partita.llm._files.folder import supported_kind
 from partita.llm._root import on_root
 
 _NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -29,11 +31,17 @@ def _download(name: str) -> Path:
         config = try_to_load_from_cache(name, "config.json")
         if isinstance(config, str) and _is_complete(Path(config).parent):
             return Path(config).parent
-    try:
-        return Path(snapshot_download(name, allow_patterns=_WANTED))
-    except Exception as error:  # The client's errors share no class.
-        cause = " ".join(str(error).split())
-        raise ValueError(f"{name} is no file or folder, and the hub says: {cause}") from None
+
+    def fetch(patterns: list[str]) -> Path:
+        try:
+            return Path(snapshot_download(name, allow_patterns=patterns))
+        except Exception as error:  # The client's errors share no class.
+            cause = " ".join(str(error).split())
+            raise ValueError(f"{name} is no file or folder, and the hub says: {cause}") from None
+
+    if (settings := fetch(["config.json"]) / "config.json").exists():
+        supported_kind(Fields.of_json(settings))  # A refusal should not wait for the weights.
+    return fetch(_WANTED)
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
