@@ -1,4 +1,4 @@
-"""Trains a small convolutional network on scikit-learn's 1,797 handwritten digits.
+"""Trains a small convolutional network on 1,797 handwritten digits. It needs scikit-learn.
 
     python digits.py                           4 ranks, as threads
     partita launch -n 8 -- python digits.py    8 ranks, as processes

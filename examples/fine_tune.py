@@ -1,4 +1,5 @@
 """Fine-tunes an ONNX model: a digit classifier, exported from PyTorch, learns mirrored digits.
+It needs torch and scikit-learn.
 
     python fine_tune.py                           4 ranks, as threads
     partita launch -n 8 -- python fine_tune.py    8 ranks, as processes

@@ -23,7 +23,10 @@ class Nearest(nn.Cell):
         return ops.sqrt(self.distances(queries, points).min(axis=1))
 
 
-pt.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=4)
+processes = communication.get_group_size()
+pt.set_auto_parallel_context(
+    parallel_mode="auto_parallel", device_num=processes if processes > 1 else 4
+)
 rng = np.random.default_rng(0)
 queries, points = rng.normal(size=(500, 3)), rng.normal(size=(2000, 3))
 

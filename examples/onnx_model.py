@@ -14,7 +14,10 @@ shapes |= {"w_up": (256, 1024), "w_down": (1024, 256)}
 weights = {name: initializer(Uniform(0.3), shape) for name, shape in shapes.items()}
 x = initializer(Uniform(1), (8, 64, 256))
 
-pt.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=4)
+processes = communication.get_group_size()
+pt.set_auto_parallel_context(
+    parallel_mode="auto_parallel", device_num=processes if processes > 1 else 4
+)
 y = block(block(x, **weights), **weights)  # A result stays sharded, and feeds the next call.
 pieces = y.layout.pieces
 

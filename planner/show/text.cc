@@ -199,6 +199,9 @@ std::string PlanSummary(const pb::Plan& plan, bool with_stages) {
   std::string stages;
   int ops = plan.ops_size();
   int transfers = plan.transfers_size();
+  const auto exchanges = std::ranges::count_if(plan.ops(), &pb::Op::has_exchange);
+  const std::string inside =
+      exchanges == 0 ? "" : fmt::format(" besides {} in kernels", Counted(exchanges, "exchange"));
   if (plan.has_pipeline()) {
     const pb::Plan flat = Flattened(plan);
     ops = flat.ops_size();
@@ -222,9 +225,9 @@ std::string PlanSummary(const pb::Plan& plan, bool with_stages) {
           ? ""
           : fmt::format("split: the rest is planned when the value of \"{}\" is known\n",
                         Printable(plan.decides()));
-  return fmt::format("{}{} on {} ({}): {} of {}, {} on the fullest rank, predicted {}{}\n{}",
+  return fmt::format("{}{} on {} ({}): {} of {}{}, {} on the fullest rank, predicted {}{}\n{}",
                      stages, Counted(ops, "operator"), Counted(plan.ranks(), "rank"), plan.mode(),
-                     Counted(transfers, "transfer"), FormatBytes(BytesTransferred(plan)),
+                     Counted(transfers, "transfer"), FormatBytes(BytesTransferred(plan)), inside,
                      FormatBytes(plan.peak_memory_bytes()), FormatSeconds(plan.predicted_seconds()),
                      gap, split);
 }

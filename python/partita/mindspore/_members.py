@@ -33,7 +33,7 @@ class _OfTensors:
         return _mean(self, axis, keepdims=keep_dims or keepdims)
 
     def flatten(self: Any, *dims: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
-        first, last = [*dims, *[start_dim, end_dim][len(dims) :]]
+        first, last = list(dims) + [start_dim, end_dim][len(dims) :]
         first, end = first % max(self.ndim, 1), last % max(self.ndim, 1) + 1
         return self.reshape(
             *self.shape[:first], math.prod(self.shape[first:end]), *self.shape[end:]

@@ -12,7 +12,8 @@ __all__ = ["UnsortedSegmentSum", "sparse_dense_matmul", "unsorted_segment_sum"]
 
 
 class UnsortedSegmentSum(Operator):
-    """Row i of the result is the sum of the slices of x whose entry in `segment_ids` is i."""
+    """Row i of the result is the sum of the slices of x whose entry in `segment_ids` is i. A
+    negative entry counts from the end, as any index does."""
 
     def __call__(self, x: ArrayLike, segment_ids: ArrayLike, num_segments: int) -> Tensor:
         return self._result_of(node_of("SumAt", x, segment_ids, own_dtype=[1], size=num_segments))
