@@ -19,10 +19,7 @@ class Mlp(nn.Cell):
         return ops.relu(self.matmul(x, self.up)) @ self.down
 
 
-processes = communication.get_group_size()
-pt.set_auto_parallel_context(
-    parallel_mode="auto_parallel", device_num=processes if processes > 1 else 8
-)
+pt.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=8)
 
 rng = np.random.default_rng(0)  # Every process makes the same numbers.
 x, up, down = (rng.random(s, np.float32) - 0.5 for s in [(64, 256), (256, 1024), (1024, 256)])

@@ -156,8 +156,9 @@ def _write_zarr(path: Path, name: str, shape: Shape, dtype: DType, slabs: Slabs)
         array = zarr.create_array(new, shape=shape, dtype=dtype, **options)
         for slices, values in slabs:
             array[slices] = values
+        chunks = "c" if (folder / "c").exists() else r"(c\.)?[\d.]+"
         for entry in folder.glob("*"):  # What the user has put beside the old array's own files.
-            if not re.fullmatch(r"zarr\.json|\.z[a-z]+|c|(c\.)?[\d.]+", entry.name):
+            if not re.fullmatch(rf"zarr\.json|\.zarray|\.zattrs|{chunks}", entry.name):
                 (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, new / entry.name)
     # The group has a copy of each array's shape and dtype, which readers trust.
     if is_consolidated:

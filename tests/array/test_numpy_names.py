@@ -95,6 +95,8 @@ def idioms(on):
     for _ in range(3):
         total += 1
         history.append(total)
+    mean = on.arange(4).sum()
+    mean /= 4
     cell = alias = on.zeros(())
     cell += 1
     a = on.zeros((4, 6))
@@ -104,7 +106,16 @@ def idioms(on):
     gaps = on.asarray([np.nan, 1, np.nan, 0, 1, np.nan])
     clipped = on.clip(on.asarray([0, 2, 9]), 0.5, 3.5)
     spaced = on.linspace(-5, 5, 4, dtype=int)
-    return *history, alias, a, clipped, spaced, on.unique(gaps), *on.unique(gaps, True, True, True)
+    return (
+        *history,
+        mean,
+        alias,
+        a,
+        clipped,
+        spaced,
+        on.unique(gaps),
+        *on.unique(gaps, True, True, True),
+    )
 
 
 def test_numpys_idioms_keep_their_meaning():

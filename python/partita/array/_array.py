@@ -97,14 +97,14 @@ def _operators(name: str) -> tuple[_Binary, _Binary, _Binary]:
 
     def in_place(self: "Array", other: Any) -> "Array":
         result = getattr(_xp(), name)(self, other)
+        if self._is_scalar and not self._view:
+            return cast(Array, result)
         if result.shape != self.shape:
             raise ValueError(
                 f"{name} in place would change the shape {self.shape} to {result.shape}"
             )
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise TypeError(f"{name} in place would change {self.dtype} to {result.dtype}")
-        if self._is_scalar and not self._view:
-            return cast(Array, result)
         self._assign(_xp().astype(result, self.dtype, copy=False))
         return self
 
