@@ -14,16 +14,17 @@ from partita._tracing.programs import Args, Kwargs
 INSIDE_CELL = ContextVar("inside_cell", default=False)
 
 
+def joined(tensor: Operand) -> Operand:
+    """The rows that all processes have of it, one after another."""
+    ranks = _settings.current.target.ranks
+    return tensor if tensor._is_parameter else tensor_from(tensor._values().join_rows(ranks))
+
+
 def join_rows(args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
     """Makes global tensors of a Cell's arguments, if each process has passed its own rows."""
     if not _settings.current.own_rows or INSIDE_CELL.get():
         return args, kwargs
-    ranks = _settings.current.target.ranks
-
-    def join(tensor: Operand) -> Operand:
-        return tensor if tensor._is_parameter else tensor_from(tensor._values().join_rows(ranks))
-
-    return map_tensors(join, args), map_tensors(join, kwargs)
+    return map_tensors(joined, args), map_tensors(joined, kwargs)
 
 
 def target_for(operands: Sequence[Operand]) -> _ranks.Target:

@@ -1,6 +1,7 @@
 """MindSpore's callbacks, and how Partita's Model calls them."""
 
 import itertools
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -11,7 +12,7 @@ from typing import Any
 import partita as pt
 from partita import train
 from partita.mindspore._checkpoint import save_checkpoint
-from partita.mindspore._settings import refuse_unless
+from partita.mindspore._settings import has_no_effect, refuse_unless
 
 __all__ = [
     "Callback",
@@ -25,7 +26,7 @@ __all__ = [
 
 class Callback:
     """A subclass defines any of begin, epoch_begin, step_begin, step_end, epoch_end and end, or the
-    same with on_train_ before them."""
+    same with on_train_ before them; and on_eval_end, for `fit`."""
 
 
 class TimeMonitor(Callback):
@@ -95,17 +96,21 @@ class ModelCheckpoint(Callback):
 
     def step_end(self, run_context: Any) -> None:
         if run_context.original_args().cur_step_num % self._config.save_checkpoint_steps == 0:
-            self.end(run_context)
+            self._save(run_context.original_args())
 
     def end(self, run_context: Any) -> None:
-        now = run_context.original_args()
+        self._save(run_context.original_args())
+
+    def _save(self, now: Any) -> None:
         step = (now.cur_step_num - 1) % now.batch_num + 1
         path = self._folder / f"{self._name}-{now.cur_epoch_num}_{step}.ckpt"
         if path not in self._written:
             counts = {"epoch_num": now.cur_epoch_num, "step_num": now.cur_step_num}
             more: dict[str, Any] = {}
             for item in self._config.append_info or ():
-                more |= {item: counts[item]} if isinstance(item, str) else item
+                # A number for one of the counts is where a resumed run has started.
+                given = {item: 0} if isinstance(item, str) else item
+                more |= {key: x + counts[key] if key in counts else x for key, x in given.items()}
             saved = self._config.saved_network
             save_checkpoint(now.train_network if saved is None else saved, path, append_dict=more)
             self._written.append(path)
@@ -117,8 +122,10 @@ class LossMonitor(Callback):
     def __init__(self, per_print_times: int = 1) -> None:
         self._every = per_print_times
 
-    def on_train_step_end(self, run_context: Any) -> None:
+    def step_end(self, run_context: Any) -> None:
         now = run_context.original_args()
+        if not math.isfinite(now.net_outputs):
+            raise ValueError(f"the loss of step {now.cur_step_num} is {now.net_outputs}")
         if self._every and now.cur_step_num % self._every == 0:
             step = (now.cur_step_num - 1) % now.batch_num + 1
             print(f"epoch: {now.cur_epoch_num} step: {step}, loss is {now.net_outputs}", flush=True)
@@ -129,14 +136,23 @@ class _Told(train.Callback):
 
     def __init__(self, callback: Callback, epochs_before: int, facts: dict[str, Any]) -> None:
         self._callback, self._epochs_before, self._facts = callback, epochs_before, facts
+        for name in dir(callback):
+            if name.startswith("on_eval_") and name != "on_eval_end":
+                has_no_effect(f"a callback's {name}")
 
     def _tell(self, event: str, progress: train.Progress) -> None:
+        found = (
+            (name, progress.results.get(f"eval_{name}")) for name in self._facts["metric_names"]
+        )
+        metrics = {name: value for name, value in found if value is not None}
         now = SimpleNamespace(
             cur_epoch_num=progress.epoch + self._epochs_before,
             cur_step_num=progress.step,
             net_outputs=pt.Tensor(progress.loss),
             network=progress.network,
             train_network=progress.train_network,
+            metrics=metrics,
+            eval_results=metrics,
             **self._facts,
         )
         context = SimpleNamespace(original_args=lambda: now, request_stop=progress.request_stop)
@@ -158,6 +174,8 @@ class _Told(train.Callback):
         self._tell("step_end", progress)
 
     def on_train_epoch_end(self, progress: train.Progress) -> None:
+        if len(progress.results) > 1:  # There is more than the loss.
+            self._tell("on_eval_end", progress)
         self._tell("epoch_end", progress)
 
     def on_train_end(self, progress: train.Progress) -> None:

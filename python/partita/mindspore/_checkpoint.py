@@ -47,7 +47,7 @@ def save_checkpoint(
         if not choice_func or choice_func(name)
     )
     try:
-        with replacing(path) as new:
+        with replacing(path.resolve()) as new:
             _ckpt_format.write(new, values)
     finally:
         for _ in values:  # After a failure here, the other processes still gather tensors.
@@ -97,13 +97,14 @@ def load_param_into_net(
     own = _checkpoint._by_name(net)
     own.pop(_checkpoint._RANDOM_STATE, None)
     tensors = {name: x for name, x in parameter_dict.items() if not isinstance(x, str)}
-    if not tensors.keys() & own.keys():  # As MindSpore does, look for a prefix to take off.
-        prefixes = (a.removesuffix(b) for b in own for a in tensors if a.endswith(f".{b}"))
-        if not (prefix := next(prefixes, "")):
-            warn(f"none of the network's {len(own)} Parameters is in the checkpoint")
-            return list(own), list(tensors)
-        warn(f'the checkpoint\'s names are taken without their prefix "{prefix}"')
-        tensors = {name.removeprefix(prefix): x for name, x in tensors.items()}
+    missing, unused = [n for n in own if n not in tensors], [n for n in tensors if n not in own]
+    prefixes = (a.removesuffix(b) for b in missing for a in unused if a.endswith(f".{b}"))
+    if prefix := next(prefixes, ""):  # As in MindSpore, what is missing may have a prefix.
+        warn(f'the checkpoint\'s names are also tried without their prefix "{prefix}"')
+        tensors |= {n: tensors.pop(prefix + n) for n in missing if prefix + n in tensors}
+    elif len(missing) == len(own):
+        warn(f"none of the network's {len(own)} Parameters is in the checkpoint")
+        return missing, unused
     for name in {"global_step", "learning_rate"} & own.keys() & tensors.keys():
         wanted = _checkpoint._tensor(name, own[name])
         if tensors[name].size == wanted.size:  # Partita's optimizers keep these wider.

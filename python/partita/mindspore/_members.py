@@ -58,7 +58,7 @@ class _OfTensors:
         return self
 
     def permute(self: Any, *axis: Any) -> Any:
-        return self.transpose(*axis)
+        return _transpose(self, *axis)
 
     def var(self: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
         centre = self.mean(axis, keepdims=True)

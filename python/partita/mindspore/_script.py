@@ -3,7 +3,7 @@ hold for the whole process, so only `python -m partita.mindspore` sets them."""
 
 import functools
 import sys
-from typing import Any
+from typing import Any, cast
 
 import partita as pt
 from partita import communication, mindspore, nn, ops
@@ -16,8 +16,10 @@ from partita._tracing.stages import Call
 from partita._tracing.trace import ACTIVE
 from partita.mindspore._settings import kept
 from partita.mindspore._tensors import read
+from partita.mindspore.train import _AllRows
+from partita.train import _Evaluation
 
-_call, _inputs = nn.Cell.__call__, Call.inputs
+_call, _inputs, _permute = nn.Cell.__call__, Call.inputs, pt.Tensor.transpose
 
 
 def _extreme(name: str, place_of: Any) -> Any:
@@ -33,7 +35,9 @@ def _extreme(name: str, place_of: Any) -> Any:
             )
         axis, keepdims = kw.pop("axis", args[0] if args else None), bool(any(args[1:]) or keepdims)
         values = own(self, axis, keepdims=keepdims, **kw)
-        return (values, place_of(self, axis, keepdims)) if return_indices else values
+        if not return_indices:
+            return values
+        return values, pt.Tensor(0) if axis is None else place_of(self, axis, keepdims)
 
     return method
 
@@ -48,27 +52,36 @@ def _inputs_after_broadcast(call: Call, *args: Any) -> list[Any]:
     return tensors
 
 
-def _own_rows(given: int, result: Any) -> Any:
+def _own_rows(given: int, batch: int, result: Any) -> Any:
+    """Of a result that has a row for each of the batch, and is cut by rows."""
     processes = communication.get_group_size()
-    if result.layout.pieces[:1] != (processes,):
+    if result.shape[:1] != (batch,) or result.layout.pieces[0] != processes:
         return result
-    if len(result) % (given * processes):
+    if batch != given * processes:
         raise ValueError("in data_parallel, every process passes equally many rows")
     return pt.Tensor(result.local())
 
 
 def _call_in_a_job(self: nn.Cell, /, *args: Any, **kwargs: Any) -> Any:
-    """In data_parallel, a process that passes its own rows gets the results for those."""
+    """In data_parallel, a process that passes its own rows gets the results for those. A Model's
+    metrics are of all rows, so that all processes decide alike."""
     now = settings.current
-    if ACTIVE.get() or eager.INSIDE_CELL.get() or not now.uses_job:
+    is_inner = ACTIVE.get() or eager.INSIDE_CELL.get() or isinstance(self, _Evaluation | _AllRows)
+    if is_inner or not now.own_rows or now.values["parallel_mode"] != "data_parallel":
         return _call(self, *args, **kwargs)
-    tensors: list[Any] = []
-    take_apart((args, kwargs), tensors)
-    own = [len(x) for x in tensors if x.ndim and not x._is_parameter and not x._values().ranks]
+    before: list[Any] = []
+    after: list[Any] = []
+    take_apart((args, kwargs), before)
+    args, kwargs = eager.join_rows(args, kwargs)
+    take_apart((args, kwargs), after)
     result = _call(self, *args, **kwargs)
-    if not (now.own_rows and own and now.values["parallel_mode"] == "data_parallel"):
-        return result
-    return map_tensors(functools.partial(_own_rows, own[0]), result)
+    rows = [(len(x), len(y)) for x, y in zip(before, after, strict=False) if x.shape != y.shape]
+    return map_tensors(functools.partial(_own_rows, *rows[0]), result) if rows else result
+
+
+def _transpose(self: pt.Tensor, *axes: Any) -> Any:
+    """Two axes are swapped, also those of a matrix."""
+    return _permute(self, *axes) if len(axes) != 2 else cast(Any, self).swapaxes(*axes)
 
 
 def take_over() -> None:
@@ -79,8 +92,14 @@ def take_over() -> None:
     mindspore.reset_auto_parallel_context()
     Promotion.floats_prevail = True
     kept["is_script"] = True
-    members = {"max": _extreme("max", ops.argmax), "min": _extreme("min", ops.argmin)}
-    for name, member in (members | {"asnumpy": read, "numpy": read}).items():
+    members = {
+        "asnumpy": read,
+        "max": _extreme("max", ops.argmax),
+        "min": _extreme("min", ops.argmin),
+        "numpy": read,
+        "transpose": _transpose,
+    }
+    for name, member in members.items():
         setattr(pt.Tensor, name, member)
     setattr(nn.Cell, _call.__name__, _call_in_a_job)
     setattr(Call, _inputs.__name__, _inputs_after_broadcast)

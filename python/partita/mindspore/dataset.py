@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import partita as pt
-from partita._seeds import next_number
+from partita import _seeds
 from partita._types import Array
 from partita.mindspore._settings import refuse_unless
 
@@ -17,7 +17,13 @@ _Row = list[Array]
 
 
 def _row_of(given: Any) -> _Row:
-    return [np.asarray(x) for x in (given if isinstance(given, tuple | list) else [given])]
+    """A copy, which a function in `map` may change."""
+    return [np.array(x) for x in (given if isinstance(given, tuple | list) else [given])]
+
+
+def _random() -> np.random.Generator:
+    """It follows `set_seed` without drawing from that, so all processes shuffle alike."""
+    return np.random.default_rng(abs(int(_seeds.state().split()[0])))
 
 
 def _names(given: Any) -> list[str]:
@@ -39,8 +45,9 @@ class Dataset:
 
         def epoch() -> Iterator[_Row]:
             rows = self._epoch()
-            for _ in range(count):
-                yield [np.stack(x) for x in zip(*itertools.islice(rows, batch_size), strict=True)]
+            while some := list(itertools.islice(rows, batch_size)):
+                if len(some) == batch_size or not drop_remainder:
+                    yield [np.stack(column) for column in zip(*some, strict=True)]
 
         return Dataset(epoch, count, self.column_names, batch_size)
 
@@ -72,7 +79,7 @@ class Dataset:
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Each row is drawn from among the next `buffer_size`."""
-        random = np.random.default_rng(next_number())
+        random = _random()
 
         def epoch() -> Iterator[_Row]:
             rows = self._epoch()
@@ -119,7 +126,7 @@ class Dataset:
 
 class GeneratorDataset(Dataset):
     """The rows of a sequence, which by default each epoch shuffles. Those of a generator, or of a
-    function that returns one, are all read at the start, and keep their order."""
+    function that returns one, keep their order, and are all read at an epoch's start."""
 
     def __init__(
         self,
@@ -132,19 +139,29 @@ class GeneratorDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
     ) -> None:
-        if not hasattr(source, "__getitem__"):
-            given = source() if callable(source) else source
-            source, shuffle = list(itertools.islice(given, num_samples)), False
-        random = None if shuffle is False else np.random.default_rng(next_number())
-        # Shards are equally long: the last ones start again at the first rows.
-        shards, count = num_shards or 1, len(source)
-        places = (np.arange(-(-count // shards)) * shards + (shard_id or 0))[:num_samples]
+        is_sequence = hasattr(source, "__getitem__")
+        random = _random() if is_sequence and shuffle is not False else None
+        shards, first = num_shards or 1, shard_id or 0
+
+        def read() -> Any:
+            if is_sequence:
+                return source
+            rows = source() if callable(source) else source
+            most = None if num_samples is None else num_samples * shards
+            return [_row_of(row) for row in itertools.islice(rows, most)]
+
+        def places(count: int) -> Array:
+            """Shards are equally long: the last ones start again at the first rows."""
+            return (np.arange(-(-count // shards)) * shards + first)[:num_samples]
+
+        rows, epochs = read(), itertools.count()
 
         def epoch() -> Iterator[_Row]:
-            order = np.arange(count) if random is None else random.permutation(count)
-            return (_row_of(source[place]) for place in order.take(places, mode="wrap").tolist())
+            now = read() if next(epochs) and not isinstance(source, Iterator) else rows
+            order = np.arange(len(now)) if random is None else random.permutation(len(now))
+            return (_row_of(now[i]) for i in order.take(places(len(now)), mode="wrap").tolist())
 
-        super().__init__(epoch, len(places), _names(column_names))
+        super().__init__(epoch, len(places(len(rows))), _names(column_names))
 
 
 class NumpySlicesDataset(GeneratorDataset):

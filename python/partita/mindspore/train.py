@@ -1,6 +1,7 @@
 """MindSpore's Model, with its callbacks and metrics."""
 
 # ruff: noqa: F401, F403
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import partita as pt
+from partita import train
 from partita._training.metrics import metrics_of as _metrics_of
 from partita.context import ParallelMode
 from partita.mindspore._callbacks import *
@@ -20,6 +22,7 @@ from partita.mindspore._sink import endless as _endless
 from partita.mindspore._sink import one_epoch as _one_epoch
 from partita.mindspore.amp import *
 from partita.mindspore.amp import auto_mixed_precision
+from partita.nn._function import Function
 
 
 class _Epochs:
@@ -37,6 +40,18 @@ class _Epochs:
         if self._sink_size > 0:
             return itertools.islice(self._batches, self._sink_size)
         return _one_epoch(self._dataset)
+
+
+class _AllRows(Function):
+    """Its results are those for the rows of all processes."""
+
+
+class _KeepsTraining(train.Callback):
+    """Another callback may have evaluated the network, which turns training off."""
+
+    def on_train_step_begin(self, progress: train.Progress) -> None:
+        if not progress.network.training:
+            progress.train_network.set_train()
 
 
 class Model:
@@ -62,6 +77,7 @@ class Model:
         )
         self._metrics, self.train_network = metrics, self._model.train_network
         self.eval_network, self._eval_indexes = eval_network, eval_indexes
+        self._all_rows = _AllRows(eval_network)
         if loss_scale_manager and not scale:
             self.train_network.sens = loss_scale_manager.get_loss_scale()
 
@@ -107,10 +123,16 @@ class Model:
             initial_epoch,
             batch_num=len(batches),
             epoch_num=epoch - initial_epoch,
+            metric_names=list(self._metrics or ()),
             train_dataset=train_dataset,
             optimizer=getattr(self.train_network, "optimizer", None),
         )
-        self._model.fit(epoch - initial_epoch, batches, valid, valid_frequency, told)
+        with contextlib.ExitStack() as entered:
+            for each in callbacks if isinstance(callbacks, list | tuple) else [callbacks]:
+                if isinstance(each, contextlib.AbstractContextManager):
+                    entered.enter_context(each)
+            told.append(_KeepsTraining())
+            self._model.fit(epoch - initial_epoch, batches, valid, valid_frequency, told)
 
     def eval(
         self, valid_dataset: Any, callbacks: None = None, dataset_sink_mode: bool = False
@@ -120,7 +142,9 @@ class Model:
             raise ValueError("a Model needs metrics to be evaluated")
         batches = _Epochs(valid_dataset)
         self._model.network.set_train(False)
-        found = self._evaluated(batches) if self.eval_network else self._model.eval(batches)
+        found = (
+            self._evaluated(batches) if self.eval_network is not None else self._model.eval(batches)
+        )
         return {name: x for name, x in found.items() if name in self._metrics}
 
     def _evaluated(self, batches: _Epochs) -> dict[str, float]:
@@ -131,7 +155,7 @@ class Model:
             metric.clear()
         self.eval_network.set_train(False)
         for batch in batches:
-            result = self.eval_network(*batch)
+            result = self._all_rows(*batch)
             outputs = [x.asnumpy() for x in (result if isinstance(result, tuple) else [result])]
             if self._eval_indexes:
                 outputs = [outputs[place] for place in self._eval_indexes]

@@ -157,6 +157,32 @@ def modes():
     return after_training, net.training
 
 
+def watched():
+    """What a callback sees that evaluates after each step."""
+    net, seen = mlp(), []
+    model = ms.Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()), {"accuracy"})
+
+    class Watches(ms.train.LossMonitor):
+        def __enter__(self):
+            seen.append("entered")
+            return self
+
+        def __exit__(self, *error):
+            seen.append("left")
+
+        def step_end(self, run_context):
+            seen.append(net.training)
+            model.eval(batches())
+
+    class Hears(ms.train.Callback):
+        def on_eval_end(self, run_context):
+            seen.append(list(run_context.original_args().metrics))
+
+    model.train(1, batches(), [Watches()])
+    model.fit(1, batches(), batches(), callbacks=[Hears()])
+    return seen
+
+
 def stopped():
     """The number of steps until the accuracy has twice failed to rise."""
     net = mlp()
@@ -172,7 +198,7 @@ def saved_files():
         net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()), {"a": ms.train.Accuracy()}
     )
     for _ in range(2):
-        config = ms.train.CheckpointConfig(3, keep_checkpoint_max=2, append_info=["step_num"])
+        config = ms.train.CheckpointConfig(3, keep_checkpoint_max=2, append_info=[{"step_num": 5}])
         model.train(4, batches(), ms.train.ModelCheckpoint("net", "saved", config))
     files = sorted(file.name for file in Path("saved").glob("*.ckpt"))
     loaded = ms.train.serialization.load_checkpoint(f"saved/{files[-1]}")

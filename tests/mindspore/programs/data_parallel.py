@@ -29,3 +29,13 @@ for mode in ms.PYNATIVE_MODE, ms.GRAPH_MODE:
     np.testing.assert_allclose(net(ms.Tensor(own)).asnumpy(), own @ trained.T, atol=1e-5)
 ms.save_checkpoint(net, f"rank_{rank}/own.ckpt")
 np.testing.assert_allclose(ms.load_checkpoint(f"rank_{rank}/own.ckpt")["weight"], trained, 1e-4)
+
+labels = np.int32(np.arange(len(rows)) % 3 == 0)
+batch = ms.Tensor(own), ms.Tensor(labels[rank::processes])
+net.weight.set_data(np.eye(2, 5))
+for model in (
+    ms.Model(net, nn.CrossEntropyLoss(), metrics={"acc"}),
+    ms.Model(net, None, None, {"acc"}, nn.WithEvalCell(net, nn.CrossEntropyLoss()), [0, 1, 2]),
+):
+    assert model.eval([batch]) == {"acc": np.mean(rows[:, :2].argmax(1) == labels)}
+assert len(ms.jit(lambda x: ms.ops.concat([x, x]))(batch[0])) == 2 * len(rows)

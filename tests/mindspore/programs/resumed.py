@@ -13,6 +13,7 @@ OPTIMIZERS = {
     "SGD": {"momentum": 0.9, "dampening": 0.5},
     "Momentum": {"momentum": 0.9},
     "Adam": {},
+    "LazyAdam": {},
     "AdamWeightDecay": {},
     "FTRL": {},
 }

@@ -28,11 +28,13 @@ def new_step():
 step = new_step()
 passed = [float(step(*batch)) for _ in range(2) for batch in batches()]
 
-helper = ms.DatasetHelper(batches())
-step = ms.connect_network_with_dataset(new_step(), helper)
-step.compile()  # This takes no batch.
-fetched = [float(step(*nothing)) for _ in range(2) for nothing in helper]
-np.testing.assert_allclose(fetched, passed, 1e-5)
+for mode in ms.PYNATIVE_MODE, ms.GRAPH_MODE:
+    ms.set_context(mode=mode)
+    helper = ms.DatasetHelper(batches())
+    step = ms.connect_network_with_dataset(new_step(), helper)
+    step.compile()  # This takes no batch.
+    fetched = [float(step(*nothing)) for _ in range(2) for nothing in helper]
+    np.testing.assert_allclose(fetched, passed, 1e-5)
 
 helper = ms.DatasetHelper(batches(24))
 queue = helper.iter.dataset.__transfer_dataset__.queue_name

@@ -85,7 +85,8 @@ class ClipByNorm(nn.Cell):
         self.axis = axis
 
     def construct(self, x: Tensor, clip_norm: Any) -> Tensor:
-        squares = ops.reduce_sum_square(x.astype(pt.float32), self.axis, True)
+        x, clip_norm = x.astype(pt.float32), ops.cast(clip_norm, pt.float32)
+        squares = ops.reduce_sum_square(x, self.axis, True)
         return ops.mul(x, clip_norm) * ops.rsqrt(ops.maximum(squares, clip_norm * clip_norm))
 
 
@@ -110,7 +111,8 @@ class GroupNorm(nn.Cell):
         )
 
     def construct(self, x: Tensor) -> Tensor:
-        return ops.GroupNorm(num_groups=self.num_groups, epsilon=self.eps)(x, self.gamma, self.beta)
+        normalise = ops.GroupNorm(num_groups=self.num_groups, epsilon=self.eps)
+        return ops.cast(normalise(x, self.gamma, self.beta), x.dtype)
 
 
 class PReLU(nn.Cell):

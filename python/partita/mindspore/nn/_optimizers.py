@@ -52,9 +52,8 @@ class _Respelled(nn.Optimizer):
         if isinstance(self.learning_rate, Parameter):
             state["learning_rate"] = read(self.learning_rate).astype(np.float32)
         if isinstance(self, _Adam):
-            state["beta1_power"], state["beta2_power"] = (
-                np.array([self.beta1, self.beta2], np.float32) ** step
-            )
+            for name, beta in ("beta1_power", self.beta1), ("beta2_power", self.beta2):
+                state[name] = np.full(self._shape_of_powers, beta**step, np.float32)
         if "accum" in self._state_names.values():  # SGD notes for each element whether it is new.
             state |= {
                 f"stat.{x.name}": Tensor(
@@ -84,11 +83,16 @@ class _Adam(nn.Adam):
     """Its eps is not corrected for the start of the moments."""
 
     _corrects_eps = False
+    _shape_of_powers: tuple[int, ...] = ()  # In MindSpore's checkpoints.
 
     @functools.cached_property
     def sparse_opt(self) -> ops.Primitive:
         """For programs to pin or place. Gradients are dense here, so it never runs."""
         return ops.Identity()
+
+
+class _LazyAdam(_Adam):
+    _shape_of_powers = (1,)
 
 
 class PolynomialDecayLR(nn.LearningRateSchedule):
@@ -126,7 +130,7 @@ def cosine_decay_lr(
     ]
 
 
-Adam = LazyAdam = _respelled(_Adam)
+Adam, LazyAdam = _respelled(_Adam), _respelled(_LazyAdam)
 AdaFactor = _respelled(nn.AdaFactor, spares=False)
 AdamWeightDecay = _respelled(nn.AdamWeightDecay, moment1="adam_m", moment2="adam_v")
 FTRL, Momentum = _respelled(nn.FTRL), _respelled(nn.Momentum)

@@ -59,7 +59,7 @@ def FastGeLU(x: Tensor) -> Tensor:
 
 @operator
 def ReLU6(x: Tensor) -> Tensor:
-    return ops.clip_by_value(x, 0, 6)
+    return ops.select(x > 6, 6, ops.relu(x))
 
 
 @operator

@@ -154,7 +154,7 @@ def BatchNorm(
     """The result, and twice the statistics that normalised it."""
     refuse_unless("BatchNorm", data_format=(data_format, "NCHW"))
     used = measure(x, mean, variance, 1 - momentum) if is_training else (mean, variance)
-    return ops.BatchNorm(epsilon=epsilon)(x, scale, bias, *used), *used, *used
+    return ops.BatchNorm(epsilon=epsilon)(x, scale, bias, *used).astype(x.dtype), *used, *used
 
 
 BatchNorm._pinned_inputs = 3

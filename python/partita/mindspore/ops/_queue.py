@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from partita import Tensor, communication
 from partita._context import settings
 from partita._initializers import Zero
-from partita._tracing.eager import join_rows
+from partita._tracing.eager import joined
 from partita._tracing.trace import ACTIVE
 from partita.ops._operator import Operator
 
@@ -38,7 +38,7 @@ class GetNext(Operator):
         symbols = trace.fetch(self._name_in(trace), self._batch, examples)
         return tuple(map(Tensor._of, symbols))
 
-    def _batch(self) -> tuple[Tensor, ...]:
+    def _batch(self) -> tuple[Any, ...]:
         if self.shared_name not in QUEUES:
             raise ValueError(f"no DatasetHelper has the queue {self.shared_name!r}")
         batch = tuple(next(QUEUES[self.shared_name]))
@@ -47,4 +47,4 @@ class GetNext(Operator):
                 f"GetNext expects {self._outlines}, but the batch is {found}; a last batch that "
                 "is shorter needs drop_remainder=True"
             )
-        return join_rows(batch, {})[0]
+        return tuple(map(joined, batch)) if settings.current.own_rows else batch

@@ -70,7 +70,9 @@ def Unstack(x: Tensor, *, axis: int = 0, num: int | None = None) -> tuple[Tensor
 
 @maker
 def Range(start: Any, end: Any, step: Any, *, maxlen: int = 1000000) -> Tensor:
-    numbers = ops.arange(*(x.item() if isinstance(x, Tensor) else x for x in (start, end, step)))
+    # A float32 is read as the shortest decimal, so that 0.3 is three steps of 0.1.
+    given: Any = (x.asnumpy()[()] if isinstance(x, Tensor) else x for x in (start, end, step))
+    numbers = ops.arange(*(float(str(x)) if isinstance(x, np.floating) else x for x in given))
     return numbers.astype(start.dtype) if isinstance(start, Tensor) else numbers
 
 
