@@ -123,8 +123,8 @@ def test_a_job_tunes_evaluates_and_saves(job):
         dense = nn.Dense(14, 6)
         dense(tokens.astype(np.float32))
         pt.export(dense, tokens.astype(np.float32), file_name="dense")
-        with pytest.raises(FileNotFoundError):
-            pt.export(dense, tokens.astype(np.float32), file_name="nowhere/dense")
+        with pytest.raises(OSError, match="tokens"):
+            pt.export(dense, tokens.astype(np.float32), file_name="tokens.npy/dense")
         expect(pt.load_onnx("dense.onnx").weights["weight"], dense.weight.asnumpy())
     """
     job.python(script, 3)
