@@ -56,7 +56,8 @@ def differences(ours, theirs):
 
 def test_every_name_has_mindspores_signature_and_results(tmp_path):
     names = script(tmp_path, LISTING, *OURS).stdout.split()
-    used = "".join(file.read_text() for file in PROGRAMS.glob("*.*"))
+    files = *PROGRAMS.glob("calls.*"), PROGRAMS / "sunk.py"  # That has GetNext.
+    used = "".join(file.read_text() for file in files)
     assert [name for name in names if not re.search(rf"\b{name}\b", used)] == []
     outcomes = []
     for how in OURS, ():
