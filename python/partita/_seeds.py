@@ -12,6 +12,10 @@ def set_seed(seed: int) -> None:
     _seed, _draws = operator.index(seed), 0
 
 
+def last_set() -> int:
+    return _seed
+
+
 def state() -> str:
     return f"{_seed} {_draws}"
 

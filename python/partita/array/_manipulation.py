@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Sequence
 from itertools import accumulate
-from operator import mul
 
 import numpy as np
 
@@ -52,7 +51,8 @@ def _as_view(x: Array, result: Array, copies_if_strided: bool = False) -> Array:
 def reshape(x: Like, /, shape: Ints, *, copy: bool | None = None) -> Array:
     x = array_of(x)
     result = reshaped(x, ints_of(shape))
-    merges = not {*accumulate(x.shape, mul), 1} <= {*accumulate(result.shape, mul), 1}
+    before, after = ({1, *accumulate(each.shape, operator.mul)} for each in (x, result))
+    merges = not before <= after  # A border between two dimensions has gone.
     if copy is False and x._view is not None and x._view.strided and merges:
         raise ValueError("this view can be reshaped only by a copy")
     return result if copy else _as_view(x, result, merges)

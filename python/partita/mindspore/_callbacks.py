@@ -141,6 +141,9 @@ class _Told(train.Callback):
                 has_no_effect(f"a callback's {name}")
 
     def _tell(self, event: str, progress: train.Progress) -> None:
+        method = getattr(self._callback, f"on_train_{event}", getattr(self._callback, event, None))
+        if not method:
+            return
         found = (
             (name, progress.results.get(f"eval_{name}")) for name in self._facts["metric_names"]
         )
@@ -155,11 +158,7 @@ class _Told(train.Callback):
             eval_results=metrics,
             **self._facts,
         )
-        context = SimpleNamespace(original_args=lambda: now, request_stop=progress.request_stop)
-        if method := getattr(
-            self._callback, f"on_train_{event}", getattr(self._callback, event, None)
-        ):
-            method(context)
+        method(SimpleNamespace(original_args=lambda: now, request_stop=progress.request_stop))
 
     def on_train_begin(self, progress: train.Progress) -> None:
         self._tell("begin", progress)
@@ -182,7 +181,8 @@ class _Told(train.Callback):
         self._tell("end", progress)
 
 
-def told(callbacks: Any, epochs_before: int, **facts: Any) -> list[train.Callback]:
+def told(callbacks: Sequence[Any], epochs_before: int, **facts: Any) -> list[train.Callback]:
     """`facts` are what `original_args()` gives besides the progress."""
-    given = callbacks if isinstance(callbacks, list | tuple) else [callbacks] if callbacks else []
-    return [x if isinstance(x, train.Callback) else _Told(x, epochs_before, facts) for x in given]
+    return [
+        x if isinstance(x, train.Callback) else _Told(x, epochs_before, facts) for x in callbacks
+    ]

@@ -1,4 +1,4 @@
-"""Functions of functions: compiling, differentiating and feeding them."""
+"""Functions of functions: compiling and differentiating them."""
 
 from collections.abc import Callable
 from typing import Any

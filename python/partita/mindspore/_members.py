@@ -11,6 +11,7 @@ import partita as pt
 from partita import nn, ops
 from partita._tracing.trace import ACTIVE
 from partita.mindspore._settings import has_no_effect, kept, refuse_unless
+from partita.mindspore.ops import _functional
 from partita.nn._batch_norm import _BatchNorm
 from partita.nn._cell import members
 
@@ -68,18 +69,13 @@ class _OfTensors:
     def std(self: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
         return ops.sqrt(self.var(axis, ddof, keepdims))
 
-    def clamp(self: Any, min: Any = None, max: Any = None) -> Any:
-        return ops.clip_by_value(self, min, max)
-
-    def masked_fill(self: Any, mask: Any, value: Any) -> Any:
-        return ops.select(mask, ops.cast(value, self.dtype), self)
-
     def float(self: Any) -> Any:
         return self.astype(pt.float32)
 
     def gather(self: Any, input_indices: Any, axis: int) -> Any:
         return ops.gather(self, input_indices, axis)
 
+    clamp, masked_fill = _functional.clamp, _functional.masked_fill
     unsqueeze, clip, to, copy = expand_dims, clamp, ops.cast, ops.identity
     abs, exp, log, sqrt, square, tanh = ops.abs, ops.exp, ops.log, ops.sqrt, ops.square, ops.tanh
     broadcast_to, matmul, pow, split, tile = (

@@ -14,9 +14,8 @@ _gathered = pt.Tensor.asnumpy
 def read(x: pt.Tensor) -> Array:
     """Where every process has the whole value, one may read it without the others."""
     data = x._read_now()
-    if data.ranks and data.ranks.spans_processes and data.team()[1] == data.ranks.size:
-        return _gathered(x) if any(data.cuts()) else data.shard(0)
-    return _gathered(x)
+    on_all = data.ranks and data.ranks.spans_processes and data.team()[1] == data.ranks.size
+    return data.shard(0) if on_all and not any(data.cuts()) else _gathered(x)
 
 
 class Outline(NamedTuple):

@@ -23,7 +23,7 @@ def _row_of(given: Any) -> _Row:
 
 def _random() -> np.random.Generator:
     """It follows `set_seed` without drawing from that, so all processes shuffle alike."""
-    return np.random.default_rng(abs(int(_seeds.state().split()[0])))
+    return np.random.default_rng(abs(_seeds.last_set()))
 
 
 def _names(given: Any) -> list[str]:

@@ -118,6 +118,8 @@ class Model:
         valid = None if valid_dataset is None else _Epochs(valid_dataset)
         if valid is not None:
             refuse_unless("Model.fit", eval_network=(self.eval_network, None))
+        if not isinstance(callbacks, list | tuple):
+            callbacks = [callbacks] if callbacks else []
         told = _told(
             callbacks,
             initial_epoch,
@@ -128,7 +130,7 @@ class Model:
             optimizer=getattr(self.train_network, "optimizer", None),
         )
         with contextlib.ExitStack() as entered:
-            for each in callbacks if isinstance(callbacks, list | tuple) else [callbacks]:
+            for each in callbacks:
                 if isinstance(each, contextlib.AbstractContextManager):
                     entered.enter_context(each)
             told.append(_KeepsTraining())

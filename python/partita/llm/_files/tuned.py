@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 from partita import _core
 from partita._checkpoint import save_checkpoint
 from partita._types import DTYPES, Array
+from partita._writing import replacing
 from partita.llm._files.description import Description
 from partita.llm._files.folder import module_in_folder, weight_files
 from partita.llm._root import on_root
@@ -72,14 +72,12 @@ def save_merged(model: Description, adapters: Mapping[str, Adapter], folder: Pat
     def write() -> None:
         if folder.exists() and any(folder.iterdir()):
             raise ValueError(f"{folder} is not empty; name a new folder")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as unfinished:
-            (new := Path(unfinished, "model")).mkdir()
+        with replacing(folder) as new:
+            new.mkdir()
             for file in model.path.iterdir():
                 if file.suffix in _BESIDE_WEIGHTS:
                     shutil.copyfile(file, new / file.name)
             for file in weight_files(model.path):
                 _add_in_place(shutil.copyfile(file, new / file.name), changes)
-            new.replace(folder)
 
     on_root(write)

@@ -48,20 +48,14 @@ class _Respelled(nn.Optimizer):
     def _as_in_mindspore(self) -> dict[str, Any]:
         """What a checkpoint needs otherwise, or besides, for MindSpore to resume from it."""
         step = int(read(self.global_step))
-        state: dict[str, Any] = {"global_step": np.array([step], np.int32)}
+        state = self._more_state(step) | {"global_step": np.array([step], np.int32)}
         if isinstance(self.learning_rate, Parameter):
             state["learning_rate"] = read(self.learning_rate).astype(np.float32)
-        if isinstance(self, _Adam):
-            for name, beta in ("beta1_power", self.beta1), ("beta2_power", self.beta2):
-                state[name] = np.full(self._shape_of_powers, beta**step, np.float32)
-        if "accum" in self._state_names.values():  # SGD notes for each element whether it is new.
-            state |= {
-                f"stat.{x.name}": Tensor(
-                    shape=x.shape, dtype=x.dtype, init=Constant(int(step == 0))
-                )
-                for x in self.parameters
-            }
         return state
+
+    def _more_state(self, step: int) -> dict[str, Any]:
+        """What MindSpore stores, and Partita derives from the step."""
+        return {}
 
 
 def _respelled(base: Any, spares: bool = True, **state_names: str) -> Any:
@@ -76,7 +70,19 @@ def _respelled(base: Any, spares: bool = True, **state_names: str) -> Any:
         "__signature__": inspect.signature(base),
         "_state_names": state_names,
     }
-    return type(base.__name__.removeprefix("_"), (_Respelled, base), members)
+    return type(base.__name__.removeprefix("_"), (base, _Respelled), members)
+
+
+class _SGD(nn.SGD):
+    __doc__ = nn.SGD.__doc__
+
+    def _more_state(self, step: int) -> dict[str, Any]:
+        """For each element, whether its momentum has yet to start."""
+        is_new = Constant(int(step == 0))
+        return {
+            f"stat.{x.name}": Tensor(shape=x.shape, dtype=x.dtype, init=is_new)
+            for x in self.parameters
+        }
 
 
 class _Adam(nn.Adam):
@@ -89,6 +95,13 @@ class _Adam(nn.Adam):
     def sparse_opt(self) -> ops.Primitive:
         """For programs to pin or place. Gradients are dense here, so it never runs."""
         return ops.Identity()
+
+    def _more_state(self, step: int) -> dict[str, Any]:
+        betas = {"beta1_power": self.beta1, "beta2_power": self.beta2}
+        return {
+            name: np.full(self._shape_of_powers, beta**step, np.float32)
+            for name, beta in betas.items()
+        }
 
 
 class _LazyAdam(_Adam):
@@ -135,7 +148,7 @@ AdaFactor = _respelled(nn.AdaFactor, spares=False)
 AdamWeightDecay = _respelled(nn.AdamWeightDecay, moment1="adam_m", moment2="adam_v")
 FTRL, Momentum = _respelled(nn.FTRL), _respelled(nn.Momentum)
 Lamb = _respelled(nn.Lamb, moment1="lamb_m", moment2="lamb_v")
-SGD = _respelled(nn.SGD, moments="accum")
+SGD = _respelled(_SGD, moments="accum")
 
 _SAME = "CosineDecayLR ExponentialDecayLR LARS LearningRateSchedule WarmUpLR"
 publish(__name__, **{name: getattr(nn, name) for name in _SAME.split()})

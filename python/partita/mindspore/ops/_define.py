@@ -28,7 +28,10 @@ class Spelled(Operator):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         entries = self._pin.inputs if self._pin else ()
-        given = args if self._makes else self._pinned(args, iter(entries[: self._pinned_inputs]))
+        if entries and not self._makes:
+            given = self._pinned(args, iter(entries[: self._pinned_inputs]))
+        else:
+            given = args
         self._name_in(ACTIVE.get())  # A later pin then voids the plan.
         result = type(self)._compute(*given, **kwargs, **self._settings)
         if self._makes and entries and entries[0]:

@@ -106,7 +106,8 @@ def _in_rows(kind: str) -> Callable[..., Tensor]:
 
 
 def _without_setting(kind: str) -> Callable[..., Tensor]:
-    return lambda x, indices, updates: _scatter(kind, by_rows=False)(x, indices, updates)
+    compute = _scatter(kind, by_rows=False)
+    return lambda x, indices, updates: compute(x, indices, updates)
 
 
 @operator
@@ -115,19 +116,16 @@ def ScatterNd(indices: Tensor, updates: Tensor, shape: Any) -> Tensor:
 
 
 def _add_along(
-    x: Tensor,
+    x: Any,
     indices: Tensor,
-    y: Tensor,
+    y: Any,
     *,
     axis: int,
     use_lock: bool = True,
     check_index_bound: bool = True,
-) -> Tensor:
-    order = list(range(x.ndim))
-    order[0], order[axis] = order[axis], 0
-    return _scattered(x.transpose(order), indices[:, None], y.transpose(order), "add").transpose(
-        order
-    )
+) -> Any:
+    rows: Any = _scattered(x.swapaxes(0, axis), indices[:, None], y.swapaxes(0, axis), "add")
+    return rows.swapaxes(0, axis)
 
 
 _ASSIGNMENTS: dict[str, Callable[[Tensor, Any], Tensor]] = {
